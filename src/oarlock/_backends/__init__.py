@@ -1,0 +1,1 @@
+"""Back ends: each runs the primitives on one kind of device."""

@@ -1,0 +1,268 @@
+"""The backward pass."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from .node import Edge, Identity, Leaf, Node
+from .primitives.elementwise import add, like
+from .primitives.indexing import SelectedRows
+from .primitives.movement import Patch, broadcast, concat, copy, embed, filled
+from .primitives.reduction import sum_to
+from .shapes import Shape
+from .state import recording, state
+from .tensor import Storage, Tensor, wrap
+from .views import detach
+from .writes import store, update
+
+
+class _Sum:
+    """The gradient of one value while some of its terms are patches."""
+
+    def __init__(self, shape: Shape, dense: Tensor | None) -> None:
+        self.shape = shape
+        self.dense = dense
+        self.patches: list[Patch] = []
+
+    def total(self) -> Tensor:
+        parts, regions = zip(*self.patches)
+        result = embed(*parts, shape=self.shape, regions=regions)
+        return result if self.dense is None else _plus(self.dense, result)
+
+
+def _plus(a: Tensor, b: Tensor) -> Tensor:
+    if isinstance(a, SelectedRows) and isinstance(b, SelectedRows):
+        rows = concat(a._rows, b._rows.astype(a._rows.dtype), axis=0)
+        return SelectedRows._of(concat(a, b, axis=0), rows, a._height)
+    return add(dense(a), dense(b))
+
+
+def dense(grad: Tensor) -> Tensor:
+    return grad._dense() if isinstance(grad, SelectedRows) else grad
+
+
+def _include(slots: dict[int, Any], index: int, grad: Any, shape: Shape) -> None:
+    earlier = slots.get(index)
+    if type(grad) is Patch:
+        if type(earlier) is not _Sum:
+            earlier = slots[index] = _Sum(shape, earlier)
+        earlier.patches.append(grad)
+        return
+    if grad._data.shape != shape and type(grad) is not SelectedRows:
+        grad = sum_to(grad, shape)
+    if earlier is None:
+        slots[index] = grad
+    elif type(earlier) is _Sum:
+        earlier.dense = grad if earlier.dense is None else _plus(earlier.dense, grad)
+    else:
+        slots[index] = _plus(earlier, grad)
+
+
+class _Pass:
+    """Carries gradients from some outputs towards the leaves, newest node first."""
+
+    def __init__(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
+        self.pending: dict[Node, dict[int, Any]] = {}
+        self.queue: list[tuple[int, Node]] = []
+        self.held: set[Storage] = set()  # Memory that someone else holds: a leaf must copy it.
+        for output, seed in zip(outputs, seeds, strict=True):
+            edge = output._fresh()._edge
+            if edge is not None:
+                if seed is None:
+                    seed = like(output, 1)
+                    seed = broadcast(seed, shape=output._shape) if output.ndim else seed
+                self.held.add(seed._storage)
+                self.send(edge, seed, output._shape)
+
+    def send(self, edge: Edge, grad: Any, shape: Shape) -> None:
+        node, index = edge
+        slots = self.pending.get(node)
+        if slots is None:
+            slots = self.pending[node] = {}
+            heapq.heappush(self.queue, (node.order, node))
+        _include(slots, index, grad, shape)
+
+    def run(
+        self,
+        arrive: Callable[[Node, dict[int, Tensor]], None],
+        follows: Callable[[Edge | None], bool],
+        retain_graph: bool,
+    ) -> None:
+        while self.queue:
+            node = heapq.heappop(self.queue)[1]
+            grads = self._collect(node)
+            arrive(node, grads)
+            needs = tuple(map(follows, node.edges))
+            if True not in needs:
+                continue
+            results = node.backward(grads, needs)
+            if not retain_graph:
+                node.release()
+            if node.runs_user_code:
+                self.held.update(g._storage for g in (*grads.values(), *results) if g is not None)
+            for edge, need, grad, shape in zip(node.edges, needs, results, node.shapes):
+                if need and grad is not None:
+                    self.send(edge, grad, shape)  # type: ignore[arg-type]
+            del grads, results, grad
+
+    def _collect(self, node: Node) -> dict[int, Tensor]:
+        grads = self.pending.pop(node)
+        for index, grad in grads.items():
+            if type(grad) is _Sum:
+                grads[index] = grad.total()
+            elif type(grad) is SelectedRows and node.edges:
+                grads[index] = grad._dense()
+        for index, hooks in node.hooks.items() if node.hooks else ():
+            for hook in list(hooks.values()) if index in grads else ():
+                given = copy(dense(grads[index]))  # Other edges may share it; the hook may write.
+                returned = hook(given)
+                grads[index] = given if returned is None else returned
+                self.held.add(grads[index]._storage)
+        return grads
+
+    def own(self, grad: Tensor) -> Tensor:
+        """`grad`, or a copy if changing it in place could be seen elsewhere."""
+        if isinstance(grad, SelectedRows):
+            values = self.own(wrap(grad._data, grad._storage, grad._edge))
+            return SelectedRows._of(values, grad._rows, grad._height)
+        flags = grad._data.flags
+        if grad._storage in self.held or not (flags.c_contiguous and flags.writeable):
+            return copy(grad)
+        self.held.add(grad._storage)
+        return wrap(grad._data, None, grad._edge)
+
+
+def accumulate(leaf: Leaf, grad: Tensor) -> None:
+    """Add `grad`, which nobody else holds, to the leaf's gradient."""
+    earlier = leaf.grad
+    if earlier is None:
+        leaf.grad, leaf.cleared, leaf.exposed = grad, False, False
+    elif leaf.exposed and SelectedRows not in (type(earlier), type(grad)):
+        update(store, earlier, add(earlier, grad))
+    else:
+        leaf.grad, leaf.exposed = _plus(earlier, grad), False
+
+
+def gradient_of(x: Tensor) -> Tensor | None:
+    """The accumulated gradient, for the framework's own use: clearing may forget the object."""
+    leaf = x._leaf()
+    if leaf is None:
+        return None
+    if leaf.cleared:
+        leaf.grad, leaf.cleared = filled(x._shape, 0, x.dtype), False
+    return leaf.grad
+
+
+def clear_gradient(x: Tensor, set_to_zero: bool) -> None:
+    leaf = x._leaf()
+    if leaf is None:
+        return
+    grad = leaf.grad
+    if not set_to_zero or isinstance(grad, SelectedRows):
+        leaf.grad, leaf.cleared, leaf.exposed = None, False, False
+    elif grad is not None and leaf.exposed:
+        update(store, grad, like(grad, 0))
+    elif grad is not None:
+        leaf.grad, leaf.cleared = None, True
+
+
+def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool) -> None:
+    """Add the gradients of `outputs` to every leaf that they depend on. A None seed is ones."""
+    with recording(False):
+        walk = _Pass(outputs, seeds)
+
+        def arrive(node: Node, grads: dict[int, Tensor]) -> None:
+            if type(node) is Leaf:
+                grad = walk.own(grads[0])
+                grad._edge = None
+                accumulate(node, grad)
+
+        walk.run(arrive, bool, retain_graph)
+
+
+def gradients(
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    *,
+    create_graph: bool,
+    retain_graph: bool,
+    blocked: Sequence[Tensor] = (),
+) -> list[Tensor | None]:
+    """The gradient for each input, or None if it has no effect. Nothing flows into `blocked`."""
+    edges = [x._fresh()._edge for x in inputs]
+    found: dict[Edge | None, Tensor] = {}
+    with recording(create_graph):
+        walk = _Pass(outputs, seeds)
+        targets = {edge for edge in edges if edge is not None}
+        useful = _edges_towards(walk.pending, targets, {x._fresh()._edge for x in blocked})
+
+        def arrive(node: Node, grads: dict[int, Tensor]) -> None:
+            for index, grad in grads.items():
+                if (node, index) in targets:
+                    found[node, index] = grad
+
+        walk.run(arrive, useful.__contains__, retain_graph)
+        results = [walk.own(found[edge]) if edge in found else None for edge in edges]
+    for result in results if not create_graph else ():
+        if result is not None:
+            result._edge = None
+    return results
+
+
+def _edges_towards(
+    roots: Collection[Node], targets: set[Edge], blocked: set[Edge | None]
+) -> set[Edge | None]:
+    """The edges through which a gradient from `roots` can reach a target."""
+    oldest = max((node.order for node, _ in targets), default=0)
+    reached, stack = set(roots), list(roots)
+    while stack:
+        for edge in stack.pop().edges:
+            if edge is not None and edge[0].order <= oldest and edge[0] not in reached:
+                reached.add(edge[0])
+                stack.append(edge[0])
+    useful: set[Edge | None] = set()
+    leading: set[Node] = set()
+    for node in sorted(reached, key=lambda node: -node.order):
+        for edge in node.edges:
+            if edge is not None and edge not in blocked and (edge in targets or edge[0] in leading):
+                useful.add(edge)
+                leading.add(node)
+    return useful
+
+
+def pullback(
+    function: Callable[..., Any],
+    operands: Sequence[Tensor],
+    grads: Sequence[Tensor | None],
+    needs: Sequence[bool],
+) -> list[Tensor | None]:
+    """The VJP of `function`, found by running it again. It is recorded if the caller is."""
+    create_graph = state.recording
+    inputs = []
+    for operand, need in zip(operands, needs, strict=True):
+        # A stand-in of its own keeps the derivative partial, whatever the operands share.
+        edge = operand._fresh()._edge if create_graph else None
+        x = detach(operand)
+        x._view = None
+        if edge is not None:
+            x._edge = (Identity([edge], [x._shape]), 0)
+        elif need:
+            x._edge = (Leaf(), 0)
+        inputs.append(x)
+    with recording(True):
+        results = function(*inputs)
+    results = [results] if isinstance(results, Tensor) else results
+    pairs = [(result, grad) for result, grad in zip(results, grads) if grad is not None]
+    found = iter(
+        gradients(
+            [result for result, _ in pairs],
+            [x for x, need in zip(inputs, needs) if need],
+            [grad for _, grad in pairs],
+            create_graph=create_graph,
+            retain_graph=create_graph,
+        )
+    )
+    return [next(found) if need else None for need in needs]

@@ -1,0 +1,59 @@
+"""The nodes of the tape."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from .shapes import Shape
+    from .tensor import Tensor
+
+Edge: TypeAlias = "tuple[Node, int]"  # A node, and which of its outputs.
+Hook: TypeAlias = "Callable[[Tensor], Tensor | None]"
+
+# Counts down. A node is made after its inputs' nodes, so ascending order is a backward order.
+next_order = itertools.count(0, -1).__next__
+
+
+class Node:
+    """One step of the backward pass."""
+
+    __slots__ = ("edges", "hooks", "order", "shapes")
+
+    runs_user_code = False  # Then the user may hold the gradients that go in and come out.
+
+    def __init__(self, edges: Sequence[Edge | None], shapes: Sequence[Shape]) -> None:
+        self.edges = edges
+        self.shapes = shapes  # Of the inputs. A gradient that was broadcast is summed back to it.
+        self.hooks: dict[int, dict[object, Hook]] | None = None  # By output.
+        self.order = next_order()
+
+    def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
+        """A gradient or None per edge, from the gradients of the outputs that have one."""
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Let go of saved tensors."""
+
+
+class Identity(Node):
+    """Gives a value a place of its own on the tape."""
+
+    __slots__ = ()
+
+    def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
+        return (grads[0],)
+
+
+class Leaf(Node):
+    """Where a gradient comes to rest."""
+
+    __slots__ = ("cleared", "exposed", "grad")
+
+    def __init__(self) -> None:
+        super().__init__((), ())
+        self.grad: Tensor | None = None
+        self.cleared = False  # `grad` is None but stands for zeros, which are made on demand.
+        self.exposed = False  # The user has the `grad` object, and sees it change.

@@ -1,0 +1,216 @@
+"""Primitives: the one door through which every computation passes, and their place on the tape."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from .errors import DTypeError, GraphFreedError, ShapeError
+from .node import Edge, Node
+from .shapes import Shape, Spec, describe
+from .state import state
+from .tensor import Tensor, wrap
+
+Rule = Callable[..., Any]
+
+PRIMITIVES: dict[str, Primitive] = {}
+
+
+class Primitive:
+    """An operation that back ends implement. Call it with tensors, and hashable keyword settings.
+
+    `infer` maps the operands' specs to the result's spec, or a list of them, and refuses whatever
+    a kernel could not survive. `reference` computes the result with NumPy. `decomposition`
+    computes it from other primitives, and stands in for a missing `reference`.
+
+    `vjp` is one rule per operand (None where no gradient flows), or a single rule that returns all
+    the gradients. Rules are written in primitives, so every order of derivative follows. A rule
+    asks for what it needs by the names of its parameters, and nothing else is kept alive:
+
+        g             the result's gradient; for several (or `*`) results, a list that may hold None
+        x, y, out...  an operand or a result, as `signature` names it; `*name` lists all the rest
+        shapes        the operands' shapes;  dtypes: their dtypes
+        needs         which operands need a gradient
+        any setting   by its keyword;  settings: all of them
+
+    `overwrites` names, for each result, an operand whose memory it may take (see `writes.update`).
+    Results after the first `differentiable` ones carry no gradient.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        signature: str = "x -> out",
+        *,
+        infer: Rule,
+        reference: Rule | None = None,
+        decomposition: Rule | None = None,
+        vjp: Rule | Sequence[Rule | None] | None = None,
+        overwrites: tuple[int, ...] = (),
+        differentiable: int | None = None,
+        holomorphic: bool = False,
+        moves_only: bool = False,
+    ) -> None:
+        self.name = name
+        self.operand_names, self.result_names = (part.split() for part in signature.split("->"))
+        self.infer = infer
+        self.reference = reference
+        self.decomposition = decomposition
+        self.vjp = vjp
+        self.overwrites = overwrites
+        self.differentiable = differentiable
+        self.holomorphic = holomorphic  # The rules serve complex numbers too, between conjugates.
+        self.moves_only = moves_only  # No arithmetic, so 16-bit operands need no widening.
+        self._recipes: dict[tuple[bool, ...], _Recipe] = {}
+        PRIMITIVES[name] = self
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"
+
+    def check(self, specs: Sequence[Spec], params: dict[str, Any]) -> Any:
+        """The shape rule, with errors that name the operation and its operands."""
+        try:
+            return self.infer(*specs, **params)
+        except (ShapeError, DTypeError) as error:
+            raise type(error)(f"{self.name}: {error}, but got {describe(*specs)}.") from None
+
+    def __call__(self, *operands: Tensor, **params: Any) -> Any:
+        arrays = []
+        tracked = False
+        for operand in operands:
+            view = operand._view
+            if view is not None and view.seen != operand._storage.writes:
+                view.catch_up(operand)
+            if operand._edge is not None:
+                tracked = True
+            arrays.append(operand._data)
+        data = state.backend.run(self, arrays, params)
+        results = list(map(wrap, data)) if type(data) is tuple else [wrap(data)]
+        if tracked and state.recording and self.vjp is not None:
+            node = Application(self, operands, params, results)
+            for index, result in enumerate(results[: self.differentiable]):
+                result._edge = (node, index)
+        return results if type(data) is tuple else results[0]
+
+    @cached_property
+    def _rules(self) -> list[tuple[Rule | None, tuple[str, ...]]]:
+        rules = self.vjp if isinstance(self.vjp, Sequence) else [self.vjp]
+        return [(rule, tuple(inspect.signature(rule).parameters) if rule else ()) for rule in rules]
+
+    def _recipe(self, needs: tuple[bool, ...]) -> _Recipe:
+        rules = self._rules
+        if isinstance(self.vjp, Sequence):
+            rules = [rule for rule, need in zip(rules, needs) if need]
+        wanted = {name for _, names in rules for name in names}
+        recipe = self._recipes[needs] = _Recipe(
+            _places(self.operand_names, wanted),
+            _places(self.result_names, wanted),
+            "dtypes" in wanted,
+        )
+        return recipe
+
+
+def _places(names: Sequence[str], wanted: set[str]) -> list[tuple[str, slice]]:
+    return [
+        (name, slice(i, None if name.startswith("*") else i + 1))
+        for i, name in enumerate(names)
+        if name.lstrip("*") in wanted
+    ]
+
+
+class _Recipe(NamedTuple):
+    """What the rules in use ask to be kept."""
+
+    operands: list[tuple[str, slice]]
+    results: list[tuple[str, slice]]
+    dtypes: bool
+
+
+class Application(Node):
+    """One call of a primitive. It saves memory, not handles, which could be rebound or cyclic."""
+
+    __slots__ = ("params", "primitive", "result_count", "saved")
+
+    def __init__(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Tensor],
+        params: dict[str, Any],
+        results: Sequence[Tensor],
+    ) -> None:
+        edges: list[Edge | None] = []
+        shapes: list[Shape] = []
+        flags = []
+        for operand in operands:
+            edges.append(operand._edge)
+            shapes.append(operand._data.shape)
+            flags.append(operand._edge is not None)
+        Node.__init__(self, edges, shapes)
+        needs = tuple(flags)
+        recipe = primitive._recipes.get(needs) or primitive._recipe(needs)
+        saved = []  # (name, position, memory, storage, version); results have negative positions.
+        for name, place in recipe.operands:
+            for position, x in enumerate(operands[place], place.start):
+                saved.append((name, position, x._data, x._storage, x._storage.version))
+        for name, place in recipe.results:
+            for position, x in enumerate(results[place], place.start):
+                saved.append((name, ~position, x._data, x._storage, x._storage.version))
+        if recipe.dtypes:
+            params = {**params, "dtypes": [operand.dtype for operand in operands]}
+        self.primitive = primitive
+        self.params = params
+        self.result_count = len(results)
+        self.saved: list[Any] | None = saved
+
+    def release(self) -> None:
+        if self.saved:
+            self.saved = None
+
+    def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
+        known = self._restore()
+        known["shapes"], known["needs"], known["settings"] = self.shapes, needs, self.params
+        if self.result_count > 1 or self.primitive.result_names[0][0] == "*":
+            known["g"] = [grads.get(index) for index in range(self.result_count)]
+        elif self.primitive.holomorphic and grads[0]._data.dtype.kind == "c":
+            conj = PRIMITIVES["conj"]
+            known["g"] = conj(grads[0])
+            return [None if grad is None else conj(grad) for grad in self._apply(known, needs)]
+        else:
+            known["g"] = grads[0]
+        return self._apply(known, needs)
+
+    def _apply(self, known: dict[str, Any], needs: tuple[bool, ...]) -> Sequence[Any]:
+        vjp, rules, lookup = self.primitive.vjp, self.primitive._rules, known.__getitem__
+        if callable(vjp):
+            return vjp(*map(lookup, rules[0][1]))
+        grads = []
+        for (rule, names), need in zip(rules, needs):
+            grads.append(rule(*map(lookup, names)) if need and rule is not None else None)
+        return grads
+
+    def _restore(self) -> dict[str, Any]:
+        if self.saved is None:
+            raise GraphFreedError(
+                f"backward: an earlier backward pass freed the tensors that {self.primitive.name} "
+                "saved. Pass retain_graph=True to that pass, or run the forward pass again."
+            )
+        known = self.params.copy()
+        limit = self.primitive.differentiable or self.result_count
+        for name, position, data, storage, version in self.saved:
+            if storage.version != version:
+                raise RuntimeError(
+                    f"backward: a tensor of shape {list(data.shape)} that {self.primitive.name} "
+                    f"saved was changed in place (version {storage.version}, expected {version}). "
+                    "Clone it before changing it, or use the out-of-place operation."
+                )
+            if position >= 0:
+                edge = self.edges[position]
+            else:
+                edge = (self, ~position) if ~position < limit else None
+            if name[0] == "*":
+                known.setdefault(name[1:], []).append(wrap(data, storage, edge))
+            else:
+                known[name] = wrap(data, storage, edge)
+        return known

@@ -1,0 +1,163 @@
+"""The Tensor handle. Its operators and most of its methods are attached by the layers above."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+import numpy as np
+
+from .dtypes import BY_NUMPY, DType
+from .node import Edge, Leaf
+from .shapes import Shape, Spec
+
+if TYPE_CHECKING:
+    from .views import View
+
+
+class Storage:
+    """The counters of one piece of memory, shared by every tensor that looks at it."""
+
+    version = 0  # In-place operations. A saved tensor is unusable once this has moved.
+    writes = 0  # Those, and also `set_value` and optimizer steps, which Paddle does not count.
+
+
+class Size(list[int]):
+    """A tensor's shape: a list that also equals the tuple of the same numbers."""
+
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        return list.__eq__(self, list(other) if isinstance(other, tuple) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        item = list.__getitem__(self, index)
+        return Size(item) if type(item) is list else item
+
+    def __add__(self, other: Any) -> Any:
+        return Size([*self, *other]) if isinstance(other, (list, tuple)) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        return Size([*other, *self]) if isinstance(other, (list, tuple)) else NotImplemented
+
+    def __mul__(self, count: SupportsIndex) -> Size:
+        return Size(list.__mul__(self, count))
+
+    def __repr__(self) -> str:
+        return f"paddle.Size({list(self)})"
+
+    def numel(self) -> int:
+        return int(np.prod(self, dtype=np.int64))
+
+
+class Tensor:
+    """An n-dimensional array that remembers how it was computed."""
+
+    __slots__ = ("__dict__", "__weakref__", "_data", "_edge", "_storage", "_view")
+
+    _data: Any  # The back end's array. Only the core reads it; others call `_array()`.
+    _storage: Storage
+    _edge: Edge | None  # Where the gradient goes. None is `stop_gradient=True`.
+    _view: View | None
+    _parked: Edge | None = None  # The edge that `stop_gradient = True` took away.
+    _retained: Leaf | None = None  # Holds `.grad` after `retain_grads()`.
+
+    @property
+    def _shape(self) -> Shape:
+        return self._data.shape
+
+    @property
+    def _spec(self) -> Spec:
+        return Spec(self._data.shape, BY_NUMPY[self._data.dtype])
+
+    @property
+    def shape(self) -> Size:
+        return Size(self._data.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._data.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return BY_NUMPY[self._data.dtype]
+
+    @property
+    def stop_gradient(self) -> bool:
+        return self._fresh()._edge is None
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        if bool(stop) == self.stop_gradient:
+            return
+        if stop:
+            self._parked, self._edge = self._edge, None
+        else:
+            self._parked, self._edge = None, self._parked or (Leaf(), 0)
+        if self._view is not None:
+            self._view = self._view.branch(self._edge)
+
+    def _fresh(self) -> Tensor:
+        """This tensor, after catching up with writes made through its base or other views."""
+        view = self._view
+        if view is not None and view.seen != self._storage.writes:
+            view.catch_up(self)
+        return self
+
+    def _array(self) -> np.ndarray:
+        """The values on the host, with any strides. Not a copy: read it, and do not keep it."""
+        return self._fresh()._data
+
+    def _become(self, other: Tensor) -> None:
+        """Point this handle at the memory and history of `other`, which is not used again."""
+        self._data, self._storage, self._edge = other._data, other._storage, other._edge
+        self._view = other._view
+
+    def _leaf(self) -> Leaf | None:
+        """The holder of this tensor's `.grad`, if it has one."""
+        edge = self._fresh()._edge or self._parked
+        return edge[0] if edge is not None and isinstance(edge[0], Leaf) else self._retained
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None: ...
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
+        def __getitem__(self, index: Any) -> Tensor: ...
+        def __setitem__(self, index: Any, value: Any) -> None: ...
+        def __iter__(self) -> Iterator[Tensor]: ...
+        def __len__(self) -> int: ...
+        def __int__(self) -> int: ...
+        def __index__(self) -> int: ...
+        def __float__(self) -> float: ...
+        def __neg__(self) -> Tensor: ...
+        def __add__(self, other: Any) -> Tensor: ...
+
+        __abs__ = __invert__ = __neg__
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
+        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __add__
+        __matmul__ = __and__ = __or__ = __xor__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
+
+
+_new = object.__new__
+
+
+def wrap(data: Any, storage: Storage | None = None, edge: Edge | None = None) -> Tensor:
+    """A tensor on `data` itself, which must be aligned, writable and in native byte order."""
+    tensor = _new(Tensor)
+    tensor._data = data
+    tensor._storage = storage or Storage()
+    tensor._edge = edge
+    tensor._view = None
+    return tensor
+
+
+def constant(value: complex, dtype: DType) -> Tensor:
+    """A 0-d tensor. As in C, a number too large for `dtype` wraps around or becomes infinite."""
+    if dtype._kind == "float" and -6e4 < value < 6e4:  # type: ignore[operator]
+        return wrap(np.array(value, dtype._numpy))
+    with np.errstate(all="ignore"):
+        return wrap(np.array(value).astype(dtype._numpy))

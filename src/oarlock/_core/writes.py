@@ -1,0 +1,146 @@
+"""In-place changes, with right gradients for the tensor, its base and its views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .dtypes import ANY
+from .node import Edge, Identity, Leaf, Node
+from .primitive import Primitive
+from .shapes import Shape, Spec, broadcast_shapes, common_dtype, require
+from .state import recording, state
+from .tensor import Tensor, constant, wrap
+from .views import Step, copy, replay, steps_between
+
+
+def _infer_store(target: Spec, value: Spec) -> Spec:
+    common_dtype(ANY, target, value)
+    fits = broadcast_shapes(target.shape, value.shape) == target.shape
+    require(fits, "the value must broadcast to the shape of the target")
+    return target
+
+
+store = Primitive(
+    "assign",
+    "target value -> out",
+    infer=_infer_store,
+    reference=np.copyto,
+    vjp=[None, lambda g: g],
+    overwrites=(0,),
+)
+
+
+class _Overwrite(Node):
+    """A whole, with the view at the end of `steps` replaced by a value."""
+
+    __slots__ = ("steps",)
+
+    def __init__(
+        self, edges: Sequence[Edge | None], shapes: Sequence[Shape], steps: Sequence[Step]
+    ) -> None:
+        super().__init__(edges, shapes)
+        self.steps = steps
+
+    def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
+        rest = None
+        if needs[0]:
+            rest = copy(grads[0])
+            write(replay(rest, self.steps), constant(0, rest.dtype))
+        return rest, replay(grads[0], self.steps) if needs[1] else None
+
+
+def update(primitive: Primitive, *operands: Tensor, **params: Any) -> None:
+    """Store the results in the operands that `primitive` overwrites, behind the tape's back.
+
+    This is how optimizers and `set_value` change state. As in Paddle, no version moves.
+    """
+    arrays = [operand._fresh()._data for operand in operands]
+    mirrors = []
+    for position in primitive.overwrites:
+        target = operands[position]
+        if not arrays[position].flags.writeable:
+            raise ValueError(f"{primitive.name}: the tensor to change is read-only. Clone it.")
+        if target._view is not None and target._view.mirror:
+            whole = copy(wrap(target._view.family.data))._data
+            arrays[position] = target._view.within(whole)
+            mirrors.append([target._view.family.data, whole])
+        for other, operand in enumerate(operands):
+            if operand._storage is target._storage and other != position:
+                arrays[other] = copy(wrap(arrays[other]))._data
+    state.backend.update(primitive, arrays, params)
+    for pair in mirrors:
+        state.backend.update(store, pair, {})
+    for position in primitive.overwrites:
+        operands[position]._storage.writes += 1
+
+
+def _is_tracked(*tensors: Tensor) -> bool:
+    return state.recording and any(not tensor.stop_gradient for tensor in tensors)
+
+
+def write(target: Tensor, value: Tensor) -> None:
+    """`target[...] = value`, where `value` has the same dtype and broadcasts."""
+    tracked = _is_tracked(target._fresh(), value._fresh())
+    view, incoming = target._view, value._edge
+    current = target._edge if view is None else view.family.edge
+    if tracked and current is not None and isinstance(current[0], Leaf):
+        raise ValueError(
+            "A leaf tensor that needs a gradient, or a view of one, cannot be changed in place. "
+            "Change it under paddle.no_grad(), or change a clone."
+        )
+    if value._storage is not target._storage and np.may_share_memory(target._data, value._data):
+        value = copy(wrap(value._data))  # Two imports of the same foreign memory.
+    update(store, target, value)
+    target._storage.version += 1
+    if not tracked:
+        return
+    steps = [] if view is None else steps_between(view.family.anchor, view.step)
+    if not steps and incoming is not None:
+        node: Node = Identity([incoming], [value._shape])
+    else:
+        whole = target._shape if view is None else view.family.anchor_shape
+        node = _Overwrite([current, incoming], [whole, value._shape], steps)
+    if view is None:
+        target._edge = (node, 0)
+    else:
+        view.family.edge = (node, 0)
+
+
+def modify(primitive: Primitive, target: Tensor, *operands: Tensor, **params: Any) -> Tensor:
+    """`target[...] = primitive(target, ...)`, touching only what changes where it can."""
+    if _is_tracked(target, *operands):
+        write(target, primitive(target, *operands, **params))
+    else:
+        with recording(False):
+            update(primitive, target, *operands, **params)
+        target._storage.version += 1
+    return target
+
+
+def apply_in_place(
+    function: Callable[..., Tensor], target: Tensor, /, *args: Any, **kwargs: Any
+) -> Tensor:
+    """The in-place form of `function`, whose result must have the shape of `target`."""
+    # The tape may save an operand, and must then find the old values in it.
+    others = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)]
+    tracked = _is_tracked(target, *others)
+
+    def preserved(value: Any) -> Any:
+        overlaps = tracked and isinstance(value, Tensor) and value._storage is target._storage
+        return copy(value) if overlaps else value
+
+    keywords = {name: preserved(value) for name, value in kwargs.items()}
+    result = function(preserved(target), *map(preserved, args), **keywords)
+    if result._shape != target._shape:
+        raise ValueError(
+            f"{function.__name__}_: the result has shape {list(result._shape)}, which does not fit "
+            f"in the tensor of shape {list(target._shape)}."
+        )
+    if result.dtype is target.dtype:
+        write(target, result)
+    else:  # Such as a comparison. The memory cannot hold the result, so the handle moves.
+        target._become(result)
+    return target

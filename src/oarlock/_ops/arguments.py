@@ -1,0 +1,96 @@
+"""Reading the arguments that many functions share, and making functions into Tensor methods."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._core.errors import OutOfRangeError
+from .._core.shapes import Shape
+from .._core.tensor import Tensor
+from .._core.writes import apply_in_place
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def method(function: Function) -> Function:
+    """Also make `function` a method of Tensor."""
+    setattr(Tensor, function.__name__, function)
+    return function
+
+
+def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The form of `function` that stores its result in its first argument."""
+
+    @functools.wraps(function)
+    def mutate(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return apply_in_place(function, tensor_argument(mutate.__name__, x), *args, **kwargs)
+
+    mutate.__name__ = mutate.__qualname__ = f"{function.__name__}_"
+    mutate.__doc__ = f"`{function.__name__}`, stored in its first argument."
+    return mutate
+
+
+def aliases(**names: str) -> Callable[[Function], Function]:
+    """Accept other spellings of keywords, as in `@aliases(input="x", dim="axis")`."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def renamed(*args: Any, **kwargs: Any) -> Any:
+            for alias in kwargs.keys() & names.keys() if kwargs else ():
+                if names[alias] in kwargs:
+                    raise ValueError(
+                        f"{function.__name__}: give {names[alias]} or {alias}, not both."
+                    )
+                kwargs[names[alias]] = kwargs.pop(alias)
+            return function(*args, **kwargs)
+
+        return renamed  # type: ignore[return-value]
+
+    return decorate
+
+
+def tensor_argument(name: str, x: Any) -> Tensor:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name}: expected a Tensor, but got {type(x).__name__}.")
+    return x
+
+
+def as_int(name: str, value: Any) -> int:
+    """A Python int from an int, a NumPy integer or a one-element integer tensor."""
+    try:
+        return operator.index(value._array().item() if isinstance(value, Tensor) else value)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name}: expected an integer, but got {value!r}.") from None
+
+
+def as_ints(name: str, values: Any) -> Shape:
+    """Python ints from one integer, a tensor of them, or a sequence of either."""
+    if isinstance(values, Tensor):
+        values = values._array()
+    if isinstance(values, np.ndarray):
+        values = values.ravel().tolist()
+    if not isinstance(values, (list, tuple, range)):
+        values = [values]
+    return tuple([value if type(value) is int else as_int(name, value) for value in values])
+
+
+def as_axis(name: str, axis: Any, rank: int) -> int:
+    """`axis` counted from the front. A 0-d tensor accepts 0 and -1, both giving 0."""
+    axis, limit = axis if type(axis) is int else as_int(name, axis), max(rank, 1)
+    if not -limit <= axis < limit:
+        raise OutOfRangeError(f"{name}: axis {axis} is out of range for a tensor of {rank} axes.")
+    return axis % limit
+
+
+def as_axes(name: str, axes: Any, rank: int) -> Shape:
+    """Distinct axes in ascending order. None or an empty list means all."""
+    given = () if axes is None else as_ints(name, axes)
+    result = sorted({as_axis(name, axis, rank) for axis in given})
+    if len(result) != len(given):
+        raise ValueError(f"{name}: the axes {list(given)} repeat.")
+    return tuple(result) if result and rank else tuple(range(rank))
