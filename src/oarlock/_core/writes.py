@@ -81,32 +81,48 @@ def _is_tracked(*tensors: Tensor) -> bool:
     return state.recording and any(not tensor.stop_gradient for tensor in tensors)
 
 
-def write(target: Tensor, value: Tensor) -> None:
-    """`target[...] = value`, where `value` has the same dtype and broadcasts."""
-    tracked = _is_tracked(target._fresh(), value._fresh())
-    view, incoming = target._view, value._edge
-    current = target._edge if view is None else view.family.edge
-    if tracked and current is not None and isinstance(current[0], Leaf):
+def _history(target: Tensor) -> Edge | None:
+    return target._edge if target._view is None else target._view.family.edge
+
+
+def check_writable(target: Tensor) -> None:
+    """Refuse a recorded write that would replace the history of a leaf."""
+    edge = _history(target)
+    if edge is not None and isinstance(edge[0], Leaf):
         raise ValueError(
             "A leaf tensor that needs a gradient, or a view of one, cannot be changed in place. "
             "Change it under paddle.no_grad(), or change a clone."
         )
-    if value._storage is not target._storage and np.may_share_memory(target._data, value._data):
-        value = copy(wrap(value._data))  # Two imports of the same foreign memory.
-    update(store, target, value)
-    target._storage.version += 1
-    if not tracked:
-        return
+
+
+def record_write(target: Tensor, incoming: Edge | None, shape: Shape) -> None:
+    """Put on the tape that `target` now holds a value of `shape`, with history `incoming`."""
+    view = target._view
     steps = [] if view is None else steps_between(view.family.anchor, view.step)
     if not steps and incoming is not None:
-        node: Node = Identity([incoming], [value._shape])
+        node: Node = Identity([incoming], [shape])
     else:
         whole = target._shape if view is None else view.family.anchor_shape
-        node = _Overwrite([current, incoming], [whole, value._shape], steps)
+        node = _Overwrite([_history(target), incoming], [whole, shape], steps)
     if view is None:
         target._edge = (node, 0)
     else:
         view.family.edge = (node, 0)
+        target._storage.writes += 1
+
+
+def write(target: Tensor, value: Tensor) -> None:
+    """`target[...] = value`, where `value` has the same dtype and broadcasts."""
+    tracked = _is_tracked(target._fresh(), value._fresh())
+    incoming = value._edge
+    if tracked:
+        check_writable(target)
+    if value._storage is not target._storage and np.may_share_memory(target._data, value._data):
+        value = copy(wrap(value._data))  # Two imports of the same foreign memory.
+    update(store, target, value)
+    target._storage.version += 1
+    if tracked:
+        record_write(target, incoming, value._shape)
 
 
 def modify(primitive: Primitive, target: Tensor, *operands: Tensor, **params: Any) -> Tensor:
