@@ -1,0 +1,41 @@
+"""Errors for the parts of Paddle's API that Oarlock does not have."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import NoReturn
+
+# Paddle's namespaces. A name that is missing from one of these is certainly not a typing mistake.
+_NAMESPACES = frozenset(
+    {
+        *("amp", "audio", "base", "callbacks", "compat", "cuda", "dataset", "distributed"),
+        *("distribution", "fft", "framework", "geometric", "hapi", "hub", "incubate", "inference"),
+        *("jit", "metric", "onnx", "profiler", "quantization", "signal", "sparse", "static"),
+        *("sysconfig", "tensor", "text"),
+    }
+)
+
+
+def paddle_name(name: str) -> str:
+    """`oarlock.x.y`, as a Paddle program spells it."""
+    return ".".join(["paddle", *name.split(".")[1:]])
+
+
+def not_built(name: str) -> str:
+    """The message for a dotted name that is missing."""
+    name = paddle_name(name)
+    if name.removeprefix("paddle.") in _NAMESPACES:
+        return f"Oarlock does not have {name} yet."
+    return f"{name} is misspelled, or Oarlock does not have it yet."
+
+
+def explain_missing_names(module: ModuleType) -> None:
+    """Make a public namespace say why a name is missing. The error is still an AttributeError."""
+
+    def missing(name: str) -> NoReturn:
+        if name.startswith("__"):
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        raise AttributeError(not_built(f"{module.__name__}.{name}"), name=name, obj=module)
+
+    if "._" not in module.__name__:
+        vars(module).setdefault("__getattr__", missing)
