@@ -1,3 +1,316 @@
-"""Not written yet."""
+"""Making tensors from Python and NumPy data, reading them back, and changing their dtype."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._core import dtypes
+from .._core.dtypes import BY_NUMPY, DType, DTypeLike, as_dtype
+from .._core.errors import DTypeError, OutOfRangeError, ShapeError
+from .._core.primitives import elementwise
+from .._core.primitives.movement import filled
+from .._core.tensor import Tensor, wrap
+from .._core.views import copy, detach
+from .arguments import as_ints, in_place, method, tensor_argument
+from .attributes import (
+    is_complex,
+    is_empty,
+    is_floating_point,
+    is_integer,
+    is_tensor,
+    numel,
+    replace_data,
+)
+from .dlpack import from_dlpack, to_dlpack
+from .places import as_place, names_a_place, unavailable
+
+__all__ = [
+    "as_tensor",
+    "cast",
+    "cast_",
+    "from_dlpack",
+    "from_numpy",
+    "is_complex",
+    "is_empty",
+    "is_floating_point",
+    "is_integer",
+    "is_tensor",
+    "numel",
+    "to_dlpack",
+    "to_tensor",
+    "tolist",
+]
+
+
+def _starts_with_tensor(data: Any) -> bool:
+    while isinstance(data, (list, tuple)) and data:
+        data = data[0]
+    return isinstance(data, Tensor)
+
+
+def _unwrapped(data: Any) -> Any:
+    if isinstance(data, (list, tuple)):
+        return [_unwrapped(item) for item in data]
+    return data._array() if isinstance(data, Tensor) else data
+
+
+def _python_dtype(found: DType) -> DType:
+    """The dtype for Python numbers, which have no width of their own."""
+    default = dtypes.default_float()
+    if found._kind == "complex":
+        return dtypes.complex128 if default is dtypes.float64 else dtypes.complex64
+    if found._kind == "float":
+        return default
+    return dtypes.int64 if found is dtypes.int32 else found
+
+
+def _new_array(data: Any, dtype: DType | None) -> np.ndarray:
+    """The values of `data` in new, row-major memory."""
+    typed = isinstance(data, (np.ndarray, np.generic))
+    if not typed:
+        if not isinstance(data, (int, float, complex, list, tuple, range)):
+            raise TypeError(
+                "to_tensor: expected a number, a list, a tuple, an ndarray or a Tensor, but got "
+                f"{type(data).__name__}."
+            )
+        if typed := _starts_with_tensor(data):
+            data = _unwrapped(data)
+    array = np.asarray(data)
+    if array.dtype == np.uint16 or array.dtype == np.dtype(np.uint16).newbyteorder():
+        if dtype in (None, dtypes.bfloat16):
+            return array.astype(np.uint16, order="C").view(dtypes.bfloat16._numpy)
+    elif dtype is None:
+        found = BY_NUMPY[array.dtype]
+        dtype = found if typed else _python_dtype(found)
+    assert dtype is not None
+    if array.dtype == dtype._numpy:
+        return array.astype(dtype._numpy, order="C")
+    if array.dtype.kind == "c" and dtype._kind in ("int", "float"):
+        array = array.real
+    with np.errstate(all="ignore"):
+        return array.astype(dtype._numpy, order="C")
+
+
+def to_tensor(
+    data: Any, dtype: DTypeLike | None = None, place: Any = None, stop_gradient: bool = True
+) -> Tensor:
+    """A copy of `data`. NumPy data keeps its dtype, except that uint16 holds bfloat16's bits."""
+    if place is not None:
+        as_place("to_tensor", place)
+    wanted = None if dtype is None else as_dtype(dtype)
+    if isinstance(data, Tensor):
+        result = cast(detach(data), wanted or data.dtype)
+    else:
+        result = wrap(_new_array(data, wanted))
+    if not stop_gradient:
+        result.stop_gradient = False
+    return result
+
+
+def as_tensor(
+    data: Any,
+    dtype: DTypeLike | None = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """`to_tensor`, with PyTorch's names for the arguments."""
+    return to_tensor(data, dtype, device, not requires_grad)
+
+
+def from_numpy(ndarray: np.ndarray) -> Tensor:
+    """A tensor on the memory of `ndarray`, or on a copy where that memory is unsuitable."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy: expected an ndarray, but got {type(ndarray).__name__}.")
+    if ndarray.dtype.kind not in "bifuc" or ndarray.dtype == np.uint16:
+        return to_tensor(ndarray)
+    usable = ndarray.dtype.isnative and all(s % ndarray.itemsize == 0 for s in ndarray.strides)
+    return from_dlpack(ndarray) if usable and ndarray.flags.writeable else to_tensor(ndarray)
+
+
+def _initialize(
+    self: Tensor,
+    *args: Any,
+    value: Any = None,
+    place: Any = None,
+    device: Any = None,
+    persistable: bool = False,
+    zero_copy: bool = False,
+    name: str | None = None,
+    stop_gradient: bool = True,
+) -> None:
+    """Make a tensor from an array, another tensor's memory, a list (as floats), or sizes."""
+    if len(args) == 2 and names_a_place(args[1]):
+        args, place = args[:1], args[1]
+    as_place("Tensor", place or device)
+    if value is None and len(args) == 1 and not isinstance(args[0], (int, np.integer)):
+        value, args = args[0], ()
+    if value is None:
+        result = filled(as_ints("Tensor", args or 0), 0, dtypes.float32)
+    elif args:
+        raise TypeError("Tensor: give either sizes or a value, not both.")
+    elif isinstance(value, Tensor):
+        result = detach(value)
+    elif isinstance(value, np.ndarray):
+        result = from_numpy(value) if zero_copy else to_tensor(value)
+    else:
+        result = to_tensor(value, dtypes.float32)
+    self._become(result)
+    self.stop_gradient = stop_gradient
+    if persistable:
+        self.persistable = True
+    if name is not None:
+        self.name = name
+
+
+@method
+def numpy(self: Tensor) -> np.ndarray:
+    """A row-major copy of the values. bfloat16 comes as its bits, in uint16."""
+    array = self._array().copy()
+    return array.view(np.uint16) if self.dtype is dtypes.bfloat16 else array
+
+
+@method
+def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    if copy is False:
+        raise ValueError("A tensor is always copied into an ndarray. Use np.from_dlpack to share.")
+    if dtype is None or dtype == np.uint16:
+        return np.asarray(numpy(self), dtype)
+    return self._array().astype(dtype, order="C")
+
+
+@method
+def tolist(x: Tensor) -> Any:
+    """The values as nested lists of Python numbers."""
+    return tensor_argument("tolist", x)._array().tolist()
+
+
+def _only_element(name: str, x: Tensor) -> Any:
+    array = x._array()
+    if array.size != 1:
+        raise ShapeError(f"{name}: the tensor must have one element, but has shape {[*x._shape]}.")
+    return array.item()
+
+
+@method
+def item(self: Tensor, *args: int) -> Any:
+    """The only element, or the one at a flat position or a full index, as a Python number."""
+    if not args:
+        return _only_element("item", self)
+    try:
+        return self._array().item(*args)
+    except (IndexError, ValueError):
+        raise OutOfRangeError(
+            f"item: {list(args)} names no element of a tensor of shape {list(self._shape)}."
+        ) from None
+
+
+def _index(self: Tensor) -> int:
+    if self.dtype._kind not in dtypes.INTEGRAL or self._shape.count(1) != self.ndim:
+        raise TypeError(
+            "Only a one-element integer tensor can be an index, but got "
+            f"{self.dtype._label} {list(self._shape)}."
+        )
+    return int(self._array().item())
+
+
+def _length(self: Tensor) -> int:
+    if not self._shape:
+        raise DTypeError("len: a 0-d tensor has no length.")
+    return self._shape[0]
+
+
+def _format(self: Tensor, spec: str) -> str:
+    return format(_only_element("format", self), spec) if spec or not self.ndim else str(self)
+
+
+@method
+def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
+    """A copy of `x` with elements of `dtype`."""
+    result = elementwise.astype(tensor_argument("cast", x), as_dtype(dtype))
+    return copy(x) if result is x else result
+
+
+cast_ = method(in_place(cast))
+
+
+@method
+def astype(self: Tensor, dtype: DTypeLike) -> Tensor:
+    """This tensor itself if it has `dtype`, and otherwise a converted copy."""
+    return elementwise.astype(self, as_dtype(dtype))
+
+
+@method
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    return elementwise.astype(self, tensor_argument("type_as", other).dtype)
+
+
+@method
+def to(
+    self: Tensor,
+    *args: Any,
+    device: Any = None,
+    dtype: DTypeLike | None = None,
+    other: Tensor | None = None,
+    blocking: bool | None = None,
+    non_blocking: bool | None = None,
+    copy: bool = False,
+) -> Tensor:
+    """This tensor on a device, with a dtype, or with those of another tensor."""
+    for argument in args:
+        if isinstance(argument, Tensor):
+            other = argument
+        elif names_a_place(argument):
+            device = argument
+        elif argument is not None and not isinstance(argument, bool):  # A bool is `blocking`.
+            dtype = argument
+    as_place("to", device)
+    if dtype is None:
+        dtype = (self if other is None else tensor_argument("to", other)).dtype
+    return cast(self, dtype) if copy else astype(self, dtype)
+
+
+@method
+def cpu(self: Tensor) -> Tensor:
+    return self
+
+
+@method
+def cuda(self: Tensor, device_id: int | None = None, blocking: bool = True) -> Tensor:
+    raise unavailable("cuda", f"gpu:{device_id or 0}")
+
+
+@method
+def set_value(self: Tensor, value: Tensor | np.ndarray) -> None:
+    """Overwrite the values with others of the same shape and dtype, unseen by the tape."""
+    if not isinstance(value, (Tensor, np.ndarray, np.generic)):
+        raise TypeError(
+            f"set_value: expected a Tensor or an ndarray, but got {type(value).__name__}."
+        )
+    replace_data("set_value", self, value if isinstance(value, Tensor) else to_tensor(value))
+
+
+def _converter(dtype: DType) -> Callable[[Tensor], Tensor]:
+    return lambda self: elementwise.astype(self, dtype)
+
+
+_CONVERTERS = {"half": "float16", "float": "float32", "double": "float64", "byte": "uint8"}
+_CONVERTERS |= {"char": "int8", "short": "int16", "int": "int32", "long": "int64"}
+_CONVERTERS |= {"cfloat": "complex64", "cdouble": "complex128"}
+_CONVERTERS |= {label: label for label in (*_CONVERTERS.values(), "bool", "bfloat16")}
+
+for _name, _member in {
+    "__init__": _initialize,
+    "__bool__": lambda self: bool(_only_element("bool", self)),
+    "__int__": lambda self: int(_only_element("int", self)),
+    "__float__": lambda self: float(_only_element("float", self)),
+    "__complex__": lambda self: complex(_only_element("complex", self)),
+    "__index__": _index,
+    "__len__": _length,
+    "__format__": _format,
+    **{name: _converter(as_dtype(label)) for name, label in _CONVERTERS.items()},
+}.items():
+    setattr(Tensor, _name, _member)

@@ -1,3 +1,6 @@
-"""Not written yet."""
+"""Small tools that programs use around the framework."""
 
-__all__: list[str] = []
+from . import dlpack, unique_name
+from ._checks import run_check, try_import
+
+__all__ = ["dlpack", "run_check", "try_import", "unique_name"]

@@ -1,0 +1,96 @@
+"""Sharing memory with other array libraries through DLPack, whose capsules NumPy handles."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core.dtypes import BY_NUMPY, bfloat16, float16
+from .._core.tensor import Tensor, wrap
+from .._core.views import detach
+from .arguments import method, tensor_argument
+from .places import as_place
+
+_CPU_DEVICE = (1, 0)
+
+
+class _Capsule:
+    """A bare capsule, behind the interface that NumPy expects."""
+
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._capsule
+
+
+def _may_overlap_itself(array: np.ndarray) -> bool:
+    reach = array.itemsize
+    for step, size in sorted(zip(map(abs, array.strides), array.shape)):
+        if size > 1 and step < reach:
+            return array.size > 0
+        reach += step * (size - 1)
+    return False
+
+
+def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
+    """A tensor on the memory of a DLPack capsule, or of an object that has `__dlpack__`.
+
+    Memory that is read-only, unaligned or overlaps itself is copied.
+    """
+    as_place("from_dlpack", device)
+    if isinstance(dlpack, Tensor):
+        return detach(dlpack).to(copy=bool(copy))
+    if type(dlpack).__name__ == "PyCapsule":
+        dlpack = _Capsule(dlpack)
+    elif not hasattr(dlpack, "__dlpack__"):
+        raise TypeError(
+            "from_dlpack: expected a DLPack capsule or an object with __dlpack__, but got "
+            f"{type(dlpack).__name__}."
+        )
+    try:
+        array = np.from_dlpack(dlpack)
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise BufferError(
+            f"from_dlpack: {error} The data must be on the CPU and not bfloat16 or float8, and a "
+            "capsule can be used only once."
+        ) from error
+    dtype = BY_NUMPY[array.dtype]
+    if dtype is bfloat16:
+        array = array.view(dtype._numpy)
+    shareable = array.flags.writeable and array.flags.aligned and not _may_overlap_itself(array)
+    if copy is False and not shareable:
+        raise BufferError(
+            "from_dlpack: memory that is read-only, unaligned or overlaps itself must be copied, "
+            "but copy=False."
+        )
+    return wrap(array if shareable and not copy else array.copy())
+
+
+def _exported(name: str, x: Tensor, copy: bool | None) -> np.ndarray:
+    if x.dtype._narrow and x.dtype is not float16:
+        raise BufferError(f"{name}: {x.dtype._label} cannot be exported. Cast it to float32.")
+    array = x._array()
+    # Several consumers crash on negative strides, and none can be trusted not to write.
+    shareable = array.flags.writeable and min(array.strides, default=0) >= 0
+    if copy is False and not shareable:
+        raise BufferError(f"{name}: a reversed or read-only view must be copied, but copy=False.")
+    return array if shareable and not copy else array.copy()
+
+
+def to_dlpack(x: Tensor) -> Any:
+    """A DLPack capsule on the memory of `x`."""
+    return _exported("to_dlpack", tensor_argument("to_dlpack", x), None).__dlpack__()
+
+
+@method
+def __dlpack__(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
+    if not self.stop_gradient:
+        raise BufferError("__dlpack__: the tensor needs a gradient. Export its detach() instead.")
+    return _exported("__dlpack__", self, copy).__dlpack__(**options)
+
+
+@method
+def __dlpack_device__(self: Tensor) -> tuple[int, int]:
+    return _CPU_DEVICE
