@@ -1,3 +1,342 @@
-"""Not written yet."""
+"""Making tensors: constants, ranges, grids, triangles and copies."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable
+from typing import Any, Unpack
+
+import numpy as np
+
+from .._core import dtypes
+from .._core.dtypes import DType, DTypeLike, float64, int64
+from .._core.errors import ShapeError
+from .._core.primitives import elementwise
+from .._core.primitives.elementwise import astype, keep, like, promoted, where
+from .._core.primitives.movement import (
+    broadcast,
+    copy,
+    diagonal,
+    embed,
+    iota,
+    reshape,
+    select,
+    transpose,
+)
+from .._core.primitives.reduction import nonzero
+from .._core.shapes import Shape
+from .._core.tensor import Tensor
+from .._core.writes import write
+from .arguments import aliases, as_int, in_place, method, tensor_argument
+from .operands import as_number, as_scalar, as_shape, dtype_or, flattened, loose_sizes
+from .results import Options, created, deliver, synonym
+
+__all__ = [
+    "arange", "assign", "clone", "complex", "diag", "diagflat", "empty", "empty_like", "eye",
+    "full", "full_like", "linspace", "logspace", "meshgrid", "ones", "ones_like", "polar", "tril",
+    "tril_", "tril_indices", "triu", "triu_", "triu_indices", "zeros", "zeros_like",
+]  # fmt: skip
+
+
+def _full(name: str, shape: Shape, value: Any, dtype: DType, options: Options) -> Tensor:
+    scalar = as_scalar(name, float(value) if isinstance(value, str) else value, dtype)
+    return created(name, copy(broadcast(scalar, shape=shape)), options)
+
+
+@aliases(size="shape")
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """A tensor of `fill_value`. Without `dtype`, even an integer gives the default float."""
+    default = None
+    if isinstance(fill_value, (bool, np.bool_)):
+        default = dtypes.bool_
+    elif isinstance(fill_value, (builtins.complex, np.complexfloating)):
+        default = dtypes.complex128
+    return _full("full", as_shape("full", shape), fill_value, dtype_or(dtype, default), options)
+
+
+@aliases(input="x")
+def full_like(
+    x: Tensor,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """A tensor of `fill_value` with the shape, and by default the dtype, of `x`."""
+    shape = tensor_argument("full_like", x)._shape
+    return _full("full_like", shape, fill_value, dtype_or(dtype, x.dtype), options)
+
+
+@method
+def new_full(
+    x: Tensor,
+    size: Any,
+    fill_value: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """A tensor of `fill_value` with, by default, the dtype of `x`."""
+    shape = as_shape("new_full", size)
+    return _full("new_full", shape, fill_value, dtype_or(dtype, x.dtype), options)
+
+
+def _constant_family(word: str, value: int) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    """The functions `word` and `word_like`. The method `new_word` is attached as well."""
+
+    def plain(
+        shape: Any,
+        dtype: DTypeLike | None = None,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> Tensor:
+        return _full(word, as_shape(word, shape), value, dtype_or(dtype), options)
+
+    def similar(
+        x: Tensor,
+        dtype: DTypeLike | None = None,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> Tensor:
+        shape = tensor_argument(similar.__name__, x)._shape
+        return _full(similar.__name__, shape, value, dtype_or(dtype, x.dtype), options)
+
+    def new(x: Tensor, *size: Any, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+        return sized(*size, dtype=dtype_or(dtype, x.dtype), **options)
+
+    plain.__name__ = plain.__qualname__ = word
+    plain.__doc__ = f"A tensor of `shape` in which every element is {value}."
+    similar.__name__ = similar.__qualname__ = f"{word}_like"
+    similar.__doc__ = f"`{word}` with the shape, and by default the dtype, of `x`."
+    sized: Callable[..., Tensor] = loose_sizes(plain)
+    synonym(f"new_{word}", new)
+    return sized, aliases(input="x")(similar)
+
+
+zeros, zeros_like = _constant_family("zeros", 0)
+ones, ones_like = _constant_family("ones", 1)
+empty, empty_like = _constant_family("empty", 0)  # Zeros, so that no run depends on stale memory.
+
+
+@method
+def fill_(x: Tensor, value: Any) -> Tensor:
+    """Set every element of `x` to `value`."""
+    write(x, as_scalar("fill_", value, x.dtype))
+    return x
+
+
+@method
+def zero_(x: Tensor) -> Tensor:
+    """Set every element of `x` to zero."""
+    return fill_(x, 0)
+
+
+def arange(
+    start: Any = 0,
+    end: Any = None,
+    step: Any = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    name: str | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """The numbers from `start` up to, but not including, `end`, or from 0 up to a lone `start`."""
+    given = (0, start, step) if end is None else (start, end, step)
+    start, end, step = numbers = [as_number("arange", value) for value in given]
+    whole = all(isinstance(number, int) for number in numbers)
+    dtype = dtype_or(dtype, int64 if whole else None)
+    if step == 0 or not all(map(math.isfinite, numbers)):
+        raise ValueError(f"arange: cannot count from {start} to {end} in steps of {step}.")
+    if whole:
+        size = -((start - end) // step)
+    else:  # In the result's precision, so that rounding adds no element that equals `end`.
+        real = np.float32 if dtypes.widened(dtype) is dtypes.float32 else np.float64
+        size = math.ceil((real(end) - real(start)) / real(step))
+    values = astype(iota(size=max(size, 0)), int64 if whole else float64)
+    values = values if step == 1 else values * step
+    return created("arange", astype(values + start if start else values, dtype), options)
+
+
+def _evenly_spaced(name: str, start: float, stop: float, num: Any) -> Tensor:
+    (count,) = as_shape(name, as_int(name, num))
+    steps, step = astype(iota(size=count), float64), (stop - start) / max(count - 1, 1)
+    return where(steps < count / 2, start + steps * step, stop - (count - 1 - steps) * step)
+
+
+@aliases(end="stop", steps="num")
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`num` evenly spaced numbers from `start` to `stop`, both included."""
+    dtype = dtype_or(dtype)
+    convert = int if dtype._kind == "int" else float
+    first, last = (convert(as_number("linspace", value)) for value in (start, stop))
+    return created("linspace", astype(_evenly_spaced("linspace", first, last, num), dtype), options)
+
+
+def logspace(
+    start: Any,
+    stop: Any,
+    num: Any,
+    base: Any = 10.0,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`base` to the power of `linspace(start, stop, num)`."""
+    first, last, base = (as_number("logspace", value) for value in (start, stop, base))
+    return astype(base ** _evenly_spaced("logspace", first, last, num), dtype_or(dtype))
+
+
+def _rows_and_columns(rows: int, columns: int, offset: int = 0) -> tuple[Tensor, Tensor]:
+    """Positions that broadcast to a matrix, and are equal on the diagonal `offset`."""
+    row = reshape(iota(size=rows), shape=(rows, 1))
+    return row + offset if offset else row, iota(size=columns)
+
+
+@aliases(n="num_rows", m="num_columns")
+def eye(
+    num_rows: Any,
+    num_columns: Any = None,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """A matrix with ones on the diagonal and zeros elsewhere."""
+    rows, columns = as_shape("eye", [num_rows, num_rows if num_columns is None else num_columns])
+    on_diagonal = elementwise.equal(*_rows_and_columns(rows, columns))
+    return created("eye", astype(on_diagonal, dtype_or(dtype)), options)
+
+
+def _triangle(name: str, x: Tensor, offset: Any, compare: Callable[..., Tensor]) -> Tensor:
+    if tensor_argument(name, x).ndim < 2:
+        raise ShapeError(f"{name}: expected at least 2 axes, but got shape {list(x._shape)}.")
+    rows, columns = x._shape[-2:]
+    return keep(compare(*_rows_and_columns(rows, columns, as_int(name, offset))), x)
+
+
+@method
+@aliases(input="x")
+def tril(
+    x: Tensor, diagonal: int = 0, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """`x` with zeros above `diagonal`, in its last two axes."""
+    return deliver(_triangle("tril", x, diagonal, elementwise.greater_equal), out)
+
+
+@method
+@aliases(input="x")
+def triu(
+    x: Tensor, diagonal: int = 0, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """`x` with zeros below `diagonal`, in its last two axes."""
+    return deliver(_triangle("triu", x, diagonal, elementwise.less_equal), out)
+
+
+tril_ = method(in_place(tril))
+triu_ = method(in_place(triu))
+
+
+def tril_indices(row: int, col: int | None, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
+    """The rows, and under them the columns, of the elements that `tril` keeps."""
+    return _positions(tril(ones([row, row if col is None else col], "bool"), offset), dtype)
+
+
+def triu_indices(
+    row: int, col: int | None = None, offset: int = 0, dtype: DTypeLike = "int64"
+) -> Tensor:
+    """The rows, and under them the columns, of the elements that `triu` keeps."""
+    return _positions(triu(ones([row, row if col is None else col], "bool"), offset), dtype)
+
+
+def _positions(mask: Tensor, dtype: DTypeLike) -> Tensor:
+    return astype(copy(transpose(nonzero(mask), axes=(1, 0))), dtypes.as_dtype(dtype))
+
+
+@method
+def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: str | None = None) -> Tensor:
+    """A matrix with the vector `x` on the diagonal `offset`, or that diagonal of a matrix."""
+    offset = as_int("diag", offset)
+    top, left = max(-offset, 0), max(offset, 0)
+    if tensor_argument("diag", x).ndim == 2:
+        count = max(min(x._shape[0] - top, x._shape[1] - left), 0)
+        return copy(
+            diagonal(select(x, region=(range(top, top + count), range(left, left + count))))
+        )
+    if x.ndim > 2:
+        raise ShapeError(f"diag: expected a vector or a matrix, but got shape {list(x._shape)}.")
+    x = flattened(x)
+    size = x._shape[0] + abs(offset)
+    by_column = embed(x, shape=(size,), regions=((range(left, left + x._shape[0]),),))
+    on_diagonal = elementwise.equal(*_rows_and_columns(size, size, offset))
+    return where(on_diagonal, by_column, like(x, padding_value))
+
+
+@method
+def diagflat(x: Tensor, offset: int = 0, name: str | None = None) -> Tensor:
+    """The matrix with all the elements of `x` on the diagonal `offset`."""
+    return diag(flattened(tensor_argument("diagflat", x)), offset)
+
+
+def meshgrid(*args: Any, indexing: str | None = "ij", name: str | None = None) -> list[Tensor]:
+    """One grid per vector, which varies along that vector's axis. "xy" swaps the first two axes."""
+    vectors = args[0] if len(args) == 1 and isinstance(args[0], (list, tuple)) else args
+    if indexing not in ("ij", "xy", None):
+        raise ValueError(f"meshgrid: indexing must be 'ij' or 'xy', but got {indexing!r}.")
+    if any(tensor_argument("meshgrid", x).ndim > 1 for x in vectors):
+        shapes = [list(x._shape) for x in vectors]
+        raise ShapeError(f"meshgrid: expected vectors, but got the shapes {shapes}.")
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = tuple(math.prod(vectors[axis]._shape) for axis in axes)
+    lines = [(shape[axis], *[1] * (len(axes) - 1 - axis)) for axis in axes]
+    return [copy(broadcast(reshape(x, shape=s), shape=shape)) for x, s in zip(vectors, lines)]
+
+
+@method
+@aliases(input="x")
+def clone(x: Tensor, name: str | None = None) -> Tensor:
+    """A copy of `x` through which gradients flow."""
+    return copy(tensor_argument("clone", x))
+
+
+def _host_values(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return [_host_values(item) for item in value]
+    return value._array() if isinstance(value, Tensor) else value
+
+
+def assign(x: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of a tensor, an array, a list or a number, stored in `output` if there is one."""
+    if not isinstance(x, Tensor):
+        array = np.array(_host_values(x), ndmin=1 if np.isscalar(x) else 0)
+        x = elementwise.as_operand(array)
+    return deliver(copy(x), output)
+
+
+def complex(
+    real: Tensor, imag: Tensor, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """The complex numbers `real + imag * 1j`."""
+    return deliver(elementwise.make_complex(*promoted("complex", real, imag)), out)
+
+
+@method
+def polar(
+    abs: Tensor, angle: Tensor, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """The complex numbers with the given magnitudes and angles."""
+    abs, angle = promoted("polar", abs, angle)
+    return complex(abs * elementwise.cos(angle), abs * elementwise.sin(angle), out=out)

@@ -1,3 +1,321 @@
-"""Not written yet."""
+"""Random tensors, and the seed that they follow."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Unpack
+
+from .._core import dtypes
+from .._core.composite import Formula
+from .._core.dtypes import FLOATING, INEXACT, DType, DTypeLike, float64, int64
+from .._core.errors import OutOfRangeError, ShapeError
+from .._core.primitives.activation import multiply_add
+from .._core.primitives.elementwise import astype, equal, like, log1p, make_complex, promoted, where
+from .._core.primitives.movement import copy, narrow, reshape
+from .._core.primitives.random import Generator, generator, to_normal
+from .._core.primitives.reduction import argsort, cumsum, reduce_prod, reduce_sum
+from .._core.shapes import Shape, broadcast_shapes
+from .._core.tensor import Tensor
+from .._core.views import detach
+from .._core.writes import write
+from .arguments import aliases, as_int, method, tensor_argument
+from .bisection import count_before
+from .operands import as_number, as_scalar, as_shape, dtype_or, loose_sizes, require_kind
+from .results import Options, created, deliver
+
+__all__ = [
+    "bernoulli", "bernoulli_", "get_rng_state", "manual_seed", "multinomial", "normal", "normal_",
+    "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "seed",
+    "set_rng_state", "standard_normal", "uniform",
+]  # fmt: skip
+
+_scaled_normal = Formula("scaled_normal", lambda u, std, mean: to_normal(u) * std + mean)
+
+
+class GeneratorState(NamedTuple):
+    """A point in the stream of random numbers."""
+
+    seed: int
+    draws: int
+
+    def current_seed(self) -> int:
+        return self.seed
+
+
+class GlobalGenerator:
+    """A handle on the generator that every random function draws from."""
+
+    def manual_seed(self, seed: int) -> GlobalGenerator:
+        generator.set_state(as_int("seed", seed), 0)
+        return self
+
+    def initial_seed(self) -> int:
+        return self.get_state().seed
+
+    def get_state(self) -> GeneratorState:
+        return GeneratorState(*generator.get_state())
+
+    def set_state(self, state: GeneratorState) -> None:
+        generator.set_state(*state)
+
+
+def seed(seed: int) -> GlobalGenerator:
+    """Restart the random numbers from `seed`."""
+    return GlobalGenerator().manual_seed(seed)
+
+
+manual_seed = seed
+
+
+def get_rng_state(device: Any = None) -> list[GeneratorState]:
+    """The state of the random numbers. All devices share one generator."""
+    return [GlobalGenerator().get_state()]
+
+
+def set_rng_state(state_list: Sequence[GeneratorState], device: Any = None) -> None:
+    """Return to a state that `get_rng_state` gave."""
+    if len(state_list) != 1 or not isinstance(state_list[0], (tuple, list)):
+        raise ValueError(f"set_rng_state: expected what get_rng_state returns, not {state_list!r}.")
+    GlobalGenerator().set_state(state_list[0])
+
+
+def _uniform(name: str, shape: Shape, dtype: DType, low: Any, high: Any, seed: int = 0) -> Tensor:
+    wide = dtypes.widened(dtypes.real_part(require_kind(name, dtype, INEXACT)))
+    low, high = as_number(name, low), as_number(name, high)
+    source = generator
+    if seed:
+        source = Generator()
+        source.set_state(as_int(name, seed), 0)
+
+    def draw() -> Tensor:
+        u = source.uniform(shape, wide)
+        return u if (low, high) == (0, 1) else multiply_add(u, like(u, high - low), like(u, low))
+
+    if dtype._kind == "complex":
+        return make_complex(draw(), draw())
+    result = astype(draw(), dtype)
+    if dtype._narrow:  # Rounding reaches the excluded bound often enough to matter.
+        return where(equal(result, like(result, high)), like(result, low), result)
+    return result
+
+
+def _normal(name: str, shape: Shape, dtype: DType, mean: Any = 0, std: Any = 1) -> Tensor:
+    mean, std = as_number(name, mean), as_number(name, std)
+    if require_kind(name, dtype, INEXACT)._kind == "complex":
+        part, spread = dtypes.real_part(dtype), std.real * math.sqrt(0.5)
+        return make_complex(
+            *(_normal(name, shape, part, m, spread) for m in (mean.real, mean.imag))
+        )
+    u = generator.uniform(shape, dtypes.widened(dtype))
+    return astype(_scaled_normal(u, like(u, std), like(u, mean)), dtype)
+
+
+def _integers(name: str, shape: Shape, low: Any, high: Any) -> Tensor:
+    low, high = (0, low) if high is None else (low, high)
+    low, high = as_int(name, low), as_int(name, high)
+    if not -(2**63) <= low < high <= 2**63:
+        raise ValueError(
+            f"{name}: expected int64 bounds with low < high, but got {low} and {high}."
+        )
+    span, u = high - low, generator.uniform(shape, float64)
+    if span <= 2**32:
+        return astype(u * span, int64) + low
+    # A float64 has too few bits, so one draw picks among 2**32 stretches and another within it.
+    stretch, (length, excess) = astype(u * 2**32, int64), divmod(span, 2**32)
+    within = astype(stretch, float64) * excess + generator.uniform(shape, float64) * float(span)
+    return stretch * length + astype(within / 2**32, int64) + low
+
+
+def uniform(
+    shape: Any,
+    dtype: DTypeLike | None = None,
+    min: Any = 0.0,
+    max: Any = 1.0,
+    seed: int = 0,
+    name: str | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Uniform numbers in [min, max). A `seed` other than 0 gives the same ones on every call."""
+    result = _uniform("uniform", as_shape("uniform", shape), dtype_or(dtype), min, max, seed)
+    return created("uniform", result, options)
+
+
+@loose_sizes
+def rand(
+    shape: Any, dtype: DTypeLike | None = None, name: str | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Uniform numbers in [0, 1)."""
+    result = _uniform("rand", as_shape("rand", shape), dtype_or(dtype), 0, 1)
+    return created("rand", result, options)
+
+
+@loose_sizes
+def randn(
+    shape: Any, dtype: DTypeLike | None = None, name: str | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Normal numbers with mean 0 and variance 1."""
+    return created("randn", _normal("randn", as_shape("randn", shape), dtype_or(dtype)), options)
+
+
+standard_normal = randn
+
+
+@aliases(size="shape")
+def normal(
+    mean: Any = 0.0,
+    std: Any = 1.0,
+    shape: Any = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Normal numbers. A tensor for `mean` or `std` decides the shape, and gets a gradient."""
+    if isinstance(mean, Tensor) or isinstance(std, Tensor):
+        mean, std = promoted("normal", mean, std)
+        if mean.ndim and math.prod(mean._shape) == math.prod(std._shape):
+            std = reshape(std, shape=mean._shape)
+        noise = _normal("normal", broadcast_shapes(mean._shape, std._shape), mean.dtype)
+        return deliver(noise * std + mean, out)
+    if shape is None:
+        raise TypeError("normal: a shape is needed unless mean or std is a tensor.")
+    dtype = dtypes.promote_scalar(dtypes.default_float(), mean)
+    return deliver(_normal("normal", as_shape("normal", shape), dtype, mean, std), out)
+
+
+@aliases(size="shape")
+def randint(
+    low: int = 0,
+    high: int | None = None,
+    shape: Any = (1,),
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Uniform integers in [low, high), or in [0, low) without `high`."""
+    values = _integers("randint", as_shape("randint", shape), low, high)
+    return astype(values, dtype_or(dtype, int64))
+
+
+def rand_like(
+    input: Tensor,
+    name: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`rand` with the shape, and by default the dtype, of `input`."""
+    shape = tensor_argument("rand_like", input)._shape
+    return rand(shape, dtype_or(dtype, input.dtype), **options)
+
+
+@aliases(input="x")
+def randn_like(
+    x: Tensor, dtype: DTypeLike | None = None, name: str | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """`randn` with the shape, and by default the dtype, of `x`."""
+    return randn(tensor_argument("randn_like", x)._shape, dtype_or(dtype, x.dtype), **options)
+
+
+def randint_like(
+    x: Tensor,
+    low: int = 0,
+    high: int | None = None,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`randint` with the shape, and by default the dtype, of `x`."""
+    return randint(low, high, tensor_argument("randint_like", x)._shape, dtype_or(dtype, x.dtype))
+
+
+def randperm(
+    n: int, dtype: DTypeLike = "int64", name: str | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """The numbers from 0 to `n - 1` in a random order."""
+    keys = generator.uniform(as_shape("randperm", as_int("randperm", n)), float64)
+    order = argsort(keys, axis=0, descending=False)
+    return created("randperm", astype(order, dtype_or(dtype, int64)), options)
+
+
+def _everywhere(condition: Tensor) -> bool:
+    return bool(reduce_prod(condition, axes=tuple(range(condition.ndim)))._array().item())
+
+
+def _coins(name: str, x: Tensor, p: Any) -> Tensor:
+    """Ones with probability `p`, with the shape and dtype of `x`."""
+    wide = float64 if tensor_argument(name, x).dtype is float64 else dtypes.float32
+    p = astype(detach(p), wide) if isinstance(p, Tensor) else as_scalar(name, p, wide)
+    if not _everywhere((p >= 0) & (p <= 1)):
+        raise OutOfRangeError(f"{name}: the probabilities must lie between 0 and 1.")
+    return astype(generator.uniform(x._shape, wide) < p, x.dtype)
+
+
+def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Tensor:
+    """Ones with the probabilities in `x`, or with probability `p`, and zeros otherwise."""
+    return _coins("bernoulli", x, x if p is None else p)
+
+
+@method
+@aliases(input="x")
+def multinomial(
+    x: Tensor,
+    num_samples: int = 1,
+    replacement: bool = False,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Positions drawn from each row of `x`, in proportion to the weights there."""
+    require_kind("multinomial", tensor_argument("multinomial", x).dtype, FLOATING)
+    if x.ndim not in (1, 2):
+        raise ShapeError(f"multinomial: expected 1 or 2 axes, but got shape {list(x._shape)}.")
+    (count,), axis = as_shape("multinomial", as_int("multinomial", num_samples)), x.ndim - 1
+    weights = astype(detach(x), float64)
+    if not _everywhere((weights >= 0) & (weights < math.inf)):
+        raise ValueError("multinomial: the weights must be finite and not negative.")
+    needed = 1 if replacement else max(count, 1)
+    if not _everywhere(reduce_sum(astype(weights > 0, int64), axes=(axis,)) >= needed):
+        raise ValueError(f"multinomial: each row needs at least {needed} weights above zero.")
+    if needed == 1:
+        bounds = cumsum(weights, axis=axis)
+        total = narrow(bounds, axis, range(x._shape[axis])[-1:])
+        points = generator.uniform((*x._shape[:axis], count), float64) * total
+        return deliver(count_before(bounds, points, inclusive=True), out)
+    # The order in which independent exponential clocks ring is a draw without replacement.
+    times = -log1p(-generator.uniform(x._shape, float64)) / weights
+    order = argsort(times, axis=axis, descending=False)
+    return deliver(copy(narrow(order, axis, range(count))), out)
+
+
+@method
+@aliases(**{"from": "min", "to": "max"})
+def uniform_(
+    x: Tensor, min: float = 0.0, max: float = 1.0, seed: int = 0, name: str | None = None
+) -> Tensor:
+    """Fill `x` with uniform numbers in [min, max)."""
+    write(x, _uniform("uniform_", x._shape, x.dtype, min, max, seed))
+    return x
+
+
+@method
+def normal_(x: Tensor, mean: Any = 0.0, std: Any = 1.0, name: str | None = None) -> Tensor:
+    """Fill `x` with normal numbers."""
+    write(x, _normal("normal_", tensor_argument("normal_", x)._shape, x.dtype, mean, std))
+    return x
+
+
+@method
+def bernoulli_(x: Tensor, p: Any = 0.5, name: str | None = None) -> Tensor:
+    """Fill `x` with ones with probability `p`, and zeros otherwise."""
+    write(x, _coins("bernoulli_", x, p))
+    return x
+
+
+@method
+@aliases(lambd="lam")
+def exponential_(x: Tensor, lam: float = 1.0, name: str | None = None) -> Tensor:
+    """Fill `x` with exponentially distributed numbers of rate `lam`."""
+    if not lam > 0:
+        raise ValueError(f"exponential_: the rate must be positive, but got {lam}.")
+    wide = dtypes.widened(require_kind("exponential_", x.dtype, FLOATING))
+    write(x, astype(log1p(-generator.uniform(x._shape, wide)) / -lam, x.dtype))
+    return x

@@ -1,0 +1,58 @@
+"""Handing results to the user: `out=`, the options of new tensors, and second names."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict
+
+from .._core.node import Leaf
+from .._core.tensor import Tensor
+from .._core.views import detach
+from .._core.writes import store, update, write
+from .arguments import Function, tensor_argument
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every function which makes a tensor accepts."""
+
+    out: Tensor | None
+    device: Any
+    requires_grad: bool
+    pin_memory: bool  # A hint for transfers to a device.
+
+
+def deliver(result: Tensor, out: Tensor | None) -> Tensor:
+    """`result`, a new tensor, or else `out` once it has taken its values, shape and dtype."""
+    if out is None:
+        return result
+    edge = tensor_argument("out", out)._fresh()._edge
+    trained = edge is not None and isinstance(edge[0], Leaf)  # It stays a leaf, as in `set_value`.
+    if out._spec != result._spec:
+        out._become(detach(result) if trained else result)
+        if trained:
+            out._edge, out._view = edge, None
+    elif trained:
+        update(store, out, result)
+    else:
+        write(out, result)
+    return out
+
+
+def created(name: str, result: Tensor, options: Options) -> Tensor:
+    """A new tensor, with `options` applied."""
+    if not options:
+        return result
+    for keyword in options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"{name}() got an unexpected keyword argument {keyword!r}")
+    device = options.get("device")
+    if device is not None and "cpu" not in str(device).lower():
+        raise ValueError(f"{name}: the only device is 'cpu', but got {device!r}.")
+    result = deliver(result, options.get("out"))
+    if options.get("requires_grad"):
+        result.stop_gradient = False
+    return result
+
+
+def synonym(name: str, function: Function) -> Function:
+    """Also make `function` the method `name` of Tensor."""
+    setattr(Tensor, name, function)
+    return function
