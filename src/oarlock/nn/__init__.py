@@ -1,3 +1,14 @@
-"""Not written yet."""
+"""Layers, from which neural networks are built."""
 
-__all__: list[str] = []
+from . import functional as functional
+from . import initializer as initializer
+from ._clip import *
+from ._containers import *
+from ._conv import *
+from ._layer import *
+from ._norm import *
+from ._parameter import Parameter as Parameter
+from ._pooling import *
+from ._resize import *
+from ._rnn import *
+from ._transformer import *

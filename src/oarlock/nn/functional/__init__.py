@@ -1,3 +1,7 @@
-"""Not written yet."""
+"""The operations of neural networks, as functions without state."""
 
-__all__: list[str] = []
+from ._attention import *
+from ._conv import *
+from ._norm import *
+from ._pooling import *
+from ._resize import *

@@ -1,0 +1,3 @@
+"""Part of the neural-network API."""
+
+__all__: list[str] = []
