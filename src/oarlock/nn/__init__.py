@@ -2,10 +2,13 @@
 
 from . import functional as functional
 from . import initializer as initializer
+from ._activation import *
 from ._clip import *
+from ._common import *
 from ._containers import *
 from ._conv import *
 from ._layer import *
+from ._loss import *
 from ._norm import *
 from ._parameter import Parameter as Parameter
 from ._pooling import *

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import copy as copying
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 from .._core import dtypes
 from .._core.dtypes import DTypeLike
-from .._core.primitives.movement import copy, filled
-from .._core.tensor import Tensor, wrap
+from .._core.primitives.movement import filled
+from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import as_ints, tensor_argument
 from ..utils import unique_name
@@ -72,9 +71,6 @@ class Parameter(Tensor):
     regularizer: Any
     need_clip: bool
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        return object.__new__(cls)
-
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
         data = filled((0,), 0, dtypes.default_float()) if data is None else data
         self._become(detach(tensor_argument("Parameter", data)))
@@ -99,29 +95,6 @@ class Parameter(Tensor):
         return f"Parameter containing:\n{super().__repr__()}"
 
     __str__ = __repr__
-
-    def _settings(self) -> dict[str, Any]:
-        """The attributes that a copy keeps: all but the place on the tape."""
-        return {k: v for k, v in vars(self).items() if k not in ("_parked", "_retained")}
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
-        twin = memo[id(self)] = _rebuild(type(self), copy(detach(self)), self.trainable, {})
-        vars(twin).update(copying.deepcopy(self._settings(), memo))
-        twin.name = self.name + unique_name.generate("_deepcopy")
-        return twin
-
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return _rebuild, (type(self), self._array().copy(), self.trainable, self._settings())
-
-
-def _rebuild(
-    cls: type[Parameter], values: Any, trainable: bool, settings: dict[str, Any]
-) -> Parameter:
-    parameter = object.__new__(cls)
-    parameter._become(values if isinstance(values, Tensor) else wrap(values.copy()))
-    parameter.trainable = trainable
-    vars(parameter).update(settings)
-    return parameter
 
 
 def new_parameter(

@@ -1,0 +1,183 @@
+"""Linear maps, look-ups, encodings, and the lengths and angles of vectors."""
+
+from __future__ import annotations
+
+from ..._core import dtypes
+from ..._core.composite import Formula
+from ..._core.dtypes import DTypeLike
+from ..._core.errors import OutOfRangeError, ShapeError
+from ..._core.primitives.activation import multiply_add
+from ..._core.primitives.elementwise import astype, equal, keep, like, promoted, sqrt, where
+from ..._core.primitives.indexing import gather, lookup, scatter
+from ..._core.primitives.matmul import matmul
+from ..._core.primitives.movement import broadcast, filled, iota, reshape
+from ..._core.primitives.reduction import reduce_sum
+from ..._core.shapes import Shape
+from ..._core.state import recording
+from ..._core.tensor import Tensor
+from ..._core.writes import update
+from ..._ops.arguments import aliases, as_axis, as_int, tensor_argument
+from ..._ops.results import deliver
+from ._operands import floating, in_range, integers, number, widened
+
+__all__ = [
+    "cosine_similarity",
+    "embedding",
+    "label_smooth",
+    "linear",
+    "normalize",
+    "one_hot",
+    "pairwise_distance",
+    "sequence_mask",
+]
+
+_scale_gradient = Formula(
+    "scale_gradient",
+    lambda x, count: x * 1,
+    "x count -> out",
+    vjp=[lambda g, count: g / count, None],
+)
+_over_at_least = Formula("normalize", lambda x, norm, least: x / where(norm < least, least, norm))
+_cosine = Formula("cosine", lambda dot, a, b, least: dot / sqrt(where(a * b < least, least, a * b)))
+
+
+def linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
+) -> Tensor:
+    """`x @ weight + bias`, where `weight` is [in, out]."""
+    if tensor_argument("linear", x).ndim >= 2 and tensor_argument("linear", weight).ndim == 2:
+        if bias is None:
+            return matmul(x, weight, transpose_x=False, transpose_y=False)
+        if tensor_argument("linear", bias)._shape == weight._shape[1:] and bias.dtype is x.dtype:
+            return matmul(x, weight, bias, transpose_x=False, transpose_y=False)
+    return x @ weight if bias is None else x @ weight + bias
+
+
+def padding_row(name: str, padding_idx: int, rows: int) -> int:
+    if not -rows <= padding_idx < rows:
+        raise OutOfRangeError(f"{name}: padding_idx {padding_idx} is out of range for {rows} rows.")
+    return padding_idx % rows
+
+
+def _limit_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
+    with recording(False):
+        rows = lookup(weight, ids, sparse=False)
+        norm = rows.norm(p=norm_type, axis=-1, keepdim=True)
+        limited = where(norm > max_norm, rows * (max_norm / (norm + 1e-7)), rows)
+        update(scatter, weight, limited, ids, add=False)
+
+
+def _as_column(x: Tensor) -> Tensor:
+    return reshape(x, shape=(*x._shape, 1))
+
+
+@aliases(input="x")
+def embedding(
+    x: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    sparse: bool = False,
+    scale_grad_by_freq: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The row of `weight` for each id in `x`, and zeros for `padding_idx`.
+
+    Rows that are read and longer than `max_norm` are first shortened, in `weight` itself. With
+    `sparse`, the gradient holds only the rows that were read.
+    """
+    ids, shape = integers("embedding", "id", x), tensor_argument("embedding", weight)._shape
+    if len(shape) != 2:
+        raise ShapeError(f"embedding: the weight must be a matrix, but got shape {list(shape)}.")
+    if max_norm:
+        _limit_rows(weight, ids, max_norm, norm_type)
+    rows = lookup(weight, ids, sparse=bool(sparse))
+    if scale_grad_by_freq:
+        zeros = filled((shape[0], 1), 0, dtypes.widened(weight.dtype))
+        counts = gather(scatter(zeros, like(zeros, 1), ids, add=True), ids)
+        rows = astype(_scale_gradient(widened(rows), counts), weight.dtype)
+    if padding_idx is None:
+        return rows
+    return keep(_as_column(ids != padding_row("embedding", padding_idx, shape[0])), rows)
+
+
+@aliases(input="x")
+def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
+    """float32 rows with a 1 at each label. By default the largest label is the last class."""
+    labels, count = integers("one_hot", "label", x), as_int("one_hot", num_classes)
+    if count == -1:
+        count = int(labels._array().max(initial=-1)) + 1
+    elif count < 0:
+        raise ValueError(f"one_hot: num_classes must be -1 or a count, but got {count}.")
+    hits = equal(_as_column(in_range("one_hot", "label", labels, count)), iota(size=count))
+    return astype(hits, dtypes.float32)
+
+
+def sequence_mask(
+    x: Tensor, maxlen: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
+) -> Tensor:
+    """For each length in `x`, a row of that many ones, then zeros up to `maxlen`."""
+    lengths = astype(tensor_argument("sequence_mask", x), dtypes.int64)
+    width = -1 if maxlen is None else as_int("sequence_mask", maxlen)
+    if width < 0:
+        width = int(lengths._array().max(initial=0))
+    return astype(iota(size=width) < _as_column(lengths), dtypes.as_dtype(dtype))
+
+
+def label_smooth(
+    label: Tensor, prior_dist: Tensor | None = None, epsilon: float = 0.1, name: str | None = None
+) -> Tensor:
+    """`label` mixed with a share `epsilon` of `prior_dist`, which by default is uniform."""
+    if not 0 <= epsilon <= 1:
+        raise ValueError(f"label_smooth: epsilon must be between 0 and 1, but got {epsilon}.")
+    if not floating("label_smooth", label).ndim:
+        raise ShapeError("label_smooth: the labels need an axis of classes, but got shape [].")
+    classes = label._shape[-1]
+    prior = 1 / max(classes, 1) if prior_dist is None else reshape(prior_dist, shape=(classes,))
+    return multiply_add(label, number(label, 1 - epsilon), number(label, prior * epsilon))
+
+
+@aliases(input="x", dim="axis", eps="epsilon")
+def normalize(
+    x: Tensor,
+    p: float = 2,
+    axis: int = 1,
+    epsilon: float = 1e-12,
+    out: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`x` divided by its `p`-norm along `axis`, or by `epsilon` if that is larger."""
+    axis = as_axis("normalize", axis, floating("normalize", x).ndim)
+    norm = widened(x).norm(p=p, axis=axis, keepdim=True)
+    return deliver(_over_at_least(x, norm, number(x, epsilon)), out)
+
+
+def _stretched(x: Tensor, shape: Shape) -> Tensor:
+    return x if x._shape == shape else broadcast(x, shape=shape)
+
+
+@aliases(dim="axis")
+def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between vectors. The product of their norms is at least `eps`."""
+    x1, x2 = promoted("cosine_similarity", x1, x2)
+    a, b = widened(floating("cosine_similarity", x1)), widened(x2)
+    products = a * b
+    shape, axis = products._shape, as_axis("cosine_similarity", axis, products.ndim)
+    terms = (products, _stretched(a * a, shape), _stretched(b * b, shape))
+    sums = [reduce_sum(term, axes=(axis,) if shape else ()) for term in terms]
+    cosines = astype(_cosine(*sums, number(a, eps * eps)), x1.dtype)
+    return reshape(cosines, shape=shape[:axis] + shape[axis + 1 :])
+
+
+@aliases(x1="x", x2="y", eps="epsilon")
+def pairwise_distance(
+    x: Tensor,
+    y: Tensor,
+    p: float = 2.0,
+    epsilon: float = 1e-6,
+    keepdim: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The `p`-norm of `x - y + epsilon` along the last axis."""
+    return (floating("pairwise_distance", x) - y + epsilon).norm(p=p, axis=-1, keepdim=keepdim)

@@ -1,0 +1,84 @@
+"""Dropout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..._core import dtypes
+from ..._core.errors import ShapeError
+from ..._core.primitives.activation import masked_scale
+from ..._core.primitives.movement import copy
+from ..._core.primitives.random import generator
+from ..._core.tensor import Tensor
+from ..._core.writes import write
+from ..._ops.arguments import aliases, as_axes, tensor_argument
+from ._geometry import is_channels_last
+from ._operands import check_choice, floating, number
+
+__all__ = ["dropout", "dropout2d", "dropout3d"]
+
+
+@aliases(input="x")
+def dropout(
+    x: Tensor,
+    p: float | Tensor = 0.5,
+    axis: int | Sequence[int] | None = None,
+    training: bool = True,
+    inplace: bool = False,
+    mode: str = "upscale_in_train",
+    name: str | None = None,
+) -> Tensor:
+    """In training, zero each element with probability `p`, or each slice along `axis`.
+
+    The mean is kept by dividing by `1 - p` in training or, in the mode 'downscale_in_infer', by
+    multiplying by it in evaluation.
+    """
+    p = float(p)
+    if not 0 <= p <= 1:
+        raise ValueError(f"dropout: p must be between 0 and 1, but got {p}.")
+    check_choice("dropout", "mode", mode, "upscale_in_train", "downscale_in_infer")
+    if p == 0:
+        return tensor_argument("dropout", x)
+    shape, upscales = floating("dropout", x)._shape, mode == "upscale_in_train"
+    if training:
+        if axis is not None:
+            axes = as_axes("dropout", axis, x.ndim)
+            shape = tuple(size if i in axes else 1 for i, size in enumerate(shape))
+        kept = generator.uniform(shape, dtypes.float32) >= p
+        result = masked_scale(x, kept, number(x, 1 / (1 - p) if upscales and p < 1 else 1))
+    elif upscales:
+        return x if inplace else copy(x)
+    else:
+        result = x * (1 - p)
+    if inplace:
+        write(x, result)
+    return x if inplace else result
+
+
+def _drop_channels(axes: int, x: Tensor, p: float, training: bool, data_format: str) -> Tensor:
+    name = f"dropout{axes}d"
+    if tensor_argument(name, x).ndim != axes + 2:
+        raise ShapeError(f"{name}: the input must have {axes + 2} axes, but got {list(x._shape)}.")
+    return dropout(x, p, (0, -1 if is_channels_last(name, data_format, axes) else 1), training)
+
+
+def dropout2d(
+    x: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Dropout of whole channels of images."""
+    return _drop_channels(2, x, p, training, data_format)
+
+
+def dropout3d(
+    x: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Tensor:
+    """Dropout of whole channels of volumes."""
+    return _drop_channels(3, x, p, training, data_format)

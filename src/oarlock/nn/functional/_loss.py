@@ -1,0 +1,237 @@
+"""Losses that compare two tensors element by element."""
+
+from __future__ import annotations
+
+import math
+
+from ..._core.composite import Formula
+from ..._core.errors import ShapeError
+from ..._core.primitives.activation import relu, sigmoid
+from ..._core.primitives.elementwise import (
+    absolute,
+    astype,
+    exp,
+    keep,
+    like,
+    log,
+    log1p,
+    promoted,
+    where,
+)
+from ..._core.primitives.movement import reshape
+from ..._core.primitives.reduction import reduce_sum
+from ..._core.tensor import Tensor
+from ._operands import check_choice, ensure_none, floating, number, widened
+
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "kl_div",
+    "l1_loss",
+    "log_loss",
+    "margin_ranking_loss",
+    "mse_loss",
+    "sigmoid_focal_loss",
+    "smooth_l1_loss",
+    "square_error_cost",
+]
+
+
+def total(x: Tensor) -> Tensor:
+    """The sum of all elements, in at least float32."""
+    return reshape(reduce_sum(widened(x), axes=tuple(range(x.ndim))), shape=()) if x.ndim else x
+
+
+def reduced(name: str, losses: Tensor, reduction: str) -> Tensor:
+    check_choice(name, "reduction", reduction, "mean", "sum", "none")
+    if reduction == "none":
+        return losses
+    if reduction == "sum":
+        return astype(total(losses), losses.dtype)
+    return astype(total(floating(name, losses)) / math.prod(losses._shape), losses.dtype)
+
+
+def _matching(name: str, x: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
+    x, label = promoted(name, floating(name, x), floating(name, label))
+    if x._shape != label._shape:
+        raise ShapeError(
+            f"{name}: the input and the label must have one shape, but got {list(x._shape)} and "
+            f"{list(label._shape)}."
+        )
+    return x, label
+
+
+def _huber(x: Tensor, y: Tensor, delta: Tensor, scale: Tensor) -> Tensor:
+    error = x - y
+    size = absolute(error)
+    return scale * where(size <= delta, 0.5 * error * error, delta * (size - 0.5 * delta))
+
+
+def _at_least(x: Tensor, least: float) -> Tensor:
+    return where(x < least, like(x, least), x)
+
+
+def _logistic(z: Tensor, y: Tensor, positive: Tensor | int = 1) -> Tensor:
+    # Two terms, so that a small loss is not the difference of two large numbers.
+    shared = log1p(exp(where(z < 0, z, -z)))
+    loss = (1 - y) * (keep(~(z < 0), z) + shared) + positive * y * (shared - keep(z < 0, z))
+    return keep(y != -100, loss)  # Paddle's mark for a label that is to be ignored.
+
+
+def _focal_loss(z: Tensor, y: Tensor, alpha: Tensor, divisor: Tensor, *, gamma: float) -> Tensor:
+    miss = y * sigmoid(-z) + (1 - y) * sigmoid(z)
+    focus = where(miss == 0, like(z, gamma == 0), where(miss == 0, like(z, 1), miss) ** gamma)
+    return (alpha * y + (1 - alpha) * (1 - y)) * focus * _logistic(z, y) / divisor
+
+
+def _divergence(x: Tensor, y: Tensor, *, log_target: bool) -> Tensor:
+    if log_target:
+        return exp(y) * (y - x)
+    return keep(~(y <= 0), y * (log(where(y <= 0, like(y, 1), y)) - x))
+
+
+_squared_error = Formula("squared_error", lambda x, y: (x - y) ** 2)
+_absolute_error = Formula("absolute_error", lambda x, y: absolute(x - y))
+_smooth_error = Formula("smooth_l1_loss", _huber)
+_logistic_loss = Formula("binary_cross_entropy_with_logits", _logistic)
+_focal = Formula("sigmoid_focal_loss", _focal_loss)
+_kl_div = Formula("kl_div", _divergence)
+_ranking = Formula("margin_ranking_loss", lambda x, y, sign, margin: relu(margin - sign * (x - y)))
+_log_loss = Formula("log_loss", lambda p, y, e: -y * log(p + e) - (1 - y) * log(1 - p + e))
+_binary_slope = Formula(
+    "binary_cross_entropy_grad", lambda g, p, y: g * (p - y) / _at_least(p * (1 - p), 1e-12)
+)
+_binary = Formula(
+    "binary_cross_entropy",
+    lambda p, y: (y - 1) * _at_least(log1p(-p), -100) - y * _at_least(log(p), -100),
+    "p y -> out",
+    vjp=[
+        lambda g, p, y: _binary_slope(g, p, y),
+        lambda g, p: g * (_at_least(log1p(-p), -100) - _at_least(log(p), -100)),
+    ],
+)
+
+
+def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
+    """`(input - label) ** 2`."""
+    return mse_loss(input, label, "none")
+
+
+def mse_loss(
+    input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
+) -> Tensor:
+    """The squared error."""
+    x, y = promoted("mse_loss", input, label)
+    losses = _squared_error(x, y) if x.dtype._kind == "float" else (x - y) ** 2
+    return reduced("mse_loss", losses, reduction)
+
+
+def l1_loss(
+    input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
+) -> Tensor:
+    """The absolute error."""
+    x, y = promoted("l1_loss", input, label)
+    losses = _absolute_error(x, y) if x.dtype._kind == "float" else absolute(x - y)
+    return reduced("l1_loss", losses, reduction)
+
+
+def smooth_l1_loss(
+    input: Tensor,
+    label: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    is_huber: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """Half the squared error up to `delta`, then linear. Unless `is_huber`, divided by `delta`."""
+    x, y = _matching("smooth_l1_loss", input, label)
+    if delta == 0 and not is_huber:
+        return l1_loss(x, y, reduction)
+    losses = _smooth_error(x, y, number(x, delta), number(x, 1 if is_huber else 1 / delta))
+    return reduced("smooth_l1_loss", losses, reduction)
+
+
+def binary_cross_entropy(
+    input: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """The cross-entropy of the probabilities `input`, whose logarithms stop at -100."""
+    name = "binary_cross_entropy"
+    p, y = _matching(name, input, label)
+    ensure_none(
+        (p < 0) | (p > 1),
+        f"{name}: the input must be between 0 and 1. For raw scores, use {name}_with_logits.",
+    )
+    losses = _binary(p, y)
+    return reduced(name, losses if weight is None else losses * weight, reduction)
+
+
+def binary_cross_entropy_with_logits(
+    logit: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The cross-entropy of `sigmoid(logit)`. `pos_weight` scales the term of the positive class."""
+    name = "binary_cross_entropy_with_logits"
+    z, y = _matching(name, logit, label)
+    losses = _logistic_loss(z, y, number(z, 1 if pos_weight is None else pos_weight))
+    return reduced(name, losses if weight is None else losses * weight, reduction)
+
+
+def sigmoid_focal_loss(
+    logit: Tensor,
+    label: Tensor,
+    normalizer: Tensor | None = None,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    reduction: str = "sum",
+    name: str | None = None,
+) -> Tensor:
+    """Binary cross-entropy that discounts easy examples, by the chance of a miss to the `gamma`."""
+    z, y = _matching("sigmoid_focal_loss", logit, label)
+    divisor = number(z, 1 if normalizer is None else normalizer)
+    losses = _focal(z, y, number(z, alpha), divisor, gamma=float(gamma))
+    return reduced("sigmoid_focal_loss", losses, reduction)
+
+
+def log_loss(
+    input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | None = None
+) -> Tensor:
+    """Binary cross-entropy, with `epsilon` added inside the logarithms."""
+    p, y = _matching("log_loss", input, label)
+    return _log_loss(p, y, number(p, epsilon))
+
+
+def kl_div(
+    input: Tensor,
+    label: Tensor,
+    reduction: str = "mean",
+    log_target: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """`label * (log(label) - input)`. The reduction 'batchmean' sums, and divides by the batch."""
+    check_choice("kl_div", "reduction", reduction, "mean", "batchmean", "sum", "none")
+    losses = _kl_div(*_matching("kl_div", input, label), log_target=bool(log_target))
+    if reduction == "batchmean":
+        return astype(total(losses) / math.prod(losses._shape[:1]), losses.dtype)
+    return reduced("kl_div", losses, reduction)
+
+
+def margin_ranking_loss(
+    input: Tensor,
+    other: Tensor,
+    label: Tensor,
+    margin: float = 0.0,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """`max(0, margin - label * (input - other))`, where a label is 1 or -1."""
+    name = "margin_ranking_loss"
+    x, y = promoted(name, floating(name, input), other)
+    return reduced(name, _ranking(x, y, number(x, label), number(x, margin)), reduction)

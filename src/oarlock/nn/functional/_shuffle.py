@@ -1,0 +1,59 @@
+"""Moving elements between the channels and the pixels of images."""
+
+from __future__ import annotations
+
+from ..._core.errors import ShapeError
+from ..._core.primitives.movement import copy, reshape, transpose
+from ..._core.shapes import Shape
+from ..._core.tensor import Tensor
+from ..._ops.arguments import as_int
+from ._geometry import channels_first, is_channels_last, restored
+
+__all__ = ["channel_shuffle", "pixel_shuffle", "pixel_unshuffle"]
+
+
+def _images(name: str, x: Tensor, data_format: str, factor: int) -> tuple[Tensor, bool, int]:
+    last, factor = is_channels_last(name, data_format, 2), as_int(name, factor)
+    if factor < 1:
+        raise ValueError(f"{name}: the factor must be positive, but got {factor}.")
+    return channels_first(name, x, last, 2), last, factor
+
+
+def _quotient(name: str, what: str, size: int, divisor: int) -> int:
+    if size % divisor:
+        raise ShapeError(f"{name}: the input's {what} ({size}) must divide by {divisor}.")
+    return size // divisor
+
+
+def _regroup(x: Tensor, parts: Shape, order: Shape, shape: Shape) -> Tensor:
+    return reshape(copy(transpose(reshape(x, shape=parts), axes=order)), shape=shape)
+
+
+def pixel_shuffle(
+    x: Tensor, upscale_factor: int, data_format: str = "NCHW", name: str | None = None
+) -> Tensor:
+    """Larger images, in which every `upscale_factor ** 2` channels have become a square."""
+    x, last, k = _images("pixel_shuffle", x, data_format, upscale_factor)
+    n, c, h, w = x._shape
+    c = _quotient("pixel_shuffle", "channel count", c, k * k)
+    return restored(_regroup(x, (n, c, k, k, h, w), (0, 1, 4, 2, 5, 3), (n, c, h * k, w * k)), last)
+
+
+def pixel_unshuffle(
+    x: Tensor, downscale_factor: int, data_format: str = "NCHW", name: str | None = None
+) -> Tensor:
+    """The inverse of `pixel_shuffle`."""
+    x, last, k = _images("pixel_unshuffle", x, data_format, downscale_factor)
+    n, c, h, w = x._shape
+    h, w = _quotient("pixel_unshuffle", "height", h, k), _quotient("pixel_unshuffle", "width", w, k)
+    return restored(_regroup(x, (n, c, h, k, w, k), (0, 1, 3, 5, 2, 4), (n, c * k * k, h, w)), last)
+
+
+def channel_shuffle(
+    x: Tensor, groups: int, data_format: str = "NCHW", name: str | None = None
+) -> Tensor:
+    """Interleave the channels of `groups` equal groups."""
+    x, last, groups = _images("channel_shuffle", x, data_format, groups)
+    n, c, h, w = x._shape
+    size = _quotient("channel_shuffle", "channel count", c, groups)
+    return restored(_regroup(x, (n, groups, size, h, w), (0, 2, 1, 3, 4), x._shape), last)
