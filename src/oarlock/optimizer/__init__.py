@@ -1,3 +1,9 @@
-"""Not written yet."""
+"""Optimizers, each of which updates a parameter in one pass over memory."""
 
-__all__: list[str] = []
+from . import lr
+from ._adam import Adam, AdamW
+from ._adaptive import Adagrad, RMSProp
+from ._optimizer import Optimizer
+from ._sgd import SGD, Momentum
+
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Momentum", "Optimizer", "RMSProp", "lr"]

@@ -1,3 +1,5 @@
-"""Not written yet."""
+"""Image data sets and transforms."""
 
-__all__: list[str] = []
+from . import datasets, transforms
+
+__all__ = ["datasets", "transforms"]

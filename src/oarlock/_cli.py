@@ -1,0 +1,56 @@
+"""The `oarlock` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import device, version
+from ._backends import cpu
+
+_OVERRIDE = Path(__file__).parent / "_compat" / "override"
+_RUN_USAGE = "oarlock run (script.py | -m module | -c code) [arguments ...]"
+
+
+def _run(arguments: Sequence[str]) -> int:
+    """Become Python, with Oarlock's `paddle` ahead of any other for it and all its children."""
+    path = os.pathsep.join(filter(None, [str(_OVERRIDE), os.environ.get("PYTHONPATH")]))
+    command, environment = [sys.executable, *arguments], {**os.environ, "PYTHONPATH": path}
+    if os.name == "posix":  # Signals and the exit code are then the script's own.
+        os.execve(sys.executable, command, environment)
+    return subprocess.call(command, env=environment)
+
+
+def _info() -> int:
+    facts = {
+        "oarlock": version.oarlock_version,
+        "paddle API": version.full_version,
+        "python": platform.python_version(),
+        **cpu.describe(),
+        "devices": ", ".join(device.get_available_device()),
+    }
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        print(f"{name:<{width}}  {value}")
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    # What follows `run` belongs to Python and the script, so argparse must not see it.
+    if arguments[:1] == ["run"] and arguments[1:] not in ([], ["-h"], ["--help"]):
+        return _run(arguments[1:])
+    parser = argparse.ArgumentParser(prog="oarlock", description="Run PaddlePaddle programs.")
+    parser.add_argument("--version", action="version", version=version.oarlock_version)
+    commands = parser.add_subparsers(dest="command", required=True)
+    summary = "run a program on Oarlock, even where PaddlePaddle is installed"
+    run = commands.add_parser("run", usage=_RUN_USAGE, help=summary, description=summary)
+    commands.add_parser("info", help="show the CPU target, threads, devices and kernel cache")
+    if parser.parse_args(arguments).command == "run":
+        run.error("name a script, or a module with -m")
+    return _info()

@@ -1,0 +1,149 @@
+"""The DataLoader."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from ._datasets import IterableDataset, NoLengthError
+from ._fetcher import Exhausted, Fetcher, as_tensors
+from ._samplers import BatchSampler, RandomSampler, SequenceSampler, positive
+from .dataloader.collate import default_collate_fn
+
+if TYPE_CHECKING:
+    from ._pool import Pool
+
+
+class _StreamLengthError(NoLengthError, ValueError):
+    """Paddle raises ValueError."""
+
+
+class DataLoader:
+    """Batches of tensors from `dataset`, in the same order whatever the number of workers.
+
+    `batch_size=None` passes each sample on as it is. `num_workers` processes each keep
+    `prefetch_factor` batches ready; they are seeded anew each epoch from the `paddle.seed` stream,
+    and `timeout` limits the seconds spent waiting for one. `places`, `return_list` and the buffer
+    and shared-memory options are hints that change nothing here.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        feed_list: None = None,
+        places: Any = None,
+        return_list: bool = True,
+        batch_sampler: Any = None,
+        batch_size: int | None = 1,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        collate_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        use_buffer_reader: bool = True,
+        reader_buffer_size: int = 2,
+        prefetch_factor: int = 2,
+        use_shared_memory: bool = True,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        persistent_workers: bool = False,
+    ) -> None:
+        self._is_stream = isinstance(dataset, IterableDataset)
+        problems = {
+            "feed_list is for static graphs, which Oarlock does not have yet": feed_list,
+            "num_workers and timeout must not be negative": num_workers < 0 or timeout < 0,
+            "an IterableDataset takes neither shuffle nor a batch_sampler": self._is_stream
+            and (shuffle or batch_sampler is not None),
+            "a batch_sampler decides batch_size, shuffle and drop_last": batch_sampler is not None
+            and (batch_size != 1 or shuffle or drop_last),
+        }
+        for problem, occurs in problems.items():
+            if occurs:
+                raise ValueError(f"DataLoader: {problem}.")
+        if batch_size is not None:
+            positive("DataLoader", "batch_size", batch_size)
+        self.auto_collate_batch = batch_size is not None
+        self.batch_size = batch_size if batch_sampler is None else None
+        self._shuffle = shuffle
+        if batch_sampler is None and batch_size is not None and not self._is_stream:
+            batch_sampler = BatchSampler(dataset, None, shuffle, batch_size, drop_last)
+        self.dataset = dataset
+        self.batch_sampler = batch_sampler
+        self.drop_last = drop_last
+        self.collate_fn = collate_fn
+        self.num_workers = num_workers
+        self.prefetch_factor = positive("DataLoader", "prefetch_factor", prefetch_factor)
+        self.timeout = timeout
+        self.worker_init_fn = worker_init_fn
+        self._persistent_workers = persistent_workers
+        self._idle_pool: Pool | None = None
+
+    def __len__(self) -> int:
+        if self._is_stream:
+            raise _StreamLengthError("DataLoader: an IterableDataset has no length.")
+        return len(self.dataset if self.batch_sampler is None else self.batch_sampler)
+
+    def __iter__(self) -> _Epoch:
+        return _Epoch(self, self._from_workers() if self.num_workers else self._from_here())
+
+    __call__ = __iter__
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_idle_pool": None}
+
+    def _fetcher(self) -> Fetcher:
+        batched = self.auto_collate_batch
+        collate = self.collate_fn or (default_collate_fn if batched else None)
+        size = self.batch_size or 1
+        return Fetcher(self.dataset, collate, batched, self._is_stream, size, self.drop_last)
+
+    def _tasks(self) -> Iterable[Any]:
+        if self._is_stream:
+            return itertools.repeat(None)
+        if self.batch_sampler is not None:
+            return self.batch_sampler
+        return (RandomSampler if self._shuffle else SequenceSampler)(self.dataset)
+
+    def _from_here(self) -> Generator[Any]:
+        fetcher = self._fetcher()
+        yield None
+        with suppress(Exhausted):
+            for task in self._tasks():
+                yield fetcher.fetch(task)
+
+    def _from_workers(self) -> Generator[Any]:
+        from ._pool import Pool  # It imports multiprocessing, which is slow.
+
+        # An epoch has its pool to itself, so that several epochs can be open at once.
+        pool, self._idle_pool = self._idle_pool, None
+        pool = pool or Pool(self._fetcher(), self.num_workers, self.worker_init_fn)
+        reusable = False
+        try:
+            with suppress(GeneratorExit):  # Leaving early is no fault of the workers.
+                batches = pool.begin(self._tasks(), self.prefetch_factor, self.timeout)
+                yield None
+                yield from batches
+            reusable = self._persistent_workers
+        finally:
+            if reusable:
+                self._idle_pool = pool
+            else:
+                pool.close()
+
+
+class _Epoch(Iterator[Any]):
+    """One pass over a loader. `batches` first yields nothing of use, once it has started work."""
+
+    def __init__(self, loader: DataLoader, batches: Generator[Any]) -> None:
+        self._loader = loader
+        self._batches = batches
+        next(batches)
+
+    def __next__(self) -> Any:
+        return as_tensors(next(self._batches))
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    next = __next__

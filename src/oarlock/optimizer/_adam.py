@@ -1,0 +1,191 @@
+"""Adam and AdamW."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._core.composite import Formula
+from .._core.dtypes import DType, widened
+from .._core.primitives.elementwise import maximum, sqrt
+from .._core.primitives.movement import copy, filled
+from .._core.tensor import Tensor
+from .._core.writes import update
+from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters
+from ._rule import Rule, hyperparameter
+from ._state import State
+from .lr import LRScheduler
+
+
+def _adam(parameter: Tensor, first: Tensor, second: Tensor, *rest: Tensor) -> list[Tensor]:
+    *peak, grad, power1, power2, lr, beta1, beta2, epsilon, kept = rest  # `peak` is AMSGrad's.
+    first = beta1 * first + (1 - beta1) * grad
+    second = beta2 * second + (1 - beta2) * grad * grad
+    peak = [maximum(earlier, second) for earlier in peak]
+    # The bias corrections are folded into scalars, which leaves one root and one division.
+    correction = sqrt(1 - power2)
+    direction = first / (sqrt(peak[0] if peak else second) + epsilon * correction)
+    return [parameter * kept - (lr * correction / (1 - power1)) * direction, first, second, *peak]
+
+
+_ADAM = Rule("adam", _adam, slots=2)
+_AMSGRAD = Rule("amsgrad", _adam, slots=3)
+_advance = Formula(
+    "adam_powers",
+    lambda power1, power2, beta1, beta2: [power1 * beta1, power2 * beta2],
+    overwrites=(0, 1),
+)
+
+
+class _Powers(list[Tensor]):
+    """`beta ** (steps + 1)` for both betas, shared by parameters that always step together."""
+
+    users = 0
+
+
+class Adam(Optimizer):
+    """Steps by the running mean of the gradient over the root of its running mean square.
+
+    With `lazy_mode`, a row-sparse gradient changes only its own rows.
+    """
+
+    _scalar_names = ("beta1_pow_acc", "beta2_pow_acc")
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float | Tensor = 1e-8,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: Clip = None,
+        lazy_mode: bool = False,
+        multi_precision: bool = False,
+        use_multi_tensor: bool = False,
+        amsgrad: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
+        for group in self._groups():
+            for option in ("beta1", "beta2"):
+                beta = self._option(group, option)
+                self._require(0 <= beta < 1, option, beta, "at least 0 and less than 1")
+        self._require(epsilon >= 0, "epsilon", epsilon, "at least 0")
+        self._lazy_mode = lazy_mode
+        self._multi_precision = bool(multi_precision)
+        self._amsgrad = amsgrad
+        self._slot_names = ("moment1", "moment2", "moment2_max")[: 3 if amsgrad else 2]
+
+    def _betas(self, group: Group, dtype: DType) -> list[Tensor]:
+        return [hyperparameter(self._option(group, name), dtype) for name in ("beta1", "beta2")]
+
+    def _new_state(self, group: Group, parameter: Tensor) -> State:
+        state = super()._new_state(group, parameter)
+        state.scalars = list(map(copy, self._betas(group, widened(parameter.dtype))))
+        return state
+
+    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+        options = [self._option(group, name) for name in ("beta1", "beta2", "epsilon")]
+        return _AMSGRAD if self._amsgrad else _ADAM, [lr, *options, 1.0]
+
+    def _update(self, group: Group, pairs: Pairs) -> None:
+        super()._update(group, pairs)
+        cohorts: dict[Any, list[State]] = {}
+        for parameter, _ in pairs:
+            state = self._states[id(parameter)]
+            shared = type(state.scalars) is _Powers
+            cohorts.setdefault(id(state.scalars) if shared else _values(state), []).append(state)
+        for states in cohorts.values():
+            powers = states[0].scalars
+            if not isinstance(powers, _Powers) or powers.users != len(states):
+                powers = _regroup(states)
+            update(_advance, *powers, *self._betas(group, powers[0].dtype))
+
+
+def _values(state: State) -> tuple[Any, ...]:
+    return state.scalars[0].dtype, *(power.item() for power in state.scalars)
+
+
+def _regroup(states: Sequence[State]) -> _Powers:
+    """Give `states`, whose powers are equal, a pair that only they use."""
+    earlier = states[0].scalars
+    if isinstance(earlier, _Powers):
+        earlier.users -= len(states)
+    powers = _Powers(map(copy, earlier))
+    powers.users = len(states)
+    for state in states:
+        state.scalars = powers
+    return powers
+
+
+class AdamW(Adam):
+    """Adam, after `parameter *= 1 - lr * weight_decay`.
+
+    `apply_decay_param_fun(name)` says which parameters decay, and `lr_ratio(parameter)` scales
+    the learning rate of each.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float | Tensor = 1e-8,
+        parameters: Parameters = None,
+        weight_decay: float | Tensor = 0.01,
+        use_lowprecision_moment: bool = False,
+        lr_ratio: Callable[[Tensor], float] | None = None,
+        apply_decay_param_fun: Callable[[str], bool] | None = None,
+        grad_clip: Clip = None,
+        lazy_mode: bool = False,
+        multi_precision: bool = False,
+        amsgrad: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            learning_rate,
+            beta1,
+            beta2,
+            epsilon,
+            parameters,
+            grad_clip=grad_clip,
+            lazy_mode=lazy_mode,
+            multi_precision=multi_precision,
+            amsgrad=amsgrad,
+            name=name,
+        )
+        self._weight_decay = weight_decay
+        for group in self._groups():
+            decay = self._option(group, "weight_decay")
+            if not isinstance(decay, (numbers.Real, Tensor)):
+                raise TypeError(
+                    f"AdamW: weight_decay must be a number, but it is {type(decay).__name__}."
+                )
+        self._use_lowprecision_moment = use_lowprecision_moment
+        self._lr_ratio = lr_ratio
+        self._apply_decay_param_fun = apply_decay_param_fun
+
+    def _new_slot(self, group: Group, parameter: Tensor) -> Tensor:
+        if self._use_lowprecision_moment:
+            return filled(parameter._shape, 0, parameter.dtype)
+        return super()._new_slot(group, parameter)
+
+    def _penalty(self, group: Group) -> None:
+        return None  # Here "weight_decay" shrinks the parameter, and leaves the gradient alone.
+
+    def _traits(self, parameter: Tensor) -> tuple[float, bool]:
+        ratio, decays = self._lr_ratio, self._apply_decay_param_fun
+        return (
+            1.0 if ratio is None else float(ratio(parameter)),
+            decays is None or bool(decays(parameter.name)),
+        )
+
+    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+        ratio, decays = traits
+        rule, values = super()._rule(group, lr * ratio, traits)
+        if decays:
+            values[-1] = 1 - lr * ratio * self._option(group, "weight_decay")
+        return rule, values
