@@ -1,0 +1,224 @@
+"""Data sets, samplers, and the loader with its worker processes."""
+
+import multiprocessing
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import oarlock as paddle
+from oarlock import io
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+
+
+class Computed(io.Dataset):
+    def __init__(self, function, size=8):
+        self.function, self.size = function, size
+
+    def __getitem__(self, index):
+        return self.function(index)
+
+    def __len__(self):
+        return self.size
+
+
+class Stream(io.IterableDataset):
+    def __iter__(self):
+        info = io.get_worker_info()
+        return iter(range(7) if info is None else range(info.id, 7, info.num_workers))
+
+
+def listed(loader):
+    return [batch.tolist() for batch in loader]
+
+
+@pytest.fixture(autouse=True)
+def no_process_is_left():
+    yield
+    assert not multiprocessing.active_children()
+
+
+def test_combining_data_sets():
+    tensors = io.TensorDataset([paddle.arange(3), paddle.ones([3, 2])])
+    assert (len(tensors), [x.tolist() for x in tensors[2]]) == (3, [2, [1, 1]])
+    joined = io.ConcatDataset([range(2), range(0), range(5, 8)])
+    assert (list(joined), joined[-1]) == ([0, 1, 5, 6, 7], 7)
+    assert list(io.Subset(joined, [4, 0])) == [7, 0]
+    assert io.ComposeDataset([[(1, 2)], [3]])[0] == (1, 2, 3)
+    assert list(io.ChainDataset([Stream(), Stream()])) == [*range(7)] * 2
+
+
+def test_random_split_follows_the_seed():
+    def split(lengths):
+        paddle.seed(1)
+        return [list(part) for part in io.random_split(range(10), lengths)]
+
+    parts = split([0.33, 0.33, 0.34])
+    assert parts == split([4, 3, 3])
+    assert sorted(x for part in parts for x in part) == [*range(10)] and parts[0] != [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("sampler", "indices"),
+    [
+        (io.SequenceSampler("abc"), [0, 1, 2]),
+        (io.RandomSampler(range(6)), [5, 2, 1, 3, 0, 4]),
+        (io.RandomSampler(range(6), True, 4), [4, 5, 0, 3]),
+        (io.SubsetRandomSampler([5, 6, 7, 8]), [7, 8, 6, 5]),
+        (io.WeightedRandomSampler([0, 2, 0], 3), [1, 1, 1]),
+        (io.BatchSampler(range(5), batch_size=2), [[0, 1], [2, 3], [4]]),
+        (io.BatchSampler(sampler=[3, 1, 2], batch_size=2, drop_last=True), [[3, 1]]),
+        (io.DistributedBatchSampler(range(9), 2, 2, 1), [[2, 3], [6, 7], [0]]),
+    ],
+)
+def test_sampler(sampler, indices):
+    np.random.seed(0)
+    assert (list(sampler), len(sampler)) == (indices, len(indices))
+
+
+def test_batch_reader():
+    assert list(paddle.batch(lambda: range(5), 2)()) == [[0, 1], [2, 3], [4]]
+    assert list(paddle.batch(lambda: range(5), 2, drop_last=True)()) == [[0, 1], [2, 3]]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_collation(workers):
+    def sample(i):
+        half = paddle.to_tensor([i], "bfloat16")
+        return np.full(2, i, "float32"), {"i": i, "x": i / 2, "name": str(i)}, half
+
+    loader = io.DataLoader(Computed(sample, 5), batch_size=2, num_workers=workers)
+    _, (array, fields, half), last = loader()
+    assert (len(loader), last[0].shape) == (3, [1, 2])
+    assert (array.tolist(), array.dtype) == ([[2, 2], [3, 3]], paddle.float32)
+    assert (fields["i"].dtype, fields["x"].dtype) == (paddle.int64, paddle.float64)
+    assert (fields["name"], half.dtype, half.tolist()) == (["2", "3"], paddle.bfloat16, [[2], [3]])
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_own_collation_and_none(workers):
+    data = Computed(lambda i: np.array([i]), 3)
+    loader = io.DataLoader(data, batch_size=2, collate_fn=np.concatenate, num_workers=workers)
+    assert listed(loader) == [[0, 1], [2]]
+    assert listed(io.DataLoader(data, batch_size=None, num_workers=workers)) == [[0], [1], [2]]
+
+
+def test_stream():
+    assert listed(io.DataLoader(Stream(), batch_size=3)) == [[0, 1, 2], [3, 4, 5], [6]]
+    loader = io.DataLoader(Stream(), batch_size=3, num_workers=2)
+    assert listed(list(loader)) == [[0, 2, 4], [1, 3, 5], [6]]
+
+
+def test_order_does_not_depend_on_the_workers():
+    def epoch(workers):
+        np.random.seed(0)
+        data = Computed(lambda i: time.sleep(0.01 * (i % 3)) or i)
+        return listed(io.DataLoader(data, shuffle=True, num_workers=workers))
+
+    assert epoch(3) == epoch(0)
+
+
+def test_messages_larger_than_a_pipe():
+    loader = io.DataLoader(range(600_000), batch_size=100_000, collate_fn=np.array, num_workers=1)
+    assert [int(batch.numpy()[-1]) for batch in loader] == [*range(99_999, 600_000, 100_000)]
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_draw_fresh_numbers_that_follow_the_seed(persistent):
+    data = Computed(lambda i: np.array([np.random.rand(), random.random(), *paddle.rand([1])]), 2)
+
+    def two_epochs():
+        paddle.seed(3)
+        loader = io.DataLoader(data, num_workers=2, persistent_workers=persistent)
+        return listed(loader) + listed(loader)
+
+    draws = two_epochs()
+    assert draws == two_epochs()
+    assert len(np.unique(draws)) == 12
+
+
+def test_persistent_workers_start_once_and_survive_a_break():
+    started = []
+    data = Computed(lambda i: np.array([i, os.getpid(), *started]))
+    loader = io.DataLoader(
+        data, batch_size=None, num_workers=2, persistent_workers=True, worker_init_fn=started.append
+    )
+    first = listed(loader)
+    assert next(iter(loader)).tolist() == first[0]
+    assert listed(loader) == first
+    assert [row[2:] for row in first] == [[0], [1]] * 4
+    assert [(a.tolist()[0], b.tolist()[0]) for a, b in zip(loader, loader)][-1] == (7, 7)
+
+
+def test_break_ends_the_workers():
+    for _ in io.DataLoader(Computed(lambda i: time.sleep(30 * i) or i), num_workers=2):
+        assert len(multiprocessing.active_children()) == 2
+        break
+    assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "message"),
+    [
+        (lambda: {}["absent"], KeyError, "(?s)worker 1 failed.\nTraceback.*absent"),
+        (lambda: b"\xff".decode(), RuntimeError, "UnicodeDecodeError"),
+        (lambda: next(iter(())), RuntimeError, "StopIteration"),
+        (lambda: None, TypeError, "not NoneType"),
+        (lambda: os._exit(3), RuntimeError, "exited with code 3"),
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), RuntimeError, "signal 9"),
+        (lambda: time.sleep(30), TimeoutError, "no batch in 1.5 seconds"),
+    ],
+)
+def test_fault_in_a_worker(fault, error, message):
+    data = Computed(lambda i: fault() if i == 1 else i)
+    timeout = 1.5 if error is TimeoutError else 0
+    with pytest.raises(error, match=message):
+        listed(io.DataLoader(data, num_workers=2, timeout=timeout))
+
+
+def test_fault_in_worker_init_fn():
+    with pytest.raises(ZeroDivisionError, match="worker 0"):
+        listed(io.DataLoader(range(4), num_workers=1, worker_init_fn=lambda i: 1 / i))
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_workers_end_with_their_parent(ending):
+    script = """if True:
+        import signal, time, oarlock
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        collate = lambda samples: time.sleep(60 * (samples[0] > 1))
+        for i, _ in enumerate(oarlock.io.DataLoader(range(9), collate_fn=collate, num_workers=2)):
+            if i:
+                print("ready", flush=True)
+    """
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen([sys.executable, "-c", script], start_new_session=True, **pipes) as run:
+        assert run.stdout.readline() == b"ready\n"
+        (os.killpg if ending == signal.SIGINT else os.kill)(run.pid, ending)
+        output, _ = run.communicate(timeout=20)  # It returns once no worker holds the pipe.
+    assert output.count(b"Traceback") == (ending == signal.SIGINT)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: io.DataLoader(range(3), batch_size=0), "positive integer"),
+        (lambda: io.DataLoader(range(3), num_workers=-1), "negative"),
+        (lambda: io.DataLoader(range(3), batch_sampler=[[0]], shuffle=True), "decides"),
+        (lambda: io.DataLoader(Stream(), shuffle=True), "IterableDataset"),
+        (lambda: len(io.DataLoader(Stream())), "no length"),
+        (lambda: list(io.DataLoader(Computed(np.ones), batch_size=2)), r"\[0\] and \[1\]"),
+        (lambda: io.TensorDataset([paddle.ones([2]), paddle.ones([3])]), "one length"),
+        (lambda: io.random_split(range(5), [2, 2]), "sum to 5"),
+        (lambda: list(io.WeightedRandomSampler([1, 0], 2, False)), "at least 2"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
