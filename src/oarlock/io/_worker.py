@@ -59,12 +59,21 @@ def get_worker_info() -> WorkerInfo | None:
     return _info
 
 
-def _failure(error: BaseException) -> Failure:
+def _failure(error: Exception) -> bytes:
     try:
         kind = pickle.dumps(type(error))
     except (pickle.PicklingError, AttributeError):
         kind = pickle.dumps(RuntimeError)
-    return Failure(kind, "".join(traceback.format_exception(error)))
+    return pickle.dumps(Failure(kind, "".join(traceback.format_exception(error))))
+
+
+def _reply(fetcher: Fetcher, task: Any) -> bytes:
+    try:
+        return pickle.dumps(as_arrays(fetcher.fetch(task)), pickle.HIGHEST_PROTOCOL)
+    except Exhausted:
+        return pickle.dumps(Exhausted)
+    except Exception as error:
+        return _failure(error)
 
 
 def _leave() -> NoReturn:
@@ -102,25 +111,24 @@ def serve(
 ) -> None:
     """Answer the parent until it hangs up."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent's handler may not exit.
     if get_num_threads() > 1:
         set_num_threads(1)
     tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     _relay(connection.recv_bytes, tasks.put)
     _relay(replies.get, connection.send_bytes)
+    unfit = None  # Once `initialize` has failed, that is the reply to everything.
     while True:
+        task = pickle.loads(tasks.get())
+        if not isinstance(task, NewEpoch):
+            replies.put(unfit or _reply(fetcher, task))
+            continue
+        _begin_epoch(WorkerInfo(worker_id, num_workers, fetcher.dataset, task.seed))
+        fetcher.restart()
         try:
-            task = pickle.loads(tasks.get())
-            if isinstance(task, NewEpoch):
-                _begin_epoch(WorkerInfo(worker_id, num_workers, fetcher.dataset, task.seed))
-                fetcher.restart()
-                if initialize is not None:
-                    initialize(worker_id)
-                    initialize = None
-                continue
-            reply = pickle.dumps(as_arrays(fetcher.fetch(task)), pickle.HIGHEST_PROTOCOL)
-        except Exhausted:
-            reply = pickle.dumps(Exhausted)
+            if initialize is not None:
+                initialize(worker_id)
         except Exception as error:
-            reply = pickle.dumps(_failure(error))
-        replies.put(reply)
+            unfit = _failure(error)
+        initialize = None

@@ -35,8 +35,8 @@ class Optimizer:
     """Changes `parameters` by their gradients.
 
     `parameters` may instead be dicts, each with "params" and options of its own. A group's
-    "learning_rate" multiplies the optimizer's, in place of `ParamAttr`'s, and each group is
-    clipped by itself. A parameter's own regularizer takes the place of `weight_decay`.
+    "learning_rate" multiplies the optimizer's, and each group is clipped by itself. As in Paddle,
+    the learning rate and regularizer of a `ParamAttr` count only where there are no groups.
     """
 
     _slot_names: tuple[str, ...] = ()
@@ -79,6 +79,10 @@ class Optimizer:
                 self._add_param_group(group)
         else:
             self._param_groups = self._parameter_list = self._distinct(self._parameter_list)
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)  # In a copy, the parameters have other identities.
+        self._states = {id(state.parameter): state for state in self._states.values()}
 
     def _as_regularizer(self, decay: Any) -> WeightDecayRegularizer | None:
         if decay is None or isinstance(decay, WeightDecayRegularizer):
@@ -195,13 +199,14 @@ class Optimizer:
     def _update(self, group: Group, pairs: Pairs) -> None:
         grouped = self._is_grouped()
         scale, decay = group.get("learning_rate", 1.0), self._penalty(group)
+        own_decay = None
         plans: dict[Any, Plan] = {}  # Most parameters share one.
         for parameter, grad in pairs:
             state = self._states.get(id(parameter)) or self._start(group, parameter)
             if not grouped:
                 attributes = getattr(parameter, "optimize_attr", None)
                 scale = attributes.get("learning_rate", 1.0) if attributes else 1.0
-            own_decay = getattr(parameter, "regularizer", None)
+                own_decay = getattr(parameter, "regularizer", None)
             key = (scale, own_decay or decay, parameter.dtype, self._traits(parameter))
             plan = plans.get(key)
             if plan is None:
