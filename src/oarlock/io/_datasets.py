@@ -8,10 +8,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from .._core.dtypes import float64
-from .._core.primitives.random import generator as global_generator
-from .._core.primitives.reduction import argsort
 from .._core.tensor import Tensor
+from .._ops.sampling import randperm
 
 Sample = TypeVar("Sample")
 
@@ -148,7 +146,6 @@ def random_split(
             f"random_split: lengths must be counts that sum to {total}, or fractions that sum to "
             f"1, but they are {list(lengths)}."
         )
-    keys = global_generator.uniform((total,), float64)
-    order = argsort(keys, axis=0, descending=False)._array().tolist()
+    order = randperm(total).tolist()
     bounds = itertools.accumulate(map(int, sizes), initial=0)
     return [Subset(dataset, order[start:stop]) for start, stop in itertools.pairwise(bounds)]

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from .._core.tensor import Tensor
+from .._ops.sampling import randperm
 from ._datasets import IterableDataset, NoLengthError
 
 Item = TypeVar("Item")
@@ -93,13 +94,13 @@ class RandomSampler(Sampler[int]):
 
 
 class SubsetRandomSampler(Sampler[int]):
-    """`indices`, shuffled."""
+    """`indices`, shuffled. This sampler alone follows `paddle.seed`."""
 
     def __init__(self, indices: Sequence[int]) -> None:
         self.indices = indices
 
     def __iter__(self) -> Iterator[int]:
-        return (self.indices[i] for i in np.random.permutation(len(self)).tolist())
+        return (self.indices[i] for i in randperm(len(self)).tolist())
 
     def __len__(self) -> int:
         return len(self.indices)

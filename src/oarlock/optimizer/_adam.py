@@ -125,8 +125,10 @@ class AdamW(Adam):
     """Adam, after `parameter *= 1 - lr * weight_decay`.
 
     `apply_decay_param_fun(name)` says which parameters decay, and `lr_ratio(parameter)` scales
-    the learning rate of each.
+    the learning rate of each. A parameter's own regularizer always applies as well.
     """
+
+    _decouples_decay = True
 
     def __init__(
         self,
@@ -172,9 +174,6 @@ class AdamW(Adam):
         if self._use_lowprecision_moment:
             return filled(parameter._shape, 0, parameter.dtype)
         return super()._new_slot(group, parameter)
-
-    def _penalty(self, group: Group) -> None:
-        return None  # Here "weight_decay" shrinks the parameter, and leaves the gradient alone.
 
     def _traits(self, parameter: Tensor) -> tuple[float, bool]:
         ratio, decays = self._lr_ratio, self._apply_decay_param_fun

@@ -104,7 +104,8 @@ class MultiplicativeDecay(_ByFunction):
     """`learning_rate * lr_lambda(1) * ... * lr_lambda(t)`."""
 
     def get_lr(self) -> float:
-        return math.prod(map(self.lr_lambda, range(1, self.last_epoch + 1)), start=self.base_lr)
+        factors = [self.lr_lambda(epoch) for epoch in range(1, self.last_epoch + 1)]
+        return math.prod([self.base_lr, *factors])
 
 
 class PiecewiseDecay(LRScheduler):

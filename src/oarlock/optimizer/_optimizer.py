@@ -36,11 +36,12 @@ class Optimizer:
 
     `parameters` may instead be dicts, each with "params" and options of its own. A group's
     "learning_rate" multiplies the optimizer's, and each group is clipped by itself. As in Paddle,
-    the learning rate and regularizer of a `ParamAttr` count only where there are no groups.
+    groups take the place of the learning rate and regularizer in a `ParamAttr`.
     """
 
     _slot_names: tuple[str, ...] = ()
     _scalar_names: tuple[str, ...] = ()
+    _decouples_decay = False  # Then "weight_decay" is not a penalty on the gradient.
     _multi_precision = False
     _lazy_mode = False
     _rescale_grad = 1.0
@@ -206,6 +207,7 @@ class Optimizer:
             if not grouped:
                 attributes = getattr(parameter, "optimize_attr", None)
                 scale = attributes.get("learning_rate", 1.0) if attributes else 1.0
+            if not grouped or self._decouples_decay:
                 own_decay = getattr(parameter, "regularizer", None)
             key = (scale, own_decay or decay, parameter.dtype, self._traits(parameter))
             plan = plans.get(key)
@@ -220,7 +222,7 @@ class Optimizer:
                 update(formula, *targets, grad, *state.scalars, *constants)
 
     def _penalty(self, group: Group) -> WeightDecayRegularizer | None:
-        if "weight_decay" in group:
+        if "weight_decay" in group and not self._decouples_decay:
             return self._as_regularizer(group["weight_decay"])
         return self.regularization
 
@@ -236,7 +238,7 @@ class Optimizer:
         rescale = self._option(group, "rescale_grad")
         values += [rescale] if rescale != 1 else []
         values += [decay._coeff] if decay and decay._coeff else []
-        penalty = type(decay) if decay and decay._coeff else None
+        penalty: Any = type(decay) if decay and decay._coeff else None
         formula = fuse(rule, penalty, rescale != 1, self._multi_precision and dtype._narrow)
         return rule, formula, [hyperparameter(value, widened(dtype)) for value in values]
 

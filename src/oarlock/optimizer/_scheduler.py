@@ -15,6 +15,11 @@ from .._core.tensor import Tensor
 class LRScheduler:
     """A learning rate that changes at each `step()`. A subclass defines `get_lr`."""
 
+    base_lr: float
+    last_lr: float
+    last_epoch: int
+    verbose: bool
+
     def __init__(
         self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False
     ) -> None:
