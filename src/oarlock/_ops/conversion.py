@@ -24,7 +24,7 @@ from .attributes import (
     numel,
     replace_data,
 )
-from .dlpack import from_dlpack, to_dlpack
+from .dlpack import can_share, from_dlpack, to_dlpack
 from .places import as_place, names_a_place, unavailable
 
 __all__ = [
@@ -79,13 +79,13 @@ def _new_array(data: Any, dtype: DType | None) -> np.ndarray:
         if typed := _starts_with_tensor(data):
             data = _unwrapped(data)
     array = np.asarray(data)
-    if array.dtype == np.uint16 or array.dtype == np.dtype(np.uint16).newbyteorder():
-        if dtype in (None, dtypes.bfloat16):
-            return array.astype(np.uint16, order="C").view(dtypes.bfloat16._numpy)
-    elif dtype is None:
+    if array.dtype.type is np.uint16 and dtype in (None, dtypes.bfloat16):
+        return array.astype(np.uint16, order="C").view(dtypes.bfloat16._numpy)
+    if array.dtype.kind in "OSUMm":
+        raise DTypeError(f"to_tensor: expected numbers, but got elements of type {array.dtype}.")
+    if dtype is None:
         found = BY_NUMPY[array.dtype]
         dtype = found if typed else _python_dtype(found)
-    assert dtype is not None
     if array.dtype == dtype._numpy:
         return array.astype(dtype._numpy, order="C")
     if array.dtype.kind == "c" and dtype._kind in ("int", "float"):
@@ -125,10 +125,10 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     """A tensor on the memory of `ndarray`, or on a copy where that memory is unsuitable."""
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy: expected an ndarray, but got {type(ndarray).__name__}.")
-    if ndarray.dtype.kind not in "bifuc" or ndarray.dtype == np.uint16:
-        return to_tensor(ndarray)
-    usable = ndarray.dtype.isnative and all(s % ndarray.itemsize == 0 for s in ndarray.strides)
-    return from_dlpack(ndarray) if usable and ndarray.flags.writeable else to_tensor(ndarray)
+    dtype = BY_NUMPY[ndarray.dtype]
+    return (
+        wrap(ndarray.view(dtype._numpy, np.ndarray)) if can_share(ndarray) else to_tensor(ndarray)
+    )
 
 
 def _initialize(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.dtypes import BY_NUMPY, bfloat16, float16
+from .._core.dtypes import BY_NUMPY, float16
 from .._core.tensor import Tensor, wrap
 from .._core.views import detach
 from .arguments import method, tensor_argument
@@ -25,6 +25,14 @@ class _Capsule:
         return self._capsule
 
 
+class _Writable:
+    """The memory of `array`, without the read-only flag."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._owner = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+
+
 def _may_overlap_itself(array: np.ndarray) -> bool:
     reach = array.itemsize
     for step, size in sorted(zip(map(abs, array.strides), array.shape)):
@@ -32,6 +40,13 @@ def _may_overlap_itself(array: np.ndarray) -> bool:
             return array.size > 0
         reach += step * (size - 1)
     return False
+
+
+def can_share(array: np.ndarray) -> bool:
+    """Whether a tensor can live in the memory of `array`."""
+    whole_steps = all(step % array.itemsize == 0 for step in array.strides)
+    usable = array.flags.writeable and array.flags.aligned and array.dtype.isnative
+    return usable and whole_steps and not _may_overlap_itself(array)
 
 
 def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
@@ -42,6 +57,8 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
     as_place("from_dlpack", device)
     if isinstance(dlpack, Tensor):
         return detach(dlpack).to(copy=bool(copy))
+    # The first kind of capsule cannot say "read-only". NumPy assumes it, but exporters do not.
+    unflagged = type(dlpack).__name__ == "PyCapsule" and '"dltensor"' in repr(dlpack)
     if type(dlpack).__name__ == "PyCapsule":
         dlpack = _Capsule(dlpack)
     elif not hasattr(dlpack, "__dlpack__"):
@@ -56,10 +73,10 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
             f"from_dlpack: {error} The data must be on the CPU and not bfloat16 or float8, and a "
             "capsule can be used only once."
         ) from error
-    dtype = BY_NUMPY[array.dtype]
-    if dtype is bfloat16:
-        array = array.view(dtype._numpy)
-    shareable = array.flags.writeable and array.flags.aligned and not _may_overlap_itself(array)
+    if unflagged and array.size:
+        array = np.asarray(_Writable(array))
+    array = array.view(BY_NUMPY[array.dtype]._numpy)
+    shareable = can_share(array)
     if copy is False and not shareable:
         raise BufferError(
             "from_dlpack: memory that is read-only, unaligned or overlaps itself must be copied, "

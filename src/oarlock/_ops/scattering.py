@@ -1,0 +1,292 @@
+"""Writing to the elements that indices or masks name. Of two writes to one place, the last wins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._core.dtypes import INTEGRAL, int64
+from .._core.errors import DTypeError, ShapeError
+from .._core.primitives import indexing
+from .._core.primitives.elementwise import astype, like, maximum, minimum, multiply, where
+from .._core.primitives.movement import broadcast, concat, copy, filled, narrow, reshape, select
+from .._core.primitives.reduction import argsort
+from .._core.shapes import Shape, broadcast_shapes, describe
+from .._core.tensor import Tensor
+from .arguments import aliases, as_axis, as_ints, in_place, method, tensor_argument
+from .broadcasting import common_shape
+from .gathering import as_mask, coordinates, elements_at, or_with_dim_first, slices_at
+from .indexing import as_value, assign, true_positions
+from .reshaping import flatten
+from .results import deliver
+
+__all__ = [
+    "index_add",
+    "index_add_",
+    "index_fill",
+    "index_fill_",
+    "index_put",
+    "index_put_",
+    "masked_scatter",
+    "masked_scatter_",
+    "put_along_axis",
+    "scatter",
+    "scatter_",
+    "scatter_add",
+    "scatter_add_",
+    "scatter_nd",
+    "scatter_nd_add",
+]
+
+_Combine = Callable[[Tensor, Tensor], Tensor]
+_FOLDS: dict[str, _Combine] = {
+    "mul": multiply,
+    "multiply": multiply,
+    "amax": maximum,
+    "amin": minimum,
+}
+
+
+def _selected(x: Tensor, picks: Sequence[Tensor]) -> Shape:
+    return broadcast_shapes(*(index._shape for index in picks)) + x._shape[len(picks) :]
+
+
+def _check_updates(name: str, x: Tensor, picks: Sequence[Tensor], updates: Tensor) -> None:
+    shape = _selected(x, picks)
+    if tensor_argument(name, updates)._spec != (shape, x.dtype):
+        error = ShapeError if updates._shape != shape else DTypeError
+        raise error(
+            f"{name}: the index selects {x.dtype._label} {list(shape)}, but the values are "
+            f"{describe(updates._spec)}."
+        )
+
+
+def _running(combine: _Combine, values: Tensor, keys: Tensor, axis: int) -> Tensor:
+    """The scan of `values` along `axis` that starts afresh where the sorted `keys` change."""
+    whole = range(values._shape[axis])
+    for doubling in range(max(len(whole) - 1, 0).bit_length()):
+        reach = 1 << doubling
+        earlier, later = whole[:-reach], whole[reach:]
+        same = narrow(keys, axis, earlier) == narrow(keys, axis, later)
+        tail = narrow(values, axis, later)
+        tail = where(same, combine(narrow(values, axis, earlier), tail), tail)
+        values = concat(narrow(values, axis, whole[:reach]), tail, axis=axis)
+    return values
+
+
+def _folded(
+    combine: _Combine, x: Tensor, values: Tensor, picks: list[Tensor], axis: int, include_self: bool
+) -> Tensor:
+    """Sorting makes the values for one place a run, whose scan ends with the one to store."""
+    shape, index = _selected(x, picks), picks[axis]
+    index = broadcast(where(index < 0, index + x._shape[axis], index), shape=shape)
+    order = argsort(index, axis=axis, descending=False)
+    keys, given, values = (
+        indexing.take_along(broadcast(each, shape=shape), order, axis)
+        for each in (index, picks[axis], values)
+    )
+    picks = [*picks[:axis], given, *picks[axis + 1 :]]
+    values = _running(combine, values, keys, axis)
+    if include_self:
+        values = combine(indexing.gather(x, *picks), values)
+    return indexing.scatter(x, values, *picks, add=False)
+
+
+def _summed(x: Tensor, values: Tensor, picks: Sequence[Tensor], include_self: bool) -> Tensor:
+    if not include_self:
+        x = indexing.scatter(x, like(x, 0), *picks, add=False)
+    return indexing.scatter(x, values, *picks, add=True)
+
+
+@method
+def put_along_axis(
+    arr: Tensor,
+    indices: Tensor,
+    values: Any,
+    axis: int,
+    reduce: str = "assign",
+    include_self: bool = True,
+    broadcast: bool = True,
+) -> Tensor:
+    """`arr` with `values` at the elements that `take_along_axis` would read.
+
+    `reduce` is assign, add, mul, mean, amax or amin; `include_self` lets the old value take part.
+    """
+    picks = elements_at("put_along_axis", arr, indices, axis, broadcast)
+    values, shape = as_value("put_along_axis", values, arr), _selected(arr, picks)
+    if not broadcast and values.ndim == len(shape):  # Then what lies beyond the index is unused.
+        values = select(values, region=tuple(map(range, map(min, values._shape, shape))))
+    if common_shape("put_along_axis", values._shape, shape) != shape:
+        raise ShapeError(
+            f"put_along_axis: values of shape {list(values._shape)} do not fit {list(shape)}."
+        )
+    if reduce == "assign":
+        return indexing.scatter(arr, values, *picks, add=False)
+    if reduce in _FOLDS:
+        axis = as_axis("put_along_axis", axis, arr.ndim)
+        return _folded(_FOLDS[reduce], arr, values, picks, axis, include_self)
+    if reduce not in ("add", "mean"):
+        raise ValueError(
+            f"put_along_axis: reduce must be assign, add, mul, mean, amax or amin, not {reduce!r}."
+        )
+    total = _summed(arr, values, picks, include_self)
+    if reduce == "add":
+        return total
+    ones = filled(arr._shape, 1, int64)
+    counts = astype(_summed(ones, like(ones, 1), picks, include_self), arr.dtype)
+    return total // counts if arr.dtype._kind in INTEGRAL else total / counts
+
+
+def _scatter_elements(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Any = None,
+    reduce: str | None = None,
+    out: Tensor | None = None,
+    *,
+    value: Any = None,
+) -> Tensor:
+    if (src is None) == (value is None):
+        raise TypeError("scatter: give either src or value.")
+    values = value if src is None else src
+    return deliver(put_along_axis(input, index, values, dim, reduce or "assign", True, False), out)
+
+
+@method
+@or_with_dim_first(_scatter_elements)
+def scatter(
+    x: Tensor,
+    index: Tensor,
+    updates: Tensor,
+    overwrite: bool = True,
+    name: str | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`x` with the rows at `index` replaced, or without `overwrite` by the sum of their updates.
+
+    `scatter(x, dim, index, src)` writes single elements.
+    """
+    (rows,) = picks = slices_at("scatter", x, index, 0)
+    if rows.ndim and tensor_argument("scatter", updates).ndim and len(updates) > len(rows):
+        updates = narrow(updates, 0, range(len(rows)))
+    _check_updates("scatter", x, picks, updates)
+    if overwrite:
+        return deliver(indexing.scatter(x, updates, rows, add=False), out)
+    return deliver(_summed(x, updates, picks, False), out)
+
+
+@method
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """`input` with each element of `src` added at its `index` along `dim`."""
+    return put_along_axis(input, index, src, dim, "add", True, False)
+
+
+@method
+def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None = None) -> Tensor:
+    """`x` with `updates` added at the coordinates that the last axis of `index` lists."""
+    target, picks = coordinates("scatter_nd_add", x, index)
+    _check_updates("scatter_nd_add", target, picks, updates)
+    result = indexing.scatter(target, updates, *picks, add=True)
+    return result if target is x else reshape(result, shape=x._shape)
+
+
+@method
+def scatter_nd(index: Tensor, updates: Tensor, shape: Any, name: str | None = None) -> Tensor:
+    """`scatter_nd_add` into zeros of `shape`."""
+    zero = like(tensor_argument("scatter_nd", updates), 0)
+    return scatter_nd_add(broadcast(zero, shape=as_ints("scatter_nd", shape)), index, updates)
+
+
+def _add_dim_first(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    alpha: float = 1,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    return index_add(input, index, dim, source, alpha, out=out)
+
+
+@method
+@or_with_dim_first(_add_dim_first)
+def index_add(
+    x: Tensor,
+    index: Tensor,
+    axis: int,
+    value: Tensor,
+    alpha: float = 1,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`x` with the slices of `alpha * value` added to those at `index` along `axis`."""
+    picks = slices_at("index_add", x, index, axis)
+    _check_updates("index_add", x, picks, value)
+    if alpha != 1:
+        value = astype(value * alpha, x.dtype)
+    return deliver(indexing.scatter(x, value, *picks, add=True), out)
+
+
+@method
+def index_fill(x: Tensor, index: Tensor, axis: int, value: Any, name: str | None = None) -> Tensor:
+    """`x` with the slices at `index` along `axis` set to one value."""
+    picks, value = slices_at("index_fill", x, index, axis), as_value("index_fill", value, x)
+    if value.ndim:
+        raise ShapeError(
+            f"index_fill: the value must be a scalar, but has shape {[*value._shape]}."
+        )
+    return indexing.scatter(x, value, *picks, add=False)
+
+
+@method
+@aliases(input="x", values="value")
+def index_put_(
+    x: Tensor,
+    indices: Sequence[Tensor],
+    value: Tensor,
+    accumulate: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """`x[indices] = value`, or with `accumulate` a sum in which repeats count."""
+    if not isinstance(indices, (list, tuple)):
+        raise TypeError(
+            f"index_put: expected a tuple of indices, but got {type(indices).__name__}."
+        )
+    assign(tensor_argument("index_put", x), tuple(indices), value, accumulate)
+    return x
+
+
+@method
+@aliases(input="x", values="value")
+def index_put(
+    x: Tensor,
+    indices: Sequence[Tensor],
+    value: Tensor,
+    accumulate: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """`index_put_` on a copy of `x`."""
+    return index_put_(copy(tensor_argument("index_put", x)), indices, value, accumulate)
+
+
+@method
+def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = None) -> Tensor:
+    """`x` with the places where `mask` is true taken, in order, by the elements of `value`."""
+    shape = tensor_argument("masked_scatter", x)._shape
+    (places,) = true_positions(flatten(broadcast(as_mask("masked_scatter", mask), shape=shape)))
+    source = flatten(tensor_argument("masked_scatter", value))
+    if len(source) < len(places):
+        raise ShapeError(f"masked_scatter: got {len(source)} values for {len(places)} places.")
+    result = indexing.scatter(flatten(x), narrow(source, 0, range(len(places))), places, add=False)
+    return reshape(result, shape=shape)
+
+
+scatter_ = method(in_place(scatter))
+scatter_add_ = method(in_place(scatter_add))
+index_add_ = method(in_place(index_add))
+index_fill_ = method(in_place(index_fill))
+masked_scatter_ = method(in_place(masked_scatter))
+method(in_place(put_along_axis))
