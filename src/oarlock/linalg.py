@@ -1,3 +1,6 @@
-"""Not written yet."""
+"""Linear algebra: products and norms."""
 
-__all__: list[str] = []
+from ._ops.linalg import matmul
+from ._ops.norms import matrix_norm, norm, vector_norm
+
+__all__ = ["matmul", "matrix_norm", "norm", "vector_norm"]

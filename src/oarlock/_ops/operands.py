@@ -16,7 +16,7 @@ from .._core.primitives.elementwise import astype
 from .._core.shapes import Shape
 from .._core.tensor import Tensor, constant
 from .._core.views import detach, reshape
-from .arguments import Function, as_ints, tensor_argument
+from .arguments import Function, as_axis, as_ints, tensor_argument
 
 
 def as_shape(name: str, shape: Any) -> Shape:
@@ -83,3 +83,10 @@ def widen(x: Tensor) -> Tensor:
 
 def flattened(x: Tensor) -> Tensor:
     return x if x.ndim == 1 else reshape(x, shape=(math.prod(x._shape),))
+
+
+def along_axis(name: str, x: Any, axis: Any) -> tuple[Tensor, int]:
+    """`x` and `axis` counted from the front. `x` is flattened if it is 0-d or `axis` is None."""
+    rank = tensor_argument(name, x).ndim
+    position = 0 if axis is None else as_axis(name, axis, rank)
+    return flattened(x) if axis is None or not rank else x, position

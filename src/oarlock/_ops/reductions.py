@@ -1,3 +1,297 @@
-"""Not written yet."""
+"""Sums, extremes and statistics over axes, and running sums and products."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable
+from typing import Any
+
+from .._core import dtypes
+from .._core.composite import Formula
+from .._core.dtypes import FLOATING, INTEGRAL, DTypeLike, bool_, float64, int32, int64
+from .._core.errors import ShapeError
+from .._core.primitives import elementwise, reduction
+from .._core.primitives.elementwise import astype, exp, keep, like, log, where
+from .._core.primitives.indexing import take_along
+from .._core.primitives.movement import copy, narrow, reshape
+from .._core.primitives.reduction import reduce_max, reduce_min, reduce_prod, reduce_sum
+from .._core.shapes import Shape
+from .._core.tensor import Tensor
+from .._core.views import detach
+from .arguments import aliases, as_axes, in_place, method, tensor_argument
+from .families import Operation, published
+from .operands import along_axis, dtype_or, inexact, require_kind, widen
+from .results import deliver, deliver_pair, reduced
+
+__all__ = [
+    "all", "amax", "amin", "any", "count_nonzero", "cumprod", "cumprod_", "cumsum", "cumsum_",
+    "logsumexp", "max", "mean", "median", "min", "nanmean", "nansum", "prod", "std", "sum", "var",
+]  # fmt: skip
+
+_Reducer = Callable[..., Tensor]  # Takes a tensor and `axes=`, which it keeps with size 1.
+
+_squared_gap = Formula("squared_gap", lambda x, centre: (x - centre) ** 2)
+_shifted_exp = Formula("shifted_exp", lambda x, shift: exp(x - shift))
+
+
+def _reduce(name: str, reducer: _Reducer, x: Tensor, axis: Any, keepdim: bool) -> Tensor:
+    axes = as_axes(name, axis, tensor_argument(name, x).ndim)
+    return reduced(reducer(x, axes=axes), x._shape, axes, keepdim)
+
+
+def _converted(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
+    return astype(tensor_argument(name, x), dtype_or(dtype, x.dtype))
+
+
+@method
+@aliases(input="x", dim="axis")
+def sum(
+    x: Tensor,
+    axis: Any = None,
+    dtype: DTypeLike | bool | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The sum over `axis`, or over everything. bool and int32 are summed as int64."""
+    if isinstance(dtype, bool):  # As in `sum(x, 0, True)`.
+        dtype, keepdim = None, dtype
+    if dtype is None and tensor_argument("sum", x).dtype in (bool_, int32):
+        dtype = int64
+    x = x if dtype is None else _converted("sum", x, dtype)
+    return deliver(_reduce("sum", reduce_sum, x, axis, keepdim), out)
+
+
+def _mean(x: Tensor, axes: Shape) -> Tensor:
+    wide = astype(x, float64) if x.dtype._kind in INTEGRAL else widen(x)
+    return astype(reduction.mean(wide, axes), x.dtype)
+
+
+@method
+@aliases(input="x", dim="axis")
+def mean(
+    x: Tensor,
+    axis: Any = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The mean over `axis`, or over everything. That of integers is rounded towards zero."""
+    x = x if dtype is None else _converted("mean", x, dtype)
+    return deliver(_reduce("mean", _mean, x, axis, keepdim), out)
+
+
+@method
+@aliases(input="x", dim="axis")
+def prod(
+    x: Tensor,
+    axis: Any = None,
+    keepdim: bool = False,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The product over `axis`, or over everything."""
+    return deliver(_reduce("prod", reduce_prod, _converted("prod", x, dtype), axis, keepdim), out)
+
+
+def _reduction(label: str, reducer: _Reducer, what: str, **other_names: str) -> Operation:
+    def function(
+        x: Tensor,
+        axis: Any = None,
+        keepdim: bool = False,
+        name: str | None = None,
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        return deliver(_reduce(label, reducer, x, axis, keepdim), out)
+
+    return published(function, label, f"{what} over `axis`, or over everything.", **other_names)
+
+
+def _logsumexp(x: Tensor, axes: Shape) -> Tensor:
+    x = inexact("logsumexp", x)
+    wide = widen(x)
+    shift = like(wide, 0)
+    if 0 not in x._shape:
+        largest = reduce_max(detach(wide), axes=axes)
+        shift = keep(abs(largest) < math.inf, largest)
+    return astype(log(reduce_sum(_shifted_exp(wide, shift), axes=axes)) + shift, x.dtype)
+
+
+def _count(x: Tensor, axes: Shape) -> Tensor:
+    return reduce_sum(astype(astype(x, bool_), int64), axes=axes)
+
+
+def _nanmean(x: Tensor, axes: Shape) -> Tensor:
+    x = inexact("nanmean", x)
+    wide, present = widen(x), elementwise.equal(x, x)
+    total = reduce_sum(keep(present, wide), axes=axes)
+    return astype(total / astype(_count(present, axes), wide.dtype), x.dtype)
+
+
+def _on_truth(reducer: _Reducer) -> _Reducer:
+    return lambda x, axes: reducer(astype(x, bool_), axes=axes)
+
+
+_ALIASES = {"input": "x", "dim": "axis"}
+
+# These two refuse `dim=`, because code that writes it expects the positions as well.
+max = _reduction("max", reduce_max, "The largest value")
+min = _reduction("min", reduce_min, "The smallest value")
+amax = _reduction("amax", reduce_max, "The largest value", **_ALIASES)
+amin = _reduction("amin", reduce_min, "The smallest value", **_ALIASES)
+all = _reduction("all", _on_truth(reduce_prod), "Whether no element is zero", **_ALIASES)
+any = _reduction("any", _on_truth(reduce_sum), "Whether some element is not zero", **_ALIASES)
+logsumexp = _reduction("logsumexp", _logsumexp, "The log of the summed exponentials", **_ALIASES)
+count_nonzero = _reduction("count_nonzero", _count, "How many elements are not zero", **_ALIASES)
+nanmean = _reduction("nanmean", _nanmean, "The mean of all but the NaNs")
+
+
+@method
+def nansum(
+    x: Tensor,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """`sum`, with NaN counted as zero."""
+    return sum(keep(elementwise.equal(tensor_argument("nansum", x), x), x), axis, dtype, keepdim)
+
+
+def _spread(name: str, x: Tensor, axis: Any, keepdim: bool, correction: float) -> Tensor:
+    """The variance, before it is rounded to the dtype of `x`."""
+
+    def variance(x: Tensor, axes: Shape) -> Tensor:
+        freedom = builtins.max(math.prod(x._shape[axis] for axis in axes) - correction, 0)
+        return reduce_sum(_squared_gap(x, reduction.mean(x, axes)), axes=axes) / freedom
+
+    require_kind(name, x.dtype, FLOATING)
+    return _reduce(name, variance, widen(x), axis, keepdim)
+
+
+@method
+@aliases(input="x", dim="axis")
+def var(
+    x: Tensor,
+    axis: Any = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    correction: float = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The summed squares of the deviations, over the count less `correction` (or `unbiased`)."""
+    if unbiased is not None and correction != 1:
+        raise ValueError("var: give unbiased or correction, not both.")
+    x, correction = inexact("var", x), correction if unbiased is None else bool(unbiased)
+    return deliver(astype(_spread("var", x, axis, keepdim, correction), x.dtype), out)
+
+
+@method
+@aliases(input="x", dim="axis")
+def std(
+    x: Tensor,
+    axis: Any = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The square root of `var`."""
+    x = inexact("std", x)
+    return astype(elementwise.sqrt(_spread("std", x, axis, keepdim, bool(unbiased))), x.dtype)
+
+
+def _scan(name: str, scan: Operation, x: Tensor, axis: Any) -> Tensor:
+    rows, position = along_axis(name, x, axis)
+    result = scan(rows, axis=position)
+    return result if x.ndim or axis is None else reshape(result, shape=())
+
+
+@method
+@aliases(input="x", dim="axis")
+def cumsum(
+    x: Tensor,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The running sum along `axis`, or along the flattened `x`. Integers are summed as int64."""
+    if dtype is None and tensor_argument("cumsum", x).dtype._kind in INTEGRAL:
+        dtype = int64
+    return deliver(_scan("cumsum", reduction.cumsum, _converted("cumsum", x, dtype), axis), out)
+
+
+@method
+@aliases(input="x")
+def cumprod(
+    x: Tensor,
+    dim: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The running product along `dim`, or along the flattened `x`."""
+    return deliver(_scan("cumprod", reduction.cumprod, _converted("cumprod", x, dtype), dim), out)
+
+
+cumsum_ = method(in_place(cumsum))
+cumprod_ = method(in_place(cumprod))
+
+
+def _ranked(x: Tensor, order: Tensor, axis: int, rank: int) -> tuple[Tensor, Tensor]:
+    """The element of that rank and its position, or the first NaN. Ties share the gradient."""
+    position = narrow(order, axis, range(rank, rank + 1))
+    value = take_along(x, position, axis)
+    if x.dtype._kind != "float":
+        return value, position
+    value = reduce_max(where(x > value, like(x, -math.inf), x), axes=(axis,))
+    first_nan = reduction.argmax(elementwise.not_equal(x, x), axis=axis)
+    return value, where(elementwise.equal(value, value), position, first_nan)
+
+
+@method
+def median(
+    x: Tensor,
+    axis: int | None = None,
+    keepdim: bool = False,
+    mode: str | None = None,
+    name: str | None = None,
+    *,
+    dim: int | None = None,
+    out: Any = None,
+) -> Any:
+    """The middle value along `axis`, or of everything.
+
+    Of two middle values, mode "avg" takes the mean. Mode "min" takes the smaller, and along an axis
+    returns its position too. The default is "avg", unless the axis is given as `dim`.
+    """
+    if dim is not None and axis is not None:
+        raise ValueError("median: give axis or dim, not both.")
+    axis, mode = (axis, mode or "avg") if dim is None else (dim, mode or "min")
+    if mode not in ("avg", "min"):
+        raise ValueError(f"median: mode must be 'avg' or 'min', but got {mode!r}.")
+    rows, position = along_axis("median", x, axis)
+    size, axes = rows._shape[position], as_axes("median", axis, x.ndim)
+    if not size:
+        raise ShapeError(f"median: the axis must not be empty, but got shape {list(x._shape)}.")
+    order = reduction.argsort(rows, axis=position, descending=False)
+    value, index = _ranked(rows, order, position, (size - 1) // 2)
+    if mode == "avg":
+        dtype = float64 if x.dtype is float64 else dtypes.float32
+        value = astype(value, dtype)
+        if size % 2 == 0:
+            value = value / 2 + astype(_ranked(rows, order, position, size // 2)[0], dtype) / 2
+    value = reduced(value, x._shape, axes, keepdim)
+    if mode == "avg" or axis is None:
+        return deliver(value, out)
+    return deliver_pair(value, copy(reduced(index, x._shape, axes, keepdim)), out)

@@ -1,12 +1,14 @@
-"""Handing results to the user: `out=`, the options of new tensors, and second names."""
+"""Handing results to the user: shapes, `out=`, the options of new tensors, and second names."""
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypedDict
 
 from .._core.node import Leaf
+from .._core.shapes import Shape, collapsed
 from .._core.tensor import Tensor
-from .._core.views import detach
+from .._core.views import detach, reshape
 from .._core.writes import store, update, write
 from .arguments import Function, tensor_argument
 
@@ -18,6 +20,13 @@ class Options(TypedDict, total=False):
     device: Any
     requires_grad: bool
     pin_memory: bool  # A hint for transfers to a device.
+
+
+class Indexed(NamedTuple):
+    """Chosen values, and the positions that they had."""
+
+    values: Tensor
+    indices: Tensor
 
 
 def deliver(result: Tensor, out: Tensor | None) -> Tensor:
@@ -35,6 +44,13 @@ def deliver(result: Tensor, out: Tensor | None) -> Tensor:
     else:
         write(out, result)
     return out
+
+
+def deliver_pair(values: Tensor, indices: Tensor, out: Sequence[Tensor] | None) -> Indexed:
+    if out is None:
+        return Indexed(values, indices)
+    values_out, indices_out = out
+    return Indexed(deliver(values, values_out), deliver(indices, indices_out))
 
 
 def created(name: str, result: Tensor, options: Options) -> Tensor:
@@ -56,3 +72,12 @@ def synonym(name: str, function: Function) -> Function:
     """Also make `function` the method `name` of Tensor."""
     setattr(Tensor, name, function)
     return function
+
+
+def reduced(result: Tensor, shape: Shape, axes: Shape, keepdim: bool) -> Tensor:
+    """`result` in the shape that reducing `axes` of `shape` leaves."""
+    if keepdim:
+        wanted = collapsed(shape, axes)
+    else:
+        wanted = tuple([size for axis, size in enumerate(shape) if axis not in axes])
+    return result if result._shape == wanted else reshape(result, shape=wanted)

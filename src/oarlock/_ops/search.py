@@ -1,3 +1,300 @@
-"""Not written yet."""
+"""Choosing elements by a condition, finding them, and putting them in order."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from .._core import dtypes
+from .._core.dtypes import DType, DTypeLike, bool_, int32, int64
+from .._core.errors import DTypeError, ShapeError
+from .._core.primitives import elementwise, reduction
+from .._core.primitives.elementwise import astype, promoted
+from .._core.primitives.indexing import gather, scatter, take_along
+from .._core.primitives.movement import concat, copy, filled, iota, narrow, reshape, transpose
+from .._core.tensor import Tensor, constant
+from .._core.views import detach
+from .._core.writes import apply_in_place
+from .arguments import aliases, as_axes, as_int, in_place, method, tensor_argument
+from .bisection import count_before
+from .families import Operation, published
+from .operands import along_axis, as_scalar, flattened
+from .results import Indexed, deliver, deliver_pair, reduced
+
+__all__ = [
+    "argmax", "argmin", "argsort", "argwhere", "bucketize", "kthvalue", "masked_fill",
+    "masked_fill_", "nonzero", "searchsorted", "sort", "topk", "unique", "where", "where_",
+]  # fmt: skip
+
+
+def _index_dtype(name: str, dtype: DTypeLike) -> DType:
+    result = dtypes.as_dtype(dtype)
+    if result not in (int32, int64):
+        raise DTypeError(f"{name}: dtype must be int32 or int64, but got {result._label}.")
+    return result
+
+
+@method
+@aliases(input="x")
+def nonzero(x: Tensor, as_tuple: bool = False, *, out: Tensor | None = None) -> Any:
+    """The positions of the elements that are not zero: one row each, or one vector per axis."""
+    positions = reduction.nonzero(tensor_argument("nonzero", x))
+    if not as_tuple:
+        return deliver(positions, out)
+    if out is not None:
+        raise ValueError("nonzero: out cannot hold the result of as_tuple=True.")
+    return tuple(copy(narrow(positions, 1, axis)) for axis in range(x.ndim))
+
+
+@method
+def argwhere(input: Tensor) -> Tensor:
+    """One row with the position of each element that is not zero."""
+    return reduction.nonzero(tensor_argument("argwhere", input))
+
+
+@method
+@aliases(input="x", other="y")
+def where(
+    condition: Tensor,
+    x: Any = None,
+    y: Any = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Any:
+    """`x` where `condition` holds and `y` elsewhere. Without them, the positions where it holds."""
+    if x is None and y is None:
+        return nonzero(condition, as_tuple=True, out=out)
+    if x is None or y is None:
+        raise ValueError("where: give both x and y, or neither.")
+    x, y = elementwise.as_operand(x), elementwise.as_operand(y)
+    if isinstance(x, (int, float, complex)) and not isinstance(y, Tensor):
+        x = constant(x, dtypes.promote_scalar(bool_, x))
+    return deliver(
+        elementwise.where(tensor_argument("where", condition), *promoted("where", x, y)), out
+    )
+
+
+@method
+def where_(condition: Tensor, x: Tensor, y: Any, name: str | None = None) -> Tensor:
+    """`where`, stored in `x`."""
+
+    def choose(x: Tensor, y: Any, condition: Tensor) -> Tensor:
+        return where(condition, x, y)
+
+    choose.__name__ = "where"
+    return apply_in_place(choose, tensor_argument("where_", x), y, condition)
+
+
+@method
+def masked_fill(x: Tensor, mask: Tensor, value: Any, name: str | None = None) -> Tensor:
+    """`x` with `value` where `mask` holds. All three broadcast, and the dtype is that of `x`."""
+    dtype = tensor_argument("masked_fill", x).dtype
+    if not isinstance(value, Tensor):
+        value = as_scalar("masked_fill", value, dtype)
+    mask = astype(tensor_argument("masked_fill", mask), bool_)
+    return elementwise.where(mask, astype(value, dtype), x)
+
+
+masked_fill_ = method(in_place(masked_fill))
+
+
+def _position_of(label: str, find: Operation, extreme: str) -> Operation:
+    def function(
+        x: Tensor,
+        axis: int | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike = "int64",
+        name: str | None = None,
+    ) -> Tensor:
+        rows, position = along_axis(label, x, axis)
+        found = astype(find(rows, axis=position), _index_dtype(label, dtype))
+        return reduced(found, x._shape, as_axes(label, axis, x.ndim), keepdim)
+
+    doc = f"The position of the first {extreme} value along `axis`, or in the flattened `x`."
+    return published(function, label, doc, input="x", dim="axis")
+
+
+argmax = _position_of("argmax", reduction.argmax, "largest")
+argmin = _position_of("argmin", reduction.argmin, "smallest")
+
+
+def _order(name: str, x: Tensor, axis: Any, descending: bool) -> tuple[Tensor, Tensor, int]:
+    """`x` with at least one axis, the positions that sort it, and the axis."""
+    rows, position = along_axis(name, x, -1 if axis is None else axis)
+    return rows, reduction.argsort(rows, axis=position, descending=bool(descending)), position
+
+
+def _with_rank_of(x: Tensor, result: Tensor) -> Tensor:
+    return result if x.ndim else reshape(result, shape=())
+
+
+@method
+@aliases(input="x", dim="axis")
+def argsort(
+    x: Tensor,
+    axis: int = -1,
+    descending: bool = False,
+    stable: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The positions that sort `x` along `axis`. It is always stable, and NaN counts as largest."""
+    return _with_rank_of(x, _order("argsort", x, axis, descending)[1])
+
+
+@method
+def sort(
+    x: Tensor,
+    axis: int = -1,
+    descending: bool = False,
+    stable: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The values of `x` in the order of `argsort`."""
+    return _with_rank_of(x, take_along(*_order("sort", x, axis, descending)))
+
+
+def _rank(name: str, k: Any, x: Tensor, axis: int, least: int) -> int:
+    k, size = as_int(name, k), x._shape[axis]
+    if not least <= k <= size:
+        raise ShapeError(
+            f"{name}: k must lie between {least} and {size} for axis {axis} of shape "
+            f"{list(x._shape)}, but got {k}."
+        )
+    return k
+
+
+@method
+@aliases(input="x", dim="axis")
+def topk(
+    x: Tensor,
+    k: Any,
+    axis: int | None = None,
+    largest: bool = True,
+    sorted: bool = True,
+    name: str | None = None,
+    *,
+    out: Sequence[Tensor] | None = None,
+) -> Indexed:
+    """The `k` largest or smallest values along `axis` (the last), in order, and their positions."""
+    rows, position = along_axis("topk", x, -1 if axis is None else axis)
+    k = _rank("topk", k, rows, position, 0 if x.ndim else 1)
+    if k == 1 and largest:
+        indices = reduction.argmax(rows, axis=position)
+    else:
+        order = reduction.argsort(rows, axis=position, descending=bool(largest))
+        indices = narrow(order, position, range(k))
+    values = take_along(rows, indices, position)
+    # The tape keeps `indices`, so the user gets a copy to change.
+    return deliver_pair(_with_rank_of(x, values), _with_rank_of(x, copy(indices)), out)
+
+
+@method
+def kthvalue(
+    x: Tensor, k: int, axis: int | None = None, keepdim: bool = False, name: str | None = None
+) -> Indexed:
+    """The `k`th smallest value along `axis` (the last), counting from 1, and its position."""
+    rows, order, position = _order("kthvalue", x, axis, False)
+    k = _rank("kthvalue", k, rows, position, 1)
+    index = narrow(order, position, range(k - 1, k))
+    pair = take_along(rows, index, position), copy(index)
+    return Indexed(*(reduced(each, x._shape, (position,), keepdim) for each in pair))
+
+
+def _sorted_runs(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The stable order of a matrix's rows, and which of the sorted rows differ from the last."""
+    count, width = rows._shape
+    order = iota(size=count)
+    for column in reversed(range(width)):
+        keys = gather(narrow(rows, 1, column), order)
+        order = gather(order, reduction.argsort(keys, axis=0, descending=False))
+    rows = gather(rows, order)
+    changes = elementwise.not_equal(
+        narrow(rows, 0, range(1, count)), narrow(rows, 0, range(count - 1))
+    )
+    first = filled((min(count, 1), 1), True, bool_)
+    return order, flattened(concat(first, reduction.reduce_sum(changes, axes=(1,)), axis=0))
+
+
+@method
+@aliases(input="x", dim="axis")
+def unique(
+    x: Tensor,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    dtype: DTypeLike = "int64",
+    sorted: bool = True,
+    name: str | None = None,
+) -> Any:
+    """The distinct elements of `x`, or its distinct slices along `axis`, in ascending order.
+
+    On request they are followed by where each first occurs, which of them each element of `x` is,
+    and how often each occurs.
+    """
+    dtype = _index_dtype("unique", dtype)
+    x, position = along_axis("unique", x, axis)
+    axes = (position, *(other for other in range(x.ndim) if other != position))
+    slices, count = transpose(detach(x), axes=axes), x._shape[position]
+    order, is_new = _sorted_runs(reshape(slices, shape=(count, math.prod(slices._shape[1:]))))
+    starts = flattened(reduction.nonzero(is_new))
+    first = gather(order, starts)
+    values = gather(slices, first)
+    if position:
+        values = copy(transpose(values, axes=tuple(map(axes.index, range(x.ndim)))))
+    extras = [first] if return_index else []
+    if return_inverse:
+        groups = reduction.cumsum(astype(is_new, int64), axis=0) - 1
+        extras.append(scatter(groups, groups, order, add=False))
+    if return_counts:
+        bounds = concat(starts, filled((1,), count, int64), axis=0)
+        extras.append(narrow(bounds, 0, range(1, bounds._shape[0])) - starts)
+    return (values, *(astype(extra, dtype) for extra in extras)) if extras else values
+
+
+@aliases(input="values")
+def searchsorted(
+    sorted_sequence: Tensor,
+    values: Tensor,
+    out_int32: bool = False,
+    right: bool = False,
+    name: str | None = None,
+    *,
+    side: str | None = None,
+    out: Tensor | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """Where each value would go in its sorted row: before its equals, or after them if `right`."""
+    if side not in (None, "left", "right") or (side == "left" and right):
+        raise ValueError(f"searchsorted: side={side!r} does not go with right={right}.")
+    rows = tensor_argument("searchsorted", sorted_sequence)
+    shape = tensor_argument("searchsorted", values)._shape
+    if rows.ndim != 1 and (not rows.ndim or rows._shape[:-1] != shape[:-1]):
+        raise ShapeError(
+            "searchsorted: expected one sorted vector, or one for each row of values, but got the "
+            f"shapes {list(rows._shape)} and {list(shape)}."
+        )
+    if sorter is not None:
+        rows = take_along(rows, sorter, rows.ndim - 1)
+    if rows.dtype is not values.dtype:
+        common = int64 if rows.dtype._kind == values.dtype._kind == "int" else dtypes.float64
+        rows, values = astype(rows, common), astype(values, common)
+    positions = count_before(detach(rows), values, inclusive=right or side == "right")
+    return deliver(astype(positions, int32 if out_int32 else int64), out)
+
+
+@method
+@aliases(input="x", boundaries="sorted_sequence")
+def bucketize(
+    x: Tensor,
+    sorted_sequence: Tensor,
+    out_int32: bool = False,
+    right: bool = False,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`searchsorted`, with the values first."""
+    return searchsorted(sorted_sequence, x, out_int32, right, out=out)
