@@ -157,6 +157,8 @@ class Optimizer:
         for parameter in self._parameters():
             clear_gradient(parameter, set_to_zero)
 
+    clear_gradients = clear_grad
+
     def zero_grad(self, set_to_none: bool = True) -> None:
         """`clear_grad`, in PyTorch's spelling."""
         self.clear_grad(not set_to_none)
@@ -173,15 +175,25 @@ class Optimizer:
         parameters: Iterable[Tensor] | None = None,
         no_grad_set: Iterable[Tensor | str] | None = None,
     ) -> tuple[list[Any], Pairs]:
-        """`step`, for some of the parameters if they are named. It does not call `backward`."""
-        spared = {each if isinstance(each, str) else each.name for each in no_grad_set or ()}
-        pairs = _with_gradients(
-            parameter
-            for parameter in parameters or self._parameters()
-            if not (spared and parameter.name in spared)
-        )
+        """`step`, for some of the parameters if they are named. No gradient is computed."""
+        pairs = self.backward(loss, startup_program, parameters, no_grad_set)
         self.apply_gradients(pairs)
         return [], pairs
+
+    def backward(
+        self,
+        loss: Tensor,
+        startup_program: None = None,
+        parameters: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
+        callbacks: None = None,
+    ) -> Pairs:
+        """The parameters, each with the gradient that it has already. As in Paddle, that is all."""
+        if startup_program is not None or callbacks is not None:
+            raise ValueError("startup_program and callbacks are for static graphs only.")
+        spared = {each if isinstance(each, str) else each.name for each in no_grad_set or ()}
+        chosen = parameters or self._parameters()
+        return _with_gradients(p for p in chosen if not (spared and p.name in spared))
 
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         """`step`, with the given gradients."""
