@@ -32,7 +32,7 @@ def _info() -> int:
         "paddle API": version.full_version,
         "python": platform.python_version(),
         **cpu.describe(),
-        "devices": ", ".join(device.get_available_device()),
+        "devices": ", ".join(["cpu", *device.get_available_device()]),
     }
     width = max(map(len, facts))
     for name, value in facts.items():

@@ -88,7 +88,7 @@ def test_run_wins_over_another_paddle_in_children_too(tmp_path):
 def test_info(capsys):
     assert main(["info"]) == 0
     output = capsys.readouterr().out
-    assert all(word in output for word in (paddle.version.oarlock_version, "threads", "devices"))
+    assert all(word in output for word in (paddle.version.oarlock_version, "threads", " cpu"))
 
 
 @pytest.mark.parametrize("arguments", [[], ["run"], ["row"]])
