@@ -145,7 +145,7 @@ class finfo(_Limits):
         else:
             import ml_dtypes
 
-            limits = ml_dtypes.finfo(part._numpy)
+            limits = ml_dtypes.finfo(part._numpy)  # type: ignore[no-untyped-call]
         self.min = builtins.float(limits.min)
         self.max = builtins.float(limits.max)
         self.eps = builtins.float(limits.eps)

@@ -143,14 +143,15 @@ def _initialize(
     stop_gradient: bool = True,
 ) -> None:
     """Make a tensor from an array, another tensor's memory, a list (as floats), or sizes."""
-    if len(args) == 2 and names_a_place(args[1]):
-        args, place = args[:1], args[1]
+    given = list(args)
+    if len(given) == 2 and names_a_place(given[1]):
+        place = given.pop()
     as_place("Tensor", place or device)
-    if value is None and len(args) == 1 and not isinstance(args[0], (int, np.integer)):
-        value, args = args[0], ()
+    if value is None and len(given) == 1 and not isinstance(given[0], (int, np.integer)):
+        value = given.pop()
     if value is None:
-        result = filled(as_ints("Tensor", args or 0), 0, dtypes.float32)
-    elif args:
+        result = filled(as_ints("Tensor", given or 0), 0, dtypes.float32)
+    elif given:
         raise TypeError("Tensor: give either sizes or a value, not both.")
     elif isinstance(value, Tensor):
         result = detach(value)

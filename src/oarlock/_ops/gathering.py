@@ -67,7 +67,7 @@ def slices_at(name: str, x: Tensor, index: Tensor, axis: Any) -> list[Tensor]:
 
 
 def elements_at(name: str, x: Tensor, index: Tensor, axis: Any, broadcast: bool) -> list[Tensor]:
-    """Indices for the elements of `x` at `index` on `axis`, and at their own place on the others."""
+    """Indices for the elements of `x` at `index` on `axis`, and at their own place on others."""
     index, old = as_index(name, index), tensor_argument(name, x)._shape
     axis = as_axis(name, axis, len(old))
     others = [pair for i, pair in enumerate(zip(old, index._shape)) if i != axis]

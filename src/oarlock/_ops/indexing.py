@@ -199,7 +199,7 @@ def _fitted(value: Tensor, shape: Shape) -> Tensor:
     return value if sizes == value._shape else reshape(value, shape=sizes)
 
 
-def assign(target: Tensor, index: Any, value: Any, add: bool = False) -> None:
+def set_item(target: Tensor, index: Any, value: Any, add: bool = False) -> None:
     """`target[index] = value`, or with `add` a sum in which repeated indices count each time."""
     value = as_value("assignment", value, target)
     view, picks = _apply_basic(target, index)
@@ -220,5 +220,5 @@ def _iterate(self: Tensor) -> Iterator[Tensor]:
     return (select(self, region=(position,)) for position in range(len(self)))
 
 
-for _name, _member in {"__getitem__": _get, "__setitem__": assign, "__iter__": _iterate}.items():
+for _name, _member in {"__getitem__": _get, "__setitem__": set_item, "__iter__": _iterate}.items():
     setattr(Tensor, _name, _member)

@@ -109,4 +109,4 @@ def _describe(self: Tensor) -> str:
     )
 
 
-Tensor.__repr__ = _describe  # type: ignore[method-assign]
+Tensor.__repr__ = _describe  # type: ignore[assignment,method-assign]

@@ -8,7 +8,7 @@ from typing import Any
 from .._core.dtypes import INTEGRAL, int64
 from .._core.errors import DTypeError, ShapeError
 from .._core.primitives import indexing
-from .._core.primitives.elementwise import astype, like, maximum, minimum, multiply, where
+from .._core.primitives.elementwise import astype, equal, like, maximum, minimum, multiply, where
 from .._core.primitives.movement import broadcast, concat, copy, filled, narrow, reshape, select
 from .._core.primitives.reduction import argsort
 from .._core.shapes import Shape, broadcast_shapes, describe
@@ -16,7 +16,7 @@ from .._core.tensor import Tensor
 from .arguments import aliases, as_axis, as_ints, in_place, method, tensor_argument
 from .broadcasting import common_shape
 from .gathering import as_mask, coordinates, elements_at, or_with_dim_first, slices_at
-from .indexing import as_value, assign, true_positions
+from .indexing import as_value, set_item, true_positions
 from .reshaping import flatten
 from .results import deliver
 
@@ -67,7 +67,7 @@ def _running(combine: _Combine, values: Tensor, keys: Tensor, axis: int) -> Tens
     for doubling in range(max(len(whole) - 1, 0).bit_length()):
         reach = 1 << doubling
         earlier, later = whole[:-reach], whole[reach:]
-        same = narrow(keys, axis, earlier) == narrow(keys, axis, later)
+        same = equal(narrow(keys, axis, earlier), narrow(keys, axis, later))
         tail = narrow(values, axis, later)
         tail = where(same, combine(narrow(values, axis, earlier), tail), tail)
         values = concat(narrow(values, axis, whole[:reach]), tail, axis=axis)
@@ -255,7 +255,7 @@ def index_put_(
         raise TypeError(
             f"index_put: expected a tuple of indices, but got {type(indices).__name__}."
         )
-    assign(tensor_argument("index_put", x), tuple(indices), value, accumulate)
+    set_item(tensor_argument("index_put", x), tuple(indices), value, accumulate)
     return x
 
 
