@@ -25,6 +25,6 @@ def run_check() -> None:
     """Run a small forward and backward pass, and print that it worked."""
     x = to_tensor([[1.0, 2.0], [3.0, 4.0]], "float32", stop_gradient=False)
     (matmul(x, x, transpose_x=False, transpose_y=False) * x).backward()
-    if x.grad.tolist() != [[19.0, 35.0], [40.0, 67.0]]:
+    if x.grad.tolist() != [[22.0, 35.0], [40.0, 67.0]]:
         raise RuntimeError(f"run_check: computed a wrong gradient, {x.grad.tolist()}.")
     print("Oarlock works on this machine's CPU.")

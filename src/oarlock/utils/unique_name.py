@@ -28,11 +28,13 @@ def generate(key: str) -> str:
     return _generator(key)
 
 
-def switch(new_generator: UniqueNameGenerator | None = None) -> UniqueNameGenerator:
-    """Use `new_generator`, or start counting afresh. Returns the generator used until now."""
+def switch(
+    new_generator: UniqueNameGenerator | None = None, new_para_name_checker: None = None
+) -> tuple[UniqueNameGenerator, None]:
+    """Use `new_generator`, or start counting afresh. Returns the arguments that switch back."""
     global _generator
     previous, _generator = _generator, new_generator or UniqueNameGenerator()
-    return previous
+    return previous, None
 
 
 @contextmanager
@@ -46,4 +48,4 @@ def guard(new_generator: UniqueNameGenerator | str | bytes | None = None) -> Ite
     try:
         yield
     finally:
-        switch(previous)
+        switch(*previous)
