@@ -6,6 +6,7 @@ from ._classification import *
 from ._common import *
 from ._conv import *
 from ._dropout import *
+from ._grid import *
 from ._loss import *
 from ._norm import *
 from ._padding import *
