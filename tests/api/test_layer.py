@@ -298,3 +298,33 @@ def test_the_global_initializer_yields_only_to_param_attr():
         assert [p.item() for p in nn.Linear(1, 1, init.Constant(5.0)).parameters()] == [5, 2]
     finally:
         init.set_global_initializer(None)
+
+
+@pytest.mark.parametrize(("dim", "lengths"), [(0, [2]), (1, [3]), (None, [])])
+def test_weight_norm(dim, lengths):
+    layer, x = nn.Linear(2, 3), paddle.ones([1, 2])
+    before = layer(x).numpy()
+    nn.utils.weight_norm(layer, dim=dim)
+    assert list(layer.state_dict()) == ["bias", "weight_v", "weight_g"]
+    layer.weight_g.set_value(layer.weight_g * 2)
+    layer(x).backward()
+    assert layer.weight_g.grad.shape == lengths
+    assert list(nn.utils.remove_weight_norm(layer).state_dict()) == ["bias", "weight"]
+    assert_allclose(layer(x).numpy(), 2 * before, atol=1e-6)
+
+
+def test_spectral_norm():
+    layer = nn.utils.spectral_norm(nn.Linear(2, 3, init.Assign([[0, 1, 2], [3, 4, 5]])))
+    layer.weight_u.set_value(paddle.to_tensor([1.0, 0.0, 0.0]))
+    layer(paddle.ones([1, 2])).backward()
+    assert_allclose(layer.weight_orig.grad.numpy()[1], [0.014142, -0.028284, -0.070711], atol=1e-6)
+    for _ in range(3):
+        layer(paddle.ones([1, 2]))
+    assert np.linalg.norm(layer.weight.numpy(), 2) == pytest.approx(1, 1e-5)
+
+
+def test_parameters_as_a_vector():
+    layer = nn.Linear(2, 2)
+    nn.utils.vector_to_parameters(paddle.arange(6.0), layer.parameters())
+    assert layer.bias.tolist() == [4, 5]
+    assert nn.utils.parameters_to_vector(layer.parameters()).tolist() == [0, 1, 2, 3, 4, 5]

@@ -1,0 +1,172 @@
+"""Reparametrising a layer's weight, and treating many parameters as one vector."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TypeVar
+
+from .._core import dtypes
+from .._core.errors import ShapeError
+from .._core.primitives.elementwise import astype, sqrt
+from .._core.primitives.movement import concat, copy, narrow, reshape, transpose
+from .._core.primitives.random import generator
+from .._core.primitives.reduction import reduce_sum
+from .._core.shapes import collapsed
+from .._core.state import recording
+from .._core.tensor import Tensor
+from .._core.views import detach
+from .._core.writes import store, update
+from .._ops.arguments import as_axis
+from .._ops.operands import flattened
+from ._common import Linear
+from ._conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
+from ._layer import Layer
+from ._parameter import ParamAttr
+from .functional import normalize
+from .initializer import Assign
+
+__all__ = [
+    "parameters_to_vector",
+    "remove_weight_norm",
+    "spectral_norm",
+    "vector_to_parameters",
+    "weight_norm",
+]
+
+AnyLayer = TypeVar("AnyLayer", bound=Layer)
+
+_INPUTS_FIRST = (Linear, Conv1DTranspose, Conv2DTranspose, Conv3DTranspose)
+
+
+def _parameter_of(operation: str, layer: Layer, name: str) -> Tensor:
+    if layer._parameters.get(name) is None:
+        raise ValueError(f"{operation}: {type(layer).__name__} has no parameter {name!r}.")
+    return layer._parameters[name]
+
+
+def _add_parameter(layer: Layer, name: str, values: Tensor, trainable: bool) -> None:
+    attr = ParamAttr(initializer=Assign(values), trainable=trainable)
+    setattr(layer, name, layer.create_parameter(values._shape, attr, values.dtype))
+
+
+class _WeightNorm:
+    """A hook that computes a weight from its direction `v` and its length `g`."""
+
+    def __init__(self, name: str, axes: tuple[int, ...]) -> None:
+        self.name, self.axes = name, axes
+
+    def length(self, v: Tensor) -> Tensor:
+        return sqrt(reduce_sum(v * v, axes=self.axes) + 1e-12)
+
+    def __call__(self, layer: Layer, inputs: object) -> None:
+        v, g = getattr(layer, f"{self.name}_v"), getattr(layer, f"{self.name}_g")
+        scale = reshape(g, shape=collapsed(v._shape, self.axes)) / self.length(v)
+        setattr(layer, self.name, v * scale)
+
+
+def weight_norm(layer: AnyLayer, name: str = "weight", dim: int | None = 0) -> AnyLayer:
+    """Learn a weight as a direction, `<name>_v`, and a length, `<name>_g`.
+
+    There is one length for each position along `dim`, or one in all if `dim` is None or -1.
+    """
+    weight = _parameter_of("weight_norm", layer, name)
+    kept = [] if dim in (None, -1) else [as_axis("weight_norm", dim, weight.ndim)]
+    hook = _WeightNorm(name, tuple(axis for axis in range(weight.ndim) if axis not in kept))
+    length = reshape(hook.length(weight), shape=tuple(weight._shape[axis] for axis in kept))
+    delattr(layer, name)
+    _add_parameter(layer, f"{name}_v", weight, weight.trainable)
+    _add_parameter(layer, f"{name}_g", length, weight.trainable)
+    hook(layer, ())
+    layer.register_forward_pre_hook(hook)
+    return layer
+
+
+def remove_weight_norm(layer: AnyLayer, name: str = "weight") -> AnyLayer:
+    """Undo `weight_norm`, keeping the weight's present value."""
+    for key, (hook, *_) in layer._forward_pre_hooks.items():
+        if isinstance(hook, _WeightNorm) and hook.name == name:
+            hook(layer, ())
+            weight, trainable = getattr(layer, name), getattr(layer, f"{name}_v").trainable
+            for suffix in ("", "_v", "_g"):
+                delattr(layer, name + suffix)
+            _add_parameter(layer, name, weight, trainable)
+            del layer._forward_pre_hooks[key]
+            return layer
+    raise ValueError(f"remove_weight_norm: weight_norm was not applied to {name!r}.")
+
+
+class _SpectralNorm:
+    """A hook that divides a weight by its largest singular value, found by power iteration."""
+
+    def __init__(self, name: str, iterations: int, eps: float, axis: int) -> None:
+        self.name, self.iterations, self.eps, self.axis = name, iterations, eps, axis
+
+    def matrix(self, weight: Tensor) -> Tensor:
+        others = (axis for axis in range(weight.ndim) if axis != self.axis)
+        moved = transpose(weight, axes=(self.axis, *others))
+        return reshape(moved, shape=(moved._shape[0], math.prod(moved._shape[1:])))
+
+    def unit(self, vector: Tensor) -> Tensor:
+        return normalize(vector, axis=0, epsilon=self.eps)
+
+    def __call__(self, layer: Layer, inputs: object) -> None:
+        weight, u, v = (getattr(layer, f"{self.name}_{part}") for part in ("orig", "u", "v"))
+        matrix = self.matrix(weight)
+        with recording(False):
+            for _ in range(self.iterations if layer.training else 0):
+                update(store, v, self.unit(u @ matrix))
+                update(store, u, self.unit(matrix @ v))
+        # Copies, because another forward pass may move the vectors before this one's backward.
+        setattr(layer, self.name, weight / (copy(u) @ (matrix @ copy(v))))
+
+
+def spectral_norm(
+    layer: AnyLayer,
+    name: str = "weight",
+    n_power_iterations: int = 1,
+    eps: float = 1e-12,
+    dim: int | None = None,
+) -> AnyLayer:
+    """Keep a weight's largest singular value at 1. `dim` is its axis of outputs."""
+    weight = _parameter_of("spectral_norm", layer, name)
+    if n_power_iterations < 1:
+        raise ValueError(
+            f"spectral_norm: n_power_iterations must be positive, but got {n_power_iterations}."
+        )
+    dim = int(isinstance(layer, _INPUTS_FIRST)) if dim is None else dim
+    hook = _SpectralNorm(name, n_power_iterations, eps, as_axis("spectral_norm", dim, weight.ndim))
+    delattr(layer, name)
+    layer.add_parameter(f"{name}_orig", weight)
+    setattr(layer, name, copy(weight))
+    for part, size in zip("uv", hook.matrix(detach(weight))._shape):
+        start = hook.unit(generator.normal((size,), dtypes.widened(weight.dtype)))
+        layer.register_buffer(f"{name}_{part}", astype(start, weight.dtype))
+    layer.register_forward_pre_hook(hook)
+    return layer
+
+
+def parameters_to_vector(parameters: Iterable[Tensor], name: str | None = None) -> Tensor:
+    """The elements of all `parameters`, one after another."""
+    parts = [flattened(parameter) for parameter in parameters]
+    if not parts:
+        raise ValueError("parameters_to_vector: there are no parameters.")
+    return concat(*parts, axis=0)
+
+
+def vector_to_parameters(
+    vec: Tensor, parameters: Iterable[Tensor], name: str | None = None
+) -> None:
+    """Copy consecutive parts of `vec` into `parameters`."""
+    targets = list(parameters)
+    sizes = [math.prod(target._shape) for target in targets]
+    if vec._shape != (sum(sizes),):
+        raise ShapeError(
+            f"vector_to_parameters: the parameters need a vector of shape [{sum(sizes)}], but got "
+            f"{list(vec._shape)}."
+        )
+    start = 0
+    for target, size in zip(targets, sizes):
+        part = narrow(detach(vec), 0, range(start, start + size))
+        update(store, target, reshape(part, shape=target._shape))
+        start += size
