@@ -328,3 +328,12 @@ def test_parameters_as_a_vector():
     nn.utils.vector_to_parameters(paddle.arange(6.0), layer.parameters())
     assert layer.bias.tolist() == [4, 5]
     assert nn.utils.parameters_to_vector(layer.parameters()).tolist() == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_clipping_gradients_in_place(sparse):
+    layer = nn.Embedding(2, 1, sparse=sparse)
+    layer(paddle.to_tensor([0] * 3 + [1] * 4)).backward()
+    assert nn.utils.clip_grad_norm_(layer.parameters(), 2.5).item() == 5
+    nn.utils.clip_grad_value_(layer.weight, 1.75)
+    assert_allclose(layer.weight.grad.numpy(), [[1.5], [1.75]], rtol=1e-5)

@@ -2,6 +2,7 @@
 
 from . import functional as functional
 from . import initializer as initializer
+from . import utils as utils
 from ._activation import *
 from ._clip import *
 from ._common import *

@@ -14,6 +14,7 @@ from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import store, update
 from .._ops.arguments import as_ints, tensor_argument
+from .._ops.reshaping import flatten
 from . import functional as F
 from ._factory import layer_for
 from ._layer import Layer
@@ -133,7 +134,7 @@ class Flatten(Layer):
         self.start_axis, self.stop_axis = start_axis, stop_axis
 
     def forward(self, input: Tensor) -> Tensor:
-        return tensor_argument("Flatten", input).flatten(self.start_axis, self.stop_axis)
+        return flatten(input, self.start_axis, self.stop_axis)
 
 
 class Dropout(Layer):

@@ -60,7 +60,7 @@ class Layer(Tree):
     _helper = _Helper()
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:
-        Tree.__init__(self)
+        super().__init__()
         scope = _snake_case(type(self).__name__) if name_scope is None else name_scope
         vars(self).update(
             training=True,
@@ -70,7 +70,6 @@ class Layer(Tree):
             _forward_post_hooks=OrderedDict(),
             _state_dict_hooks=OrderedDict(),
         )
-        super(Tree, self).__init__()  # A mixin may come after Layer among the bases.
 
     def full_name(self) -> str:
         """A name that no other layer has, such as `linear_0`."""

@@ -10,6 +10,7 @@ from .._core.primitives.movement import filled
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import as_ints, tensor_argument
+from ..regularizer import WeightDecayRegularizer
 from ..utils import unique_name
 from .initializer import Initializer, _choose
 
@@ -56,7 +57,7 @@ class ParamAttr:
             return ParamAttr(initializer=attr)
         if isinstance(attr, (list, tuple)):
             return [ParamAttr._to_attr(each) for each in attr]
-        if hasattr(attr, "_coeff"):
+        if isinstance(attr, WeightDecayRegularizer):
             return ParamAttr(regularizer=attr)
         raise TypeError(
             f"Expected a ParamAttr, a name, an initializer or a bool, but got {attr!r}."

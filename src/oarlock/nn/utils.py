@@ -1,4 +1,4 @@
-"""Reparametrising a layer's weight, and treating many parameters as one vector."""
+"""Reparametrising a layer's weight, and treating many parameters or gradients as one vector."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from .._core import dtypes
+from .._core.backward import dense, gradient_of
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import astype, sqrt
-from .._core.primitives.movement import concat, copy, narrow, reshape, transpose
+from .._core.primitives.activation import clip
+from .._core.primitives.elementwise import astype, like, sqrt
+from .._core.primitives.indexing import SelectedRows
+from .._core.primitives.movement import concat, copy, filled, narrow, reshape, transpose
 from .._core.primitives.random import generator
 from .._core.primitives.reduction import reduce_sum
 from .._core.shapes import collapsed
@@ -18,15 +21,20 @@ from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import store, update
 from .._ops.arguments import as_axis
+from .._ops.norms import vector_norm
 from .._ops.operands import flattened
+from ._clip import ClipGradByValue
 from ._common import Linear
 from ._conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
 from ._layer import Layer
 from ._parameter import ParamAttr
 from .functional import normalize
+from .functional._operands import widened
 from .initializer import Assign
 
 __all__ = [
+    "clip_grad_norm_",
+    "clip_grad_value_",
     "parameters_to_vector",
     "remove_weight_norm",
     "spectral_norm",
@@ -170,3 +178,39 @@ def vector_to_parameters(
         part = narrow(detach(vec), 0, range(start, start + size))
         update(store, target, reshape(part, shape=target._shape))
         start += size
+
+
+def _with_gradients(parameters: Tensor | Iterable[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    listed = [parameters] if isinstance(parameters, Tensor) else parameters
+    return [(each, grad) for each in listed if (grad := gradient_of(each)) is not None]
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+) -> Tensor:
+    """Scale the gradients until their joint norm is at most `max_norm`. Returns the old norm."""
+    grads, order = [grad for _, grad in _with_gradients(parameters)], float(norm_type)
+    if not grads:
+        return filled((), 0, dtypes.float32)
+    with recording(False):
+        norms = [flattened(vector_norm(widened(dense(grad)), order)) for grad in grads]
+        total = vector_norm(concat(*(astype(n, norms[0].dtype) for n in norms), axis=0), order)
+        if error_if_nonfinite and not math.isfinite(total):
+            raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {float(total)}.")
+        factor = clip(float(max_norm) / (total + 1e-6), like(total, 0), like(total, 1))
+        for grad in grads:
+            update(store, grad, grad * factor)
+    return total
+
+
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
+    """Limit every element of the gradients to [-clip_value, clip_value]."""
+    for parameter, grad in _with_gradients(parameters):
+        clipped = ClipGradByValue(clip_value)([(parameter, grad)])[0][1]
+        if isinstance(grad, SelectedRows):  # Its repeated rows have been summed.
+            parameter.grad = clipped
+        else:
+            update(store, grad, clipped)

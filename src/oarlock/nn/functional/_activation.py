@@ -28,6 +28,7 @@ from ..._core.tensor import Tensor
 from ..._core.views import detach
 from ..._core.writes import apply_in_place
 from ..._ops.arguments import aliases, as_axis, in_place, tensor_argument
+from ..._ops.arithmetic import sigmoid, tanh, tanh_
 from ..._ops.results import deliver
 from ._geometry import is_channels_last
 from ._operands import check_choice, floating, number
@@ -58,7 +59,7 @@ _mish = Formula("mish", lambda x: x * activation.tanh(_log1p_exp(x)))
 _softsign = Formula("softsign", lambda x: x / (1 + absolute(x)))
 _log_sigmoid = Formula("log_sigmoid", lambda x: -_log1p_exp(-x))
 _tanhshrink = Formula("tanhshrink", lambda x: x - activation.tanh(x))
-_hardshrink = Formula("hardshrink", lambda x, limit: keep(~(absolute(x) <= limit), x))
+_hardshrink = Formula("hardshrink", lambda x, limit: keep(~(absolute(x) < limit), x))
 _softshrink = Formula("softshrink", lambda x, limit: x - activation.clip(x, -limit, limit))
 _threshold = Formula("thresholded_relu", lambda x, limit, value: where(x <= limit, value, x))
 _glu = Formula("glu", lambda x, gate: x * activation.sigmoid(gate))
@@ -74,16 +75,6 @@ _gumbel = Formula(  # The smallest draw is 0, whose logarithm must stay finite.
 
 def _apply(name: str, formula: Formula, x: Tensor, *numbers: float) -> Tensor:
     return formula(floating(name, x), *[number(x, each) for each in numbers])
-
-
-def tanh(x: Tensor, name: str | None = None) -> Tensor:
-    """The hyperbolic tangent."""
-    return activation.tanh(x)
-
-
-def sigmoid(x: Tensor, name: str | None = None) -> Tensor:
-    """`1 / (1 + exp(-x))`."""
-    return activation.sigmoid(x)
 
 
 def relu(x: Tensor, name: str | None = None) -> Tensor:
@@ -211,7 +202,7 @@ def tanhshrink(x: Tensor, name: str | None = None) -> Tensor:
 
 @aliases(input="x", lambd="threshold")
 def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
-    """`x` where its magnitude exceeds `threshold`, and 0 elsewhere."""
+    """`x` where its magnitude is at least `threshold`, and 0 elsewhere."""
     return _apply("hardshrink", _hardshrink, x, threshold)
 
 
@@ -301,4 +292,4 @@ def gumbel_softmax(
 
 logsigmoid = log_sigmoid
 relu_, elu_, hardtanh_, leaky_relu_ = map(in_place, (relu, elu, hardtanh, leaky_relu))
-softmax_, tanh_, thresholded_relu_ = map(in_place, (softmax, tanh, thresholded_relu))
+softmax_, thresholded_relu_ = map(in_place, (softmax, thresholded_relu))

@@ -17,6 +17,7 @@ from ..._core.state import recording
 from ..._core.tensor import Tensor
 from ..._core.writes import update
 from ..._ops.arguments import aliases, as_axis, as_int, tensor_argument
+from ..._ops.norms import vector_norm
 from ..._ops.results import deliver
 from ._operands import floating, in_range, integers, number, widened
 
@@ -62,7 +63,7 @@ def padding_row(name: str, padding_idx: int, rows: int) -> int:
 def _limit_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
     with recording(False):
         rows = lookup(weight, ids, sparse=False)
-        norm = rows.norm(p=norm_type, axis=-1, keepdim=True)
+        norm = vector_norm(rows, norm_type, -1, True)
         limited = where(norm > max_norm, rows * (max_norm / (norm + 1e-7)), rows)
         update(scatter, weight, limited, ids, add=False)
 
@@ -149,7 +150,7 @@ def normalize(
 ) -> Tensor:
     """`x` divided by its `p`-norm along `axis`, or by `epsilon` if that is larger."""
     axis = as_axis("normalize", axis, floating("normalize", x).ndim)
-    norm = widened(x).norm(p=p, axis=axis, keepdim=True)
+    norm = vector_norm(widened(x), p, axis, True)
     return deliver(_over_at_least(x, norm, number(x, epsilon)), out)
 
 
@@ -180,4 +181,4 @@ def pairwise_distance(
     name: str | None = None,
 ) -> Tensor:
     """The `p`-norm of `x - y + epsilon` along the last axis."""
-    return (floating("pairwise_distance", x) - y + epsilon).norm(p=p, axis=-1, keepdim=keepdim)
+    return vector_norm(floating("pairwise_distance", x) - y + epsilon, p, -1, keepdim)
