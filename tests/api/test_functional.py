@@ -224,3 +224,17 @@ def test_shuffles():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call(leaf(IMAGES))
+
+
+@pytest.mark.parametrize(
+    ("layer", "expected"),
+    [
+        (nn.ZeroPad1D(1), [0, 1, 2, 3, 0]),
+        (nn.ConstantPad1D([1, 0], 7), [7, 1, 2, 3]),
+        (nn.ReflectionPad1D(1), [2, 1, 2, 3, 2]),
+        (nn.ReplicationPad1D(1), [1, 1, 2, 3, 3]),
+        (nn.CircularPad1D(1), [3, 1, 2, 3, 1]),
+    ],
+)
+def test_padding_layers_of_one_mode(layer, expected):
+    assert layer(paddle.to_tensor([[[1, 2, 3]]])).tolist() == [[expected]]

@@ -1,5 +1,6 @@
 """Layers, from which neural networks are built."""
 
+from . import _loss
 from . import functional as functional
 from . import initializer as initializer
 from . import utils as utils
@@ -11,8 +12,11 @@ from ._conv import *
 from ._layer import *
 from ._loss import *
 from ._norm import *
+from ._padding import *
 from ._parameter import Parameter as Parameter
 from ._pooling import *
 from ._resize import *
 from ._rnn import *
 from ._transformer import *
+
+loss = _loss  # Paddle's own examples spell `paddle.nn.loss.MSELoss`.

@@ -1,4 +1,4 @@
-"""Linear maps, embeddings, dropout, padding, and layers that only rearrange."""
+"""Linear maps, embeddings, dropout, and layers that only rearrange."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import store, update
 from .._ops.arguments import as_ints, tensor_argument
-from .._ops.reshaping import flatten
+from .._ops.reshaping import flatten, unflatten
 from . import functional as F
 from ._factory import layer_for
 from ._layer import Layer
@@ -23,8 +23,8 @@ from .functional._common import padding_row
 
 __all__ = [
     "ChannelShuffle", "CosineSimilarity", "Dropout", "Dropout2D", "Dropout3D", "Embedding",
-    "Flatten", "Identity", "Linear", "Pad1D", "Pad2D", "Pad3D", "PairwiseDistance", "PixelShuffle",
-    "PixelUnshuffle", "ZeroPad1D", "ZeroPad2D", "ZeroPad3D",
+    "Flatten", "Identity", "Linear", "PairwiseDistance", "PixelShuffle", "PixelUnshuffle",
+    "Unflatten",
 ]  # fmt: skip
 
 
@@ -188,55 +188,7 @@ class Dropout3D(_ChannelDropout):
         return F.dropout3d(input, self.p, self.training, self.data_format)
 
 
-def _pad_layers(default_format: str) -> tuple[Any, Any]:
-    """The general and the zero padding layer for the position axes of `default_format`."""
-    axes = len(default_format) - 2
-
-    class Pad(Layer):
-        """Pads the position axes, from the last, by (before, after) pairs or all by one number."""
-
-        def __init__(
-            self,
-            padding: Tensor | Sequence[int] | int,
-            mode: str = "constant",
-            value: float = 0.0,
-            data_format: str = default_format,
-            name: str | None = None,
-        ) -> None:
-            super().__init__()
-            amounts = list(as_ints(type(self).__name__, padding))
-            self.padding = amounts * 2 * axes if len(amounts) == 1 else amounts
-            self._mode, self.value, self._data_format, self._name = mode, value, data_format, name
-
-        def forward(self, x: Tensor) -> Tensor:
-            return F.pad(x, self.padding, self._mode, self.value, self._data_format)
-
-        def extra_repr(self) -> str:
-            return (
-                f"padding={self.padding}, mode={self._mode}, value={self.value}, "
-                f"data_format={self._data_format}{_named(self._name)}"
-            )
-
-    class ZeroPad(Pad):
-        """Pads the position axes with zeros."""
-
-        def __init__(
-            self,
-            padding: Tensor | Sequence[int] | int,
-            data_format: str = default_format,
-            name: str | None = None,
-        ) -> None:
-            super().__init__(padding, data_format=data_format, name=name)
-
-    for cls in (Pad, ZeroPad):
-        cls.__name__ = cls.__qualname__ = f"{cls.__name__}{axes}D"
-    return Pad, ZeroPad
-
-
-Pad1D, ZeroPad1D = _pad_layers("NCL")
-Pad2D, ZeroPad2D = _pad_layers("NCHW")
-Pad3D, ZeroPad3D = _pad_layers("NCDHW")
-
+Unflatten = layer_for("Unflatten", unflatten, "axis shape name", prefix="")
 ChannelShuffle = layer_for("ChannelShuffle", F.channel_shuffle, "groups data_format name")
 PixelShuffle = layer_for("PixelShuffle", F.pixel_shuffle, "upscale_factor data_format name")
 PixelUnshuffle = layer_for("PixelUnshuffle", F.pixel_unshuffle, "downscale_factor data_format name")

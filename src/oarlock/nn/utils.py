@@ -30,7 +30,7 @@ from ._layer import Layer
 from ._parameter import ParamAttr
 from .functional import normalize
 from .functional._operands import widened
-from .initializer import Assign
+from .initializer import Constant
 
 __all__ = [
     "clip_grad_norm_",
@@ -54,8 +54,9 @@ def _parameter_of(operation: str, layer: Layer, name: str) -> Tensor:
 
 
 def _add_parameter(layer: Layer, name: str, values: Tensor, trainable: bool) -> None:
-    attr = ParamAttr(initializer=Assign(values), trainable=trainable)
+    attr = ParamAttr(initializer=Constant(), trainable=trainable)
     setattr(layer, name, layer.create_parameter(values._shape, attr, values.dtype))
+    update(store, getattr(layer, name), values)
 
 
 class _WeightNorm:

@@ -14,8 +14,6 @@ from ._operands import check_choice
 
 __all__ = ["pad", "zeropad2d"]
 
-MODES = ("constant", "reflect", "replicate", "circular")
-
 
 def _margins(
     shape: Shape, amounts: Shape, mode: str, data_format: str | None, from_left: bool
@@ -78,7 +76,7 @@ def pad(
     A pair for every axis starts at the first, unless `pad_from_left_axis` is False. A pair for
     every position axis of `data_format` starts at the last of those. Others start at the last axis.
     """
-    check_choice("pad", "mode", mode, *MODES)
+    check_choice("pad", "mode", mode, "constant", "reflect", "replicate", "circular")
     shape, amounts = tensor_argument("pad", x)._shape, as_ints("pad", pad)
     margins = _margins(shape, amounts, mode, data_format, pad_from_left_axis)
     if any(size + before + after < 0 for size, (before, after) in zip(shape, margins)):
