@@ -34,7 +34,7 @@ class Members(OrderedDict[str, Any]):
         if owner is not None and vars(owner).get(name, self) is member:
             del vars(owner)[name]
 
-    def pop(self, name: str, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, name: str, *default: Any) -> Any:
         if name not in self:
             return super().pop(name, *default)
         member = self[name]

@@ -291,7 +291,8 @@ class Dirac(Initializer):
             )
         kernel = np.zeros(shape, np.float32)
         identity = np.eye(shape[0] // self._groups, shape[1])
-        kernel[:, :, *(size // 2 for size in shape[2:])] = np.tile(identity, (self._groups, 1))
+        centre: list[Any] = [size // 2 for size in shape[2:]]
+        kernel[:, :, *centre] = np.tile(identity, (self._groups, 1))
         return wrap(kernel)
 
 

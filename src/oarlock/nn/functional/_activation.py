@@ -291,5 +291,6 @@ def gumbel_softmax(
 
 
 logsigmoid = log_sigmoid
-relu_, elu_, hardtanh_, leaky_relu_ = map(in_place, (relu, elu, hardtanh, leaky_relu))
-softmax_, thresholded_relu_ = map(in_place, (softmax, thresholded_relu))
+relu_, elu_, leaky_relu_ = in_place(relu), in_place(elu), in_place(leaky_relu)
+hardtanh_, thresholded_relu_ = in_place(hardtanh), in_place(thresholded_relu)
+softmax_ = in_place(softmax)

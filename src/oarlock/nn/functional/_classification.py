@@ -7,7 +7,7 @@ import math
 from ..._core.composite import Formula
 from ..._core.errors import ShapeError
 from ..._core.primitives import normalization
-from ..._core.primitives.elementwise import astype, keep, like, log, where
+from ..._core.primitives.elementwise import astype, binary, equal, keep, like, log, not_equal, where
 from ..._core.primitives.indexing import gather
 from ..._core.primitives.movement import iota, reshape, transpose
 from ..._core.primitives.reduction import reduce_sum
@@ -76,7 +76,7 @@ def _at_labels(
     name: str, values: Tensor, labels: Tensor, ignore_index: int, smoothing: float = 0
 ) -> Tensor:
     """The value for each label, or 0 if it is ignored, from one row or from a row for each."""
-    counted, classes = labels != ignore_index, values._shape[-1]
+    counted, classes = binary(not_equal, labels, ignore_index), values._shape[-1]
     columns = in_range(name, "label", keep(counted, labels), classes)
     if values.ndim == 1:
         chosen = gather(values, columns)
@@ -100,7 +100,9 @@ def _finish(
         return reduced(name, losses, reduction)
     numerator = total(losses)
     divisor = total(astype(shares, numerator.dtype))
-    return astype(numerator / where(divisor == 0, like(divisor, 1), divisor), losses.dtype)
+    return astype(
+        numerator / where(binary(equal, divisor, 0), like(divisor, 1), divisor), losses.dtype
+    )
 
 
 @aliases(target="label")
@@ -160,7 +162,7 @@ def cross_entropy(
         shares = _at_labels(name, weight, labels, ignore_index, label_smoothing)
         losses = losses * shares
     elif ignore_index >= 0:
-        shares = labels != ignore_index
+        shares = binary(not_equal, labels, ignore_index)
     kept = collapsed(shape, [axis]) if label_smoothing else label._shape
     return _finish(name, losses, shares, reduction, kept)
 
@@ -194,7 +196,8 @@ def nll_loss(
     name = "nll_loss"
     axis, shape = _class_axis(name, input, 1), input._shape
     rows, labels = _rows(input, axis), _hard_labels(name, shape, tensor_argument(name, label), axis)
-    losses, shares = 0 - _at_labels(name, rows, labels, ignore_index), labels != ignore_index
+    losses = 0 - _at_labels(name, rows, labels, ignore_index)
+    shares = binary(not_equal, labels, ignore_index)
     if weight is not None:
         shares = _at_labels(name, _class_weights(name, weight, rows), labels, ignore_index)
         losses = losses * shares

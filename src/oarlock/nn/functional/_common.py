@@ -7,7 +7,17 @@ from ..._core.composite import Formula
 from ..._core.dtypes import DTypeLike
 from ..._core.errors import OutOfRangeError, ShapeError
 from ..._core.primitives.activation import multiply_add
-from ..._core.primitives.elementwise import astype, equal, keep, like, promoted, sqrt, where
+from ..._core.primitives.elementwise import (
+    astype,
+    binary,
+    equal,
+    keep,
+    like,
+    not_equal,
+    promoted,
+    sqrt,
+    where,
+)
 from ..._core.primitives.indexing import gather, lookup, scatter
 from ..._core.primitives.matmul import matmul
 from ..._core.primitives.movement import broadcast, filled, iota, reshape
@@ -100,7 +110,8 @@ def embedding(
         rows = astype(_scale_gradient(widened(rows), counts), weight.dtype)
     if padding_idx is None:
         return rows
-    return keep(_as_column(ids != padding_row("embedding", padding_idx, shape[0])), rows)
+    padding = padding_row("embedding", padding_idx, shape[0])
+    return keep(_as_column(binary(not_equal, ids, padding)), rows)
 
 
 @aliases(input="x")

@@ -15,6 +15,7 @@ from ..._core.primitives.elementwise import (
     like,
     log,
     log1p,
+    not_equal,
     promoted,
     where,
 )
@@ -75,7 +76,9 @@ def _logistic(z: Tensor, y: Tensor, positive: Tensor | int = 1) -> Tensor:
     # Two terms, so that a small loss is not the difference of two large numbers.
     shared = log1p(exp(where(z < 0, z, -z)))
     loss = (1 - y) * (keep(~(z < 0), z) + shared) + positive * y * (shared - keep(z < 0, z))
-    return keep(y != -100, loss)  # Paddle's mark for a label that is to be ignored.
+    return keep(
+        not_equal(y, like(y, -100)), loss
+    )  # Paddle's mark for a label that is to be ignored.
 
 
 def _focal_loss(z: Tensor, y: Tensor, alpha: Tensor, divisor: Tensor, *, gamma: float) -> Tensor:
