@@ -76,9 +76,7 @@ def _logistic(z: Tensor, y: Tensor, positive: Tensor | int = 1) -> Tensor:
     # Two terms, so that a small loss is not the difference of two large numbers.
     shared = log1p(exp(where(z < 0, z, -z)))
     loss = (1 - y) * (keep(~(z < 0), z) + shared) + positive * y * (shared - keep(z < 0, z))
-    return keep(
-        not_equal(y, like(y, -100)), loss
-    )  # Paddle's mark for a label that is to be ignored.
+    return keep(not_equal(y, like(y, -100)), loss)  # As in Paddle, this label is ignored.
 
 
 def _focal_loss(z: Tensor, y: Tensor, alpha: Tensor, divisor: Tensor, *, gamma: float) -> Tensor:
