@@ -235,7 +235,8 @@ real = _by_kind("real", elementwise.real, copy)
 imag = _by_kind("imag", elementwise.imag, lambda x: filled(x._shape, 0, x.dtype))
 conj = _by_kind("conj", elementwise.conj, copy)
 sgn = _by_kind("sgn", _direction, elementwise.sign)
-angle = unary_function("angle", lambda x: elementwise.atan2(imag(x), real(x)), inexact)
+# Adding zero turns -0.0 into 0.0, whose angle is 0.
+angle = unary_function("angle", lambda x: elementwise.atan2(imag(x), real(x) + 0), inexact)
 
 
 @method

@@ -249,14 +249,24 @@ cumprod_ = method(in_place(cumprod))
 
 
 def _ranked(x: Tensor, order: Tensor, axis: int, rank: int) -> tuple[Tensor, Tensor]:
-    """The element of that rank and its position, or the first NaN. Ties share the gradient."""
+    """The element of that rank and its position, or the first NaN and its position."""
+    is_nan = elementwise.not_equal(x, x)
     position = narrow(order, axis, range(rank, rank + 1))
-    value = take_along(x, position, axis)
-    if x.dtype._kind != "float":
-        return value, position
-    value = reduce_max(where(x > value, like(x, -math.inf), x), axes=(axis,))
-    first_nan = reduction.argmax(elementwise.not_equal(x, x), axis=axis)
-    return value, where(elementwise.equal(value, value), position, first_nan)
+    position = where(
+        reduce_sum(is_nan, axes=(axis,)), reduction.argmax(is_nan, axis=axis), position
+    )
+    return take_along(x, position, axis), position
+
+
+def _middle(x: Tensor, order: Tensor, axis: int) -> Tensor:
+    """The mean of the middle values. Equal elements share the gradient."""
+    x, size = astype(x, float64 if x.dtype is float64 else dtypes.float32), x._shape[axis]
+
+    def shared(rank: int) -> Tensor:
+        is_above = x > _ranked(x, order, axis, rank)[0]
+        return reduce_max(where(is_above, like(x, -math.inf), x), axes=(axis,))
+
+    return shared(size // 2) if size % 2 else shared(size // 2 - 1) / 2 + shared(size // 2) / 2
 
 
 @method
@@ -285,13 +295,8 @@ def median(
     if not size:
         raise ShapeError(f"median: the axis must not be empty, but got shape {list(x._shape)}.")
     order = reduction.argsort(rows, axis=position, descending=False)
-    value, index = _ranked(rows, order, position, (size - 1) // 2)
     if mode == "avg":
-        dtype = float64 if x.dtype is float64 else dtypes.float32
-        value = astype(value, dtype)
-        if size % 2 == 0:
-            value = value / 2 + astype(_ranked(rows, order, position, size // 2)[0], dtype) / 2
-    value = reduced(value, x._shape, axes, keepdim)
-    if mode == "avg" or axis is None:
-        return deliver(value, out)
-    return deliver_pair(value, copy(reduced(index, x._shape, axes, keepdim)), out)
+        return deliver(reduced(_middle(rows, order, position), x._shape, axes, keepdim), out)
+    pair = _ranked(rows, order, position, (size - 1) // 2)
+    value, index = (reduced(each, x._shape, axes, keepdim) for each in pair)
+    return deliver(value, out) if axis is None else deliver_pair(value, copy(index), out)

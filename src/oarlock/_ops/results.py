@@ -11,6 +11,7 @@ from .._core.tensor import Tensor
 from .._core.views import detach, reshape
 from .._core.writes import store, update, write
 from .arguments import Function, tensor_argument
+from .places import as_place
 
 
 class Options(TypedDict, total=False):
@@ -59,9 +60,7 @@ def created(name: str, result: Tensor, options: Options) -> Tensor:
         return result
     for keyword in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"{name}() got an unexpected keyword argument {keyword!r}")
-    device = options.get("device")
-    if device is not None and "cpu" not in str(device).lower():
-        raise ValueError(f"{name}: the only device is 'cpu', but got {device!r}.")
+    as_place(name, options.get("device"))
     result = deliver(result, options.get("out"))
     if options.get("requires_grad"):
         result.stop_gradient = False

@@ -19,7 +19,7 @@ from .._core.writes import apply_in_place
 from .arguments import aliases, as_axes, as_int, in_place, method, tensor_argument
 from .bisection import count_before
 from .families import Operation, published
-from .operands import along_axis, as_scalar, flattened
+from .operands import along_axis, as_scalar, flattened, widen
 from .results import Indexed, deliver, deliver_pair, reduced
 
 __all__ = [
@@ -71,6 +71,8 @@ def where(
     x, y = elementwise.as_operand(x), elementwise.as_operand(y)
     if isinstance(x, (int, float, complex)) and not isinstance(y, Tensor):
         x = constant(x, dtypes.promote_scalar(bool_, x))
+    if isinstance(x, float) or isinstance(y, float):  # Unlike in arithmetic, it counts as float32.
+        x, y = (widen(each) if isinstance(each, Tensor) else each for each in (x, y))
     return deliver(
         elementwise.where(tensor_argument("where", condition), *promoted("where", x, y)), out
     )
