@@ -52,6 +52,8 @@ X = to_tensor(M)
         (lambda: paddle.assign(1), "int64", [1]),
         (lambda: paddle.assign(X, paddle.zeros([1])), "int32", M),
         (lambda: paddle.polar(to_tensor(2.0), to_tensor(np.pi / 2)), "complex64", 2j),
+        (lambda: paddle.as_complex(to_tensor([[1.0, 2.0]])), "complex64", [1 + 2j]),
+        (lambda: paddle.as_real(to_tensor([1 + 2j])), "float32", [[1, 2]]),
     ],
 )
 def test_values(run, dtype, expected):

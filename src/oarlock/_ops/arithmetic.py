@@ -284,7 +284,7 @@ def stanh(
     return _stanh(x, *_settings("stanh", x, scale_a, scale_b))
 
 
-_ACTIVATIONS = {"relu": activation.relu, "sigmoid": sigmoid, "tanh": tanh}
+_ACTIVATIONS: dict[str, Operation] = {"relu": activation.relu, "sigmoid": sigmoid, "tanh": tanh}
 
 
 @method
@@ -360,7 +360,7 @@ def _largest(dtype: DType) -> float:
         return float(np.finfo(dtype._numpy).max)
     import ml_dtypes  # Slow to import, and NumPy does not know the limits of its types.
 
-    return float(ml_dtypes.finfo(dtype._numpy).max)
+    return float(ml_dtypes.finfo(dtype._numpy).max)  # type: ignore[no-untyped-call]
 
 
 _replace_non_finite = Formula(

@@ -57,7 +57,7 @@ def sum(
 ) -> Tensor:
     """The sum over `axis`, or over everything. bool and int32 are summed as int64."""
     if isinstance(dtype, bool):  # As in `sum(x, 0, True)`.
-        dtype, keepdim = None, dtype
+        keepdim, dtype = dtype, None
     if dtype is None and tensor_argument("sum", x).dtype in (bool_, int32):
         dtype = int64
     x = x if dtype is None else _converted("sum", x, dtype)
