@@ -25,10 +25,10 @@ __all__ = [
     "bitwise_left_shift", "bitwise_left_shift_", "bitwise_not", "bitwise_not_", "bitwise_or",
     "bitwise_or_", "bitwise_right_shift", "bitwise_right_shift_", "bitwise_xor", "bitwise_xor_",
     "eq", "equal", "equal_", "equal_all", "ge", "greater", "greater_equal", "greater_equal_",
-    "greater_than", "greater_than_", "gt", "is_empty", "isclose", "isfinite", "isinf", "isnan",
-    "isneginf", "isposinf", "le", "less", "less_", "less_equal", "less_equal_", "less_than",
-    "less_than_", "logical_and", "logical_and_", "logical_not", "logical_not_", "logical_or",
-    "logical_or_", "logical_xor", "logical_xor_", "lt", "ne", "not_equal", "not_equal_",
+    "greater_than", "greater_than_", "gt", "isclose", "isfinite", "isinf", "isnan", "isneginf",
+    "isposinf", "le", "less", "less_", "less_equal", "less_equal_", "less_than", "less_than_",
+    "logical_and", "logical_and_", "logical_not", "logical_not_", "logical_or", "logical_or_",
+    "logical_xor", "logical_xor_", "lt", "ne", "not_equal", "not_equal_",
 ]  # fmt: skip
 
 
@@ -181,9 +181,3 @@ def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     if tensor_argument("equal_all", x)._shape != tensor_argument("equal_all", y)._shape:
         return constant(False, bool_)
     return all_of(equal(x, y))
-
-
-@method
-def is_empty(x: Tensor, name: str | None = None) -> Tensor:
-    """Whether `x` has no elements, as a 0-d tensor."""
-    return constant(0 in tensor_argument("is_empty", x)._shape, bool_)

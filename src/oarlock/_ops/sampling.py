@@ -244,14 +244,15 @@ def _coins(name: str, x: Tensor, p: Any) -> Tensor:
     """Ones with probability `p`, with the shape and dtype of `x`."""
     wide = float64 if tensor_argument(name, x).dtype is float64 else dtypes.float32
     p = astype(detach(p), wide) if isinstance(p, Tensor) else as_scalar(name, p, wide)
-    if not _everywhere((p >= 0) & (p <= 1)):
-        raise OutOfRangeError(f"{name}: the probabilities must lie between 0 and 1.")
     return astype(generator.uniform(x._shape, wide) < p, x.dtype)
 
 
 def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Tensor:
     """Ones with the probabilities in `x`, or with probability `p`, and zeros otherwise."""
-    return _coins("bernoulli", x, x if p is None else p)
+    chance = tensor_argument("bernoulli", x) if p is None else as_scalar("bernoulli", p, float64)
+    if not _everywhere((chance >= 0) & (chance <= 1)):
+        raise OutOfRangeError("bernoulli: the probabilities must lie between 0 and 1.")
+    return _coins("bernoulli", x, chance)
 
 
 @method
@@ -305,7 +306,7 @@ def normal_(x: Tensor, mean: Any = 0.0, std: Any = 1.0, name: str | None = None)
 
 @method
 def bernoulli_(x: Tensor, p: Any = 0.5, name: str | None = None) -> Tensor:
-    """Fill `x` with ones with probability `p`, and zeros otherwise."""
+    """Fill `x` with ones with probability `p`, limited to [0, 1], and zeros otherwise."""
     write(x, _coins("bernoulli_", x, p))
     return x
 
