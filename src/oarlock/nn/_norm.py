@@ -273,7 +273,7 @@ class GroupNorm(_Norm):
     ) -> None:
         super().__init__(epsilon, data_format, dtype)
         self._num_groups, self._num_channels = num_groups, num_channels
-        attrs = (weight_attr, bias_attr) if affine else (False, False)
+        attrs: tuple[Any, Any] = (weight_attr, bias_attr) if affine else (False, False)
         self.weight, self.bias = self._affine(num_channels, *attrs, device)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -304,7 +304,9 @@ class LayerNorm(_Norm):
     ) -> None:
         super().__init__(epsilon, dtype=dtype)
         self._normalized_shape = list(as_ints("LayerNorm", normalized_shape))
-        attrs = (weight_attr, bias and bias_attr) if elementwise_affine else (False, False)
+        if not elementwise_affine:
+            weight_attr = bias_attr = False
+        attrs = (weight_attr, bias_attr if bias else False)
         self.weight, self.bias = self._affine(math.prod(self._normalized_shape), *attrs, device)
 
     def forward(self, input: Tensor) -> Tensor:

@@ -56,8 +56,8 @@ def _nearest_taps(size: int, outputs: int, step: float) -> Taps:
 
 @functools.lru_cache(maxsize=1024)
 def _smooth_taps(size: int, outputs: int, step: float, cubic: bool, centred: bool) -> Taps:
-    positions = np.arange(outputs)[:, None]
-    positions = (positions + 0.5) * step - 0.5 if centred else positions * step
+    targets = np.arange(outputs)[:, None]
+    positions = (targets + 0.5) * step - 0.5 if centred else targets * step
     if not cubic:
         positions = positions.clip(0, size - 1)
     sources = np.floor(positions) + (np.arange(-1, 3) if cubic else np.arange(2))
