@@ -1,7 +1,5 @@
 """Oarlock runs programs written for PaddlePaddle 3.3, from a pure-Python wheel."""
 
-__version__ = "0.1.0"
-
 from . import autograd, device, io, linalg, nn, optimizer, regularizer, utils, version, vision
 from ._backends.cpu import get_num_threads, set_num_threads
 from ._compat import *
@@ -24,3 +22,5 @@ from ._ops.shaping import *
 from ._reader import *
 from .autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from .nn._parameter import *
+
+__version__ = version.full_version  # Programs check it for Paddle's features.

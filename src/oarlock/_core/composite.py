@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from . import dtypes
 from .backward import pullback
 from .errors import DTypeError
-from .primitive import Primitive, Rule
+from .primitive import PRIMITIVES, Primitive, Rule
 from .primitives.elementwise import Elementwise, astype, like
 from .primitives.movement import broadcast
 from .shapes import Spec, broadcast_shapes, require
@@ -49,7 +50,6 @@ class Formula(Elementwise):
     ) -> None:
         self._function = function
         self._templates = overwrites or (like_operand,)
-        self._derivatives: dict[int, Formula] = {}
         super().__init__(
             name,
             signature,
@@ -79,7 +79,7 @@ class Formula(Elementwise):
             for position, need in enumerate(needs)
         ]
 
-    def _derivative(self, position: int) -> Formula:
+    def _derivative(self, position: int) -> Primitive:
         def derivative(g: Tensor, *operands: Tensor, **params: Any) -> Tensor:
             # At full size, so that summing over a broadcast is left to the backward pass.
             shape = broadcast_shapes(g._shape, *(x._shape for x in operands))
@@ -89,10 +89,11 @@ class Formula(Elementwise):
             grad = pullback(function, inputs, [g], needs)[position]
             return zeros_like(inputs[position]) if grad is None else grad
 
-        if position not in self._derivatives:
-            name = f"{self.name}.d{position}"
-            self._derivatives[position] = Formula(name, derivative, like_operand=position + 1)
-        return self._derivatives[position]
+        name = f"{self.name}.d{position}"
+        if name not in PRIMITIVES:
+            with contextlib.suppress(ValueError):  # Another thread has just made it.
+                Formula(name, derivative, like_operand=position + 1)
+        return PRIMITIVES[name]
 
 
 def zeros_like(x: Tensor) -> Tensor:

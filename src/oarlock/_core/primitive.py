@@ -64,7 +64,8 @@ class Primitive:
         self.holomorphic = holomorphic  # The rules serve complex numbers too, between conjugates.
         self.moves_only = moves_only  # No arithmetic, so 16-bit operands need no widening.
         self._recipes: dict[tuple[bool, ...], _Recipe] = {}
-        PRIMITIVES[name] = self
+        if PRIMITIVES.setdefault(name, self) is not self:
+            raise ValueError(f"There is a primitive named {name} already.")
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"

@@ -207,3 +207,12 @@ def detach(x: Tensor) -> Tensor:
     if x._view is not None:
         result._view = x._view.branch(None)
     return result
+
+
+def as_whole(x: Tensor) -> Tensor:
+    """`x`, a view of all of a result that nobody else holds, as a tensor in its own right.
+
+    It then counts as row-major, as it would be in Paddle, so reshaping it shares its memory.
+    """
+    x._fresh()._view = None
+    return x

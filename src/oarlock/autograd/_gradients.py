@@ -7,7 +7,7 @@ from typing import Any
 
 from .._core import backward as engine
 from .._core.errors import DTypeError, ShapeError
-from .._core.node import Hook, Leaf
+from .._core.node import Hook, Identity, Leaf
 from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import SelectedRows
 from .._core.shapes import describe
@@ -121,6 +121,10 @@ def _get_grad(self: Tensor) -> Tensor | None:
     result, leaf = engine.gradient_of(self), self._leaf()
     if leaf is not None:
         leaf.exposed = result is not None
+    if result is not None and result.stop_gradient:
+        # Paddle's gradients have stop_gradient=False, yet may change in place: a dead end, no leaf.
+        result._parked = (Identity([None], [result._shape]), 0)
+        result.stop_gradient = False
     return result
 
 

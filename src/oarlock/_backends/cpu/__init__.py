@@ -1,14 +1,43 @@
-"""The CPU back end."""
+"""The CPU back end. Importing it makes it the default; LLVM and the kernels load on first use."""
 
-from ..._core.reference import REFERENCE
+from __future__ import annotations
+
+import operator
+
 from ..._core.state import set_default_backend
+from .backend import CpuBackend
+from .runtime.threads import MAX_THREADS
 
-set_default_backend(REFERENCE)
+backend = CpuBackend()
+set_default_backend(backend)
 
 
 def get_num_threads() -> int:
-    return 1
+    """How many threads a CPU kernel may use."""
+    return backend.threads
 
 
 def set_num_threads(count: int) -> None:
-    raise NotImplementedError
+    """Let each CPU kernel use up to `count` threads, the calling one included."""
+    if not 1 <= operator.index(count) <= MAX_THREADS:
+        raise ValueError(
+            f"set_num_threads: the count must be from 1 to {MAX_THREADS}, not {count}."
+        )
+    backend.threads = operator.index(count)
+
+
+def describe() -> dict[str, str]:
+    """The back end's settings, for people."""
+    from .codegen.cache import DiskCache
+    from .codegen.targets import runnable_targets
+
+    target, cache = backend.target, DiskCache()
+    available = ", ".join([*(each.name for each in runnable_targets()), "numpy"])
+    entries = cache.entries()
+    megabytes = sum(path.stat().st_size for path in entries) / 1e6
+    in_use = f"{cache.folder} ({len(entries)} kernels, {megabytes:.1f} MB)"
+    return {
+        "CPU target": f"{target.name if target else 'numpy'} (available: {available})",
+        "threads": str(backend.threads),
+        "kernel cache": in_use if cache.folder else f"off: {cache.problem}",
+    }

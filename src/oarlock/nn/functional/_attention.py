@@ -12,6 +12,7 @@ from ..._core.primitives.elementwise import astype, like, where
 from ..._core.primitives.matmul import matmul
 from ..._core.primitives.movement import broadcast, narrow, reshape, transpose
 from ..._core.tensor import Tensor
+from ..._core.views import as_whole
 from ..._ops.arguments import tensor_argument
 from ._dropout import dropout
 
@@ -102,4 +103,4 @@ def scaled_dot_product_attention(
         causal=bool(is_causal),
         dropout_p=dropout_p if training else 0.0,
     )
-    return swap_heads(result) if batched else narrow(swap_heads(result), 0, 0)
+    return as_whole(swap_heads(result) if batched else narrow(swap_heads(result), 0, 0))

@@ -48,7 +48,7 @@ _scale_gradient = Formula(
     "x count -> out",
     vjp=[lambda g, count: g / count, None],
 )
-_over_at_least = Formula("normalize", lambda x, norm, least: x / where(norm < least, least, norm))
+_over_at_least = Formula("unit_norm", lambda x, norm, least: x / where(norm < least, least, norm))
 _cosine = Formula("cosine", lambda dot, a, b, least: dot / sqrt(where(a * b < least, least, a * b)))
 
 

@@ -1,0 +1,108 @@
+"""The CPU back end: plans each primitive once per layout of its operands, then reuses the plan."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+from collections.abc import Callable
+from typing import Any
+
+from ..._core import reference
+from ..._core.dtypes import BY_NUMPY, float32
+from ..._core.primitive import Primitive
+from ..._core.primitives.elementwise import astype
+from ..._core.shapes import Spec
+from ..._core.state import recording
+from ..._core.tensor import wrap
+from .codegen.targets import Target, chosen_target
+from .runtime import threads
+
+_MAX_PLANS = 4096  # A plan is a few kilobytes; the kernels that it names are kept regardless.
+_log = logging.getLogger("oarlock.cpu")
+
+Executable = Callable[[list[Any]], Any]
+
+
+class CpuBackend:
+    def __init__(self) -> None:
+        self._plans: dict[tuple[Any, ...], Executable] = {}
+        self._threads = 0
+        if hasattr(os, "register_at_fork"):  # The plans name a pool whose threads stay behind.
+            os.register_at_fork(after_in_child=self._plans.clear)
+
+    @functools.cached_property
+    def target(self) -> Target | None:
+        return chosen_target()
+
+    @property
+    def threads(self) -> int:
+        self._threads = self._threads or threads.default_count()
+        return self._threads
+
+    @threads.setter
+    def threads(self, count: int) -> None:
+        self._threads = count
+        self._plans.clear()
+
+    def run(
+        self,
+        primitive: Primitive,
+        arrays: list[Any],
+        params: dict[str, Any],
+        in_place: bool = False,
+    ) -> Any:
+        # Kernels trust their plan, so the key holds all that the plan was made from.
+        key: tuple[Any, ...] = (primitive, in_place, *params.items())
+        for array in arrays:
+            key += (array.shape, array.strides, array.dtype)
+        executable = self._plans.get(key)
+        if executable is None:
+            executable = self._prepare(primitive, arrays, params, in_place)
+            if len(self._plans) >= _MAX_PLANS:
+                for old in list(self._plans)[: _MAX_PLANS // 2]:
+                    self._plans.pop(old, None)
+            self._plans[key] = executable
+        return executable(arrays)
+
+    def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
+        self.run(primitive, arrays, params, True)
+
+    def _prepare(
+        self, primitive: Primitive, arrays: list[Any], params: dict[str, Any], in_place: bool
+    ) -> Executable:
+        from . import kernels
+        from .lowering import WIDENED
+        from .plan import Unsupported
+
+        specs = reference.infer(primitive, arrays, params)
+        evaluate = reference.evaluate_in_place if in_place else reference.evaluate
+
+        def by_reference(arrays: list[Any]) -> Any:
+            return evaluate(primitive, arrays, params, specs)
+
+        def explain_failure(arrays: list[Any]) -> None:
+            reference.evaluate(primitive, arrays, params, specs)  # It raises the precise error.
+            raise IndexError(f"{primitive.name}: an index is out of range.")
+
+        if self.target is None:
+            return by_reference
+        if primitive in WIDENED and any(BY_NUMPY[array.dtype]._narrow for array in arrays):
+            return functools.partial(_in_float32, primitive, params, specs)
+        try:
+            plan = kernels.plan_for(
+                primitive, arrays, params, specs, in_place, self.target, self.threads
+            )
+        except Unsupported as reason:
+            _log.debug("%s runs on NumPy: %s", primitive.name, reason)
+            return by_reference
+        return plan.executable(explain_failure, isinstance(specs, list))
+
+
+def _in_float32(primitive: Primitive, params: dict[str, Any], specs: Any, arrays: list[Any]) -> Any:
+    with recording(False):
+        operands = [astype(x, float32) if x.dtype._narrow else x for x in map(wrap, arrays)]
+        results = primitive(*operands, **params)
+        if isinstance(specs, Spec):
+            return astype(results, specs.dtype)._data
+        return tuple(astype(result, spec.dtype)._data for result, spec in zip(results, specs))

@@ -1,0 +1,134 @@
+"""Strided views of the memory that a plan will be given. None can reach outside its allocation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..._core.dtypes import DType
+from ..._core.shapes import Shape, reshaped_strides
+
+
+class Allocation(NamedTuple):
+    slot: int  # Which of the program's arrays, from 1. With 0, `start` is an absolute address.
+    start: int  # In bytes from the array's first element, to element 0 of this allocation.
+    low: int  # The elements that may be touched, both ends included.
+    high: int
+
+
+def reach(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """The lowest and the highest offset of any element."""
+    low = high = 0
+    for size, stride in zip(shape, strides, strict=True):
+        if stride < 0:
+            low += (size - 1) * stride
+        else:
+            high += (size - 1) * stride
+    return low, high
+
+
+class Buffer(NamedTuple):
+    """Offsets and strides count elements. A buffer is never empty."""
+
+    allocation: Allocation
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def view(self, shape: Sequence[int], strides: Sequence[int], shift: int = 0) -> Buffer:
+        """Every other view goes through here, and so is checked."""
+        shape, strides, offset = tuple(shape), tuple(strides), self.offset + shift
+        low, high = reach(shape, strides)
+        inside = self.allocation.low <= offset + low and offset + high <= self.allocation.high
+        if not inside or min(shape, default=1) < 1:
+            raise RuntimeError(f"Oarlock planned a view {shape} of {self} that is out of bounds.")
+        return Buffer(self.allocation, self.dtype, shape, strides, offset)
+
+    def permute(self, *axes: int) -> Buffer:
+        return self.view([self.shape[a] for a in axes], [self.strides[a] for a in axes])
+
+    def move(self, source: int, destination: int) -> Buffer:
+        axes = list(range(self.rank))
+        axes.insert(destination % self.rank, axes.pop(source))
+        return self.permute(*axes)
+
+    @property
+    def transposed(self) -> Buffer:
+        return self.move(-1, -2)
+
+    def narrow(self, axis: int, start: int, count: int, step: int = 1) -> Buffer:
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis], strides[axis] = count, strides[axis] * step
+        return self.view(shape, strides, start * self.strides[axis])
+
+    def item(self, position: int) -> Buffer:
+        """The buffer at `position` along the first axis."""
+        return self.view(self.shape[1:], self.strides[1:], position * self.strides[0])
+
+    def split(self, axis: int, parts: int) -> Buffer:
+        """`axis` as two: the part, then the position within it."""
+        axis %= self.rank
+        size, stride = self.shape[axis] // parts, self.strides[axis]
+        return self.view(
+            (*self.shape[:axis], parts, size, *self.shape[axis + 1 :]),
+            (*self.strides[:axis], size * stride, stride, *self.strides[axis + 1 :]),
+        )
+
+    def reshape(self, *shape: int) -> Buffer | None:
+        strides = reshaped_strides(self.shape, self.strides, shape)
+        return None if strides is None else self.view(shape, strides)
+
+    def broadcast(self, shape: Shape) -> Buffer:
+        own = [stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides)]
+        return self.view(shape, [0] * (len(shape) - self.rank) + own)
+
+    @property
+    def unbroadcast(self) -> Buffer:
+        """Without repeats: an axis of stride 0 has size 1."""
+        return self.view([n if s else 1 for n, s in zip(self.shape, self.strides)], self.strides)
+
+    @property
+    def order(self) -> Shape:
+        """The axes from the outermost in memory to the innermost."""
+        return tuple(sorted(range(self.rank), key=lambda axis: -self._pitch(axis)))
+
+    def _pitch(self, axis: int) -> float:
+        return abs(self.strides[axis]) if self.shape[axis] > 1 and self.strides[axis] else math.inf
+
+    def is_run(self, axis: int) -> bool:
+        """Whether the elements along `axis` are next to each other."""
+        return self.shape[axis] == 1 or self.strides[axis] == 1
+
+
+def merged(buffers: Sequence[Buffer], order: Sequence[int], rank: int = 0) -> list[Buffer]:
+    """Buffers of one shape, along the axes in `order`, on as few axes as all of them allow.
+
+    Axes of size 1 go, except that some are added in front to make up `rank`.
+    """
+    sizes: list[int] = []
+    strides: list[list[int]] = []
+    for axis in order:
+        size, steps = buffers[0].shape[axis], [buffer.strides[axis] for buffer in buffers]
+        if size == 1:
+            continue
+        if sizes and strides[-1] == [step * size for step in steps]:
+            sizes[-1] *= size
+            strides[-1] = steps
+        else:
+            sizes.append(size)
+            strides.append(steps)
+    missing = rank - len(sizes)
+    return [
+        buffer.view([1] * missing + sizes, [0] * missing + [steps[i] for steps in strides])
+        for i, buffer in enumerate(buffers)
+    ]

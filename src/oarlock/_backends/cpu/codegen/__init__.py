@@ -1,0 +1,1 @@
+"""From Python to machine code: targets, an emitter of LLVM IR, the compiler and its cache."""

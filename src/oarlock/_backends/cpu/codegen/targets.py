@@ -1,0 +1,65 @@
+"""The instruction sets that kernels are generated for. A target is data and nothing else."""
+
+from __future__ import annotations
+
+import functools
+import os
+import platform
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    architecture: str
+    cpu: str  # LLVM's name for the oldest processor of this kind.
+    features: str  # What the host must have, in LLVM's words.
+    vector_bytes: int
+    registers: int
+    l2_bytes: int  # Per core, at the small end of what such processors have.
+    converts_float16: bool
+    pause: tuple[Any, ...]  # The intrinsic with which a thread waits politely, and its arguments.
+
+    def lanes(self, itemsize: int) -> int:
+        return self.vector_bytes // itemsize
+
+
+_PAUSE = ("llvm.x86.sse2.pause",)
+_AVX2 = "avx avx2 fma f16c bmi bmi2 lzcnt movbe"
+_AVX512 = f"{_AVX2} avx512f avx512bw avx512cd avx512dq avx512vl"
+TARGETS = {  # The best first.
+    target.name: target
+    for target in (
+        Target("avx512", "x86_64", "x86-64-v4", _AVX512, 64, 32, 1 << 20, True, _PAUSE),
+        Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, 16, 1 << 19, True, _PAUSE),
+        Target("baseline", "x86_64", "x86-64", "", 16, 16, 1 << 18, False, _PAUSE),
+        Target("neon", "aarch64", "generic", "", 16, 32, 1 << 20, True, ("llvm.aarch64.isb", 15)),
+    )
+}
+
+
+def host_architecture() -> str:
+    machine = platform.machine().lower()
+    return {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
+
+
+@functools.cache
+def runnable_targets() -> tuple[Target, ...]:
+    """The targets that this machine can execute, the best first."""
+    from . import llvm
+
+    candidates = [t for t in TARGETS.values() if t.architecture == host_architecture()]
+    return tuple(t for t in candidates if llvm.host_features() >= {*t.features.split()})
+
+
+def chosen_target() -> Target | None:
+    """The target that `OARLOCK_TARGET` names, or else the best. None means NumPy only."""
+    name = os.environ.get("OARLOCK_TARGET", "")
+    if name == "numpy":
+        return None
+    runnable = runnable_targets()
+    if name and TARGETS.get(name) not in runnable:
+        choices = ", ".join([*(target.name for target in runnable), "numpy"])
+        raise ValueError(f"OARLOCK_TARGET is {name!r}, but this machine runs only: {choices}.")
+    return TARGETS[name] if name else next(iter(runnable), None)

@@ -1,0 +1,216 @@
+"""Convolution and its gradients, channels-last: as products of windows, or depthwise by tables."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
+from ...._core.shapes import Shape, Spec
+from ..buffers import Buffer
+from ..lowering import lowers
+from ..plan import Plan
+from .loops import clear, copied, copy, elementwise, identity
+from .matmul import contract
+from .reduction import reduce
+from .windows import Table, channels_last, channels_last_result, combine
+
+
+def _padded(plan: Plan, x: Buffer, padding: Sequence[tuple[int, int]]) -> Buffer:
+    """`x` channels-last, inside a border of zeros."""
+    if not any(before or after for before, after in padding):
+        return channels_last(plan, x)
+    x = x.move(1, -1)
+    sizes = [size + sum(pads) for size, pads in zip(x.shape[1:-1], padding)]
+    inner = whole = plan.temporary((x.shape[0], *sizes, x.shape[-1]), x.dtype)
+    for axis, (before, after) in enumerate(padding, 1):
+        for start, count in ((0, before), (before + x.shape[axis], after)):
+            if count:
+                clear(plan, inner.narrow(axis, start, count))
+        inner = inner.narrow(axis, before, x.shape[axis])
+    copy(plan, x, inner)
+    return whole
+
+
+def _windows(
+    x: Buffer, groups: int, positions: Shape, stride: Shape, taps: Shape, dilation: Shape
+) -> Buffer:
+    """A channels-last `x` as `[group, batch, *positions, *taps, channel]`."""
+    steps, channels = x.strides[1:-1], x.shape[-1] // groups
+    return x.view(
+        (groups, x.shape[0], *positions, *taps, channels),
+        (
+            channels,
+            x.strides[0],
+            *(step * each for step, each in zip(steps, stride)),
+            *(step * each for step, each in zip(steps, dilation)),
+            1,
+        ),
+    )
+
+
+def _by_group(x: Buffer, groups: int) -> Buffer:
+    """A channels-last `x` as `[group, batch, *positions, channel]`."""
+    return x.split(-1, groups).move(-2, 0)
+
+
+def _is_depthwise(weight: Shape, geometry: Geometry) -> bool:
+    return weight[0] == geometry.groups > 1 and weight[1] == 1
+
+
+class _Contacts(NamedTuple):
+    """Along one axis: every meeting of an input position and a tap in an output position."""
+
+    inputs: np.ndarray
+    taps: np.ndarray
+    outputs: np.ndarray
+
+
+def _contacts(x: Shape, weight: Shape, y: Shape, geometry: Geometry) -> list[_Contacts]:
+    axes = []
+    for size, count, length, stride, (before, _), dilation in zip(
+        x[2:], weight[2:], y[2:], *geometry[:3]
+    ):
+        outputs, taps = np.indices((length, count)).reshape(2, -1)
+        inputs = outputs * stride + taps * dilation - before
+        inside = (inputs >= 0) & (inputs < size)
+        axes.append(_Contacts(inputs[inside], taps[inside], outputs[inside]))
+    return axes
+
+
+def _depthwise(
+    plan: Plan, contacts: Sequence[_Contacts], roles: str, x: Buffer, other: Buffer, out: Buffer
+) -> None:
+    """`roles` says which of inputs, taps and outputs are the positions of `x`, `other` and `out`."""
+    tables = []
+    for axis, each in enumerate(contacts, 1):
+        first, second, targets = (getattr(each, role) for role in roles.split())
+        offsets = first * x.strides[axis], second * other.strides[axis]
+        tables.append(Table(out.shape[axis], targets, *offsets, np.ones(len(targets))))
+    combine(plan, "multiply", x, other, out, tables)
+
+
+def _filters(plan: Plan, weight: Buffer, batch: int) -> Buffer:
+    """A depthwise weight as `[batch, *taps, channels]`."""
+    filters = copied(plan, weight.move(0, -1))
+    return filters.broadcast((batch, *filters.shape[1:]))
+
+
+@lowers(conv, widened=True)
+def _conv(
+    plan: Plan,
+    results: list[Spec],
+    x: Buffer,
+    weight: Buffer,
+    bias: Buffer | None = None,
+    *,
+    geometry: Geometry,
+) -> None:
+    out, groups = channels_last_result(plan, results[0]), geometry.groups
+    if _is_depthwise(weight.shape, geometry):
+        contacts = _contacts(x.shape, weight.shape, results[0].shape, geometry)
+        filters = _filters(plan, weight, x.shape[0])
+        _depthwise(plan, contacts, "inputs taps outputs", channels_last(plan, x), filters, out)
+        if bias is not None:
+            elementwise(plan, operator.add, [out, bias], [out])
+        return
+    padded, taps = _padded(plan, x, geometry.padding), weight.shape[2:]
+    contract(
+        plan,
+        _windows(padded, groups, out.shape[1:-1], geometry.stride, taps, geometry.dilation),
+        weight.split(0, groups).move(2, -1).move(1, -1),
+        _by_group(out, groups),
+        batch=1,
+        bias=None if bias is None else bias.split(0, groups),
+    )
+
+
+class _Phase(NamedTuple):
+    """Along one axis: the input positions `first`, `first + stride`, ..., which meet the same taps."""
+
+    first: int
+    count: int
+    taps: range  # Backwards, so that the outputs met run forwards,
+    start: int  # from this one (for position `first`),
+    spacing: int  # this far apart.
+
+
+def _phases(size: int, taps: int, stride: int, before: int, dilation: int) -> list[_Phase]:
+    phases, shared = [], math.gcd(stride, dilation)
+    for first in range(min(stride, size)):
+        met = [tap for tap in range(taps) if (first + before - tap * dilation) % stride == 0]
+        chosen = range(met[-1], -1, -stride // shared) if met else range(0)
+        start = (first + before - chosen.start * dilation) // stride if met else 0
+        phases.append(
+            _Phase(first, len(range(first, size, stride)), chosen, start, dilation // shared)
+        )
+    return phases
+
+
+def _border_for(phases: Sequence[_Phase], length: int) -> tuple[int, int]:
+    used = [phase for phase in phases if phase.taps]
+    ends = [p.start + p.count + (len(p.taps) - 1) * p.spacing - length for p in used]
+    return max([0, *(-phase.start for phase in used)]), max([0, *ends])
+
+
+@lowers(conv_input, widened=True)
+def _conv_input(
+    plan: Plan, results: list[Spec], y: Buffer, weight: Buffer, *, shape: Shape, geometry: Geometry
+) -> None:
+    """One dense convolution of `y` per phase of the stride, so that no product is with a gap."""
+    out, groups = channels_last_result(plan, results[0]), geometry.groups
+    if _is_depthwise(weight.shape, geometry):
+        contacts = _contacts(shape, weight.shape, y.shape, geometry)
+        filters = _filters(plan, weight, y.shape[0])
+        _depthwise(plan, contacts, "outputs taps inputs", channels_last(plan, y), filters, out)
+        return
+    axes = [
+        _phases(size, taps, stride, before, dilation)
+        for size, taps, stride, (before, _), dilation in zip(
+            shape[2:], weight.shape[2:], *geometry[:3]
+        )
+    ]
+    border = [_border_for(phases, length) for phases, length in zip(axes, y.shape[2:])]
+    padded = _padded(plan, y, border)
+    by_tap = weight.split(0, groups).move(1, -1).move(1, -1)  # [group, *taps, output, input]
+    by_tap = by_tap if by_tap.is_run(-1) else copied(plan, by_tap)
+    for phases in itertools.product(*axes):
+        target, source, filters = out, padded, by_tap
+        for axis, phase in enumerate(phases, 1):
+            target = target.narrow(axis, phase.first, phase.count, geometry.stride[axis - 1])
+        if not all(phase.taps for phase in phases):
+            clear(plan, target)
+            continue
+        for axis, phase in enumerate(phases, 1):
+            source = source.narrow(axis, phase.start + border[axis - 1][0], 1)
+            filters = filters.narrow(axis, phase.taps.start, len(phase.taps), phase.taps.step)
+        spacing = tuple(phase.spacing for phase in phases)
+        positions, taps = target.shape[1:-1], filters.shape[1:-2]
+        windows = _windows(source, groups, positions, (1,) * len(taps), taps, spacing)
+        contract(plan, windows, filters, _by_group(target, groups), batch=1)
+
+
+@lowers(conv_weight, widened=True)
+def _conv_weight(
+    plan: Plan, results: list[Spec], x: Buffer, y: Buffer, *, shape: Shape, geometry: Geometry
+) -> None:
+    out, groups, taps = plan.result(results[0]), geometry.groups, shape[2:]
+    if _is_depthwise(shape, geometry):
+        contacts = _contacts(x.shape, shape, y.shape, geometry)
+        by_sample = plan.temporary((x.shape[0], *taps, groups), x.dtype)
+        x, y = channels_last(plan, x), channels_last(plan, y)
+        _depthwise(plan, contacts, "inputs outputs taps", x, y, by_sample)
+        reduce(plan, identity, [by_sample], [out.move(0, -1)])
+        return
+    padded = _padded(plan, x, geometry.padding)
+    windows = _windows(padded, groups, y.shape[2:], geometry.stride, taps, geometry.dilation)
+    windows = windows.permute(0, *range(x.rank, windows.rank), *range(1, x.rank))
+    by_tap = out.split(0, groups).move(2, -1).move(1, -1)  # [group, *taps, input, output]
+    dense = plan.temporary(by_tap.shape, out.dtype)
+    contract(plan, windows, _by_group(channels_last(plan, y), groups), dense, batch=1)
+    copy(plan, dense, by_tap)

@@ -1,0 +1,245 @@
+"""The one matrix-product kernel, which serves matmul, convolution, attention and recurrent cells.
+
+It computes `c[row, :] (+)= sum over k of a[row, k] * b[k, :]` for a block of rows and columns.
+
+- `a` is read in place, a number at a time, so it may have any layout. Rows and `k` each count
+  through *runs*: equal stretches with a fixed step, whose starts are in a table. That is how the
+  windows of a convolution are a matrix without being copied into one.
+- `b` is read in *panels*, as wide as the tile. Either it has whole panels already, or the kernel
+  packs each block of it into scratch memory, with zeros past the last column.
+- The columns of `c` are adjacent. It is read only where the kernel adds to it.
+- A tile that hangs over the last row repeats that row; what hangs over is never stored.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..codegen.ir import Builder, Type, Value, Variable
+from ..codegen.memory import COMPUTED, Pointer, first_lanes, sweep
+from ..codegen.targets import Target
+
+_CACHE_LINE = 64
+
+
+class Tile(NamedTuple):
+    """The part of `c` that is held in registers."""
+
+    rows: int
+    vectors: int
+    lanes: int
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.lanes
+
+
+def tile_for(target: Target, itemsize: int, columns: int) -> Tile:
+    """The widest tile that wastes little on `columns`.
+
+    Three quarters of the registers accumulate. More than 8 rows would run out of address registers.
+    """
+    lanes, accumulators = target.lanes(itemsize), target.registers * 3 // 4
+    tiles = [Tile(min(accumulators // n, 8), n, lanes) for n in range(accumulators // 6, 0, -1)]
+
+    def cost(tile: Tile) -> float:
+        loads_per_product = 1 / tile.rows + 1 / tile.vectors
+        return -(-columns // tile.columns) * tile.columns * (1 + loads_per_product / 3)
+
+    return min(tiles, key=cost)
+
+
+class _Runs(NamedTuple):
+    """Position `i` lies at `starts[i // length] + i % length * step`."""
+
+    starts: Pointer
+    length: Value
+    step: Value
+
+
+class _Block(NamedTuple):
+    """What the tiles of one block of `k` share."""
+
+    a: Pointer
+    depth: _Runs
+    first_run: Value
+    first_offset: Value
+    count: Value
+    b_step: Value
+
+
+def emit_gemm(
+    builder: Builder,
+    tile: Tile,
+    *,
+    a: Pointer,
+    b: Pointer,
+    c: Pointer,
+    bias: Pointer,
+    tables: list[Pointer],
+    scratch: list[Pointer],
+    first_row: Value,
+    rows: Value,
+    columns: Value,
+    first_k: Value,
+    depth: Value,
+    depth_block: Value,
+    row_run: list[Value],
+    depth_run: list[Value],
+    b_steps: list[Value],
+    packs_b: Value,
+    has_bias: Value,
+    accumulates: Value,
+) -> None:
+    a_rows, c_rows, packed = scratch
+    for table, starts, step in zip((a_rows, c_rows), tables, row_run[1:]):
+        _list_rows(builder, tile, table, _Runs(starts, row_run[0], step), first_row, rows)
+    runs, packs = _Runs(tables[2], *depth_run), packs_b.differs(0)
+
+    for k in builder.range(0, depth, depth_block, "depth"):
+        count, source = (depth - k).at_most(depth_block), b + k * b_steps[0]
+        with builder.when(packs):
+            _pack(builder, tile, source, b_steps[0], packed, count, columns)
+        panels = Pointer(packs.select(packed.address, source.address), b.dtype)
+        panel_step = packs.select(count * tile.columns, b_steps[1])
+        start = first_k + k
+        b_step = packs.select(tile.columns, b_steps[0])
+        block = _Block(a, runs, start // runs.length, start % runs.length, count, b_step)
+        adds_bias, adds_c = has_bias.differs(0) & k.equals(0), accumulates.differs(0) | (k > 0)
+
+        for row in builder.range(0, rows, tile.rows, "rows"):
+            for column in builder.range(0, columns, tile.columns, "panels"):
+                width = (columns - column).at_most(tile.columns)
+                for i in range(tile.rows):
+                    for j in range(0, tile.columns, _CACHE_LINE // c.dtype.itemsize):
+                        (c + (c_rows[row + i] + column + j)).prefetch()
+                sums = _start_sums(builder, tile, bias + column, adds_bias, width)
+                _multiply(
+                    builder,
+                    tile,
+                    block,
+                    a_rows + row,
+                    panels + column // tile.columns * panel_step,
+                    sums,
+                )
+                _store(builder, tile, sums, c + column, c_rows + row, rows - row, width, adds_c)
+
+
+def _list_rows(
+    builder: Builder, tile: Tile, table: Pointer, runs: _Runs, first: Value, rows: Value
+) -> None:
+    """Write the offset of each row into `table`, then that of the last until a tile is full."""
+    run, position = builder.variable(first // runs.length), builder.variable(first % runs.length)
+    for row in builder.range(0, rows, hint="offsets"):
+        table[row] = runs.starts[run.value] + position.value * runs.step
+        ends = (position.value + 1).equals(runs.length)
+        run.value += ends.to("i64")
+        position.value = ends.select(0, position.value + 1)
+    for row in builder.range(rows, rows + tile.rows, hint="overhang"):
+        table[row] = table[rows - 1]
+
+
+def _pack(
+    builder: Builder,
+    tile: Tile,
+    source: Pointer,
+    step: Value,
+    packed: Pointer,
+    count: Value,
+    columns: Value,
+) -> None:
+    whole = columns // tile.columns * tile.columns
+    offsets = range(0, tile.columns, tile.lanes)
+    for k in builder.range(0, count, hint="pack"):
+        row, target = source + k * step, packed + k * tile.columns
+        for column in builder.range(0, whole, tile.columns):
+            for j in offsets:
+                (row + (column + j + step * 4)).prefetch()
+                (target + (column * count + j)).store(
+                    (row + (column + j)).load(tile.lanes), tile.lanes
+                )
+        with builder.when(whole < columns):
+            for j in offsets:
+                vector = (row + (whole + j)).load(
+                    tile.lanes, first_lanes(columns - whole - j, tile.lanes)
+                )
+                (target + (whole * count + j)).store(vector, tile.lanes)
+
+
+def _start_sums(
+    builder: Builder, tile: Tile, bias: Pointer, adds_bias: Value, width: Value
+) -> list[list[Variable]]:
+    zero = builder.constant(0, Type(COMPUTED[bias.dtype], tile.lanes))
+    starts = [builder.variable(zero) for _ in range(tile.vectors)]
+    with builder.when(adds_bias):
+        for j, start in zip(range(0, tile.columns, tile.lanes), starts):
+            start.value = (bias + j).load(tile.lanes, first_lanes(width - j, tile.lanes))
+    return [[builder.variable(start.value) for start in starts] for _ in range(tile.rows)]
+
+
+def _multiply(
+    builder: Builder,
+    tile: Tile,
+    block: _Block,
+    row_offsets: Pointer,
+    panel: Pointer,
+    sums: list[list[Variable]],
+) -> None:
+    """The microkernel: for each `k`, an outer product added to `sums`."""
+    runs, dtype = block.depth, panel.dtype
+    rows = [block.a + row_offsets[i] for i in range(tile.rows)]
+    run, skipped = builder.variable(block.first_run), builder.variable(block.first_offset)
+    left, cursor = builder.variable(block.count), builder.variable(panel.address)
+    with builder.loop("runs") as proceed:
+        count = (runs.length - skipped.value).at_most(left.value)
+        offset = builder.variable(runs.starts[run.value] + skipped.value * runs.step)
+        remaining = builder.variable(count)
+        with builder.loop("products") as again:
+            b = Pointer(cursor.value, dtype)
+            vectors = [(b + j * tile.lanes).load(tile.lanes) for j in range(tile.vectors)]
+            for row, totals in zip(rows, sums):
+                factor = row[offset.value].spread(tile.lanes)
+                for vector, total in zip(vectors, totals):
+                    total.value = factor.multiply_add(vector, total.value)
+            offset.value += runs.step
+            cursor.value = (b + block.b_step).address
+            remaining.value -= 1
+            again(remaining.value.differs(0))
+        left.value -= count
+        run.value += 1
+        skipped.value = 0
+        proceed(left.value > 0)
+
+
+def _store(
+    builder: Builder,
+    tile: Tile,
+    sums: list[list[Variable]],
+    c: Pointer,
+    row_offsets: Pointer,
+    height: Value,
+    width: Value,
+    adds: Value,
+) -> None:
+    lanes = tile.lanes
+    cells = [(i, j * lanes, total) for i, row in enumerate(sums) for j, total in enumerate(row)]
+    whole = (height >= tile.rows) & width.equals(tile.columns)
+    with builder.when(whole):
+        rows = [c + row_offsets[i] for i in range(tile.rows)]
+        with builder.when(adds):
+            for i, j, total in cells:
+                (rows[i] + j).store(total.value + (rows[i] + j).load(lanes), lanes)
+        with builder.when(~adds):
+            for i, j, total in cells:
+                (rows[i] + j).store(total.value, lanes)
+    with builder.when(~whole):
+        spilled = Pointer(builder.stack(Type(COMPUTED[c.dtype], lanes), len(cells)), c.dtype)
+        for i, j, total in cells:
+            (spilled + (i * tile.columns + j)).store(total.value, lanes)
+        for row in builder.range(0, height.at_most(tile.rows), hint="edge"):
+            target = c + row_offsets[row]
+            for span in sweep(builder, width, lanes):
+                value = builder.variable(span.load(spilled + row * tile.columns))
+                with builder.when(adds):
+                    value.value += span.load(target)
+                span.store(target, value.value)

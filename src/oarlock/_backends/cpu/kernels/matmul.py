@@ -1,0 +1,213 @@
+"""Planning products for the kernel in `gemm`: layouts, packing, and the split into units."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._core.dtypes import int64
+from ...._core.primitives.matmul import matmul
+from ...._core.shapes import Spec
+from ..buffers import Buffer, merged
+from ..kernel import At, Varying, block_size
+from ..lowering import expect, lowers
+from ..plan import TASK_CYCLES, Plan
+from .gemm import Tile, emit_gemm, tile_for
+from .loops import clear, copy, identity, with_runs
+from .reduction import reduce
+
+_DEPTH_BYTES = 2048  # Of each row of `a` per block, so that a tile's rows stay in the L1 cache.
+_MAX_ROWS = 2048  # Per unit. It only bounds the tables of row offsets.
+
+
+class Panels(NamedTuple):
+    """A right-hand operand as `[*batch, panel, k, column]`, with zeros past the last column."""
+
+    buffer: Buffer
+
+
+def pack(plan: Plan, b: Buffer, batch: int = 0) -> Panels:
+    """Lay out `b`, which is `[*batch, *k, columns]`, as the kernel reads it."""
+    columns = b.shape[-1]
+    width = tile_for(plan.target, b.dtype.itemsize, columns).columns
+    full_batch, depth = b.shape[:batch], b.shape[batch:-1]
+    b = b.view((*b.unbroadcast.shape[:batch], *b.shape[batch:]), b.strides)
+    whole, rest = divmod(columns, width)
+    panels = plan.temporary((*b.shape[:batch], whole + bool(rest), *depth, width), b.dtype)
+    if whole:
+        source = b.narrow(-1, 0, whole * width).split(-1, whole).move(-2, batch)
+        copy(plan, source, panels.narrow(batch, 0, whole))
+    if rest:
+        last = panels.move(batch, 0).item(whole)
+        clear(plan, last)
+        copy(plan, b.narrow(-1, whole * width, rest), last.narrow(-1, 0, rest))
+    tail = (panels.shape[batch], math.prod(depth), width)
+    flat = panels.view((*b.shape[:batch], *tail), (*panels.strides[: batch + 1], width, 1))
+    return Panels(flat.broadcast((*full_batch, *tail)))
+
+
+class _Split(NamedTuple):
+    """The most that one unit covers."""
+
+    rows: int
+    columns: int
+    depth: int
+
+
+def _part_sizes(total: int, multiple: int, largest: int, most: int) -> Iterator[int]:
+    fewest = -(-total // largest)
+    counts = {fewest * n for n in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256) if n <= most}
+    counts |= {-(-fewest // most) * most}
+    return iter(sorted({-(-total // (n * multiple)) * multiple for n in counts}, reverse=True))
+
+
+@functools.lru_cache(maxsize=1024)
+def _split(
+    size: _Split, batch: int, tile: Tile, widest: int, threads: int, packs: bool, splits_depth: bool
+) -> _Split:
+    """The unit that finishes soonest, by a rough count of cycles."""
+    most = 8 * threads
+
+    def cycles(unit: _Split) -> float:
+        parts = [-(-total // part) for total, part in zip(size, unit)]
+        products = unit.rows * unit.columns * unit.depth / tile.lanes
+        traffic = unit.depth * (unit.columns * (0.35 if packs else 0.1) + unit.rows * 0.2)
+        each = products + traffic + 300
+        # Threads run at unequal speeds, so part of the last unit's time is spent waiting.
+        waves = -(-batch * math.prod(parts) // threads) + (0.15 if threads > 1 else 0)
+        partial_sums = batch * size.rows * size.columns * parts[2] / threads + TASK_CYCLES / 2
+        return each * waves + (partial_sums if parts[2] > 1 else 0)
+
+    depths = _part_sizes(size.depth, 1, size.depth, most) if splits_depth else [size.depth]
+    rows = _part_sizes(size.rows, tile.rows, _MAX_ROWS, most)
+    columns = _part_sizes(size.columns, tile.columns, widest, most)
+    return min(itertools.starmap(_Split, itertools.product(rows, columns, depths)), key=cycles)
+
+
+def _run_starts(plan: Plan, buffer: Buffer) -> Buffer:
+    """The offset of each run along the last axis."""
+    starts = np.zeros(1, np.int64)
+    for size, stride in zip(buffer.shape[:-1], buffer.strides):
+        starts = np.add.outer(starts, np.arange(size) * stride).ravel()
+    return plan.constant(starts)
+
+
+def contract(
+    plan: Plan,
+    a: Buffer,
+    b: Buffer | Panels,
+    c: Buffer,
+    *,
+    batch: int = 0,
+    bias: Buffer | None = None,
+    accumulate: bool = False,
+) -> None:
+    """`c[*batch, *rows, column] = sum of a[*batch, *rows, *k] * b[*batch, *k, column]`.
+
+    The last axis of `c` must be a run. `bias` is `[*batch, column]`, broadcast as needed.
+    """
+    assert c.is_run(-1)
+    assert a.shape[: c.rank - 1] == c.shape[:-1]
+    with plan.scope():
+        columns, depth_axes = c.shape[-1], range(c.rank - 1, a.rank)
+        tile = tile_for(plan.target, c.dtype.itemsize, columns)
+        size = _Split(math.prod(c.shape[batch:-1]), columns, math.prod(a.shape[c.rank - 1 :]))
+        b, b_steps, packs = _right_operand(plan, b, batch, size, tile)
+        blocks = -(-size.depth * c.dtype.itemsize // _DEPTH_BYTES)
+        depth_block = -(-size.depth // blocks)
+        fitting = plan.target.l2_bytes // 2 // (depth_block * c.dtype.itemsize * tile.columns)
+        count = math.prod(c.shape[:batch])
+        cycles = count * size.depth * size.columns * (size.rows / tile.lanes + 0.3) + c.size / 2
+        unit = _split(
+            size,
+            count,
+            tile,
+            max(fitting, 1) * tile.columns,
+            plan.threads if cycles >= 2 * TASK_CYCLES else 1,
+            packs,
+            bias is None and not accumulate,
+        )
+        parts = _Split(*(-(-total // part) for total, part in zip(size, unit)))
+        out = plan.temporary((parts.depth, *c.shape), c.dtype) if parts.depth > 1 else None
+        target = c if out is None else out.item(0)
+        a_rows, c_rows = merged([a, target], range(batch, c.rank - 1), 1)
+        (a_depth,) = merged([a], depth_axes, 1)
+        start = c if bias is None else with_runs(plan, bias).broadcast((*c.shape[:batch], columns))
+
+        def moving(buffer: Buffer, by_depth: int, by_columns: int) -> At:
+            return At(buffer, (*buffer.strides[:batch], by_depth, by_columns, 0))
+
+        rank, fixed = batch + 3, [0] * batch
+        plan.launch(
+            emit_gemm,
+            tile,
+            grid=(*c.shape[:batch], parts.depth, parts.columns, parts.rows),
+            cycles=cycles,
+            a=moving(a, 0, 0),
+            b=moving(b, unit.depth * b_steps[0], unit.columns // tile.columns * b_steps[1]),
+            c=moving(target, c.size if out else 0, unit.columns),
+            bias=moving(start, 0, unit.columns),
+            tables=[_run_starts(plan, each) for each in (a_rows, c_rows, a_depth)],
+            scratch=[
+                plan.scratch(unit.rows + tile.rows, int64),
+                plan.scratch(unit.rows + tile.rows, int64),
+                plan.scratch(depth_block * unit.columns if packs else 1, c.dtype),
+            ],
+            first_row=Varying(0, [*fixed, 0, 0, unit.rows]),
+            rows=block_size(size.rows, unit.rows, -1, rank),
+            columns=block_size(size.columns, unit.columns, -2, rank),
+            first_k=Varying(0, [*fixed, unit.depth, 0, 0]),
+            depth=block_size(size.depth, unit.depth, -3, rank),
+            depth_block=depth_block,
+            row_run=[a_rows.shape[-1], a_rows.strides[-1], c_rows.strides[-1]],
+            depth_run=[a_depth.shape[-1], a_depth.strides[-1]],
+            b_steps=b_steps,
+            packs_b=int(packs),
+            has_bias=int(bias is not None),
+            accumulates=int(accumulate),
+        )
+        if out is not None:
+            reduce(plan, identity, [out], [c])
+
+
+def _right_operand(
+    plan: Plan, b: Buffer | Panels, batch: int, size: _Split, tile: Tile
+) -> tuple[Buffer, list[int], bool]:
+    """The buffer, its steps along `k` and between panels, and whether the kernel packs it."""
+    if isinstance(b, Buffer):
+        assert (math.prod(b.shape[batch:-1]), b.shape[-1]) == (size.depth, size.columns)
+        (rows,) = merged([b], range(batch, b.rank - 1), 1)
+        if b.is_run(-1) and rows.rank == 1:
+            step = rows.strides[0]
+            as_good_as_packed = abs(step) <= 2 * tile.columns or size.rows <= 2 * tile.rows
+            in_place = as_good_as_packed and size.columns % tile.columns == 0
+            return b, [step, tile.columns], not in_place
+        b = pack(plan, b, batch)
+    assert b.buffer.shape[batch:] == (-(-size.columns // tile.columns), size.depth, tile.columns)
+    return b.buffer, [tile.columns, size.depth * tile.columns], False
+
+
+@lowers(matmul, widened=True)
+def _matmul(
+    plan: Plan,
+    results: list[Spec],
+    x: Buffer,
+    y: Buffer,
+    bias: Buffer | None = None,
+    *,
+    transpose_x: bool,
+    transpose_y: bool,
+) -> None:
+    expect(x)
+    out = plan.result(results[0])
+    a, b = x.transposed if transpose_x else x, y.transposed if transpose_y else y
+    if b.rank == 2:  # The batch is just more rows.
+        contract(plan, a, b, out, bias=bias)
+    else:
+        a, b = (each.broadcast((*out.shape[:-2], *each.shape[-2:])) for each in (a, b))
+        contract(plan, a, b, out, batch=out.rank - 2, bias=bias)

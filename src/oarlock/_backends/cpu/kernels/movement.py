@@ -1,0 +1,81 @@
+"""Lowerings of the primitives that only rearrange elements."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+
+from ...._core.primitives import movement
+from ...._core.primitives.movement import Region
+from ...._core.shapes import Shape, Spec
+from ...._core.writes import store
+from ..buffers import Buffer
+from ..lowering import expect, lowers
+from ..plan import Plan
+from .loops import clear, common_order, copy, elementwise
+
+
+@lowers(movement.copy)
+def _copy(plan: Plan, results: list[Spec], x: Buffer) -> None:
+    copy(plan, x, plan.result(results[0]))
+
+
+@lowers(store)
+def _store(plan: Plan, results: list[Spec] | None, target: Buffer, value: Buffer) -> None:
+    copy(plan, value, plan.result(results[0]) if results else target)
+
+
+def _order_of(parts: Sequence[Buffer]) -> Shape:
+    widest = max(parts, key=lambda part: part.size)
+    return common_order([widest], widest.shape)
+
+
+@lowers(movement.concat)
+def _concat(plan: Plan, results: list[Spec], *parts: Buffer, axis: int) -> None:
+    out, start = plan.result(results[0], _order_of(parts)), 0
+    for part in parts:
+        copy(plan, part, out.narrow(axis, start, part.shape[axis]))
+        start += part.shape[axis]
+
+
+def _inside(buffer: Buffer, region: Region) -> Buffer:
+    for axis, part in reversed(list(enumerate(region))):
+        if isinstance(part, range):
+            buffer = buffer.narrow(axis, part.start, len(part), part.step)
+        else:
+            buffer = buffer.move(axis, 0).item(part)
+    return buffer
+
+
+def _tile_exactly(regions: Sequence[Region], shape: Shape) -> bool:
+    """Whether the regions are the pieces of a split along one axis."""
+    spans = [
+        [part if isinstance(part, range) else range(part, part + 1) for part in region]
+        + [range(size) for size in shape[len(region) :]]
+        for region in regions
+    ]
+    cut = [axis for axis, size in enumerate(shape) if any(len(s[axis]) < size for s in spans)]
+    if len(cut) != 1:
+        return False
+    positions = sorted(itertools.chain.from_iterable(span[cut[0]] for span in spans))
+    return positions == list(range(shape[cut[0]]))
+
+
+@lowers(movement.embed)
+def _embed(
+    plan: Plan, results: list[Spec], *parts: Buffer, shape: Shape, regions: tuple[Region, ...]
+) -> None:
+    same_rank = all(part.rank == len(shape) for part in parts)
+    out = plan.result(results[0], _order_of(parts) if same_rank else None)
+    tiled = sum(part.size for part in parts) == math.prod(shape) and _tile_exactly(regions, shape)
+    if not tiled:
+        clear(plan, out)
+    for index, (part, region) in enumerate(zip(parts, regions)):
+        target = _inside(out, region)
+        if tiled or index == 0:
+            copy(plan, part, target)
+        else:
+            expect(part)
+            elementwise(plan, operator.add, [target, part], [target])

@@ -1,0 +1,106 @@
+"""Normalisation over any axes, as reductions and elementwise loops in the input's own layout.
+
+The variance is taken around the finished mean. One pass would save a read, but loses every digit
+when the mean is large beside the spread.
+"""
+
+from __future__ import annotations
+
+import operator
+
+from ...._core.primitives.normalization import normalize, normalize_grad
+from ...._core.shapes import Shape, Spec
+from ..buffers import Buffer
+from ..codegen.ir import Value
+from ..lowering import lowers
+from ..plan import Plan
+from .loops import along, common_order, elementwise, identity
+from .reduction import reduce
+
+
+def _squared_distance(x: Value, mean: Value) -> Value:
+    return (x - mean) * (x - mean)
+
+
+def _inverse_deviation(variance: Value, epsilon: Value) -> Value:
+    return 1.0 / (variance + epsilon).intrinsic("sqrt")
+
+
+def _normalized(x: Value, mean: Value, inverse: Value, weight: Value, bias: Value) -> Value:
+    return (x - mean).multiply_add(inverse * weight, bias)
+
+
+def _moments(g: Value, x: Value, mean: Value, inverse: Value) -> tuple[Value, Value]:
+    return g, g * (x - mean) * inverse
+
+
+def _weighted_moments(
+    g: Value, x: Value, mean: Value, inverse: Value, weight: Value
+) -> tuple[Value, Value]:
+    return _moments(g * weight, x, mean, inverse)
+
+
+def _averages(
+    total: Value, moment: Value, inverse: Value, count: Value, weight: Value
+) -> tuple[Value, Value]:
+    return total * weight / count, moment * weight * inverse / count
+
+
+def _input_grad(
+    g: Value, x: Value, mean: Value, inverse: Value, weight: Value, shift: Value, slope: Value
+) -> Value:
+    return (g * weight - shift - (x - mean) * slope) * inverse
+
+
+def _inverse_of(plan: Plan, variance: Buffer, epsilon: float) -> Buffer:
+    inverse = plan.temporary(variance.shape, variance.dtype, variance.order)
+    elementwise(
+        plan, _inverse_deviation, [variance, plan.constant(epsilon, inverse.dtype)], [inverse]
+    )
+    return inverse
+
+
+@lowers(normalize, widened=True)
+def _normalize(
+    plan: Plan,
+    results: list[Spec],
+    x: Buffer,
+    weight: Buffer,
+    bias: Buffer,
+    *,
+    axes: Shape,
+    epsilon: float,
+) -> None:
+    order = common_order([x], x.shape)
+    out, mean, variance = (plan.result(spec, order) for spec in results)
+    count = plan.constant(x.size // mean.size, x.dtype)
+    reduce(plan, identity, [x], [mean])
+    elementwise(plan, operator.truediv, [mean, count], [mean])
+    reduce(plan, _squared_distance, [x, mean], [variance])
+    elementwise(plan, operator.truediv, [variance, count], [variance])
+    inverse = _inverse_of(plan, variance, epsilon)
+    elementwise(plan, _normalized, [x, mean, inverse, weight, bias], [out])
+
+
+@lowers(normalize_grad, widened=True)
+def _normalize_grad(
+    plan: Plan, results: list[Spec], *operands: Buffer, arity: int, axes: Shape, epsilon: float
+) -> None:
+    g, x, weight, _, mean, variance = operands
+    order = common_order([x], x.shape)
+    d_x, d_weight, d_bias = plan.result(results[0], order), *map(plan.result, results[1:])
+    (g,) = along(plan, [g], x.shape, d_x.order)
+    inverse = _inverse_of(plan, variance, epsilon)
+    shared = [g, x, mean, inverse]
+    sums = [plan.temporary(mean.shape, x.dtype, order) for _ in range(2)]
+    if any(weight.broadcast(x.shape).strides[axis] for axis in axes):
+        reduce(plan, _weighted_moments, [*shared, weight], sums)
+        reduce(plan, _moments, shared, [d_bias, d_weight])
+        factor = plan.constant(1, x.dtype)
+    else:  # The weight comes out of the sums, so one pass serves all three gradients.
+        reduce(plan, _moments, shared, sums)
+        factor = weight
+        reduce(plan, identity, sums, [d_bias, d_weight])
+    count = plan.constant(x.size // mean.size, x.dtype)
+    elementwise(plan, _averages, [*sums, inverse, count, factor], sums)
+    elementwise(plan, _input_grad, [*shared, weight, *sums], [d_x])

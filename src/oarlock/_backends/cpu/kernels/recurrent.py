@@ -1,0 +1,92 @@
+"""A recurrent layer as one program: per step, a product with the weight packed once, and the cell."""
+
+from __future__ import annotations
+
+import functools
+
+from ...._core.backward import pullback
+from ...._core.composite import zeros_like
+from ...._core.primitives.recurrent import CELLS, RECURRENT, Cell
+from ...._core.shapes import Spec
+from ...._core.tensor import Tensor
+from ..buffers import Buffer
+from ..lowering import lowers
+from ..plan import Plan
+from .formulas import traced
+from .loops import clear, copy, elementwise, identity
+from .matmul import contract, pack
+from .reduction import reduce
+
+
+def _gates(cell: Cell, x: Buffer) -> list[Buffer]:
+    by_gate = x.split(1, cell.gates).move(1, 0)
+    return [by_gate.item(gate) for gate in range(cell.gates)]
+
+
+def _step(*values: Tensor, cell: Cell) -> list[Tensor]:
+    return cell.step(*values)
+
+
+def _step_back(*values: Tensor, cell: Cell) -> list[Tensor]:
+    """From the states' gradients (from above, then from the next step) and the step's operands."""
+    n = cell.states
+    grads = [own + later for own, later in zip(values[:n], values[n : 2 * n])]
+    operands = values[2 * n :]
+    found = pullback(cell.step, operands, grads, [False] + [True] * (len(operands) - 1))
+    return [zeros_like(x) if grad is None else grad for grad, x in zip(found[1:], operands[1:])]
+
+
+def _apply(
+    plan: Plan, function: object, cell: Cell, inputs: list[Buffer], outputs: list[Buffer]
+) -> None:
+    trace = traced(function, tuple(x.dtype for x in inputs), cell=cell)
+    elementwise(plan, trace, inputs, outputs, trace.cost)
+
+
+def _forward(
+    cell: Cell,
+    plan: Plan,
+    results: list[Spec],
+    inputs: Buffer,
+    weight: Buffer,
+    bias: Buffer,
+    active: Buffer,
+    *initial: Buffer,
+) -> None:
+    *series, hidden = map(plan.result, results)
+    panels, states = pack(plan, weight.transposed), list(initial)
+    for time in range(inputs.shape[0]):
+        contract(plan, states[0], panels, hidden.item(time), bias=bias)
+        gates = [*_gates(cell, inputs.item(time)), *_gates(cell, hidden.item(time))]
+        updated = [each.item(time) for each in series]
+        _apply(plan, _step, cell, [active.item(time), *gates, *states], updated)
+        states = updated
+
+
+def _backward(cell: Cell, plan: Plan, results: list[Spec], *operands: Buffer, arity: int) -> None:
+    n = cell.states
+    grads, (inputs, weight, _, active, *initial) = operands[:n], operands[n : n + arity]
+    *series, hidden = operands[n + arity :]
+    d_inputs, d_weight, d_bias, *carried = map(plan.result, results)
+    d_hidden = plan.temporary(hidden.shape, hidden.dtype)
+    panels, steps = pack(plan, weight), inputs.shape[0]
+    previous = plan.temporary(series[0].shape, hidden.dtype)  # The hidden state before each step.
+    copy(plan, initial[0], previous.item(0))
+    if steps > 1:
+        copy(plan, series[0].narrow(0, 0, steps - 1), previous.narrow(0, 1, steps - 1))
+    for each in carried:
+        clear(plan, each)
+    for time in reversed(range(steps)):
+        states = [each.item(time - 1) for each in series] if time else initial
+        gates = [*_gates(cell, inputs.item(time)), *_gates(cell, hidden.item(time))]
+        d_gates = [*_gates(cell, d_inputs.item(time)), *_gates(cell, d_hidden.item(time))]
+        sources = [*(g.item(time) for g in grads), *carried, active.item(time), *gates, *states]
+        _apply(plan, _step_back, cell, sources, [*d_gates, *carried])
+        contract(plan, d_hidden.item(time), panels, carried[0], accumulate=True)
+    contract(plan, d_hidden.move(2, 0), previous, d_weight)
+    reduce(plan, identity, [d_hidden], [d_bias])
+
+
+for _name, (_primitive, _gradient) in RECURRENT.items():
+    lowers(_primitive, widened=True)(functools.partial(_forward, CELLS[_name]))
+    lowers(_gradient, widened=True)(functools.partial(_backward, CELLS[_name]))

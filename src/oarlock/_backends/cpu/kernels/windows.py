@@ -1,0 +1,175 @@
+"""Channels-last kernels in which each output position combines a few input positions.
+
+Tables say which, so one emitter serves pooling, interpolation and depthwise convolution, with
+their gradients, for any stride, padding and rank. The last axis has one table, and all the axes
+before it share another; a tap of the window is a pair of entries, whose offsets add up.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ...._core.primitives import windows
+from ...._core.primitives.windows import Taps
+from ...._core.shapes import Spec, dense_strides
+from ..buffers import Buffer
+from ..codegen.ir import Builder, Type, Value
+from ..codegen.memory import COMPUTED, Pointer, sweep
+from ..kernel import At, Varying
+from ..lowering import lowers
+from ..plan import Plan
+from .loops import with_runs
+
+# multiply: sum of x * other.      scale: sum of x * the entries' weights.
+# max: the largest x, and its place into `other`.      route: sum of x where `other` names this place.
+Mode = Literal["multiply", "scale", "max", "route"]
+
+
+class Table(NamedTuple):
+    """Entry `i` belongs to output `targets[i]`, and has an offset into each of two operands."""
+
+    outputs: int
+    targets: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    weights: np.ndarray
+
+    def times(self, inner: Table) -> Table:
+        """The table for this axis and the next as one."""
+        return Table(
+            self.outputs * inner.outputs,
+            np.add.outer(self.targets * inner.outputs, inner.targets).ravel(),
+            np.add.outer(self.first, inner.first).ravel(),
+            np.add.outer(self.second, inner.second).ravel(),
+            np.multiply.outer(self.weights, inner.weights).ravel(),
+        )
+
+
+_SINGLE = Table(1, *[np.zeros(1, np.int64)] * 3, np.ones(1))  # type: ignore[call-arg]
+
+
+def _emit_windows(
+    b: Builder,
+    mode: Mode,
+    lanes: int,
+    *,
+    x: Pointer,
+    other: Pointer,
+    out: Pointer,
+    row_table: list[Pointer],
+    column_table: list[Pointer],
+    row: Value,
+    columns: Value,
+    channels: Value,
+) -> None:
+    row_starts, row_entries, row_weights = row_table
+    starts, entries, weights = column_table
+    first_row, end_row = row_starts[row], row_starts[row + 1]
+    vector = Type(COMPUTED[out.dtype], lanes)
+    for column in b.range(0, columns, hint="columns"):
+        first, end = starts[column], starts[column + 1]
+        for span in sweep(b, channels, lanes):
+            total = b.variable(b.constant(-math.inf if mode == "max" else 0, vector))
+            if mode == "max":
+                opening = row_entries[first_row * 2 + 1] + entries[first * 2 + 1]
+                place = b.variable(opening.to("i32").spread(lanes))
+            for i in b.range(first_row, end_row, hint="row_taps"):
+                line, line_offset = x + row_entries[i * 2], row_entries[i * 2 + 1]
+                for j in b.range(first, end, hint="column_taps"):
+                    value = span.load(line + entries[j * 2])
+                    offset, best = line_offset + entries[j * 2 + 1], total.value
+                    if mode == "multiply":
+                        total.value = value.multiply_add(span.load(other + offset), best)
+                    elif mode == "scale":
+                        total.value = value.multiply_add(row_weights[i] * weights[j], best)
+                    elif mode == "route":
+                        here = span.load(other + offset).equals((row * columns + column).to("i32"))
+                        total.value = best + here.select(value, 0)
+                    else:
+                        wins = ~(value <= best) & best.equals(best)  # The first NaN wins for good.
+                        total.value = wins.select(value, best)
+                        place.value = wins.select(offset.to("i32"), place.value)
+            span.store(out + column * channels, total.value)
+            if mode == "max":
+                span.store(other + column * channels, place.value)
+
+
+def combine(
+    plan: Plan, mode: Mode, x: Buffer, other: Buffer, out: Buffer, tables: Sequence[Table]
+) -> None:
+    """All buffers are `[batch, *positions, channels]` with channels as runs, and `out` is dense."""
+    assert out.shape[1:-1] == tuple(table.outputs for table in tables)
+    *leading, last = tables if len(tables) > 1 else [*tables, _SINGLE]
+    rows = _SINGLE
+    for table in leading:
+        rows = rows.times(table)
+
+    def constants(table: Table) -> list[Buffer]:
+        order = np.argsort(table.targets, kind="stable")
+        starts = np.searchsorted(table.targets[order], np.arange(table.outputs + 1))
+        entries = np.stack([table.first[order], table.second[order]], axis=1)
+        weights = plan.constant(table.weights[order] if mode == "scale" else 0, out.dtype)
+        return [plan.constant(starts), plan.constant(entries), weights]
+
+    batch, channels, lanes = out.shape[0], out.shape[-1], plan.lanes(out.dtype)
+    vectors = 4 if channels % (4 * lanes) == 0 else 2 if channels % (2 * lanes) == 0 else 1
+    row_step = last.outputs * channels
+    plan.launch(
+        _emit_windows,
+        mode,
+        lanes * vectors,
+        grid=(batch, rows.outputs),
+        cycles=batch * len(rows.targets) * len(last.targets) * (2 + 2 * channels / lanes)
+        + out.size / 2,
+        x=At(x, (x.strides[0], 0)),
+        other=At(other, (other.strides[0], row_step if mode == "max" else 0)),
+        out=At(out, (out.strides[0], row_step)),
+        row_table=constants(rows),
+        column_table=constants(last),
+        row=Varying(0, (0, 1)),
+        columns=last.outputs,
+        channels=channels,
+    )
+
+
+def channels_last(plan: Plan, x: Buffer) -> Buffer:
+    """`[batch, channels, *positions]` as `[batch, *positions, channels]`, with channels as runs."""
+    return with_runs(plan, x.move(1, -1))
+
+
+def channels_last_result(plan: Plan, spec: Spec) -> Buffer:
+    return plan.result(spec, (0, *range(2, len(spec.shape)), 1)).move(1, -1)
+
+
+def _tables(taps: Sequence[Taps], first: Sequence[int], second: Sequence[int]) -> list[Table]:
+    return [
+        Table(each.outputs, each.targets, each.sources * a, each.sources * b, each.weights)
+        for each, a, b in zip(taps, first, second)
+    ]
+
+
+@lowers(windows.resample, widened=True)
+def _resample(plan: Plan, results: list[Spec], x: Buffer, *, taps: tuple[Taps, ...]) -> None:
+    x = channels_last(plan, x)
+    tables = _tables(taps, x.strides[1:], [0] * len(taps))
+    combine(plan, "scale", x, x, channels_last_result(plan, results[0]), tables)
+
+
+@lowers(windows.max_pool, widened=True)
+def _max_pool(plan: Plan, results: list[Spec], x: Buffer, *, taps: tuple[Taps, ...]) -> None:
+    x = channels_last(plan, x)
+    out, places = (channels_last_result(plan, spec) for spec in results)
+    combine(plan, "max", x, places, out, _tables(taps, x.strides[1:], dense_strides(x.shape[1:-1])))
+
+
+@lowers(windows.max_pool_grad, widened=True)
+def _max_pool_grad(
+    plan: Plan, results: list[Spec], g: Buffer, places: Buffer, *, taps: tuple[Taps, ...]
+) -> None:
+    g, places = channels_last(plan, g), channels_last(plan, places)
+    tables = _tables([each.transposed for each in taps], g.strides[1:], places.strides[1:])
+    combine(plan, "route", g, places, channels_last_result(plan, results[0]), tables)

@@ -1,0 +1,1 @@
+"""What runs kernels: the thread pool, the allocator and native programs."""

@@ -1,0 +1,193 @@
+"""Every primitive against its NumPy reference and against finite differences."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from harness import LAYOUTS, RUNNABLE, TOLERANCE, assert_close, in_dtype, kernels, laid_out
+from primitive_table import IDS, TABLE, Draw
+
+from oarlock._backends.cpu import kernels as lowered
+from oarlock._backends.cpu.codegen.targets import TARGETS
+from oarlock._backends.cpu.codegen.llvm import compile_object
+from oarlock._core import reference
+from oarlock._core.backward import gradients
+from oarlock._core.reference import REFERENCE
+from oarlock._core.state import using
+from oarlock._core.tensor import wrap
+
+each_row = pytest.mark.parametrize("row", TABLE, ids=IDS)
+DIFFERENTIABLE = [pytest.param(row, id=id) for row, id in zip(TABLE, IDS) if row.primitive.vjp]
+
+
+def results_of(row, tensors, settings):
+    results = row.primitive(*tensors, **settings)
+    return results if isinstance(results, list) else [results]
+
+
+def values(row, arrays, settings):
+    return [result._array() for result in results_of(row, map(wrap, arrays), settings)]
+
+
+def test_the_table_has_every_primitive():
+    script = """
+import importlib, pkgutil, sys, types
+package = sys.modules["oarlock"] = types.ModuleType("oarlock")  # The core without the API.
+package.__path__ = [sys.argv[1]]
+from oarlock._core import primitive, primitives
+for module in pkgutil.iter_modules(primitives.__path__, "oarlock._core.primitives."):
+    importlib.import_module(module.name)
+print(*primitive.PRIMITIVES)
+"""
+    command = [sys.executable, "-c", script, sys.modules["oarlock"].__path__[0]]
+    assert set(subprocess.check_output(command, text=True).split()) == {row.name for row in TABLE}
+
+
+@each_row
+def test_the_reference_keeps_the_shape_rule(row):
+    for n in (0, 1, 3):
+        arrays, settings = row.build(n)
+        specs = reference.infer(row.primitive, arrays, settings)
+        with using(REFERENCE):
+            results = results_of(row, map(wrap, arrays), settings)
+        for result, spec in zip(
+            results, specs if isinstance(specs, list) else [specs], strict=True
+        ):
+            shape = [
+                size if size >= 0 else actual for size, actual in zip(spec.shape, result.shape)
+            ]
+            assert (result.shape, result.dtype) == (shape, spec.dtype)
+
+
+@pytest.mark.parametrize("target", RUNNABLE)
+@each_row
+def test_kernels_match_the_reference(row, target):
+    runs = [("float32", n, "dense") for n in (0, 1, 3, 32)]
+    runs += [("float32", 19, layout) for layout in LAYOUTS]
+    runs += [(dtype, 19, "dense") for dtype in ("float64", "float16", "bfloat16")]
+    for dtype, n, layout in runs:
+        if dtype in ("float16", "bfloat16") and "arity" in row.build(1)[1]:
+            continue  # Their residuals stay float32; the test of gradients covers them.
+        arrays, settings = row.build(n)
+        arrays = [in_dtype(array, dtype) for array in arrays]
+        with using(REFERENCE):
+            expected = values(row, arrays, settings)
+        mixed = [laid_out(a, "dense" if i == 2 else layout) for i, a in enumerate(arrays)]
+        with kernels(target):
+            actual = values(row, mixed, settings)
+        for got, want in zip(actual, expected, strict=True):
+            assert got.dtype == want.dtype
+            assert_close(got, want, TOLERANCE[dtype])
+        for after, before in zip(mixed, arrays):
+            assert after.tobytes() == before.tobytes(), "an operand changed"
+
+
+def derivative(function, direction):
+    """`function` maps tensors to tensors. This gives the gradients of their weighted sum."""
+
+    def differentiated(tensors):
+        outputs = [out for out in function(tensors) if out is not None and not out.stop_gradient]
+        inputs = [x for x in tensors if not x.stop_gradient]
+        seeds = weights_for(outputs, direction)
+        return gradients(outputs, inputs, seeds, create_graph=True, retain_graph=True)
+
+    return differentiated
+
+
+def random_like(arrays, seed):
+    draw = Draw(seed)
+    return [
+        (draw.complex if a.dtype.kind == "c" else draw)(*a.shape).astype(a.dtype) for a in arrays
+    ]
+
+
+def weights_for(outputs, seed):
+    return [wrap(array) for array in random_like([out._array() for out in outputs], seed)]
+
+
+def is_inexact(array):
+    return array.dtype.kind not in "biu"
+
+
+def tracked(arrays):
+    tensors = [wrap(array) for array in arrays]
+    for tensor, array in zip(tensors, arrays):
+        tensor.stop_gradient = not is_inexact(array)
+    return tensors
+
+
+def check_against_differences(function, arrays, seed):
+    def objective(arrays):
+        outputs = [
+            out for out in function(tracked(arrays)) if out is not None and not out.stop_gradient
+        ]
+        pairs = zip(weights_for(outputs, seed), outputs)
+        return sum(np.vdot(weight._array(), out._array()).real for weight, out in pairs)
+
+    grads = iter(derivative(function, seed)(tracked(arrays)))
+    for position, (array, step) in enumerate(zip(arrays, random_like(arrays, seed + 1))):
+        if is_inexact(array):
+            up, down = (
+                objective(
+                    [*arrays[:position], np.asarray(array + h * step), *arrays[position + 1 :]]
+                )
+                for h in (1e-6, -1e-6)
+            )
+            grad = next(grads)
+            slope = 0 if grad is None else np.vdot(grad._array(), step).real
+            assert slope == pytest.approx((up - down) / 2e-6, rel=2e-5, abs=2e-6), position
+
+
+@pytest.mark.parametrize("row", DIFFERENTIABLE)
+def test_two_orders_of_derivative_match_finite_differences(row):
+    for n in (0, 1, 3):
+        arrays, settings = row.build(n)
+
+        def function(tensors, settings=settings):
+            results = results_of(row, tensors, settings)
+            return [result for result in results if is_inexact(result._array())]
+
+        with using(REFERENCE):
+            check_against_differences(function, arrays, 1)
+            check_against_differences(derivative(function, 3), arrays, 5)
+
+
+@pytest.mark.parametrize("target", RUNNABLE)
+@pytest.mark.parametrize("row", DIFFERENTIABLE)
+def test_gradients_on_kernels_match_the_reference(row, target):
+    arrays, settings = row.build(19)
+    function = derivative(
+        lambda xs: [r for r in results_of(row, xs, settings) if is_inexact(r._array())], 1
+    )
+    # Gradient primitives keep float32 residuals, and rounding moves a recurrent relu's kinks.
+    narrow = [] if "arity" in settings or row.name == "rnn_relu" else ["bfloat16"]
+    for dtype in ("float32", *narrow):
+        typed = [in_dtype(array, dtype) for array in arrays]
+        with using(REFERENCE):
+            expected = function(tracked(typed))
+        with kernels(target):
+            actual = function(tracked([laid_out(array, "channels_last") for array in typed]))
+        for got, want in zip(actual, expected, strict=True):
+            assert (got is None) == (want is None)
+            if want is not None:
+                assert got.dtype is want.dtype
+                assert_close(got._array(), want._array(), 3 * TOLERANCE[dtype])
+
+
+def kernels_of(row, target):
+    arrays, settings = row.build(19)
+    arrays = [in_dtype(array, "float32") for array in arrays]
+    specs = reference.infer(row.primitive, arrays, settings)
+    plan = lowered.plan_for(row.primitive, arrays, settings, specs, False, TARGETS[target], 2)
+    return {step.kernel for step in plan.steps}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_rows_have_kernels_on_every_target(target):
+    """A row that quietly fell back on NumPy would pass the comparisons above."""
+    by_row = [kernels_of(row, target) for row in TABLE if row.has_kernel]
+    assert all(by_row)
+    if target not in RUNNABLE:
+        for kernel in set().union(*by_row):
+            assert compile_object(kernel.source(TARGETS[target]), TARGETS[target])

@@ -1,0 +1,334 @@
+"""One or more rows per primitive. A row makes operands of a size `n`, which may be 0."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from oarlock._core import dtypes
+from oarlock._core.primitive import PRIMITIVES
+from oarlock._core.primitives import (  # noqa: F401  They fill PRIMITIVES.
+    activation,
+    attention,
+    indexing,
+    matmul,
+    normalization,
+    random,
+    recurrent,
+)
+from oarlock._core.primitives.convolution import Geometry
+from oarlock._core.primitives.windows import Taps
+from oarlock._core.reference import REFERENCE
+
+
+class Row(NamedTuple):
+    name: str
+    make: Callable  # (draw, n) -> operands, or (operands, settings)
+    has_kernel: bool = True  # In float32.
+
+    @property
+    def primitive(self):
+        return PRIMITIVES[self.name]
+
+    def build(self, n):
+        made = self.make(Draw(n), n)
+        return made if isinstance(made, tuple) else (made, {})
+
+
+class Draw:
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def __call__(self, *shape):
+        return np.asarray(self.rng.standard_normal(shape))
+
+    def between(self, low, high, *shape):
+        return np.asarray(self.rng.uniform(low, high, shape))
+
+    def ints(self, low, high, *shape):
+        return np.asarray(self.rng.integers(low, max(high, low + 1), shape))
+
+    def complex(self, *shape):
+        return np.asarray(self(*shape) + 1j * self(*shape))
+
+
+def block(n):
+    """A shape for elementwise work: 0-d when `n` is 1."""
+    return () if n == 1 else (2, n, 3, n)
+
+
+def rows(names, make, has_kernel=True):
+    return [Row(name, make, has_kernel) for name in names.split()]
+
+
+def unary(names, low=-3, high=3, has_kernel=True, **settings):
+    return rows(names, lambda d, n: ([d.between(low, high, *block(n))], settings), has_kernel)
+
+
+def binary(names, low=-3, high=3, has_kernel=True):
+    return rows(
+        names,
+        lambda d, n: [d.between(low, high, *block(n)), d.between(low, high, *block(n)[2:])],
+        has_kernel,
+    )
+
+
+def with_numbers(name, *numbers):
+    return Row(name, lambda d, n: [d(*block(n)), *map(np.array, numbers)])
+
+
+def along(names, has_kernel=True, **settings):
+    return rows(names, lambda d, n: ([d.between(0.7, 1.3, 3, n, 5, 2)], settings), has_kernel)
+
+
+def product(x, y, transpose_x=False, transpose_y=False, bias=False):
+    def make(d, n):
+        sizes = {"m": n, "k": n + 2, "n": 2 * n + 1, "b": 2, "1": 1}
+        shapes = [x, y, *(["n"] if bias else [])]
+        operands = [d(*(sizes[letter] for letter in shape)) for shape in shapes]
+        return operands, {"transpose_x": transpose_x, "transpose_y": transpose_y}
+
+    return Row("matmul", make)
+
+
+def convolutions(sizes, taps, stride, padding, dilation, groups=1, depthwise=False):
+    def parts(d, n):
+        count = max(n, 2) if depthwise else groups
+        width, outputs = (1, count) if depthwise else (n + 1, groups * (n + 2))
+        geometry = Geometry(stride, padding, dilation, count)
+        x, weight = d(min(n, 2), count * width, *sizes), d(outputs, width, *taps)
+        return x, weight, d(*geometry.result_shape(x.shape, weight.shape)), geometry
+
+    def forward(d, n):
+        x, weight, _, geometry = parts(d, n)
+        return [x, weight, d(len(weight))], {"geometry": geometry}
+
+    def transposed(d, n):
+        x, weight, y, geometry = parts(d, n)
+        return [y, weight], {"shape": x.shape, "geometry": geometry}
+
+    def weight_grad(d, n):
+        x, weight, y, geometry = parts(d, n)
+        return [x, y], {"shape": weight.shape, "geometry": geometry}
+
+    return [
+        Row("conv", forward),
+        Row("conv_transpose", transposed),
+        Row("conv_weight_grad", weight_grad),
+    ]
+
+
+@functools.cache
+def overlapping(size):
+    """Windows of 3 with stride 2, the first cut short."""
+    targets, taps = np.indices((size // 2, 3)).reshape(2, -1)
+    sources = 2 * targets + taps - 1
+    inside = sources >= 0
+    return Taps(size, size // 2, targets[inside], sources[inside], 0.2 + taps[inside])
+
+
+def pooling(name, *sizes):
+    return Row(name, lambda d, n: ([d(2, n, *sizes)], {"taps": tuple(map(overlapping, sizes))}))
+
+
+def run_reference(row, d, n):
+    operands, settings = row.make(d, n)
+    results = REFERENCE.run(row.primitive, operands, settings)
+    return operands, settings, list(results) if isinstance(results, tuple) else [results]
+
+
+def unpooling(row):
+    def make(d, n):
+        _, settings, (out, places) = run_reference(row, d, n)
+        return [d(*out.shape), places], settings
+
+    return Row("max_pool_grad", make)
+
+
+def fused(row, differentiable=1, residuals=slice(1, None)):
+    """The row, and one for its gradient primitive with true residuals."""
+
+    def make(d, n):
+        operands, settings, results = run_reference(row, d, n)
+        grads = [d(*result.shape) for result in results[:differentiable]]
+        return [*grads, *operands, *results[residuals]], {"arity": len(operands), **settings}
+
+    return [row, Row(f"{row.name}_grad", make)]
+
+
+def norm(axes, weight):
+    def make(d, n):
+        shape = (3, n, 2, 9)
+        affine = [shape[axis] if axis in weight else 1 for axis in range(min(weight), 4)]
+        return [d(*shape) + 2, d(*affine), d(*affine)], {"axes": axes, "epsilon": 1e-3}
+
+    return fused(Row("normalize", make))
+
+
+def attend(causal, mask=None):
+    def make(d, n):
+        operands = [d(2, 2, n, 5), d(2, 2, n + 3, 5), d(2, 2, n + 3, 18)]
+        if mask:
+            operands.append(d(n, n + 3) if mask == "full" else d(2, 1, n, 1))
+            operands[-1][..., :1, :] = -np.inf
+        return operands, {"scale": 0.4, "causal": causal}
+
+    return fused(Row("attention", make), residuals=slice(0, 0))
+
+
+def recurrence(name):
+    cell = recurrent.CELLS[name]
+
+    def make(d, n):
+        width, total = n + 1, cell.gates * (n + 1)
+        operands = [d(3, n, total), d(total, width) / width, d(total), d(3, n, 1) > -0.8]
+        return operands + [d(n, width) for _ in range(cell.states)], {}
+
+    return fused(Row(name, make), cell.states, slice(0, None))
+
+
+def softmaxes(axis, logarithm):
+    settings = {"axis": axis, "logarithm": logarithm}
+    return [
+        Row("softmax", lambda d, n: ([3 * d(2, n, 5)], settings)),
+        Row("softmax_grad", lambda d, n: ([d(2, n, 5), d(2, n, 5)], settings)),
+    ]
+
+
+def scatters(add):
+    return [
+        Row("scatter", lambda d, n: ([d(4, n), d(2, 5, n), d.ints(-4, 4, 2, 5)], {"add": add})),
+        Row(
+            "scatter",
+            lambda d, n: ([d(3, 4), d(n), d.ints(0, 3, 2, 1), d.ints(-4, 4, n)], {"add": add}),
+            False,
+        ),
+    ]
+
+
+def embedding_of(*regions):
+    def make(d, n):
+        whole = [(range(n), region) for region in regions]
+        parts = [
+            d(n, len(region), 3) if isinstance(region, range) else d(n, 3) for region in regions
+        ]
+        return parts, {"shape": (n, 6, 3), "regions": tuple(whole)}
+
+    return Row("embed", make)
+
+
+TABLE = [
+    *unary("negative abs sign exp expm1 erf tanh sigmoid relu silu copy"),
+    *unary("hardswish", -5, 5),
+    *unary("gelu", approximate=False),
+    *unary("gelu", approximate=True),
+    *unary("sqrt rsqrt log log1p", 0.1, 9),
+    *unary("erfinv", -0.9, 0.9),
+    *unary("to_normal", 0.05, 0.95),
+    *unary("cast", dtype=dtypes.float64),
+    *unary("cast", dtype=dtypes.bool_),
+    *unary("cast", has_kernel=False, dtype=dtypes.int32),
+    *unary("floor ceil round trunc sin cos atan sinh cosh asinh", has_kernel=False),
+    *unary("tan asin acos atanh", -0.9, 0.9, False),
+    *unary("acosh", 1.2, 4, False),
+    *binary("add subtract multiply maximum minimum tanh_grad sigmoid_grad relu_grad"),
+    *binary("equal not_equal less_than less_equal greater_than greater_equal"),
+    *binary("divide", 0.5, 3),
+    *binary("floor_divide remainder pow atan2 complex", 0.5, 3, False),
+    *rows(
+        "bitwise_and bitwise_or bitwise_xor add multiply maximum less_than",
+        lambda d, n: [d.ints(-9, 9, *block(n)) for _ in "xy"],
+    ),
+    *rows(
+        "bitwise_left_shift bitwise_right_shift",
+        lambda d, n: [d.ints(0, 9, n), d.ints(0, 9, n)],
+        False,
+    ),
+    Row("bitwise_not", lambda d, n: [d(n, 3) > 0]),
+    *rows(
+        "conj real imag abs exp sqrt log sin tanh sigmoid", lambda d, n: [d.complex(n, 2)], False
+    ),
+    *rows("multiply divide pow", lambda d, n: [d.complex(n, 2), d.complex(2)], False),
+    Row("where", lambda d, n: [d(n, 1) > 0, d(2, n, n), d(n)]),
+    Row("masked_scale", lambda d, n: [d(n, n), d(n) > 0, d()]),
+    Row("multiply_add", lambda d, n: [d(2, n, 3, 4), d(n, 1, 1), d(n, 1, 1)]),
+    with_numbers("leaky_relu", 0.1),
+    with_numbers("elu", 0.7),
+    with_numbers("softplus", 2.0, 1.5),
+    with_numbers("clip", -0.5, 0.7),
+    with_numbers("saturate", -0.5, 0.7),
+    Row("assign", lambda d, n: [d(n, 3, n), d(3, 1)]),
+    Row("reshape", lambda d, n: ([d(2, n, 6)], {"shape": (n * 4, 3)}), False),
+    Row("transpose", lambda d, n: ([d(2, n, 3)], {"axes": (2, 0, 1)}), False),
+    Row("slice", lambda d, n: ([d(2, 7, n)], {"region": (1, range(5, -1, -2))}), False),
+    Row("broadcast", lambda d, n: ([d(n, 1)], {"shape": (2, n, 3)}), False),
+    Row("diagonal", lambda d, n: [d(2, n, n)], False),
+    Row("iota", lambda d, n: ([], {"size": n}), False),
+    Row("concat", lambda d, n: ([d(2, n, 3), d(2, 1, 3), d(2, 2 * n, 3)], {"axis": 1})),
+    embedding_of(range(2), 2, range(3, 6)),
+    embedding_of(range(4), range(5, 0, -2)),
+    *along("sum", axes=(1,)),
+    *along("sum max min", axes=(0, 3)),
+    *along("sum", axes=(0, 1, 2, 3)),
+    *along("sum", axes=()),
+    *along("prod", False, axes=(0, 3)),
+    *along("cumsum cumprod argmax argmin", False, axis=2),
+    *along("argsort", False, axis=1, descending=True),
+    Row("nonzero", lambda d, n: [d(n, 3) > 0], False),
+    Row("gather", lambda d, n: [d(5, n, 2), d.ints(-5, 5, 3, n)]),
+    Row("gather", lambda d, n: [d(5, 4, 2), d.ints(-5, 5, n, 1), d.ints(0, 4, 3)], False),
+    Row(
+        "embedding", lambda d, n: ([d(5, n), d.ints(0, 5, n, 4).astype("int32")], {"sparse": False})
+    ),
+    *scatters(add=True),
+    *scatters(add=False),
+    product("mk", "kn", bias=True),
+    product("km", "kn", transpose_x=True),
+    product("bmk", "nk", transpose_y=True, bias=True),
+    product("b1km", "bnk", transpose_x=True, transpose_y=True),
+    Row(
+        "matmul",
+        lambda d, n: (
+            [d.complex(n, 3), d.complex(3, 2)],
+            {"transpose_x": False, "transpose_y": False},
+        ),
+        False,
+    ),
+    *convolutions((6, 5), (3, 3), (1, 1), ((1, 1), (1, 1)), (1, 1)),
+    *convolutions((7, 8), (2, 3), (3, 2), ((0, 2), (1, 0)), (1, 2), groups=2),
+    *convolutions((9,), (3,), (2,), ((1, 1),), (1,), depthwise=True),
+    *convolutions(
+        (3, 5, 4), (2, 3, 1), (1, 2, 1), ((0, 0), (2, 1), (0, 1)), (1, 2, 1), depthwise=True
+    ),
+    *(
+        pooling(name, *sizes)
+        for name in ("resample", "max_pool")
+        for sizes in [(6, 8), (4,), (2, 4, 4)]
+    ),
+    unpooling(pooling("max_pool", 6, 8)),
+    *softmaxes(1, logarithm=False),
+    *softmaxes(1, logarithm=True),
+    *fused(
+        Row("cross_entropy", lambda d, n: ([3 * d(n, n + 3), d.ints(0, 3, n)], {"ignore_index": 1}))
+    ),
+    *norm(axes=(0, 2, 3), weight=(1,)),
+    *norm(axes=(2, 3), weight=(2, 3)),
+    *norm(axes=(2, 3), weight=(1, 2)),
+    *norm(axes=(2, 3), weight=(1,)),
+    *attend(causal=True),
+    *attend(causal=False, mask="full"),
+    *attend(causal=True, mask="rows"),
+    *(row for name in recurrent.CELLS for row in recurrence(name)),
+    *(
+        Row(
+            "uniform",
+            lambda d, n, dtype=dtype: (
+                [d.ints(-(2**62), 2**62, 2)],
+                {"shape": (n, 131), "dtype": dtype},
+            ),
+        )
+        for dtype in (dtypes.float32, dtypes.float64)
+    ),
+]
+IDS = [f"{row.name}-{number}" for number, row in enumerate(TABLE)]
