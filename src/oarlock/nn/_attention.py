@@ -10,6 +10,7 @@ from .._core.primitives.elementwise import astype, like, where
 from .._core.primitives.movement import concat, filled, reshape
 from .._core.tensor import Tensor
 from .._ops.arguments import tensor_argument
+from .._core.views import as_whole
 from ._common import Linear
 from ._layer import Layer
 from .functional._attention import attend, swap_heads
@@ -114,7 +115,7 @@ class MultiHeadAttention(Layer):
             need_weights=self.need_weights,
         )
         result = self.out_proj(
-            reshape(swap_heads(mixed), shape=(*query._shape[:2], self.embed_dim))
+            reshape(as_whole(swap_heads(mixed)), shape=(*query._shape[:2], self.embed_dim))
         )
         extras = [weights] * bool(self.need_weights) + [cache] * (cache is not None)
         return (result, *extras) if extras else result

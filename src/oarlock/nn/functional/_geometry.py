@@ -8,6 +8,7 @@ from ..._core.errors import ShapeError
 from ..._core.primitives.movement import transpose
 from ..._core.shapes import Shape
 from ..._core.tensor import Tensor
+from ..._core.views import as_whole
 from ..._ops.arguments import as_ints, tensor_argument
 
 Sizes: TypeAlias = Any  # One integer for every axis, or a sequence or tensor of one for each.
@@ -46,8 +47,8 @@ def channels_first(name: str, x: Tensor, last: bool, axes: int | None = None) ->
 
 
 def restored(x: Tensor, last: bool) -> Tensor:
-    """Undo `channels_first`."""
-    return transpose(x, axes=(0, *range(2, x.ndim), 1)) if last else x
+    """Undo `channels_first`, for a new result."""
+    return as_whole(transpose(x, axes=(0, *range(2, x.ndim), 1))) if last else x
 
 
 def per_axis(name: str, what: str, value: Sizes, axes: int, least: int = 1) -> Shape:
