@@ -20,6 +20,7 @@ from ..codegen.memory import COMPUTED, Pointer, first_lanes, sweep
 from ..codegen.targets import Target
 
 _CACHE_LINE = 64
+_LOOK_AHEAD = 16  # Steps of `k`. With a transposed `a`, measured up to 30% faster than none.
 
 
 class Tile(NamedTuple):
@@ -201,7 +202,9 @@ def _multiply(
                 factor = row[offset.value].spread(tile.lanes)
                 for vector, total in zip(vectors, totals):
                     total.value = factor.multiply_add(vector, total.value)
-            offset.value += runs.step
+            (rows[0] + (offset.value + runs.step * _LOOK_AHEAD)).prefetch()
+            # Unless a zero hides the pattern, LLVM advances every row's pointer separately.
+            offset.value = (offset.value + runs.step) ^ (runs.length >> 63)
             cursor.value = (b + block.b_step).address
             remaining.value -= 1
             again(remaining.value.differs(0))

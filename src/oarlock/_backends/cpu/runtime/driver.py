@@ -14,6 +14,7 @@ from __future__ import annotations
 import ctypes
 import enum
 import functools
+import sys
 from typing import NamedTuple
 
 from ...._core.dtypes import int64
@@ -27,11 +28,14 @@ PROGRAM_HEADER = enum.IntEnum(
 STEP_HEADER = enum.IntEnum("STEP_HEADER", "KERNEL LENGTH UNITS TASKS SIZE", start=0)
 
 # The words of a pool. Those that different threads write lie on different cache lines.
-THREADS, _BUSY, _EPOCH, _STEP, _SLOTS, _DONE, _FAILED, POOL_WORDS = 0, 16, 32, 33, 34, 48, 49, 64
+THREADS, _BUSY, _DONE, _FAILED, POOL_WORDS = 0, 16, 48, 49, 64
+_EPOCH, _STEP, _SLOTS, _CALLER_CORE = range(32, 36)
 # Then one record per thread. Its tasks are `end << 32 | next`.
 _TASKS, _ASLEEP, LOCK, POOL, NUMBER, THREAD_WORDS = 0, 16, 17, 18, 19, 32
 
 _SPINS = 20_000  # About half a millisecond: longer than Python takes between two operations.
+_KNOWS_CORES = sys.platform == "linux"
+_CORE_SET_WORDS = 16
 _PYTHON_FUNCTIONS = (
     "PyEval_SaveThread",
     "PyEval_RestoreThread",
@@ -97,12 +101,33 @@ def _emit_work(module: Module) -> None:
                 _exchange("add", pool + _DONE, 1)
 
 
+def _core(b: Builder) -> Value:
+    return b.call(I32, "sched_getcpu").to("i64")
+
+
+def _leave_core(b: Builder, core: Value) -> None:
+    """Move this thread off `core` if it is there, without pinning it anywhere.
+
+    Linux may wake a worker on its caller's core and leave it there for seconds, at half the speed.
+    """
+    with b.when(_core(b).equals(core) & (core >= 0) & (core < _CORE_SET_WORDS * 64)):
+        cores = _words(b.stack(I64, _CORE_SET_WORDS))
+        arguments = b.constant(0, I32), b.constant(_CORE_SET_WORDS * 8), cores.address
+        with b.when(b.call(I32, "sched_getaffinity", *arguments).equals(0)):
+            allowed = cores[core >> 6]
+            for word in (allowed & ~(b.constant(1) << (core & 63)), allowed):
+                cores[core >> 6] = word
+                b.call(I32, "sched_setaffinity", *arguments)
+
+
 def _emit_worker(module: Module) -> None:
     with module.function("worker", None, record=PTR) as b:
         record = _words(b.arguments[0])
         pool = _words(record[POOL])
         with b.loop():
             epoch = _read(pool + _EPOCH)
+            if _KNOWS_CORES:
+                _leave_core(b, _read(pool + _CALLER_CORE))
             b.call(None, "work", pool.address, record[NUMBER])
             spins = b.variable(0)
             with b.loop() as proceed:
@@ -127,6 +152,8 @@ def _emit_share(module: Module) -> None:
         threads, tasks = pool[THREADS], step[STEP_HEADER.TASKS]
         pool[_STEP], pool[_SLOTS] = _as_word(step.address), _as_word(b.arguments[2])
         pool[_DONE] = pool[_FAILED] = 0
+        if _KNOWS_CORES:
+            _publish(pool + _CALLER_CORE, _core(b))
         for thread in b.range(0, threads):
             first, end = (((thread + i) * tasks + threads - 1) // threads for i in (0, 1))
             _publish(_record(pool, thread) + _TASKS, end << 32 | first)
