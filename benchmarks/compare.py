@@ -1,10 +1,11 @@
 """Time training steps on Oarlock and its peers, side by side, each in a process of its own.
 
-    python compare.py --paddle PYTHON --peers PYTHON [--oarlock PYTHON] [--dtype bfloat16] [WORKLOAD ...]
+    python compare.py --paddle PYTHON --peers PYTHON [--oarlock PYTHON] [WORKLOAD ...]
 
 --paddle has paddlepaddle installed; --peers has torch, jax and optax. Every framework gets all
 the cores; Paddle, which is sometimes faster on one, keeps the better of both. Oarlock's first five
-losses and weight changes must agree with Paddle's, or its time is marked WRONG.
+losses and weight changes must agree with Paddle's, or its time is marked WRONG. A column that was
+not run, is not built yet or failed shows "-"; the reason for each failure goes to standard error.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -34,16 +36,22 @@ SPEEDUPS = {  # name: our column, the columns whose best time it is held against
     "static/torch": ("oarlock-static", ["torch", "torch-compile"]),
     "step/best": ("oarlock-step", PEERS),
 }
+NOT_BUILT = {"oarlock-static", "oarlock-step"}  # They need `paddle.jit`.
 CORES = len(os.sched_getaffinity(0))
 
 
 def run(python, script, *words, threads=CORES):
-    """The script's result, or None where it fails."""
+    """The script's result, or None after saying why it failed."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     env["OMP_NUM_THREADS"] = str(threads)
     command = [python, Path(__file__).with_name(script), *words]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    return json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else None
+    if done.returncode == 0:
+        return json.loads(done.stdout.splitlines()[-1])
+    label = f"OMP_NUM_THREADS={threads} {python} {script} {' '.join(words)}"
+    ending = done.stderr.strip().splitlines()[-6:]
+    print(f"{label} failed with status {done.returncode}", *ending, sep="\n    ", file=sys.stderr)
+    return None
 
 
 def agrees(result, reference, dtype):
@@ -58,7 +66,7 @@ def row(options, workload):
     for _ in range(options.rounds):
         for name, (interpreter, script, mode) in COLUMNS.items():
             python = getattr(options, interpreter)
-            if not python or name in options.skip:
+            if not python or name in options.skip or name in NOT_BUILT:
                 continue
             for threads in {1, CORES} if interpreter == "paddle" else {CORES}:
                 if result := run(python, script, workload, mode, options.dtype, threads=threads):
@@ -67,6 +75,8 @@ def row(options, workload):
         reference = results.get("paddle") or run(
             options.paddle, "run_paddle.py", workload, "eager", "float32"
         )
+        if reference is None:
+            sys.exit(f"{workload}: without Paddle's results, Oarlock's cannot be checked.")
         for name in results.keys() - PEERS:
             results[name]["wrong"] = not agrees(results[name], reference, options.dtype)
     return results

@@ -3,6 +3,8 @@
 Modes: eager; static (to_static on the model); step (to_static on the whole training step).
 """
 
+from itertools import pairwise
+
 import numpy as np
 import paddle
 import paddle.nn.functional as F
@@ -79,7 +81,7 @@ def mobile():
 
 
 def dense(sizes, activation):
-    layers = [part for a, b in zip(sizes, sizes[1:]) for part in (nn.Linear(a, b), activation())]
+    layers = [part for a, b in pairwise(sizes) for part in (nn.Linear(a, b), activation())]
     return nn.Sequential(*layers[:-1])
 
 

@@ -1,0 +1,37 @@
+# Each target sets up what it needs in .venv. To use another Python: make clean test PYTHON=python3.13
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint clean
+.DELETE_ON_ERROR:
+
+demo: .venv/has-demo
+	$(BIN)/python examples/char_gpt.py $(ARGS)
+
+# The tests compile many kernels that nothing else uses, so they get a cache of their own.
+test: export OARLOCK_CACHE_DIR ?= $(CURDIR)/.venv/cache
+test: .venv/has-dev
+	$(BIN)/python -m pytest --quiet --numprocesses auto $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+clean:
+	rm -rf .venv build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+
+.venv/has-pip: pyproject.toml
+	$(PYTHON) -m venv --clear .venv
+	@touch $@
+
+# Compiling all of SciPy to bytecode would take most of the set-up time, and the demo never imports it.
+.venv/has-demo: .venv/has-pip
+	$(INSTALL) --no-compile --editable . tqdm
+	@touch $@
+
+.venv/has-dev: .venv/has-pip
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/has-demo
