@@ -92,7 +92,8 @@ def main():
     for name, rate in ours.items():
         numpy = max(each.get(name, 0) for each in blas)
         cells = f"{numpy:.0f}" if numpy else "-", f"{torch[name]:.0f}", f"{rate:.0f}"
-        print(f"{name:24}" + "".join(f"{c:>10}" for c in cells) + f"{rate / max(numpy, torch[name]):10.0%}")
+        ratio = f"{rate / max(numpy, torch[name]):.0%}"
+        print(f"{name:24}" + "".join(f"{cell:>10}" for cell in (*cells, ratio)))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from unittest import mock
 
 import numpy as np
 
-from oarlock._backends.cpu import plan
+from oarlock._backends.cpu import program
 from oarlock._backends.cpu.backend import CpuBackend
 from oarlock._backends.cpu.codegen.targets import TARGETS, runnable_targets
 from oarlock._core.dtypes import as_dtype
@@ -49,7 +49,7 @@ def kernels(target, threads=2):
     """Run on `target`'s kernels, with every result and workspace in fenced memory."""
     with (
         using(backend_for(target, threads)),
-        mock.patch.object(plan, "allocator", _fenced_allocator),
+        mock.patch.object(program, "allocator", _fenced_allocator),
     ):
         yield
 

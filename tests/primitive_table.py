@@ -182,7 +182,7 @@ def recurrence(name):
 
     def make(d, n):
         width, total = n + 1, cell.gates * (n + 1)
-        operands = [d(3, n, total), d(total, width) / width, d(total), d(3, n, 1) > -0.8]
+        operands = [d(6, n, total), d(total, width) / width, d(total), d(6, n, 1) > -0.8]
         return operands + [d(n, width) for _ in range(cell.states)], {}
 
     return fused(Row(name, make), cell.states, slice(0, None))

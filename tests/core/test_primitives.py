@@ -9,8 +9,8 @@ from harness import LAYOUTS, RUNNABLE, TOLERANCE, assert_close, in_dtype, kernel
 from primitive_table import IDS, TABLE, Draw
 
 from oarlock._backends.cpu import kernels as lowered
-from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._backends.cpu.codegen.llvm import compile_object
+from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._core import reference
 from oarlock._core.backward import gradients
 from oarlock._core.reference import REFERENCE

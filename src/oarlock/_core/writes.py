@@ -68,7 +68,7 @@ def update(primitive: Primitive, *operands: Tensor, **params: Any) -> None:
             arrays[position] = target._view.within(whole)
             mirrors.append([target._view.family.data, whole])
         for other, operand in enumerate(operands):
-            if operand._storage is target._storage and other != position:
+            if operand._storage is target._storage and other not in primitive.overwrites:
                 arrays[other] = copy(wrap(arrays[other]))._data
     state.backend.update(primitive, arrays, params)
     for pair in mirrors:

@@ -42,7 +42,7 @@ class PyLayerContext:
         return tuple(self._saved)
 
     def mark_not_inplace(self, *args: Tensor) -> None:
-        """Declare that these inputs, if returned, were not changed, which Oarlock sees for itself."""
+        """Declare returned inputs unchanged. A hint: their versions show it already."""
 
     def mark_non_differentiable(self, *args: Tensor) -> None:
         """Declare that no gradient flows through these outputs."""

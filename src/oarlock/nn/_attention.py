@@ -9,8 +9,8 @@ from .._core.errors import ShapeError
 from .._core.primitives.elementwise import astype, like, where
 from .._core.primitives.movement import concat, filled, reshape
 from .._core.tensor import Tensor
-from .._ops.arguments import tensor_argument
 from .._core.views import as_whole
+from .._ops.arguments import tensor_argument
 from ._common import Linear
 from ._layer import Layer
 from .functional._attention import attend, swap_heads

@@ -18,7 +18,8 @@ from ..._core.tensor import wrap
 from .codegen.targets import Target, chosen_target
 from .runtime import threads
 
-_MAX_PLANS = 4096  # A plan is a few kilobytes; the kernels that it names are kept regardless.
+_MAX_PLAN_BYTES = 1 << 26  # Kernels are kept regardless, so a forgotten plan never compiles again.
+_BYTES_PER_PLAN = 4096  # Its key and its Python objects, roughly.
 _log = logging.getLogger("oarlock.cpu")
 
 Executable = Callable[[list[Any]], Any]
@@ -27,6 +28,7 @@ Executable = Callable[[list[Any]], Any]
 class CpuBackend:
     def __init__(self) -> None:
         self._plans: dict[tuple[Any, ...], Executable] = {}
+        self._plan_bytes = 0
         self._threads = 0
         if hasattr(os, "register_at_fork"):  # The plans name a pool whose threads stay behind.
             os.register_at_fork(after_in_child=self._plans.clear)
@@ -58,22 +60,28 @@ class CpuBackend:
             key += (array.shape, array.strides, array.dtype)
         executable = self._plans.get(key)
         if executable is None:
-            executable = self._prepare(primitive, arrays, params, in_place)
-            if len(self._plans) >= _MAX_PLANS:
-                for old in list(self._plans)[: _MAX_PLANS // 2]:
-                    self._plans.pop(old, None)
-            self._plans[key] = executable
+            executable, size = self._prepare(primitive, arrays, params, in_place)
+            self._remember(key, executable, size)
         return executable(arrays)
 
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
         self.run(primitive, arrays, params, True)
 
+    def _remember(self, key: tuple[Any, ...], executable: Executable, size: int) -> None:
+        self._plan_bytes += size + _BYTES_PER_PLAN
+        if self._plan_bytes > _MAX_PLAN_BYTES:  # Those still in use are soon made again.
+            self._plans.clear()
+            self._plan_bytes = size + _BYTES_PER_PLAN
+        self._plans[key] = executable
+
     def _prepare(
         self, primitive: Primitive, arrays: list[Any], params: dict[str, Any], in_place: bool
-    ) -> Executable:
+    ) -> tuple[Executable, int]:
+        """How to run the primitive on operands like these, and the bytes that this holds."""
         from . import kernels
         from .lowering import WIDENED
         from .plan import Unsupported
+        from .program import Program
 
         specs = reference.infer(primitive, arrays, params)
         evaluate = reference.evaluate_in_place if in_place else reference.evaluate
@@ -86,17 +94,20 @@ class CpuBackend:
             raise IndexError(f"{primitive.name}: an index is out of range.")
 
         if self.target is None:
-            return by_reference
+            return by_reference, 0
         if primitive in WIDENED and any(BY_NUMPY[array.dtype]._narrow for array in arrays):
-            return functools.partial(_in_float32, primitive, params, specs)
+            return functools.partial(_in_float32, primitive, params, specs), 0
         try:
             plan = kernels.plan_for(
                 primitive, arrays, params, specs, in_place, self.target, self.threads
             )
         except Unsupported as reason:
             _log.debug("%s runs on NumPy: %s", primitive.name, reason)
-            return by_reference
-        return plan.executable(explain_failure, isinstance(specs, list))
+            return by_reference, 0
+        program = Program(plan, explain_failure)
+        return program.run if in_place or type(
+            specs
+        ) is list else program.run_for_one, program.nbytes
 
 
 def _in_float32(primitive: Primitive, params: dict[str, Any], specs: Any, arrays: list[Any]) -> Any:

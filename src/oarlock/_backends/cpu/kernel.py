@@ -56,9 +56,9 @@ def kind_of(argument: Argument) -> Hashable:
     return Varying if isinstance(argument, Varying) else int
 
 
-def _flattened(items: Any, nest: type) -> Iterator[Any]:
+def _flattened(items: Any, nest: Any) -> Iterator[Any]:
     for item in items:
-        yield from item if type(item) is nest else [item]
+        yield from list(item) if type(item) is nest else [item]
 
 
 def encode(grid: Sequence[int], arguments: Sequence[Argument]) -> list[int]:

@@ -1,11 +1,11 @@
-"""Plans: the kernels that carry out one primitive for given layouts, as a table for the driver."""
+"""Plans: the kernels that carry out one primitive for given layouts."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,14 +14,11 @@ from ..._core.dtypes import BY_NUMPY, DType, int64
 from ..._core.shapes import Shape, Spec, dense_strides
 from .buffers import Allocation, Buffer, reach
 from .codegen.targets import Target
-from .kernel import Argument, At, Emitter, Kernel, address_of, encode, kind_of
-from .runtime import threads
-from .runtime.allocator import ALIGNMENT, allocator
-from .runtime.driver import STEP_HEADER
+from .kernel import Argument, At, Emitter, Kernel, encode, kind_of
+from .runtime.allocator import ALIGNMENT
 
-# Handing work to a waiting thread and back costs about a microsecond; waking one, ten times that.
+# The least work worth giving to another thread: a few times what the hand-over costs.
 TASK_CYCLES = 12_000
-_TASKS_PER_THREAD = 16
 _WORKSPACE_SLOT = 1
 
 
@@ -36,6 +33,14 @@ class Step(NamedTuple):
     words: list[int]
 
 
+class Loop(NamedTuple):
+    """The steps from `start` on are the first of `rounds` rounds, and `second` is the next."""
+
+    start: int
+    rounds: int
+    second: list[Step]
+
+
 class Plan:
     """Collects steps. Its arrays are a workspace, then the operands, then the results."""
 
@@ -43,8 +48,9 @@ class Plan:
         self.target = target
         self.threads = thread_count
         self.steps: list[Step] = []
+        self.loops: list[Loop] = []
         self.results: list[Buffer] = []
-        self.constants: list[np.ndarray] = []
+        self.constants: dict[bytes, np.ndarray] = {}
         self.workspace_bytes = 0
         self._slots = _WORKSPACE_SLOT
         self._top = 0
@@ -89,8 +95,8 @@ class Plan:
 
     def constant(self, values: ArrayLike, dtype: DType = int64) -> Buffer:
         array = np.array(values, dtype._numpy, order="C")
-        self.constants.append(array)
-        allocation = Allocation(0, array.ctypes.data, 0, array.size - 1)
+        kept = self.constants.setdefault(array.tobytes(), array)
+        allocation = Allocation(0, kept.ctypes.data, 0, array.size - 1)
         return Buffer(allocation, dtype, array.shape, dense_strides(array.shape))
 
     def launch(
@@ -106,43 +112,20 @@ class Plan:
         words = encode(grid, list(arguments.values()))
         self.steps.append(Step(Kernel(emit, options, signature), math.prod(grid), cycles, words))
 
-    def program(self) -> np.ndarray:
-        """The table for the driver. This compiles the kernels that are new."""
-        is_long = any(step.cycles >= 2 * TASK_CYCLES for step in self.steps)
-        words = [threads.pool(self.target, self.threads) if is_long else 0, len(self.steps)]
-        for step in self.steps:
-            wanted = min(int(step.cycles / TASK_CYCLES), self.threads * _TASKS_PER_THREAD)
-            tasks = min(step.units, wanted - wanted % self.threads or wanted)
-            address = address_of(step.kernel, self.target)
-            words += address, STEP_HEADER.SIZE + len(step.words), step.units, tasks, *step.words
-        return np.array(words, np.int64)
+    def repeat(self, count: int, body: Callable[[int], None]) -> None:
+        """`body(0)`, `body(1)`, ..., where only offsets change, by the same amount each time.
 
-    def executable(
-        self, on_failure: Callable[[list[Any]], Any], several: bool
-    ) -> Callable[..., Any]:
-        """A function from a list of operands, laid out exactly as planned, to the results."""
-        launch = threads.launcher(self.target, self.program())
-        makers = [_allocator_for(buffer) for buffer in self.results]
-        size = self.workspace_bytes
-        workspace = allocator((size,), np.dtype(np.uint8), (1,), size) if size else None
-        nothing = np.empty(0)
-
-        def run(arrays: list[Any], _keep_alive: object = self.constants) -> Any:
-            results = tuple([make() for make in makers])
-            if launch(workspace() if workspace else nothing, *arrays, *results):
-                on_failure(arrays)
-            return results
-
-        def run_one(arrays: list[Any], _keep_alive: object = self.constants) -> Any:
-            result = makers[0]()
-            if launch(workspace() if workspace else nothing, *arrays, result):
-                on_failure(arrays)
-            return result
-
-        return run if several or not makers else run_one
-
-
-def _allocator_for(buffer: Buffer) -> Callable[[], np.ndarray]:
-    itemsize = buffer.dtype.itemsize
-    strides = tuple(stride * itemsize for stride in buffer.strides)
-    return allocator(buffer.shape, buffer.dtype._numpy, strides, buffer.size * itemsize)
+        Three rounds are planned, so a long loop costs no more than a short one. Buffers are
+        checked in the first and the last, and the others lie between those.
+        """
+        start = len(self.steps)
+        rounds = []
+        for index in range(count) if count < 3 else (0, 1, count - 1):
+            with self.scope():
+                body(index)
+            rounds.append(self.steps[start + sum(map(len, rounds)) :])
+        if count >= 3:
+            del self.steps[start + len(rounds[0]) :]
+            first, second, last = (np.concatenate([s.words for s in steps]) for steps in rounds)
+            assert (first + (second - first) * (count - 1) == last).all()
+            self.loops.append(Loop(start, count, rounds[1]))

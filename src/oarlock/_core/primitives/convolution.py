@@ -94,7 +94,9 @@ def _conv_input(
     grads, filters = _grouped(g, 1, geometry.groups), _grouped(weight, 0, geometry.groups)
     for tap, window in _taps(weight.shape[2:], g.shape[2:], geometry):
         padded[window] += np.einsum("ngo...,goi->ngi...", grads, filters[tap], optimize=True)
-    inner = (slice(before, before + n) for (before, _), n in zip(geometry.padding, shape[2:]))
+    inner: Iterator[Any] = (
+        slice(before, before + n) for (before, _), n in zip(geometry.padding, shape[2:])
+    )
     return padded[(..., *inner)].reshape(shape)
 
 

@@ -118,7 +118,9 @@ def _share(g: Tensor, wins: Tensor, ties: Tensor) -> Tensor:
 
 
 def _abs_vjp(g: Tensor, x: Tensor) -> Tensor:
-    return g * sign(x) if x.dtype._kind != "complex" else g * x / where(x == 0, like(g, 1), abs(x))
+    if x.dtype._kind != "complex":
+        return g * sign(x)
+    return g * x / where(equal(x, like(x, 0)), like(g, 1), abs(x))
 
 
 def _pow_base_vjp(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -196,7 +198,7 @@ erfinv = _define(
     "erfinv", _special("erfinv"), FLOATING, lambda g, out: g * (_ROOT_PI / 2) * exp(out * out)
 )
 
-equal = _predicate("equal", np.equal, ANY)
+equal: Elementwise = _predicate("equal", np.equal, ANY)
 not_equal = _predicate("not_equal", np.not_equal, ANY)
 less_than = _predicate("less_than", np.less, REAL)
 less_equal = _predicate("less_equal", np.less_equal, REAL)

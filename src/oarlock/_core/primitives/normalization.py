@@ -1,4 +1,4 @@
-"""Softmax, cross-entropy, and the normalisation that batch, layer, group and instance norm share."""
+"""Softmax, cross-entropy, and the one normalisation behind batch, layer and group norm."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ softmax = Primitive(
     reference=_softmax,
     vjp=[lambda g, out, settings: softmax_grad(g, out, **settings)],
 )
-softmax_grad = decomposed(
+softmax_grad: Primitive = decomposed(
     "softmax_grad", "*operands -> out", infer=_infer_softmax, function=_softmax_grad
 )
 

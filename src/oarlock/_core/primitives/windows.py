@@ -91,7 +91,7 @@ def _infer_unpool(g: Spec, places: Spec, *, taps: tuple[Taps, ...]) -> Spec:
 def _unpool(g: np.ndarray, places: np.ndarray, *, taps: tuple[Taps, ...]) -> np.ndarray:
     sizes = [each.inputs for each in taps]
     result = np.zeros((*g.shape[:2], math.prod(sizes)), g.dtype)
-    batch, channel, *_ = np.indices(g.shape, sparse=True)
+    batch, channel = list(np.indices(g.shape, sparse=True))[:2]
     np.add.at(result, (batch, channel, places), g)
     return result.reshape(*g.shape[:2], *sizes)
 
@@ -117,7 +117,7 @@ max_pool = Primitive(  # Each window's first largest value, and its flat place i
     vjp=[lambda g, places, taps: max_pool_grad(g[0], places, taps=taps)],
     differentiable=1,
 )
-max_pool_grad = Primitive(
+max_pool_grad: Primitive = Primitive(
     "max_pool_grad",
     "y places -> out",
     infer=_infer_unpool,

@@ -12,7 +12,7 @@ import os
 import tempfile
 from pathlib import Path
 
-_MAX_ENTRIES = 8192  # About 50 MB. Kernels serve all sizes, so only upgrades make entries pile up.
+_MAX_ENTRIES = 8192  # About 20 MB. Kernels serve all sizes, so only upgrades make entries pile up.
 _DIGEST_BYTES = 32
 
 
@@ -25,7 +25,8 @@ class DiskCache:
         if self.folder is None:
             return None
         try:
-            entry = (self.folder / f"{key}.kernel").read_bytes()
+            with open(self.folder / f"{key}.kernel", "rb") as file:
+                entry = file.read() if _is_private(os.fstat(file.fileno())) else b""
         except OSError:
             return None
         code = entry[_DIGEST_BYTES:]
@@ -60,6 +61,12 @@ def _digest(key: str, code: bytes) -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
 
 
+def _is_private(status: os.stat_result) -> bool:
+    if not hasattr(os, "geteuid"):  # Windows: a user's profile is closed to others already.
+        return True
+    return status.st_uid == os.geteuid() and not status.st_mode & 0o077
+
+
 def _open_folder() -> tuple[Path | None, str]:
     """The folder, or None and the reason."""
     try:
@@ -69,6 +76,6 @@ def _open_folder() -> tuple[Path | None, str]:
         status = folder.stat()
     except (OSError, RuntimeError) as error:
         return None, str(error)
-    if hasattr(os, "geteuid") and (status.st_uid != os.geteuid() or status.st_mode & 0o077):
+    if not _is_private(status):
         return None, f"{folder} is not private to this user"
     return folder, ""

@@ -1,4 +1,4 @@
-"""The only module that uses llvmlite. Importing it loads LLVM, so that waits for the first kernel."""
+"""The only module that uses llvmlite. It loads LLVM, so it is imported for the first kernel."""
 
 from __future__ import annotations
 

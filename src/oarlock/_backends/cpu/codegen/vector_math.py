@@ -35,7 +35,7 @@ def _approximation(
     def coefficients() -> list[float]:
         shifted = np.vectorize(lambda x: function(x + centre))
         fit = np.polynomial.Chebyshev.interpolate(shifted, degree, [low - centre, high - centre])
-        return fit.convert(kind=np.polynomial.Polynomial).coef.tolist()
+        return list(map(float, fit.convert(kind=np.polynomial.Polynomial).coef))
 
     return lambda x: _horner(x - centre if centre else x, coefficients())
 

@@ -86,7 +86,7 @@ def _contacts(x: Shape, weight: Shape, y: Shape, geometry: Geometry) -> list[_Co
 def _depthwise(
     plan: Plan, contacts: Sequence[_Contacts], roles: str, x: Buffer, other: Buffer, out: Buffer
 ) -> None:
-    """`roles` says which of inputs, taps and outputs are the positions of `x`, `other` and `out`."""
+    """`roles` names the contacts that are the positions of `x`, of `other` and of `out`."""
     tables = []
     for axis, each in enumerate(contacts, 1):
         first, second, targets = (getattr(each, role) for role in roles.split())
@@ -131,10 +131,10 @@ def _conv(
 
 
 class _Phase(NamedTuple):
-    """Along one axis: the input positions `first`, `first + stride`, ..., which meet the same taps."""
+    """Along one axis: the inputs `first`, `first + stride`, ..., which meet the same taps."""
 
     first: int
-    count: int
+    size: int
     taps: range  # Backwards, so that the outputs met run forwards,
     start: int  # from this one (for position `first`),
     spacing: int  # this far apart.
@@ -154,7 +154,7 @@ def _phases(size: int, taps: int, stride: int, before: int, dilation: int) -> li
 
 def _border_for(phases: Sequence[_Phase], length: int) -> tuple[int, int]:
     used = [phase for phase in phases if phase.taps]
-    ends = [p.start + p.count + (len(p.taps) - 1) * p.spacing - length for p in used]
+    ends = [p.start + p.size + (len(p.taps) - 1) * p.spacing - length for p in used]
     return max([0, *(-phase.start for phase in used)]), max([0, *ends])
 
 
@@ -182,7 +182,7 @@ def _conv_input(
     for phases in itertools.product(*axes):
         target, source, filters = out, padded, by_tap
         for axis, phase in enumerate(phases, 1):
-            target = target.narrow(axis, phase.first, phase.count, geometry.stride[axis - 1])
+            target = target.narrow(axis, phase.first, phase.size, geometry.stride[axis - 1])
         if not all(phase.taps for phase in phases):
             clear(plan, target)
             continue

@@ -65,7 +65,7 @@ class _Block(NamedTuple):
     depth: _Runs
     first_run: Value
     first_offset: Value
-    count: Value
+    length: Value
     b_step: Value
 
 
@@ -190,7 +190,7 @@ def _multiply(
     runs, dtype = block.depth, panel.dtype
     rows = [block.a + row_offsets[i] for i in range(tile.rows)]
     run, skipped = builder.variable(block.first_run), builder.variable(block.first_offset)
-    left, cursor = builder.variable(block.count), builder.variable(panel.address)
+    left, cursor = builder.variable(block.length), builder.variable(panel.address)
     with builder.loop("runs") as proceed:
         count = (runs.length - skipped.value).at_most(left.value)
         offset = builder.variable(runs.starts[run.value] + skipped.value * runs.step)

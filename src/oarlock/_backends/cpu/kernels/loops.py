@@ -29,8 +29,8 @@ class Tiling(NamedTuple):
     column_block: int
 
     @classmethod
-    def of(cls, shape: Shape) -> Tiling:
-        columns = min(shape[-1], UNIT_ELEMENTS)
+    def of(cls, shape: Shape, widest: int = UNIT_ELEMENTS) -> Tiling:
+        columns = min(shape[-1], widest)
         return cls(shape, UNIT_ELEMENTS // columns, columns)
 
     @property
@@ -108,7 +108,7 @@ def elementwise(
     outputs: Sequence[Buffer],
     cost: float = 1,
 ) -> None:
-    """`outputs = expression(*inputs)`. An output may be an input, but may not overlap one otherwise.
+    """`outputs = expression(*inputs)`. An output may be an input, but must not overlap one.
 
     `cost` is how many times longer than an addition the expression takes.
     """

@@ -1,8 +1,9 @@
-"""A recurrent layer as one program: per step, a product with the weight packed once, and the cell."""
+"""A recurrent layer as one program: the weight is packed once, then each step is two kernels."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 from ...._core.backward import pullback
 from ...._core.composite import zeros_like
@@ -37,7 +38,11 @@ def _step_back(*values: Tensor, cell: Cell) -> list[Tensor]:
 
 
 def _apply(
-    plan: Plan, function: object, cell: Cell, inputs: list[Buffer], outputs: list[Buffer]
+    plan: Plan,
+    function: Callable[..., list[Tensor]],
+    cell: Cell,
+    inputs: list[Buffer],
+    outputs: list[Buffer],
 ) -> None:
     trace = traced(function, tuple(x.dtype for x in inputs), cell=cell)
     elementwise(plan, trace, inputs, outputs, trace.cost)
@@ -54,13 +59,17 @@ def _forward(
     *initial: Buffer,
 ) -> None:
     *series, hidden = map(plan.result, results)
-    panels, states = pack(plan, weight.transposed), list(initial)
-    for time in range(inputs.shape[0]):
+    panels = pack(plan, weight.transposed)
+
+    def step(time: int) -> None:
+        states = [each.item(time - 1) for each in series] if time else initial
         contract(plan, states[0], panels, hidden.item(time), bias=bias)
         gates = [*_gates(cell, inputs.item(time)), *_gates(cell, hidden.item(time))]
         updated = [each.item(time) for each in series]
         _apply(plan, _step, cell, [active.item(time), *gates, *states], updated)
-        states = updated
+
+    step(0)
+    plan.repeat(inputs.shape[0] - 1, lambda index: step(index + 1))
 
 
 def _backward(cell: Cell, plan: Plan, results: list[Spec], *operands: Buffer, arity: int) -> None:
@@ -76,13 +85,17 @@ def _backward(cell: Cell, plan: Plan, results: list[Spec], *operands: Buffer, ar
         copy(plan, series[0].narrow(0, 0, steps - 1), previous.narrow(0, 1, steps - 1))
     for each in carried:
         clear(plan, each)
-    for time in reversed(range(steps)):
+
+    def step(time: int) -> None:
         states = [each.item(time - 1) for each in series] if time else initial
         gates = [*_gates(cell, inputs.item(time)), *_gates(cell, hidden.item(time))]
         d_gates = [*_gates(cell, d_inputs.item(time)), *_gates(cell, d_hidden.item(time))]
         sources = [*(g.item(time) for g in grads), *carried, active.item(time), *gates, *states]
         _apply(plan, _step_back, cell, sources, [*d_gates, *carried])
         contract(plan, d_hidden.item(time), panels, carried[0], accumulate=True)
+
+    plan.repeat(steps - 1, lambda index: step(steps - 1 - index))
+    step(0)
     contract(plan, d_hidden.move(2, 0), previous, d_weight)
     reduce(plan, identity, [d_hidden], [d_bias])
 

@@ -37,6 +37,7 @@ class Monoid(NamedTuple):
 
 
 SUM, MAX, MIN = Monoid(operator.add, 0.0), Monoid(maximum, -math.inf), Monoid(minimum, math.inf)
+_TERMS = 128  # The most that one accumulator takes in a pass.
 _ROWS_AT_ONCE = 4  # Hides the latency of accumulating in memory.
 
 
@@ -116,13 +117,13 @@ def reduce(
             return
         by_rows = reduced[-1] == len(shape) - 1
         if by_rows:
-            tiling = Tiling.of(shape)
+            tiling = Tiling.of(shape, _TERMS * plan.lanes(goals[0].dtype))
             partial_shape = (*shape[:-1], tiling.grid[-1])
         else:
             longest = max(reduced, key=shape.__getitem__)
             sources, goals = ([x.move(longest, -2) for x in each] for each in (sources, goals))
             shape = goals[0].shape
-            tiling = Tiling(shape, 128, min(shape[-1], 512))
+            tiling = Tiling(shape, _TERMS, min(shape[-1], 512))
             partial_shape = (*tiling.grid[:-1], shape[-1])
         goals = [goal.unbroadcast for goal in goals]
         is_last = all(

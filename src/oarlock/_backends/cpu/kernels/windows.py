@@ -24,8 +24,10 @@ from ..lowering import lowers
 from ..plan import Plan
 from .loops import with_runs
 
-# multiply: sum of x * other.      scale: sum of x * the entries' weights.
-# max: the largest x, and its place into `other`.      route: sum of x where `other` names this place.
+# multiply  the sum of x * other
+# scale     the sum of x * the entries' weights
+# max       the largest x, with its place stored in `other`
+# route     the sum of x where `other` names this output's place
 Mode = Literal["multiply", "scale", "max", "route"]
 
 

@@ -1,0 +1,75 @@
+"""A finished plan as a table for the driver, and as a function of arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .buffers import Buffer
+from .kernel import address_of
+from .plan import TASK_CYCLES, Plan, Step
+from .runtime import threads
+from .runtime.allocator import allocator
+from .runtime.driver import STEP_HEADER
+
+_TASKS_PER_THREAD = 16  # So that a thread that falls behind leaves most of its share to others.
+_NO_WORKSPACE = np.empty(0)
+
+
+def _encoded(plan: Plan, steps: Sequence[Step]) -> np.ndarray:
+    words: list[int] = []
+    for step in steps:
+        wanted = min(int(step.cycles / TASK_CYCLES), plan.threads * _TASKS_PER_THREAD)
+        tasks = min(step.units, wanted - wanted % plan.threads or wanted)
+        length = STEP_HEADER.SIZE + len(step.words)
+        words += address_of(step.kernel, plan.target), length, step.units, tasks, *step.words
+    return np.array(words, np.int64)
+
+
+def _table(plan: Plan) -> np.ndarray:
+    parts, done, count = [], 0, len(plan.steps)
+    for start, rounds, second in plan.loops:
+        first = _encoded(plan, plan.steps[start : start + len(second)])
+        every = first + np.arange(rounds)[:, None] * (_encoded(plan, second) - first)
+        parts += _encoded(plan, plan.steps[done:start]), every.ravel()
+        done, count = start + len(second), count + (rounds - 1) * len(second)
+    is_long = bool(plan.loops) or any(step.cycles >= 2 * TASK_CYCLES for step in plan.steps)
+    header = [threads.pool(plan.target, plan.threads) if is_long else 0, count]
+    return np.concatenate([header, *parts, _encoded(plan, plan.steps[done:])])
+
+
+def _allocator_for(buffer: Buffer) -> Callable[[], np.ndarray]:
+    itemsize = buffer.dtype.itemsize
+    strides = tuple(stride * itemsize for stride in buffer.strides)
+    return allocator(buffer.shape, buffer.dtype._numpy, strides, buffer.size * itemsize)
+
+
+class Program:
+    """Making one compiles the kernels that are new. `on_failure` gets the operands, and raises."""
+
+    def __init__(self, plan: Plan, on_failure: Callable[[list[Any]], None]) -> None:
+        table, size = _table(plan), plan.workspace_bytes
+        self._launch = threads.launcher(plan.target, table)
+        self._constants = list(plan.constants.values())  # The table holds their addresses.
+        self._results = [_allocator_for(buffer) for buffer in plan.results]
+        self._workspace = allocator((size,), np.dtype(np.uint8), (1,), size) if size else None
+        self._on_failure = on_failure
+        self.nbytes = table.nbytes + sum(array.nbytes for array in self._constants)
+
+    def run(self, operands: list[Any]) -> tuple[np.ndarray, ...]:
+        """The results, for operands that are laid out exactly as planned."""
+        results = tuple([allocate() for allocate in self._results]) if self._results else ()
+        workspace = self._workspace() if self._workspace else _NO_WORKSPACE
+        if self._launch(workspace, *operands, *results):
+            self._on_failure(operands)
+        return results
+
+    def run_for_one(self, operands: list[Any]) -> np.ndarray:
+        """`run` for a single result: the common case, which is worth its own shortcut."""
+        result = self._results[0]()
+        workspace = self._workspace() if self._workspace else _NO_WORKSPACE
+        if self._launch(workspace, *operands, result):
+            self._on_failure(operands)
+        return result

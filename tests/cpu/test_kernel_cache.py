@@ -1,0 +1,81 @@
+"""The disk cache saves compilation, and no state of it can break a run."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from oarlock._backends.cpu.codegen.cache import DiskCache
+
+SCRIPT = """
+import oarlock as paddle
+from oarlock._backends.cpu.codegen import llvm
+compiled, compile_object = [], llvm.compile_object
+llvm.compile_object = lambda *arguments: compiled.append(1) or compile_object(*arguments)
+assert float((paddle.ones([5, 7]) * 2).sum()) == 70
+print(len(compiled))
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("OARLOCK_CACHE_DIR", str(tmp_path))
+    return tmp_path / "kernels"
+
+
+def start():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen([sys.executable, "-c", SCRIPT], text=True, **pipes)
+
+
+def compilations(process=None):
+    return int((process or start()).communicate(timeout=100)[0])
+
+
+def test_concurrent_writers_fill_it_for_the_next_run(folder):
+    assert sum(map(compilations, [start() for _ in range(4)])) > 0
+    assert compilations() == 0
+    assert {path.suffix for path in folder.iterdir()} == {".kernel"}
+    assert all(not path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir()))
+
+
+def test_damaged_entries_are_compiled_again(folder):
+    count = compilations()
+    first, second, third, *rest = sorted(folder.iterdir())
+    first.write_bytes(second.read_bytes())  # Sound code, under another kernel's key.
+    second.write_bytes(second.read_bytes()[:-40])
+    third.write_bytes(third.read_bytes().replace(b"\0", b"\1", 50))
+    for path in rest:
+        path.write_bytes(b"")
+    assert compilations() == count
+    assert compilations() == 0
+
+
+def test_a_home_that_cannot_be_written_only_costs_time(tmp_path, monkeypatch):
+    (tmp_path / "home").write_text("Not even root can make a folder in a file.")
+    monkeypatch.delenv("OARLOCK_CACHE_DIR", raising=False)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert compilations() == compilations() > 0
+
+
+def test_a_failed_write_leaves_nothing_behind(folder):
+    cache = DiskCache()
+    (folder / "key.kernel").mkdir()
+    cache.write("key", b"code")
+    assert cache.read("key") is None
+    assert [path.name for path in folder.iterdir()] == ["key.kernel"]
+
+
+def test_what_others_could_have_written_is_not_run(folder, monkeypatch):
+    cache = DiskCache()
+    cache.write("key", b"code")
+    assert cache.read("key") == b"code"
+    (folder / "key.kernel").chmod(0o666)
+    assert cache.read("key") is None
+    folder.chmod(0o777)
+    assert "not private" in DiskCache().problem
+    folder.chmod(0o700)
+    monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    assert DiskCache().folder is None

@@ -1,0 +1,110 @@
+"""Accuracy where kernels could quietly lose it: special values, rounding, long sums."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+import scipy.special
+from harness import RUNNABLE, kernels
+
+import oarlock as paddle
+from oarlock._core.primitive import PRIMITIVES
+from oarlock._core.primitives.random import threefry
+from oarlock._core.reference import REFERENCE
+from oarlock._core.state import using
+from oarlock._core.tensor import wrap
+
+F = paddle.nn.functional
+EXACT = {"sigmoid": scipy.special.expit, "erf": scipy.special.erf, "erfinv": scipy.special.erfinv}
+SPECIAL = np.float32([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 88.72, 88.73, -103.9, 1e-45, 65520])
+
+
+@pytest.fixture(params=RUNNABLE)
+def on_target(request):
+    with kernels(request.param):
+        yield
+
+
+def floats_of_every_size():
+    bits = np.arange(0, 2**32, 8191, dtype=np.uint64).astype(np.uint32)
+    return np.concatenate(
+        [bits.view(np.float32), SPECIAL, 1 - np.float32(2) ** -np.arange(25, dtype="f")]
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "erfinv"]
+)
+def test_functions_are_within_five_units_in_the_last_place(on_target, name):
+    x = floats_of_every_size()
+    actual = PRIMITIVES[name](wrap(x))._array()
+    with np.errstate(all="ignore"):
+        exact = (EXACT.get(name) or getattr(np, name))(x.astype(np.float64))
+        rounded = exact.astype(np.float32)
+        errors = np.abs(actual - exact) / np.spacing(np.abs(rounded))
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(actual[~finite], rounded[~finite])
+    assert errors[finite].max() <= 5
+
+
+@pytest.mark.parametrize("narrow", [np.float16, ml_dtypes.bfloat16])
+def test_16_bit_conversions_are_exact(on_target, narrow):
+    every = np.arange(2**16, dtype=np.uint16).view(narrow)
+    with np.errstate(all="ignore"):
+        wide = every.astype(np.float32)
+        x = np.concatenate(
+            [floats_of_every_size(), wide, wide[1:] / 2 + wide[:-1] / 2]
+        )  # And ties.
+        expected = x.astype(narrow).astype(np.float32)
+        rounded = wrap(x).astype(np.dtype(narrow))._array().astype(np.float32)
+    np.testing.assert_array_equal(wrap(every).astype("float32").numpy(), wide)
+    np.testing.assert_array_equal(rounded, expected)
+
+
+def test_a_long_sum_does_not_drift(on_target):
+    for shape, axis in (([4_000_000], 0), ([1_000_000, 4], 0)):
+        total = paddle.full(shape, 0.1).sum(axis).numpy()
+        np.testing.assert_allclose(total, 0.1 * shape[0], rtol=5e-6)
+
+
+def test_normalisation_survives_a_large_mean(on_target):
+    x = np.random.default_rng(0).standard_normal((4, 500)).astype("float32") + 10_000
+    exact = (x - x.mean(1, "float64", keepdims=True)) / x.std(1, "float64", keepdims=True)
+    np.testing.assert_allclose(F.layer_norm(paddle.to_tensor(x), 500).numpy(), exact, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        F.relu,
+        F.softmax,
+        F.log_softmax,
+        lambda x: x.max(-1),
+        lambda x: paddle.minimum(x, x.flip(-1)),
+        lambda x: F.max_pool2d(x, 2),
+        lambda x: F.cross_entropy(x[0, 0], paddle.zeros([4], "int64"), reduction="none"),
+        lambda x: F.scaled_dot_product_attention(x, x, x),
+    ],
+)
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
+def test_non_finite_values_spread_as_in_the_reference(on_target, function, special):
+    x = np.random.default_rng(0).standard_normal((1, 2, 4, 20)).astype("float32")
+    x[0, 0, 1, 17] = special
+    with using(REFERENCE):
+        expected = function(paddle.to_tensor(x)).numpy()
+    np.testing.assert_allclose(
+        function(paddle.to_tensor(x)).numpy(), expected, rtol=1e-4, atol=1e-6
+    )
+
+
+def test_random_bits_are_the_reference_s(on_target):
+    paddle.seed(-7)
+    actual = [paddle.rand([9001], dtype).numpy() for dtype in ("float32", "float64")]
+    paddle.seed(-7)
+    with using(REFERENCE):
+        for got in actual:
+            np.testing.assert_array_equal(got, paddle.rand([9001], got.dtype).numpy())
+
+
+def test_threefry_gives_the_published_answer():
+    key, counter = np.uint32([[0x13198A2E], [0x03707344]]), np.uint32([[0x243F6A88], [0x85A308D3]])
+    assert np.concatenate(threefry(tuple(key), tuple(counter))).tolist() == [0xC4923A9C, 0x483DF7A0]
