@@ -202,7 +202,6 @@ def scatters(add):
         Row(
             "scatter",
             lambda d, n: ([d(3, 4), d(n), d.ints(0, 3, 2, 1), d.ints(-4, 4, n)], {"add": add}),
-            False,
         ),
     ]
 
@@ -277,7 +276,7 @@ TABLE = [
     *along("argsort", False, axis=1, descending=True),
     Row("nonzero", lambda d, n: [d(n, 3) > 0], False),
     Row("gather", lambda d, n: [d(5, n, 2), d.ints(-5, 5, 3, n)]),
-    Row("gather", lambda d, n: [d(5, 4, 2), d.ints(-5, 5, n, 1), d.ints(0, 4, 3)], False),
+    Row("gather", lambda d, n: [d(5, 4, 2), d.ints(-5, 5, n, 1), d.ints(0, 4, 3)]),
     Row(
         "embedding", lambda d, n: ([d(5, n), d.ints(0, 5, n, 4).astype("int32")], {"sparse": False})
     ),

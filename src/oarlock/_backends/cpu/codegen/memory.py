@@ -96,8 +96,9 @@ def sweep(builder: Builder, count: Value, lanes: int) -> Iterator[Span]:
     whole = count & -lanes
     for start in builder.range(0, whole, lanes, "vectors"):
         yield Span(start, lanes, None)
-    with builder.when(whole < count):
-        yield Span(whole, lanes, first_lanes(count - whole, lanes))
+    if lanes > 1:
+        with builder.when(whole < count):
+            yield Span(whole, lanes, first_lanes(count - whole, lanes))
 
 
 def _decode(stored: Value, dtype: DType) -> Value:

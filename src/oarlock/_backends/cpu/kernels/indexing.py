@@ -1,21 +1,24 @@
-"""Reading and writing whole rows by one index tensor.
+"""Reading and writing rows by index tensors.
 
-A first step checks every index, before anything is written. The kernels clamp as well, since
-another thread could change the indices in between.
+First steps check every index, before anything is written, and turn the indices into offsets.
+Those are clamped as well, since another thread could change an index in between.
 """
 
 from __future__ import annotations
 
-from ...._core.dtypes import float32, float64
+import math
+from collections.abc import Sequence
+
+from ...._core.dtypes import float32, float64, int64
 from ...._core.primitives import indexing
-from ...._core.shapes import Spec
-from ..buffers import Buffer
+from ...._core.shapes import Spec, broadcast_shapes
+from ..buffers import Buffer, reach
 from ..codegen.ir import I32, Builder, Value
 from ..codegen.memory import Pointer, sweep
 from ..kernel import At, Varying, block_size
 from ..lowering import expect, lowers
 from ..plan import Plan, Unsupported
-from .loops import UNIT_ELEMENTS, copy, raw, reshaped, with_runs
+from .loops import UNIT_ELEMENTS, copied, copy, elementwise, raw, reshaped, with_runs
 
 _LOOK_AHEAD = 12  # Rows of a large table miss the cache, and only we know which come next.
 
@@ -29,28 +32,50 @@ def _emit_check_range(
             b.finish(b.constant(1, I32))
 
 
-def _flat(plan: Plan, index: Buffer) -> Buffer:
-    return with_runs(plan, reshaped(plan, index, index.size))
-
-
 def check_range(plan: Plan, index: Buffer, low: int, size: int, ignore: int = 0) -> None:
     """Stop the program unless each index is `ignore`, or at least `low` and below `size`."""
-    flat, count = _flat(plan, index), index.size
+    index, block = index.unbroadcast, 4 * UNIT_ELEMENTS
     plan.launch(
         _emit_check_range,
-        grid=(),
-        cycles=count,
-        index=flat,
-        count=count,
+        grid=[-(-index.size // block)],
+        cycles=index.size,
+        index=At(with_runs(plan, reshaped(plan, index, index.size)), [block]),
+        count=block_size(index.size, block, 0, 1),
         low=low,
         size=size,
         ignore=ignore,
     )
 
 
-def _row(index: Pointer, position: Value, height: Value) -> Value:
-    value = index[position].to("i64")
-    return (value < 0).select(value + height, value).at_least(0).at_most(height - 1)
+def _advanced(offset: Value, index: Value, size: Value, stride: Value) -> Value:
+    index = index.to("i64")
+    return offset + (index < 0).select(index + size, index).at_least(0).at_most(size - 1) * stride
+
+
+def _offsets(plan: Plan, table: Buffer, indices: Sequence[Buffer], wraps: bool) -> Buffer:
+    """Where in `table` each selected row starts."""
+    offsets = plan.constant(0)
+    for index, size, stride in zip(indices, table.shape, table.strides):
+        check_range(plan, index, -size if wraps else 0, size)
+        operands = [offsets, index, plan.constant(size), plan.constant(stride)]
+        offsets = plan.temporary(broadcast_shapes(offsets.shape, index.shape), int64)
+        elementwise(plan, _advanced, operands, [offsets], 2)
+    return offsets
+
+
+def _has_rows(table: Buffer, indexed: int) -> bool:
+    """Whether what the first `indexed` axes select is one run."""
+    rows = table.reshape(*table.shape[:indexed], math.prod(table.shape[indexed:]))
+    return rows is not None and rows.is_run(-1)
+
+
+def _lanes(plan: Plan, table: Buffer, width: int) -> int:
+    return 1 if width < 4 else plan.lanes(table.dtype)
+
+
+def _look_ahead(row: Pointer, width: Value) -> None:
+    row.prefetch()
+    (row + (width - 1).at_most(64 // row.dtype.itemsize)).prefetch()
 
 
 def _emit_gather(
@@ -58,25 +83,45 @@ def _emit_gather(
     lanes: int,
     *,
     table: Pointer,
-    index: Pointer,
+    offsets: Pointer,
     out: Pointer,
     count: Value,
-    height: Value,
-    step: Value,
     width: Value,
 ) -> None:
     for position in b.range(0, count, hint="rows"):
-        _look_ahead(
-            table + _row(index, (position + _LOOK_AHEAD).at_most(count - 1), height) * step, width
-        )
-        source = table + _row(index, position, height) * step
+        _look_ahead(table + offsets[(position + _LOOK_AHEAD).at_most(count - 1)], width)
+        source = table + offsets[position]
         for span in sweep(b, width, lanes):
             span.store(out + position * width, span.load(source))
 
 
-def _look_ahead(row: Pointer, width: Value) -> None:
-    row.prefetch()
-    (row + (width - 1).at_most(64 // row.dtype.itemsize)).prefetch()
+def _gather_rows(
+    plan: Plan, spec: Spec, table: Buffer, indices: Sequence[Buffer], wraps: bool
+) -> None:
+    table = raw(table if _has_rows(table, len(indices)) else copied(plan, table))
+    offsets, width = _offsets(plan, table, indices, wraps), math.prod(table.shape[len(indices) :])
+    block = max(UNIT_ELEMENTS * 4 // width, 1)
+    plan.launch(
+        _emit_gather,
+        _lanes(plan, table, width),
+        grid=[-(-offsets.size // block)],
+        cycles=offsets.size * (10 + width / 2),
+        table=table,
+        offsets=At(offsets, [block]),
+        out=At(raw(plan.result(spec)), [block * width]),
+        count=block_size(offsets.size, block, 0, 1),
+        width=width,
+    )
+
+
+@lowers(indexing.gather)
+def _gather(plan: Plan, results: list[Spec], x: Buffer, *indices: Buffer) -> None:
+    _gather_rows(plan, results[0], x, indices, wraps=True)
+
+
+@lowers(indexing.lookup)
+def _lookup(plan: Plan, results: list[Spec], table: Buffer, ids: Buffer, *, sparse: bool) -> None:
+    _gather_rows(plan, results[0], table, [ids], wraps=False)
 
 
 def _emit_scatter(
@@ -85,66 +130,26 @@ def _emit_scatter(
     add: bool,
     *,
     table: Pointer,
-    index: Pointer,
+    offsets: Pointer,
     updates: Pointer,
     count: Value,
-    height: Value,
-    steps: list[Value],
+    step: Value,
     width: Value,
     first: Value,
     owned: Value,
 ) -> None:
-    """A unit owns some rows of the table and takes their updates in order, so none collide."""
+    """A unit owns the rows in a range of offsets and updates them in order, so none collide."""
+
+    def is_mine(offset: Value) -> Value:
+        return (offset >= first) & (offset < first + owned)
+
     for position in b.range(0, count, hint="rows"):
-        ahead = _row(index, (position + _LOOK_AHEAD).at_most(count - 1), height)
-        is_mine = (ahead >= first) & (ahead < first + owned)
-        _look_ahead(table + is_mine.select(ahead, first) * steps[0], width)
-        row = _row(index, position, height)
-        with b.when((row >= first) & (row < first + owned)):
-            target, source = table + row * steps[0], updates + position * steps[1]
+        ahead, offset = offsets[(position + _LOOK_AHEAD).at_most(count - 1)], offsets[position]
+        _look_ahead(table + is_mine(ahead).select(ahead, first), width)
+        with b.when(is_mine(offset)):
             for span in sweep(b, width, lanes):
-                span.store(
-                    target, span.load(target) + span.load(source) if add else span.load(source)
-                )
-
-
-def _as_rows(table: Buffer, indices: tuple[Buffer, ...]) -> Buffer:
-    rows = table.reshape(table.shape[0], table.size // table.shape[0])
-    if len(indices) > 1 or rows is None or not rows.is_run(-1):
-        raise Unsupported("kernels index only contiguous rows, by one tensor")
-    return rows
-
-
-def _gather_rows(
-    plan: Plan, spec: Spec, table: Buffer, indices: tuple[Buffer, ...], low: int
-) -> None:
-    rows, index, out = raw(_as_rows(table, indices)), _flat(plan, indices[0]), plan.result(spec)
-    height, width = rows.shape
-    check_range(plan, index, low, height)
-    block = max(UNIT_ELEMENTS * 4 // width, 1)
-    plan.launch(
-        _emit_gather,
-        plan.lanes(rows.dtype),
-        grid=[-(-index.size // block)],
-        cycles=index.size * (20 + width / 2),
-        table=rows,
-        index=At(index, [block]),
-        out=At(raw(out), [block * width]),
-        count=block_size(index.size, block, 0, 1),
-        height=height,
-        step=rows.strides[0],
-        width=width,
-    )
-
-
-@lowers(indexing.gather)
-def _gather(plan: Plan, results: list[Spec], x: Buffer, *indices: Buffer) -> None:
-    _gather_rows(plan, results[0], x, indices, -x.shape[0])
-
-
-@lowers(indexing.lookup)
-def _lookup(plan: Plan, results: list[Spec], table: Buffer, ids: Buffer, *, sparse: bool) -> None:
-    _gather_rows(plan, results[0], table, (ids,), 0)
+                value = span.load(updates + position * step)
+                span.store(table + offset, span.load(table + offset) + value if add else value)
 
 
 @lowers(indexing.scatter)
@@ -153,28 +158,29 @@ def _scatter(
 ) -> None:
     if add:
         expect(x, [float32, float64])
-    target = plan.result(results[0]) if results else x
-    rows, index = _as_rows(target, indices), _flat(plan, indices[0])
-    height, width = rows.shape
-    check_range(plan, index, -height, height)
+    table, indexed = plan.result(results[0]) if results else x, len(indices)
+    if not _has_rows(table, indexed):
+        raise Unsupported("the rows to change are not contiguous")
+    offsets, width = _offsets(plan, table, indices, True), math.prod(x.shape[indexed:])
     if results:
-        copy(plan, x, target)
-    updates = updates.broadcast((*indices[0].shape, *x.shape[1:]))
-    updates = with_runs(plan, reshaped(plan, updates, index.size, width))
-    owned = -(-height // plan.threads)
+        copy(plan, x, table)
+    updates = updates.broadcast((*offsets.shape, *x.shape[indexed:]))
+    updates = with_runs(plan, reshaped(plan, updates, offsets.size, width))
+    low, high = reach(table.shape[:indexed], table.strides[:indexed])
+    units = plan.threads if width >= 8 else 1  # Every unit reads every offset.
+    owned = (high - low) // units + 1
     plan.launch(
         _emit_scatter,
-        plan.lanes(rows.dtype),
+        _lanes(plan, table, width),
         add,
-        grid=[-(-height // owned)],
-        cycles=index.size * (20 + width),
-        table=rows if add else raw(rows),
-        index=index,
+        grid=[units],
+        cycles=offsets.size * (20 + width),
+        table=table if add else raw(table),
+        offsets=offsets,
         updates=updates if add else raw(updates),
-        count=index.size,
-        height=height,
-        steps=[rows.strides[0], updates.strides[0]],
+        count=offsets.size,
+        step=updates.strides[0],
         width=width,
-        first=Varying(0, [owned]),
+        first=Varying(low, [owned]),
         owned=owned,
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from ..kernel import At, Varying, block_size
 from ..lowering import expect, lowers
 from ..plan import TASK_CYCLES, Plan
 from .gemm import Tile, emit_gemm, tile_for
-from .loops import clear, copy, identity, with_runs
+from .loops import clear, copy, elementwise, identity, with_runs
 from .reduction import reduce
 
 _DEPTH_BYTES = 2048  # Of each row of `a` per block, so that a tile's rows stay in the L1 cache.
@@ -192,6 +193,16 @@ def _right_operand(
     return b.buffer, [tile.columns, size.depth * tile.columns], False
 
 
+def _is_thin(a: Buffer, b: Buffer) -> bool:
+    """Whether one operand is a vector, or nearly, so that a tile would be mostly idle.
+
+    A reduction then streams the other operand once per vector, in its own order, unpacked.
+    """
+    rows = a.size // a.shape[-1] if b.rank == 2 else a.shape[-2]
+    depth, columns = b.shape[-2:]
+    return depth >= 32 and (columns == 1 or (columns >= 32 and rows <= (1 if b.is_run(-1) else 3)))
+
+
 @lowers(matmul, widened=True)
 def _matmul(
     plan: Plan,
@@ -206,7 +217,12 @@ def _matmul(
     expect(x)
     out = plan.result(results[0])
     a, b = x.transposed if transpose_x else x, y.transposed if transpose_y else y
-    if b.rank == 2:  # The batch is just more rows.
+    if _is_thin(a, b):
+        products = [a.split(-1, 1), b.transposed.split(-2, 1)]  # [..., row, column, k]
+        reduce(plan, operator.mul, products, [out.split(-1, out.shape[-1])])
+        if bias is not None:
+            elementwise(plan, operator.add, [out, bias], [out])
+    elif b.rank == 2:  # The batch is just more rows.
         contract(plan, a, b, out, bias=bias)
     else:
         a, b = (each.broadcast((*out.shape[:-2], *each.shape[-2:])) for each in (a, b))
