@@ -1,6 +1,19 @@
 """Oarlock runs programs written for PaddlePaddle 3.3, from a pure-Python wheel."""
 
-from . import autograd, device, io, linalg, nn, optimizer, regularizer, utils, version, vision
+from . import (
+    autograd,
+    device,
+    framework,
+    io,
+    linalg,
+    nn,
+    optimizer,
+    regularizer,
+    tensor,
+    utils,
+    version,
+    vision,
+)
 from ._backends.cpu import get_num_threads, set_num_threads
 from ._compat import *
 from ._core.tensor import Size, Tensor

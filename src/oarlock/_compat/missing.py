@@ -5,13 +5,13 @@ from __future__ import annotations
 from types import ModuleType
 from typing import NoReturn
 
-# Paddle's namespaces. A name that is missing from one of these is certainly not a typing mistake.
-_NAMESPACES = frozenset(
+# Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
+_FEATURES = frozenset(
     {
         *("amp", "audio", "base", "callbacks", "compat", "cuda", "dataset", "distributed"),
-        *("distribution", "fft", "framework", "geometric", "hapi", "hub", "incubate", "inference"),
+        *("distribution", "fft", "geometric", "hapi", "hub", "incubate", "inference"),
         *("jit", "metric", "onnx", "profiler", "quantization", "signal", "sparse", "static"),
-        *("sysconfig", "tensor", "text"),
+        *("sysconfig", "text", "DataParallel", "LazyGuard", "Model", "autocast", "summary"),
     }
 )
 
@@ -24,7 +24,7 @@ def paddle_name(name: str) -> str:
 def not_built(name: str) -> str:
     """The message for a dotted name that is missing."""
     name = paddle_name(name)
-    if name.removeprefix("paddle.") in _NAMESPACES:
+    if name.removeprefix("paddle.") in _FEATURES:
         return f"Oarlock does not have {name} yet."
     return f"{name} is misspelled, or Oarlock does not have it yet."
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import operator
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .._core.errors import OutOfRangeError
+from .._core.errors import DTypeError, OutOfRangeError, ShapeError
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._core.writes import apply_in_place
@@ -52,6 +53,25 @@ def aliases(**names: str) -> Callable[[Function], Function]:
         return renamed  # type: ignore[return-value]
 
     return decorate
+
+
+def attribute(error: Exception, name: str) -> None:
+    """Make `error` name the operation that the user called, in place of the one that failed."""
+    error.args = (re.sub(r"^\w+(?=: )", name, str(error)),)
+
+
+def named_in_errors(function: Function) -> Function:
+    """Report the errors of the operations that `function` is made of under its own name."""
+
+    @functools.wraps(function)
+    def named(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except (ShapeError, DTypeError, OutOfRangeError) as error:
+            attribute(error, function.__name__)
+            raise
+
+    return named  # type: ignore[return-value]
 
 
 def tensor_argument(name: str, x: Any) -> Tensor:

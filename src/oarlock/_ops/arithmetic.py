@@ -115,7 +115,8 @@ def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _heaviside(x: Tensor, y: Tensor) -> Tensor:
-    return where(elementwise.equal(x, like(x, 0)), y, astype(x > 0, x.dtype))
+    # `sign` keeps `x` on the tape, with a gradient of zero.
+    return where(elementwise.equal(x, like(x, 0)), y, elementwise.keep(x > 0, elementwise.sign(x)))
 
 
 def _on_floats(name: str, function: Operation, dtype: DType = dtypes.float32) -> Operation:
@@ -212,7 +213,6 @@ abs, abs_ = with_in_place(unary_function("abs", elementwise.absolute))
 neg, neg_ = with_in_place(unary_function("neg", elementwise.negative))
 square, square_ = with_in_place(unary_function("square", lambda x: x * x))
 negative = synonym("negative", neg)
-sign = unary_function("sign", elementwise.sign)
 
 
 def positive(x: Tensor, name: str | None = None) -> Tensor:
@@ -234,6 +234,7 @@ def _direction(z: Tensor) -> Tensor:
 real = _by_kind("real", elementwise.real, copy)
 imag = _by_kind("imag", elementwise.imag, lambda x: filled(x._shape, 0, x.dtype))
 conj = _by_kind("conj", elementwise.conj, copy)
+sign = _by_kind("sign", _direction, elementwise.sign)
 sgn = _by_kind("sgn", _direction, elementwise.sign)
 # Adding zero turns -0.0 into 0.0, whose angle is 0.
 angle = unary_function("angle", lambda x: elementwise.atan2(imag(x), real(x) + 0), inexact)

@@ -15,7 +15,7 @@ from .._core.primitives import indexing, movement
 from .._core.primitives.elementwise import like, maximum, minimum
 from .._core.primitives.movement import broadcast, reshape
 from .._core.tensor import Tensor, wrap
-from .arguments import aliases, as_axis, as_int, as_ints, method, tensor_argument
+from .arguments import aliases, as_axis, as_int, as_ints, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape, repeated
 from .indexing import as_index, positions, true_positions
 from .reshaping import flatten
@@ -96,6 +96,7 @@ def coordinates(name: str, x: Tensor, index: Tensor) -> tuple[Tensor, list[Tenso
 
 
 @method
+@named_in_errors
 @aliases(input="arr", dim="axis")
 def take_along_axis(
     arr: Tensor, indices: Tensor, axis: int, broadcast: bool = True, *, out: Tensor | None = None
@@ -126,6 +127,7 @@ def _select_dim_first(
 
 
 @method
+@named_in_errors
 @or_with_dim_first(_select_dim_first)
 @aliases(input="x", dim="axis")
 def index_select(
@@ -138,6 +140,7 @@ def index_select(
 
 
 @method
+@named_in_errors
 def gather_nd(x: Tensor, index: Tensor, name: str | None = None) -> Tensor:
     """The elements or slices of `x` whose coordinates the last axis of `index` lists."""
     source, picks = coordinates("gather_nd", x, index)
@@ -145,6 +148,7 @@ def gather_nd(x: Tensor, index: Tensor, name: str | None = None) -> Tensor:
 
 
 @method
+@named_in_errors
 def index_sample(x: Tensor, index: Tensor) -> Tensor:
     """From each row of the matrix `x`, the elements that the same row of `index` names."""
     if tensor_argument("index_sample", x).ndim != 2:
@@ -153,6 +157,7 @@ def index_sample(x: Tensor, index: Tensor) -> Tensor:
 
 
 @method
+@named_in_errors
 def take(x: Tensor, index: Tensor, mode: str = "raise", name: str | None = None) -> Tensor:
     """The elements at flat positions. One out of range can `raise`, `wrap` or `clip`."""
     if mode not in ("raise", "wrap", "clip"):

@@ -21,6 +21,7 @@ from .._core.primitives.reduction import nonzero
 from .._core.shapes import Shape, broadcast_shapes
 from .._core.tensor import Tensor, constant, wrap
 from .._core.writes import modify, write
+from .arguments import attribute
 from .conversion import to_tensor
 
 __all__: list[str] = []
@@ -181,7 +182,11 @@ def _get(self: Tensor, index: Any) -> Tensor:
     if not picks:
         return view
     view, indices = _leading(view, picks)
-    return gather(view, *indices)
+    try:
+        return gather(view, *indices)
+    except OutOfRangeError as error:
+        attribute(error, f"indexing shape {list(self._shape)}")
+        raise
 
 
 def _fitted(value: Tensor, shape: Shape) -> Tensor:
@@ -213,7 +218,11 @@ def set_item(target: Tensor, index: Any, value: Any, add: bool = False) -> None:
     else:
         view, indices = _leading(view, picks)
         shape = broadcast_shapes(*(each._shape for each in indices)) + view._shape[len(indices) :]
-        modify(scatter, view, _fitted(value, shape), *indices, add=add)
+        try:
+            modify(scatter, view, _fitted(value, shape), *indices, add=add)
+        except OutOfRangeError as error:
+            attribute(error, "assignment")
+            raise
 
 
 def _iterate(self: Tensor) -> Iterator[Tensor]:

@@ -44,6 +44,11 @@ def _tensors(name: str, x: Sequence[Tensor]) -> list[Tensor]:
     return [tensor_argument(name, each) for each in x]
 
 
+def _pieces(name: str, x: Sequence[Tensor] | Tensor) -> list[Tensor]:
+    """As in NumPy, one tensor stands for its rows."""
+    return _tensors(name, list(x) if isinstance(x, Tensor) else x)
+
+
 @aliases(tensors="x", dim="axis")
 def concat(
     x: Sequence[Tensor], axis: Any = 0, name: str | None = None, *, out: Tensor | None = None
@@ -75,23 +80,23 @@ def stack(
 
 def hstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """Join along axis 1, or vectors end to end."""
-    parts = [atleast_1d(each) for each in _tensors("hstack", x)]
+    parts = [atleast_1d(each) for each in _pieces("hstack", x)]
     return concat(parts, 0 if parts[0].ndim == 1 else 1)
 
 
 def vstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """Join along axis 0, with vectors as rows."""
-    return concat([atleast_2d(each) for each in _tensors("vstack", x)], 0)
+    return concat([atleast_2d(each) for each in _pieces("vstack", x)], 0)
 
 
 def dstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """Join along axis 2."""
-    return concat([atleast_3d(each) for each in _tensors("dstack", x)], 2)
+    return concat([atleast_3d(each) for each in _pieces("dstack", x)], 2)
 
 
 def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """Join along axis 1, with vectors as columns."""
-    parts = _tensors("column_stack", x)
+    parts = _pieces("column_stack", x)
     return concat([atleast_2d(each).T if each.ndim < 2 else each for each in parts], 1)
 
 

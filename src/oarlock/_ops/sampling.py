@@ -22,6 +22,7 @@ from .._core.writes import write
 from .arguments import aliases, as_int, method, tensor_argument
 from .bisection import count_before
 from .operands import as_number, as_scalar, as_shape, dtype_or, loose_sizes, require_kind
+from .places import as_place
 from .results import Options, created, deliver
 
 __all__ = [
@@ -69,12 +70,14 @@ manual_seed = seed
 
 
 def get_rng_state(device: Any = None) -> list[GeneratorState]:
-    """The state of the random numbers. All devices share one generator."""
+    """The state of the random numbers."""
+    as_place("get_rng_state", device)
     return [GlobalGenerator().get_state()]
 
 
 def set_rng_state(state_list: Sequence[GeneratorState], device: Any = None) -> None:
     """Return to a state that `get_rng_state` gave."""
+    as_place("set_rng_state", device)
     if len(state_list) != 1 or not isinstance(state_list[0], (tuple, list)):
         raise ValueError(f"set_rng_state: expected what get_rng_state returns, not {state_list!r}.")
     GlobalGenerator().set_state(state_list[0])

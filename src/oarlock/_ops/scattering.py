@@ -13,7 +13,7 @@ from .._core.primitives.movement import broadcast, concat, copy, filled, narrow,
 from .._core.primitives.reduction import argsort
 from .._core.shapes import Shape, broadcast_shapes, describe
 from .._core.tensor import Tensor
-from .arguments import aliases, as_axis, as_ints, in_place, method, tensor_argument
+from .arguments import aliases, as_axis, as_ints, in_place, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape
 from .gathering import as_mask, coordinates, elements_at, or_with_dim_first, slices_at
 from .indexing import as_value, set_item, true_positions
@@ -99,6 +99,7 @@ def _summed(x: Tensor, values: Tensor, picks: Sequence[Tensor], include_self: bo
 
 
 @method
+@named_in_errors
 def put_along_axis(
     arr: Tensor,
     indices: Tensor,
@@ -154,6 +155,7 @@ def _scatter_elements(
 
 
 @method
+@named_in_errors
 @or_with_dim_first(_scatter_elements)
 def scatter(
     x: Tensor,
@@ -177,12 +179,14 @@ def scatter(
 
 
 @method
+@named_in_errors
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """`input` with each element of `src` added at its `index` along `dim`."""
     return put_along_axis(input, index, src, dim, "add", True, False)
 
 
 @method
+@named_in_errors
 def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None = None) -> Tensor:
     """`x` with `updates` added at the coordinates that the last axis of `index` lists."""
     target, picks = coordinates("scatter_nd_add", x, index)
@@ -192,6 +196,7 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None =
 
 
 @method
+@named_in_errors
 def scatter_nd(index: Tensor, updates: Tensor, shape: Any, name: str | None = None) -> Tensor:
     """`scatter_nd_add` into zeros of `shape`."""
     zero = like(tensor_argument("scatter_nd", updates), 0)
@@ -211,6 +216,7 @@ def _add_dim_first(
 
 
 @method
+@named_in_errors
 @or_with_dim_first(_add_dim_first)
 def index_add(
     x: Tensor,
@@ -231,6 +237,7 @@ def index_add(
 
 
 @method
+@named_in_errors
 def index_fill(x: Tensor, index: Tensor, axis: int, value: Any, name: str | None = None) -> Tensor:
     """`x` with the slices at `index` along `axis` set to one value."""
     picks, value = slices_at("index_fill", x, index, axis), as_value("index_fill", value, x)
@@ -242,6 +249,7 @@ def index_fill(x: Tensor, index: Tensor, axis: int, value: Any, name: str | None
 
 
 @method
+@named_in_errors
 @aliases(input="x", values="value")
 def index_put_(
     x: Tensor,
@@ -260,6 +268,7 @@ def index_put_(
 
 
 @method
+@named_in_errors
 @aliases(input="x", values="value")
 def index_put(
     x: Tensor,
@@ -273,10 +282,15 @@ def index_put(
 
 
 @method
+@named_in_errors
 def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = None) -> Tensor:
     """`x` with the places where `mask` is true taken, in order, by the elements of `value`."""
     shape = tensor_argument("masked_scatter", x)._shape
-    (places,) = true_positions(flatten(broadcast(as_mask("masked_scatter", mask), shape=shape)))
+    if common_shape("masked_scatter", shape, as_mask("masked_scatter", mask)._shape) != shape:
+        raise ShapeError(
+            f"masked_scatter: a mask of shape {list(mask._shape)} does not fit {list(shape)}."
+        )
+    (places,) = true_positions(flatten(broadcast(mask, shape=shape)))
     source = flatten(tensor_argument("masked_scatter", value))
     if len(source) < len(places):
         raise ShapeError(f"masked_scatter: got {len(source)} values for {len(places)} places.")

@@ -16,7 +16,7 @@ from .._core.primitives.movement import concat, copy, filled, iota, narrow, resh
 from .._core.tensor import Tensor, constant
 from .._core.views import detach
 from .._core.writes import apply_in_place
-from .arguments import aliases, as_axes, as_int, in_place, method, tensor_argument
+from .arguments import aliases, as_axes, as_int, in_place, method, named_in_errors, tensor_argument
 from .bisection import count_before
 from .families import Operation, published
 from .operands import along_axis, as_scalar, flattened, widen
@@ -90,6 +90,7 @@ def where_(condition: Tensor, x: Tensor, y: Any, name: str | None = None) -> Ten
 
 
 @method
+@named_in_errors
 def masked_fill(x: Tensor, mask: Tensor, value: Any, name: str | None = None) -> Tensor:
     """`x` with `value` where `mask` holds. All three broadcast, and the dtype is that of `x`."""
     dtype = tensor_argument("masked_fill", x).dtype

@@ -36,8 +36,9 @@ def set_device(device: str | Place) -> Place:
     return as_place("set_device", device)
 
 
-def get_device() -> str:
-    return "cpu"
+def get_device(input: Any = None) -> Any:
+    """The current device's name or, given a tensor, its device's number, which is -1 on the CPU."""
+    return "cpu" if input is None else -1
 
 
 def synchronize(device: Any = None) -> None:

@@ -1,8 +1,8 @@
 """Layers, from which neural networks are built."""
 
-from . import _loss
 from . import functional as functional
 from . import initializer as initializer
+from . import loss as loss
 from . import utils as utils
 from ._activation import *
 from ._clip import *
@@ -18,5 +18,3 @@ from ._pooling import *
 from ._resize import *
 from ._rnn import *
 from ._transformer import *
-
-loss = _loss  # Paddle's own examples spell `paddle.nn.loss.MSELoss`.

@@ -301,12 +301,13 @@ class Layer(Tree):
         return ""
 
     def __repr__(self) -> str:
-        lines = self.extra_repr().splitlines()
-        if len(lines) <= 1 and not self._sub_layers:
-            return f"{type(self).__name__}({''.join(lines)})"
-        lines += [f"({name}): {layer!r}" for name, layer in self._sub_layers.items()]
-        body = "\n".join(lines).replace("\n", "\n  ")
-        return f"{type(self).__name__}(\n  {body}\n)"
+        def block(text: str) -> str:
+            return "\n  " + text.replace("\n", "\n  ") + "\n" if text else ""
+
+        settings = self.extra_repr()
+        children = "\n".join(f"({name}): {layer!r}" for name, layer in self._sub_layers.items())
+        settings = block(settings) if "\n" in settings else settings
+        return f"{type(self).__name__}({settings}{block(children)})"
 
     set_dict = load_dict = set_state_dict
     register_forward_hook = register_forward_post_hook

@@ -22,14 +22,13 @@ from .._core.views import detach
 from .._core.writes import store, update
 from .._ops.arguments import as_axis
 from .._ops.norms import vector_norm
-from .._ops.operands import flattened
+from .._ops.operands import flattened, widen
 from ._clip import ClipGradByValue
 from ._common import Linear
 from ._conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
 from ._layer import Layer
 from ._parameter import ParamAttr
 from .functional import normalize
-from .functional._operands import widened
 from .initializer import Constant
 
 __all__ = [
@@ -197,7 +196,7 @@ def clip_grad_norm_(
     if not grads:
         return filled((), 0, dtypes.float32)
     with recording(False):
-        norms = [flattened(vector_norm(widened(dense(grad)), order)) for grad in grads]
+        norms = [flattened(vector_norm(widen(dense(grad)), order)) for grad in grads]
         total = vector_norm(concat(*(astype(n, norms[0].dtype) for n in norms), axis=0), order)
         if error_if_nonfinite and not math.isfinite(total):
             raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {float(total)}.")

@@ -14,10 +14,11 @@ from ..._core.primitives.reduction import reduce_sum
 from ..._core.shapes import Shape, collapsed
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, as_axis, tensor_argument
+from ..._ops.operands import widen
 from ._activation import log_softmax, softmax
 from ._common import label_smooth
 from ._loss import reduced, total
-from ._operands import floating, in_range, integers, widened
+from ._operands import floating, in_range, integers
 
 __all__ = ["cross_entropy", "nll_loss", "softmax_with_cross_entropy"]
 
@@ -83,9 +84,9 @@ def _at_labels(
     else:
         chosen = gather(values, iota(size=labels._shape[0]), columns)
     if smoothing:
-        sums = total(values) if values.ndim == 1 else _row_sums(widened(values))
+        sums = total(values) if values.ndim == 1 else _row_sums(widen(values))
         chosen = astype(
-            widened(chosen) * (1 - smoothing) + sums * (smoothing / classes), values.dtype
+            widen(chosen) * (1 - smoothing) + sums * (smoothing / classes), values.dtype
         )
     return keep(counted, chosen)
 

@@ -28,8 +28,9 @@ from ..._core.tensor import Tensor
 from ..._core.writes import update
 from ..._ops.arguments import aliases, as_axis, as_int, tensor_argument
 from ..._ops.norms import vector_norm
+from ..._ops.operands import widen
 from ..._ops.results import deliver
-from ._operands import floating, in_range, integers, number, widened
+from ._operands import floating, in_range, integers, number
 
 __all__ = [
     "cosine_similarity",
@@ -107,7 +108,7 @@ def embedding(
     if scale_grad_by_freq:
         zeros = filled((shape[0], 1), 0, dtypes.widened(weight.dtype))
         counts = gather(scatter(zeros, like(zeros, 1), ids, add=True), ids)
-        rows = astype(_scale_gradient(widened(rows), counts), weight.dtype)
+        rows = astype(_scale_gradient(widen(rows), counts), weight.dtype)
     if padding_idx is None:
         return rows
     padding = padding_row("embedding", padding_idx, shape[0])
@@ -161,7 +162,7 @@ def normalize(
 ) -> Tensor:
     """`x` divided by its `p`-norm along `axis`, or by `epsilon` if that is larger."""
     axis = as_axis("normalize", axis, floating("normalize", x).ndim)
-    norm = vector_norm(widened(x), p, axis, True)
+    norm = vector_norm(widen(x), p, axis, True)
     return deliver(_over_at_least(x, norm, number(x, epsilon)), out)
 
 
@@ -173,7 +174,7 @@ def _stretched(x: Tensor, shape: Shape) -> Tensor:
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors. The product of their norms is at least `eps`."""
     x1, x2 = promoted("cosine_similarity", x1, x2)
-    a, b = widened(floating("cosine_similarity", x1)), widened(x2)
+    a, b = widen(floating("cosine_similarity", x1)), widen(x2)
     products = a * b
     shape, axis = products._shape, as_axis("cosine_similarity", axis, products.ndim)
     terms = (products, _stretched(a * a, shape), _stretched(b * b, shape))

@@ -22,7 +22,8 @@ from ..._core.primitives.elementwise import (
 from ..._core.primitives.movement import reshape
 from ..._core.primitives.reduction import reduce_sum
 from ..._core.tensor import Tensor
-from ._operands import check_choice, ensure_none, floating, number, widened
+from ..._ops.operands import widen
+from ._operands import check_choice, ensure_none, floating, number
 
 __all__ = [
     "binary_cross_entropy",
@@ -40,7 +41,7 @@ __all__ = [
 
 def total(x: Tensor) -> Tensor:
     """The sum of all elements, in at least float32."""
-    return reshape(reduce_sum(widened(x), axes=tuple(range(x.ndim))), shape=()) if x.ndim else x
+    return reshape(reduce_sum(widen(x), axes=tuple(range(x.ndim))), shape=()) if x.ndim else x
 
 
 def reduced(name: str, losses: Tensor, reduction: str) -> Tensor:
@@ -91,8 +92,8 @@ def _divergence(x: Tensor, y: Tensor, *, log_target: bool) -> Tensor:
     return keep(~(y <= 0), y * (log(where(y <= 0, like(y, 1), y)) - x))
 
 
-_squared_error = Formula("squared_error", lambda x, y: (x - y) ** 2)
-_absolute_error = Formula("absolute_error", lambda x, y: absolute(x - y))
+_squared_error = Formula("mse_loss", lambda x, y: (x - y) ** 2)
+_absolute_error = Formula("l1_loss", lambda x, y: absolute(x - y))
 _smooth_error = Formula("smooth_l1_loss", _huber)
 _logistic_loss = Formula("binary_cross_entropy_with_logits", _logistic)
 _focal = Formula("sigmoid_focal_loss", _focal_loss)

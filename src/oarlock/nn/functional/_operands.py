@@ -34,10 +34,6 @@ def number(x: Tensor, value: float | Tensor) -> Tensor:
     return astype(value, dtype) if isinstance(value, Tensor) else constant(value, dtype)
 
 
-def widened(x: Tensor) -> Tensor:
-    return astype(x, dtypes.widened(x.dtype))
-
-
 def in_range(name: str, what: str, ids: Tensor, size: int) -> Tensor:
     """`ids`, none of which may be negative or reach `size`. The look-up is what checks them."""
     try:

@@ -1,0 +1,3 @@
+"""The loss layers again, for programs that spell `paddle.nn.loss.MSELoss`."""
+
+from ._loss import *  # noqa: F403
