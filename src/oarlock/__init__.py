@@ -1,5 +1,7 @@
 """Oarlock runs programs written for PaddlePaddle 3.3, from a pure-Python wheel."""
 
+# ruff: noqa: F401
+
 from . import (
     autograd,
     device,

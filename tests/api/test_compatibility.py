@@ -110,3 +110,18 @@ def test_stacking_the_rows_of_one_tensor():
     x = T([[1, 2], [3, 4]])
     assert paddle.hstack(x).tolist() == [1, 2, 3, 4]
     assert paddle.column_stack(x).tolist() == [[1, 3], [2, 4]]
+
+
+def test_adadelta_matches_paddle_and_resumes():
+    weight = paddle.create_parameter([2], "float32", is_bias=True)
+    state = None
+    for _ in range(3):
+        optimizer = paddle.optimizer.Adadelta(0.5, 1e-2, 0.8, [weight], weight_decay=0.1)
+        if state:
+            optimizer.set_state_dict(state)
+        (weight * T([1.0, -3.0])).sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        state = optimizer.state_dict()
+    np.testing.assert_allclose(weight.numpy(), [-0.34089166, 0.35007909], rtol=1e-5)
+    assert list(state) == [f"{weight.name}__avg_squared_{part}_0" for part in ("grad", "update")]

@@ -28,6 +28,14 @@ def _rmsprop(parameter: Tensor, velocity: Tensor, square: Tensor, *rest: Tensor)
     return [parameter - velocity, velocity, square, *centre]
 
 
+def _adadelta(parameter: Tensor, square: Tensor, moved: Tensor, *rest: Tensor) -> list[Tensor]:
+    grad, lr, rho, epsilon = rest
+    square = rho * square + (1 - rho) * grad * grad
+    move = grad * sqrt((moved + epsilon) / (square + epsilon))
+    return [parameter - lr * move, square, rho * moved + (1 - rho) * move * move]
+
+
+_ADADELTA = Rule("adadelta", _adadelta, slots=2)
 _ADAGRAD = Rule("adagrad", _adagrad, slots=1)
 _RMSPROP = Rule("rmsprop", _rmsprop, slots=2)
 _CENTERED_RMSPROP = Rule("centered_rmsprop", _rmsprop, slots=3)
@@ -89,3 +97,28 @@ class RMSProp(Optimizer):
     def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
         rule = _CENTERED_RMSPROP if self._option(group, "centered") else _RMSPROP
         return rule, [lr, *(self._option(group, name) for name in ("rho", "epsilon", "momentum"))]
+
+
+class Adadelta(Optimizer):
+    """Scales the gradient by the running size of past updates over that of past gradients."""
+
+    _slot_names = ("_avg_squared_grad", "_avg_squared_update")
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        epsilon: float = 1e-6,
+        rho: float = 0.95,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        for option, value in {"rho": rho, "epsilon": epsilon}.items():
+            self._require(value >= 0, option, value, "at least 0")
+        self._rho = rho
+        self._epsilon = epsilon
+
+    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+        return _ADADELTA, [lr, self._option(group, "rho"), self._option(group, "epsilon")]
