@@ -67,7 +67,18 @@ def test_convolution_and_its_gradients(target, data, rank):
         return data.draw(st.tuples(*[st.integers(low, high)] * rank))
 
     groups, inputs, outputs = data.draw(
-        st.sampled_from([(1, 1, 1), (1, 3, 16), (1, 17, 70), (3, 2, 5), (4, 1, 2), (37, 1, 1)])
+        st.sampled_from(
+            [
+                (1, 1, 1),
+                (1, 3, 16),
+                (1, 17, 70),
+                (3, 2, 5),
+                (4, 1, 2),
+                (37, 1, 1),
+                (9, 4, 3),
+                (2, 5, 7),
+            ]
+        )
     )
     padding = tuple(zip(per_axis(0, 3), per_axis(0, 3)))
     geometry = Geometry(per_axis(1, 4), padding, per_axis(1, 3), groups)

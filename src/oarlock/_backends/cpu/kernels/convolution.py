@@ -1,4 +1,4 @@
-"""Convolution and its gradients, channels-last: as products of windows, or depthwise by tables."""
+"""Convolution and its gradients, channels-last, as matrix products of windows."""
 
 from __future__ import annotations
 
@@ -8,17 +8,15 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from ...._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
 from ...._core.shapes import Shape, Spec
 from ..buffers import Buffer
 from ..lowering import lowers
 from ..plan import Plan
-from .loops import clear, copied, copy, elementwise, identity
+from . import depthwise
+from .loops import clear, copied, copy, elementwise
 from .matmul import contract
-from .reduction import reduce
-from .windows import Table, channels_last, channels_last_result, combine
+from .windows import channels_last, channels_last_result
 
 
 def _padded(plan: Plan, x: Buffer, padding: Sequence[tuple[int, int]]) -> Buffer:
@@ -59,48 +57,6 @@ def _by_group(x: Buffer, groups: int) -> Buffer:
     return x.split(-1, groups).move(-2, 0)
 
 
-def _is_depthwise(weight: Shape, geometry: Geometry) -> bool:
-    return weight[0] == geometry.groups > 1 and weight[1] == 1
-
-
-class _Contacts(NamedTuple):
-    """Along one axis: every meeting of an input position and a tap in an output position."""
-
-    inputs: np.ndarray
-    taps: np.ndarray
-    outputs: np.ndarray
-
-
-def _contacts(x: Shape, weight: Shape, y: Shape, geometry: Geometry) -> list[_Contacts]:
-    axes = []
-    for size, count, length, stride, (before, _), dilation in zip(
-        x[2:], weight[2:], y[2:], *geometry[:3]
-    ):
-        outputs, taps = np.indices((length, count)).reshape(2, -1)
-        inputs = outputs * stride + taps * dilation - before
-        inside = (inputs >= 0) & (inputs < size)
-        axes.append(_Contacts(inputs[inside], taps[inside], outputs[inside]))
-    return axes
-
-
-def _depthwise(
-    plan: Plan, contacts: Sequence[_Contacts], roles: str, x: Buffer, other: Buffer, out: Buffer
-) -> None:
-    """`roles` names the contacts that are the positions of `x`, of `other` and of `out`."""
-    tables = []
-    for axis, each in enumerate(contacts, 1):
-        first, second, targets = (getattr(each, role) for role in roles.split())
-        offsets = first * x.strides[axis], second * other.strides[axis]
-        tables.append(Table(out.shape[axis], targets, *offsets, np.ones(len(targets))))
-    combine(plan, "multiply", x, other, out, tables)
-
-
-def _filters(plan: Plan, weight: Buffer, batch: int) -> Buffer:
-    """A depthwise weight as `[batch, *taps, channels]`."""
-    filters = copied(plan, weight.move(0, -1))
-    return filters.broadcast((batch, *filters.shape[1:]))
-
-
 @lowers(conv, widened=True)
 def _conv(
     plan: Plan,
@@ -112,10 +68,8 @@ def _conv(
     geometry: Geometry,
 ) -> None:
     out, groups = channels_last_result(plan, results[0]), geometry.groups
-    if _is_depthwise(weight.shape, geometry):
-        contacts = _contacts(x.shape, weight.shape, results[0].shape, geometry)
-        filters = _filters(plan, weight, x.shape[0])
-        _depthwise(plan, contacts, "inputs taps outputs", channels_last(plan, x), filters, out)
+    if depthwise.suits(weight.shape, groups):
+        depthwise.forward(plan, x, weight, out, geometry)
         if bias is not None:
             elementwise(plan, operator.add, [out, bias], [out])
         return
@@ -164,10 +118,8 @@ def _conv_input(
 ) -> None:
     """One dense convolution of `y` per phase of the stride, so that no product is with a gap."""
     out, groups = channels_last_result(plan, results[0]), geometry.groups
-    if _is_depthwise(weight.shape, geometry):
-        contacts = _contacts(shape, weight.shape, y.shape, geometry)
-        filters = _filters(plan, weight, y.shape[0])
-        _depthwise(plan, contacts, "outputs taps inputs", channels_last(plan, y), filters, out)
+    if depthwise.suits(weight.shape, groups):
+        depthwise.input_gradient(plan, y, weight, out, geometry)
         return
     axes = [
         _phases(size, taps, stride, before, dilation)
@@ -200,12 +152,8 @@ def _conv_weight(
     plan: Plan, results: list[Spec], x: Buffer, y: Buffer, *, shape: Shape, geometry: Geometry
 ) -> None:
     out, groups, taps = plan.result(results[0]), geometry.groups, shape[2:]
-    if _is_depthwise(shape, geometry):
-        contacts = _contacts(x.shape, shape, y.shape, geometry)
-        by_sample = plan.temporary((x.shape[0], *taps, groups), x.dtype)
-        x, y = channels_last(plan, x), channels_last(plan, y)
-        _depthwise(plan, contacts, "inputs outputs taps", x, y, by_sample)
-        reduce(plan, identity, [by_sample], [out.move(0, -1)])
+    if depthwise.suits(shape, groups):
+        depthwise.weight_gradient(plan, x, y, out, geometry)
         return
     padded = _padded(plan, x, geometry.padding)
     windows = _windows(padded, groups, y.shape[2:], geometry.stride, taps, geometry.dilation)

@@ -105,7 +105,9 @@ def combine(
 ) -> None:
     """All buffers are `[batch, *positions, channels]` with channels as runs, and `out` is dense."""
     assert out.shape[1:-1] == tuple(table.outputs for table in tables)
-    *leading, last = tables if len(tables) > 1 else [*tables, _SINGLE]
+    *leading, last = tables
+    if math.prod(table.outputs for table in leading) == 1:  # Only rows are shared among threads.
+        leading, last = [*tables], _SINGLE
     rows = _SINGLE
     for table in leading:
         rows = rows.times(table)
