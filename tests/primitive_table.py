@@ -220,6 +220,7 @@ def embedding_of(*regions):
 TABLE = [
     *unary("negative abs sign exp expm1 erf tanh sigmoid relu silu copy"),
     *unary("hardswish", -5, 5),
+    *unary("whole_power", exponent=3),
     *unary("gelu", approximate=False),
     *unary("gelu", approximate=True),
     *unary("sqrt rsqrt log log1p", 0.1, 9),

@@ -509,3 +509,19 @@ class TestLifetime:
         gc.collect()
         step()
         assert gc.collect() == 0
+
+
+def test_a_square_has_a_third_derivative_of_zero():
+    x = paddle.to_tensor([3.0], stop_gradient=False)
+    y, derivatives = x**2, []
+    for _ in range(3):
+        (y,) = paddle.grad(y, x, create_graph=True)
+        derivatives.append(y.item())
+    assert derivatives == [6, 2, 0]
+
+
+def test_the_result_of_attention_may_change_in_place():
+    x = paddle.ones([1, 3, 1, 2])
+    x.stop_gradient = False
+    paddle.nn.functional.scaled_dot_product_attention(x, x, x).scale_(2).sum().backward()
+    np.testing.assert_allclose(x.grad.numpy(), 2, rtol=1e-6)

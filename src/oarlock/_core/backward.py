@@ -63,6 +63,8 @@ def _include(slots: dict[int, Any], index: int, grad: Any, shape: Shape) -> None
 class _Pass:
     """Carries gradients from some outputs towards the leaves, newest node first."""
 
+    runs_leaf_hooks = True  # They belong to accumulation, which `paddle.grad` does not do.
+
     def __init__(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
         self.pending: dict[Node, dict[int, Any]] = {}
         self.queue: list[tuple[int, Node]] = []
@@ -114,7 +116,9 @@ class _Pass:
                 grads[index] = grad.total()
             elif type(grad) is SelectedRows and node.edges:
                 grads[index] = grad._dense()
-        for index, hooks in node.hooks.items() if node.hooks else ():
+        if not node.hooks or not (node.edges or self.runs_leaf_hooks):
+            return grads
+        for index, hooks in node.hooks.items():
             for hook in list(hooks.values()) if index in grads else ():
                 given = copy(dense(grads[index]))  # Other edges may share it; the hook may write.
                 returned = hook(given)
@@ -131,18 +135,19 @@ class _Pass:
         if grad._storage in self.held or not (flags.c_contiguous and flags.writeable):
             return copy(grad)
         self.held.add(grad._storage)
-        return wrap(grad._data, None, grad._edge)
+        return wrap(grad._data, grad._storage, grad._edge)
 
 
 def accumulate(leaf: Leaf, grad: Tensor) -> None:
     """Add `grad`, which nobody else holds, to the leaf's gradient."""
-    earlier = leaf.grad
-    if earlier is None:
-        leaf.grad, leaf.cleared, leaf.exposed = grad, False, False
-    elif leaf.exposed and SelectedRows not in (type(earlier), type(grad)):
-        update(store, earlier, add(earlier, grad))
-    else:
-        leaf.grad, leaf.exposed = _plus(earlier, grad), False
+    with leaf.lock:
+        earlier = leaf.grad
+        if earlier is None:
+            leaf.grad, leaf.cleared, leaf.exposed = grad, False, False
+        elif leaf.exposed and SelectedRows not in (type(earlier), type(grad)):
+            update(store, earlier, add(earlier, grad))
+        else:
+            leaf.grad, leaf.exposed = _plus(earlier, grad), False
 
 
 def gradient_of(x: Tensor) -> Tensor | None:
@@ -192,10 +197,11 @@ def gradients(
     blocked: Sequence[Tensor] = (),
 ) -> list[Tensor | None]:
     """The gradient for each input, or None if it has no effect. Nothing flows into `blocked`."""
-    edges = [x._fresh()._edge for x in inputs]
+    edges = [x._fresh()._edge or x._parked for x in inputs]
     found: dict[Edge | None, Tensor] = {}
     with recording(create_graph):
         walk = _Pass(outputs, seeds)
+        walk.runs_leaf_hooks = False
         targets = {edge for edge in edges if edge is not None}
         useful = _edges_towards(walk.pending, targets, {x._fresh()._edge for x in blocked})
 

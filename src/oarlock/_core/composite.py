@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from . import dtypes
 from .backward import pullback
@@ -132,16 +132,18 @@ def fused(
     function: Rule,
     reference: Rule | None = None,
     differentiable: int,
-    residuals: slice,
+    keeps: Literal["all", "none", "extra"],
     trainable: Callable[[int], Sequence[int]],
 ) -> tuple[Primitive, Primitive]:
     """A primitive and the primitive for its gradients, both defined by `function`.
 
     The first `differentiable` results carry gradients. The second primitive takes those gradients,
-    the operands and the `residuals` among the results, with the setting `arity` (how many operands
-    there are). It returns the gradients of the operands that `trainable(arity)` lists. The
-    residuals only spare a kernel work: mathematically, the gradients depend on the operands alone.
+    the operands and the residuals (`keeps`: all the results, none, or all but the first), with the
+    setting `arity` (how many operands there are). It returns the gradients of the operands that
+    `trainable(arity)` lists. The residuals only spare a kernel work: mathematically, the gradients
+    depend on the operands alone.
     """
+    residuals = {"all": slice(None), "none": slice(0), "extra": slice(1, None)}[keeps]
 
     def split(values: Sequence[Any], arity: int) -> tuple[Sequence[Any], ...]:
         middle = differentiable + arity
@@ -169,7 +171,7 @@ def fused(
         needs: Sequence[bool],
         settings: dict[str, Any],
     ) -> list[Tensor | None]:
-        grads = g[:differentiable] if isinstance(g, list) else [g]
+        grads = g[:differentiable]
         positions = trainable(len(operands))
         if any(
             need and i not in positions and operands[i].dtype._kind == "float"
@@ -183,24 +185,22 @@ def fused(
         by_position = dict(zip(positions, found))
         return [by_position.get(position) for position in range(len(operands))]
 
-    def vjp_from_residuals(
-        g: Any,
-        operands: list[Tensor],
-        kept: list[Tensor],
-        needs: Sequence[bool],
-        settings: dict[str, Any],
-    ) -> list[Tensor | None]:
-        return vjp(g, operands, [*g[:differentiable], *kept], needs, settings)
-
-    # Where no kernel reads the results themselves, they are not kept, and may change in place.
-    spares_results = differentiable == residuals.start == 1
+    # A result that no kernel reads is not kept, and may change in place. Its gradient stands in.
+    rules: dict[str, Rule] = {
+        "*results": vjp,
+        "out": lambda g, operands, needs, settings: vjp([g], operands, [g], needs, settings),
+        "out *kept": lambda g, operands, kept, needs, settings: vjp(
+            g, operands, [g[0], *kept], needs, settings
+        ),
+    }
+    signature = {"all": "*results", "none": "out", "extra": "out *kept"}[keeps]
     forward = decomposed(
         name,
-        "*operands -> out *kept" if spares_results else "*operands -> *results",
+        f"*operands -> {signature}",
         infer=infer,
         function=function,
         reference=reference,
-        vjp=vjp_from_residuals if spares_results else vjp,
+        vjp=rules[signature],
         differentiable=differentiable,
     )
     backward = decomposed(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -50,10 +51,11 @@ class Identity(Node):
 class Leaf(Node):
     """Where a gradient comes to rest."""
 
-    __slots__ = ("cleared", "exposed", "grad")
+    __slots__ = ("cleared", "exposed", "grad", "lock")
 
     def __init__(self) -> None:
         super().__init__((), ())
         self.grad: Tensor | None = None
+        self.lock = threading.Lock()  # Kernels release the GIL while a gradient is added.
         self.cleared = False  # `grad` is None but stands for zeros, which are made on demand.
         self.exposed = False  # The user has the `grad` object, and sees it change.

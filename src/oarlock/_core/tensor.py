@@ -97,8 +97,12 @@ class Tensor:
             self._parked, self._edge = self._edge, None
         else:
             self._parked, self._edge = None, self._parked or (Leaf(), 0)
-        if self._view is not None:
-            self._view = self._view.branch(self._edge)
+        view = self._view
+        if view is not None and stop:
+            self._view = view.branch(None)
+            self._view.origin = view
+        elif view is not None:
+            self._view = view.origin or view.branch(self._edge)
 
     def _fresh(self) -> Tensor:
         """This tensor, after catching up with writes made through its base or other views."""

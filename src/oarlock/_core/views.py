@@ -71,7 +71,7 @@ class Family:
 class View:
     """One tensor's membership of a family."""
 
-    __slots__ = ("family", "history", "mirror", "seen", "shape", "step")
+    __slots__ = ("family", "history", "mirror", "origin", "seen", "shape", "step")
 
     def __init__(
         self, family: Family, step: Step | None, shape: Shape, mirror: bool, seen: int
@@ -82,6 +82,7 @@ class View:
         self.mirror = mirror
         self.seen = seen  # The storage's count of writes when the tensor was last up to date,
         self.history = family.edge  # and the family's edge then.
+        self.origin: View | None = None  # The membership that `stop_gradient = True` suspended.
 
     def branch(self, edge: Edge | None) -> View:
         """The same memory, in a new family whose history starts here."""

@@ -10,10 +10,12 @@ import numpy as np
 from .dtypes import ANY
 from .node import Edge, Identity, Leaf, Node
 from .primitive import Primitive
+from .primitives.indexing import scatter
+from .primitives.movement import iota
 from .shapes import Shape, Spec, broadcast_shapes, common_dtype, require
 from .state import recording, state
 from .tensor import Tensor, constant, wrap
-from .views import Step, copy, replay, steps_between
+from .views import Step, copy, replay, reshape, steps_between
 
 
 def _infer_store(target: Spec, value: Spec) -> Spec:
@@ -45,11 +47,20 @@ class _Overwrite(Node):
         self.steps = steps
 
     def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
-        rest = None
-        if needs[0]:
-            rest = copy(grads[0])
-            write(replay(rest, self.steps), constant(0, rest.dtype))
+        rest = self._zeroed(grads[0]) if needs[0] else None
         return rest, replay(grads[0], self.steps) if needs[1] else None
+
+    def _zeroed(self, grad: Tensor) -> Tensor:
+        rest, zero = copy(grad), constant(0, grad.dtype)
+        part = replay(rest, self.steps)
+        if part._storage is rest._storage:
+            write(part, zero)
+            return rest
+        # The whole is itself a view, whose strides allow a reshape that row-major ones do not.
+        size = rest._data.size
+        positions = replay(reshape(iota(size=size), shape=rest._shape), self.steps)
+        flat = scatter(reshape(rest, shape=(size,)), zero, positions, add=False)
+        return reshape(flat, shape=rest._shape)
 
 
 def update(primitive: Primitive, *operands: Tensor, **params: Any) -> None:

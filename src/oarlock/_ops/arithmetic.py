@@ -94,7 +94,7 @@ def pow(x: Any, y: Any, name: str | None = None, *, out: Tensor | None = None) -
     """`x ** y`. Unlike the operator, it keeps integers whole for an exponent such as 2.0."""
     if isinstance(y, float) and y >= 0 and y.is_integer() and isinstance(x, Tensor):
         y = int(y)
-    return deliver(elementwise.raised(x, y), out)
+    return deliver(activation.raised(x, y), out)
 
 
 def _is_nan(x: Tensor) -> Tensor:

@@ -116,16 +116,20 @@ def _tensor_backward(
     backward(self, grad_tensor, retain_graph, dump_backward_graph_path=dump_backward_graph_path)
 
 
+def _as_users_see_it(grad: Tensor) -> Tensor:
+    """Paddle's gradients have stop_gradient=False, yet may change in place: a dead end, no leaf."""
+    if grad.stop_gradient:
+        grad._parked = (Identity([None], [grad._shape]), 0)
+        grad.stop_gradient = False
+    return grad
+
+
 def _get_grad(self: Tensor) -> Tensor | None:
     """The accumulated gradient of a leaf, or of a tensor after `retain_grads()`."""
     result, leaf = engine.gradient_of(self), self._leaf()
     if leaf is not None:
         leaf.exposed = result is not None
-    if result is not None and result.stop_gradient:
-        # Paddle's gradients have stop_gradient=False, yet may change in place: a dead end, no leaf.
-        result._parked = (Identity([None], [result._shape]), 0)
-        result.stop_gradient = False
-    return result
+    return None if result is None else _as_users_see_it(result)
 
 
 def _set_grad(self: Tensor, value: Tensor | None) -> None:
@@ -201,7 +205,7 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Tens
     hooks, key, spec = _hooks_of("register_hook", self), object(), self._spec
 
     def checked(grad: Tensor) -> Tensor | None:
-        result = hook(grad)
+        result = hook(_as_users_see_it(grad))
         return None if result is None else check_gradient("register_hook", result, spec)
 
     hooks[key] = checked

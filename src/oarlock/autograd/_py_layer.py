@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import contextlib
+import itertools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._core.backward import dense
@@ -60,21 +63,42 @@ def _tensors_in(values: Sequence[Any]) -> Iterator[Tensor]:
                 yield item
 
 
+def _mapped(function: Callable[[Tensor], Any], value: Any) -> Any:
+    """`value`, with `function` applied to it if it is a tensor, or to the tensors that it lists."""
+    if isinstance(value, Tensor):
+        return function(value)
+    if not isinstance(value, (list, tuple)) or not any(isinstance(x, Tensor) for x in value):
+        return value
+    items = [function(x) if isinstance(x, Tensor) else x for x in value]
+    return items if isinstance(value, list) else tuple(items)
+
+
+def _specs(values: Sequence[Any]) -> list[Any]:
+    """A spec, or a list of them, for each value that is a tensor or lists some."""
+    specs = [
+        value._spec if isinstance(value, Tensor) else [x._spec for x in _tensors_in([value])]
+        for value in values
+    ]
+    return [spec for spec in specs if spec]
+
+
 class _UserNode(Node):
-    __slots__ = ("context", "inputs", "layer", "outputs", "saved_outputs")
+    __slots__ = ("context", "inputs", "layer", "originals", "outputs")
 
     runs_user_code = True
 
-    def __init__(self, layer: type[PyLayer], context: PyLayerContext, inputs: list[Tensor]) -> None:
+    def __init__(self, layer: type[PyLayer], context: PyLayerContext, arguments: list[Any]) -> None:
+        inputs = list(_tensors_in(arguments))
         super().__init__([x._fresh()._edge for x in inputs], [x._shape for x in inputs])
         self.layer = layer
         self.context: PyLayerContext | None = context
-        self.inputs = [x._spec for x in inputs]
-        self.outputs: list[Any] = []  # A spec, or a list of them, per argument of `backward`.
-        self.saved_outputs: list[tuple[Tensor, int]] = []
+        self.inputs = _specs(arguments)
+        self.outputs: list[Any] = []
+        # The tensors that `forward` returned, which the context may hold in any attribute.
+        self.originals: list[tuple[weakref.ref[Tensor], int]] = []
 
     def release(self) -> None:
-        self.context, self.saved_outputs = None, []
+        self.context = None
 
     def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
         context, name = self.context, f"{self.layer.__name__}.backward"
@@ -82,39 +106,55 @@ class _UserNode(Node):
             raise GraphFreedError(
                 f"{name} has run already. Pass retain_graph=True to the earlier backward pass."
             )
-        index = -1
+        indices = itertools.count()
 
-        def argument(spec: Any) -> Any:
-            nonlocal index
-            if isinstance(spec, list):
-                return tuple(map(argument, spec))
-            index += 1
+        def argument(spec: Any) -> Tensor | None:
+            index = next(indices)
             if index in grads:
                 return copy(grads[index])  # Other edges may share it, and the user may write.
             return filled(spec.shape, 0, spec.dtype) if context._materialize else None
 
-        # For higher orders, saved outputs lead back here; left so, they would form a cycle.
-        self._link_saved_outputs(state.recording)
-        try:
-            returned = self.layer.backward(context, *map(argument, self.outputs))
-        finally:
-            self._link_saved_outputs(False)
+        arguments = [
+            list(map(argument, spec)) if isinstance(spec, list) else argument(spec)
+            for spec in self.outputs
+        ]
+        with self._originals_linked():
+            returned = self.layer.backward(context, *arguments)
+        specs = _flat(self.inputs)
         groups = returned if isinstance(returned, (list, tuple)) else [returned]
-        flat = [g for each in groups for g in (each if isinstance(each, (list, tuple)) else [each])]
-        if len(flat) != len(self.inputs):
+        flat = _flat(groups)
+        if len(flat) < len(specs):  # One None may stand for a list, and nothing for constants.
+            sizes = [len(_flat([spec])) for spec in self.inputs]
+            flat = _flat([[None] * size if g is None else g for g, size in zip(groups, sizes)])
+        if len(flat) > len(specs) or any(self.edges[len(flat) :]):
             raise ValueError(
-                f"{name} returned {len(flat)} gradients for {len(self.inputs)} input tensors."
+                f"{name} returned {len(flat)} gradients for {len(specs)} input tensors."
             )
         return [
             check_gradient(name, astype(dense(tensor_argument(name, grad)), spec.dtype), spec)
             if need and grad is not None
             else None
-            for grad, spec, need in zip(flat, self.inputs, needs)
+            for grad, spec, need in itertools.zip_longest(flat, specs, needs)
         ]
 
-    def _link_saved_outputs(self, linked: bool) -> None:
-        for x, index in self.saved_outputs:
-            x._edge, x._view = (self, index) if linked else None, None
+    @contextlib.contextmanager
+    def _originals_linked(self) -> Iterator[None]:
+        """For higher orders, kept outputs lead back here. Left so, they would form a cycle."""
+        linked = []
+        for reference, index in self.originals if state.recording else ():
+            x = reference()
+            if x is not None and x.stop_gradient:
+                linked.append((x, x._view))
+                x._edge, x._view = (self, index), None
+        try:
+            yield
+        finally:
+            for x, view in linked:
+                x._edge, x._view = None, view
+
+
+def _flat(groups: Sequence[Any]) -> list[Any]:
+    return [x for group in groups for x in (group if type(group) in (list, tuple) else [group])]
 
 
 class PyLayer:
@@ -135,43 +175,41 @@ class PyLayer:
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and put `backward` on the tape."""
         context = PyLayerContext()
-        inputs = list(_tensors_in([*args, *kwargs.values()]))
+        arguments = [*args, *kwargs.values()]
+        inputs = list(_tensors_in(arguments))
         versions = [x._storage.version for x in inputs]
-        node = _UserNode(cls, context, inputs)
+        node = _UserNode(cls, context, arguments)
         with recording(False):
             returned = cls.forward(context, *args, **kwargs)
         context._versions = [x._storage.version for x in _tensors_in(context._saved)]
         if not (state.recording and any(node.edges)):
             return returned
         changed = [x for x, version in zip(inputs, versions) if x._storage.version != version]
-        count = 0
+        indices = itertools.count()
 
-        def connect(value: Any, specs: list[Any]) -> Any:
-            nonlocal count
-            if isinstance(value, (list, tuple)) and any(isinstance(x, Tensor) for x in value):
-                specs.append([])
-                items = [connect(item, specs[-1]) for item in value]
-                return items if isinstance(value, list) else tuple(items)
-            if not isinstance(value, Tensor):
-                return value
-            specs.append(value._spec)
-            edge, count = (node, count), count + 1
+        def connect(value: Tensor) -> Tensor:
+            edge = (node, next(indices))
             if _among(value, context._non_differentiable):
                 return detach(value)
             if _among(value, changed):
                 check_writable(value)
+                kept = detach(value)  # The input itself now leads to the context.
+                context._saved = [kept if x is value else x for x in context._saved]
+                node.originals.append((weakref.ref(kept), edge[1]))
                 record_write(value, edge, value._shape)
                 return value
-            if _among(value, list(_tensors_in(context._saved))) and not _among(value, inputs):
-                node.saved_outputs.append((value, edge[1]))
+            if not _among(value, inputs):
+                node.originals.append((weakref.ref(value), edge[1]))
             result = detach(value)
             result._parked = edge
             result.stop_gradient = False
             return result
 
-        if not isinstance(returned, (list, tuple)):
-            return connect(returned, node.outputs)
-        results = [connect(value, node.outputs) for value in returned]
+        values = returned if isinstance(returned, (list, tuple)) else [returned]
+        node.outputs = _specs(values)
+        results = [_mapped(connect, value) for value in values]
+        if values is not returned:
+            return results[0]
         return results if isinstance(returned, list) else tuple(results)
 
 

@@ -119,11 +119,12 @@ class Plan:
         checked in the first and the last, and the others lie between those.
         """
         start = len(self.steps)
-        rounds = []
+        rounds: list[list[Step]] = []
         for index in range(count) if count < 3 else (0, 1, count - 1):
+            before = len(self.steps)
             with self.scope():
                 body(index)
-            rounds.append(self.steps[start + sum(map(len, rounds)) :])
+            rounds.append(self.steps[before:])
         if count >= 3:
             del self.steps[start + len(rounds[0]) :]
             first, second, last = (np.concatenate([s.words for s in steps]) for steps in rounds)

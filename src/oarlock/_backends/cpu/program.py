@@ -29,7 +29,8 @@ def _encoded(plan: Plan, steps: Sequence[Step]) -> np.ndarray:
 
 
 def _table(plan: Plan) -> np.ndarray:
-    parts, done, count = [], 0, len(plan.steps)
+    parts: list[np.ndarray] = []
+    done, count = 0, len(plan.steps)
     for start, rounds, second in plan.loops:
         first = _encoded(plan, plan.steps[start : start + len(second)])
         every = first + np.arange(rounds)[:, None] * (_encoded(plan, second) - first)

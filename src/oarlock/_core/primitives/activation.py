@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..dtypes import INEXACT
 from ..primitive import Rule
 from ..shapes import Spec, common_dtype
 from ..tensor import Tensor
-from .elementwise import Elementwise, erf, exp, expm1, keep, like, log1p, sqrt, where
+from .elementwise import Elementwise, binary, erf, exp, expm1, keep, like, log1p, power, sqrt, where
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
@@ -83,3 +84,19 @@ masked_scale: Formula = Formula(
         lambda g, x, mask: masked_scale(g, mask, x),
     ],
 )
+whole_power = Formula(
+    "whole_power", lambda x, *, exponent: math.prod([x] * (exponent - 1), start=x)
+)
+
+
+def raised(x: Any, y: Any) -> Tensor:
+    """`x ** y`, without a general power for the exponents that models mostly use."""
+    if isinstance(x, Tensor) and x.dtype._kind == "float" and type(y) in (int, float):
+        if y in (2, 3, 4):
+            return whole_power(x, exponent=int(y))
+        if y == 0.5:
+            return sqrt(x)
+    return binary(power, x, y)
+
+
+Tensor.__pow__ = raised

@@ -53,6 +53,6 @@ attention, attention_grad = fused(
     infer=_infer,
     function=_attention,
     differentiable=1,
-    residuals=slice(0, 0),
+    keeps="none",
     trainable=lambda _: [0, 1, 2],
 )

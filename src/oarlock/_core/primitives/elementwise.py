@@ -124,7 +124,10 @@ def _abs_vjp(g: Tensor, x: Tensor) -> Tensor:
 
 
 def _pow_base_vjp(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return g * y * x ** where(equal(y, like(y, 0)), like(y, 1), y - 1)
+    vanishes = equal(y, like(y, 0))  # Then `x ** -1` could turn the zero into NaN,
+    if not y.stop_gradient:  # but it is this gradient's own derivative for `y`.
+        vanishes = vanishes & ~(abs(1 / x) < math.inf)
+    return g * y * x ** where(vanishes, like(y, 1), y - 1)
 
 
 def _pow_exponent_vjp(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
@@ -323,18 +326,6 @@ def _exceeds(number: float, dtype: DType) -> bool:
     return dtype.itemsize < 8 and not limits.min <= number <= limits.max
 
 
-def raised(x: Any, y: Any) -> Tensor:
-    """`x ** y`, by multiplication for the exponents that models mostly use."""
-    if isinstance(x, Tensor) and x.dtype._kind == "float" and type(y) in (int, float):
-        if y == 2:
-            return multiply(x, x)
-        if y == 3 and not x.dtype._narrow:
-            return multiply(multiply(x, x), x)
-        if y == 0.5:
-            return sqrt(x)
-    return binary(power, x, y)
-
-
 def _install_operators() -> None:
     def operator(primitive: Primitive, reflected: bool) -> Callable[[Tensor, Any], Any]:
         def method(self: Tensor, other: Any) -> Any:
@@ -357,7 +348,6 @@ def _install_operators() -> None:
     methods: dict[str, Any] = {
         **{name: operator(each, False) for name, each in (arithmetic | comparisons).items()},
         **{f"r{name}": operator(each, True) for name, each in arithmetic.items()},
-        "pow": raised,
         "neg": lambda self: negative(self),
         "abs": lambda self: absolute(self),
         "invert": lambda self: bitwise_not(self),

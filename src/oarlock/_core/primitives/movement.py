@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..dtypes import ANY, DType, int64
+from ..dtypes import ANY, BY_NUMPY, DType, int64
 from ..primitive import Primitive
-from ..shapes import Shape, Spec, broadcast_shapes, common_dtype, require, require_axes
+from ..shapes import Shape, Spec, common_dtype, require, require_axes
 from ..tensor import Tensor, constant
 from ..views import ViewPrimitive, copy, reshape
 from .elementwise import equal, keep
@@ -54,7 +54,8 @@ def _infer_transpose(x: Spec, *, axes: Shape) -> Spec:
 
 
 def _infer_broadcast(x: Spec, *, shape: Shape) -> Spec:
-    fits = min(shape, default=0) >= 0 and broadcast_shapes(x.shape, shape) == shape
+    fits = min(shape, default=0) >= 0 and len(x.shape) <= len(shape)
+    fits &= all(size in (1, goal) for size, goal in zip(x.shape[::-1], shape[::-1]))
     require(fits, f"the input must broadcast to {list(shape)}")
     return Spec(shape, x.dtype)
 
@@ -63,7 +64,7 @@ def _look_broadcast(x: np.ndarray, *, shape: Shape) -> np.ndarray:
     try:
         return np.broadcast_to(x, shape)
     except (ValueError, OverflowError):
-        broadcast.check([Spec(x.shape, int64)], {"shape": shape})
+        broadcast.check([Spec(x.shape, BY_NUMPY[x.dtype])], {"shape": shape})
         raise MemoryError(f"Cannot allocate a tensor of shape {list(shape)}.") from None
 
 

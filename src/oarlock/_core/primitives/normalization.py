@@ -82,7 +82,7 @@ cross_entropy, cross_entropy_grad = fused(
     function=_cross_entropy,
     reference=_cross_entropy_reference,
     differentiable=1,
-    residuals=slice(1, None),
+    keeps="extra",
     trainable=lambda _: [0],
 )
 
@@ -113,6 +113,6 @@ normalize, normalize_grad = fused(
     infer=_infer_normalize,
     function=_normalize,
     differentiable=1,
-    residuals=slice(1, None),
+    keeps="extra",
     trainable=range,
 )

@@ -90,7 +90,7 @@ def _define(name: str, cell: Cell) -> tuple[Primitive, Primitive]:
         infer=infer,
         function=scan,
         differentiable=cell.states,
-        residuals=slice(0, None),
+        keeps="all",
         trainable=lambda arity: [0, 1, 2, *range(4, arity)],
     )
 

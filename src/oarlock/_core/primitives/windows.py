@@ -91,8 +91,7 @@ def _infer_unpool(g: Spec, places: Spec, *, taps: tuple[Taps, ...]) -> Spec:
 def _unpool(g: np.ndarray, places: np.ndarray, *, taps: tuple[Taps, ...]) -> np.ndarray:
     sizes = [each.inputs for each in taps]
     result = np.zeros((*g.shape[:2], math.prod(sizes)), g.dtype)
-    batch, channel = list(np.indices(g.shape, sparse=True))[:2]
-    np.add.at(result, (batch, channel, places), g)
+    np.add.at(result, (*list(np.indices(g.shape, sparse=True))[:2], places), g)
     return result.reshape(*g.shape[:2], *sizes)
 
 

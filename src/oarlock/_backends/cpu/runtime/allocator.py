@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import weakref
@@ -71,7 +72,7 @@ def _new_block(size: int) -> memoryview:
     try:
         memory = np.empty(size + alignment, np.uint8)
     except (MemoryError, ValueError):
-        raise MemoryError(f"Cannot allocate {size / 2**30:,.1f} GiB for a tensor.") from None
+        raise MemoryError from None
     start = -memory.ctypes.data % alignment
     return memory[start : start + size].data
 
@@ -94,7 +95,13 @@ def allocator(shape: Shape, dtype: np.dtype, strides: Shape, size: int) -> Calla
         try:
             block = take().block
         except IndexError:
-            block = _pool.grow(size)
+            try:
+                block = _pool.grow(size)
+            except MemoryError:
+                gibibytes = math.prod(shape) * dtype.itemsize / 2**30
+                raise MemoryError(
+                    f"Cannot allocate {gibibytes:,.1f} GiB for {dtype} data of shape {list(shape)}."
+                ) from None
         # NumPy makes every view of `owner` refer to it, as long as its own base is not an array.
         owner = np.frombuffer(block, np.uint8)
         lease = _Lease(owner, give_back)
