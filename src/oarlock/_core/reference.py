@@ -13,6 +13,7 @@ from .primitive import Primitive
 from .shapes import Spec, describe
 from .state import recording, using
 from .tensor import wrap
+from .views import ViewPrimitive
 
 
 def infer(primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
@@ -68,12 +69,17 @@ def _settle(result: Any, spec: Spec, others: list[Any]) -> np.ndarray:
     return array.copy() if shared or not array.flags.writeable else array
 
 
-class _Reference:
+class NumpyBackend:
+    """Keeps tensors in NumPy arrays, and runs the references."""
+
     def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
         return evaluate(primitive, arrays, params, infer(primitive, arrays, params))
 
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
         evaluate_in_place(primitive, arrays, params, infer(primitive, arrays, params))
 
+    def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Any:
+        return primitive.look(array, **params)
 
-REFERENCE = _Reference()
+
+REFERENCE = NumpyBackend()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from .primitive import Primitive
+    from .views import ViewPrimitive
 
 
 class Backend(Protocol):
@@ -19,6 +20,9 @@ class Backend(Protocol):
 
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
         """Store the results in the operands that `primitive.overwrites` names."""
+
+    def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Any:
+        """An array on the memory of `array`. The caller has normalised `params`."""
 
 
 class _State(threading.local):

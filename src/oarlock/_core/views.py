@@ -104,12 +104,12 @@ class View:
     def within(self, whole: Any) -> Any:
         """This view of `whole`, an array of the family's shape."""
         for step in steps_between(None, self.step):
-            whole = step.primitive.look(whole, **step.params)
+            whole = state.backend.view(step.primitive, whole, step.params)
         return whole
 
 
 class ViewPrimitive(Primitive):
-    """A primitive whose reference returns a view. It needs no kernel, and skips the back end."""
+    """A primitive whose reference returns a view. It needs no kernel and no plan."""
 
     def __init__(self, name: str, *, look: Any, **rules: Any) -> None:
         super().__init__(name, reference=look, moves_only=True, **rules)
@@ -121,7 +121,7 @@ class ViewPrimitive(Primitive):
 
     def _checked_look(self, x: Tensor, data: Any, params: dict[str, Any]) -> Any:
         try:
-            return self.look(data, **params)
+            return state.backend.view(self, data, params)
         except (ValueError, IndexError):
             self.check([x._spec], params)
             raise
@@ -159,7 +159,7 @@ class _Reshape(ViewPrimitive):
         copied = not _can_view(data, shape)
         if copied:
             data = state.backend.run(copy, [data], {})
-        return self._derive(x, data.reshape(shape), params, copied)
+        return self._derive(x, state.backend.view(self, data, params), params, copied)
 
 
 def _can_view(data: Any, shape: Shape) -> bool:
@@ -180,7 +180,10 @@ def _row_major_outline(shape: Shape) -> np.ndarray:
 
 def _outline(view: View) -> np.ndarray:
     """An array with the strides that Paddle would have. It has no elements: never read it."""
-    return view.within(_row_major_outline(view.family.data.shape))
+    outline = _row_major_outline(view.family.data.shape)
+    for step in steps_between(None, view.step):
+        outline = step.primitive.look(outline, **step.params)
+    return outline
 
 
 def logical_strides(x: Tensor) -> Shape:

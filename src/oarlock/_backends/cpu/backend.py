@@ -25,7 +25,7 @@ _log = logging.getLogger("oarlock.cpu")
 Executable = Callable[[list[Any]], Any]
 
 
-class CpuBackend:
+class CpuBackend(reference.NumpyBackend):
     def __init__(self) -> None:
         self._plans: dict[tuple[Any, ...], Executable] = {}
         self._plan_bytes = 0

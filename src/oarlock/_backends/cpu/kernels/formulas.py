@@ -65,7 +65,7 @@ _BASIC = {
 }
 
 
-class Trace:
+class Trace(reference.NumpyBackend):
     """A function of tensors, recorded as basic primitives and replayed on a kernel's values.
 
     While it records, it is the back end. Values are 0-d arrays known by their address, and an
