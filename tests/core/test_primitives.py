@@ -175,6 +175,26 @@ def test_gradients_on_kernels_match_the_reference(row, target):
                 assert_close(got._array(), want._array(), 3 * TOLERANCE[dtype])
 
 
+@pytest.mark.parametrize("row", [each for each in DIFFERENTIABLE if "_grad-" not in each.id])
+def test_an_operand_may_repeat_one_number(row):
+    """With strides of zero, as default weights and the gradients of sums have."""
+    arrays, settings = row.build(5)
+    function = derivative(
+        lambda xs: [r for r in results_of(row, xs, settings) if is_inexact(r._array())], 1
+    )
+    for position, array in enumerate(arrays):
+        typed = [in_dtype(each, "float32") for each in arrays]
+        number = np.round(array.flat[-1] * 64) / 64  # So few bits that its mean is exact.
+        typed[position] = np.broadcast_to(number.astype(typed[position].dtype), array.shape)
+        with using(REFERENCE):
+            expected = function(tracked(typed))
+        with kernels(RUNNABLE[0]):
+            actual = function(tracked(typed))
+        for got, want in zip(actual, expected, strict=True):
+            if want is not None:
+                assert_close(got._array(), want._array(), 1e-3)
+
+
 def kernels_of(row, target):
     arrays, settings = row.build(19)
     arrays = [in_dtype(array, "float32") for array in arrays]

@@ -60,6 +60,11 @@ def test_16_bit_conversions_are_exact(on_target, narrow):
     np.testing.assert_array_equal(rounded, expected)
 
 
+def test_float64_rounds_to_float16_once(on_target):
+    just_above_a_tie = paddle.to_tensor([1 + 2.0**-11 + 2.0**-40], "float64")
+    assert just_above_a_tie.astype("float16").item() == 1 + 2.0**-10
+
+
 def test_a_long_sum_does_not_drift(on_target):
     for shape, axis in (([4_000_000], 0), ([1_000_000, 4], 0)):
         total = paddle.full(shape, 0.1).sum(axis).numpy()
@@ -70,6 +75,20 @@ def test_normalisation_survives_a_large_mean(on_target):
     x = np.random.default_rng(0).standard_normal((4, 500)).astype("float32") + 10_000
     exact = (x - x.mean(1, "float64", keepdims=True)) / x.std(1, "float64", keepdims=True)
     np.testing.assert_allclose(F.layer_norm(paddle.to_tensor(x), 500).numpy(), exact, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "normalize",
+    [
+        lambda x, bias: paddle.nn.functional.layer_norm(x, 4, bias=bias),
+        lambda x, bias: paddle.nn.functional.group_norm(x, 2, bias=bias, data_format="NLC"),
+    ],
+)
+def test_a_norm_s_bias_has_its_gradient_without_a_weight(on_target, normalize):
+    x, g = np.random.default_rng(0).standard_normal((2, 3, 5, 4), np.float32)
+    bias = paddle.to_tensor([0.0] * 4, stop_gradient=False)
+    normalize(paddle.to_tensor(x), bias).backward(paddle.to_tensor(g))
+    np.testing.assert_allclose(bias.grad.numpy(), g.sum((0, 1)), atol=1e-5)
 
 
 @pytest.mark.parametrize(

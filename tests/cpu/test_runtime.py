@@ -14,12 +14,13 @@ import pytest
 from harness import RUNNABLE
 
 import oarlock as paddle
-from oarlock._backends.cpu import backend as default_backend
 from oarlock._backends.cpu import kernel
+from oarlock._backends.cpu.backend import CpuBackend
 from oarlock._backends.cpu.buffers import Allocation, Buffer
 from oarlock._backends.cpu.codegen.llvm import compile_object
 from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._backends.cpu.runtime import allocator, driver, threads
+from oarlock._core.state import using
 
 nn = paddle.nn
 
@@ -179,10 +180,22 @@ def test_new_sizes_compile_nothing():
 
 
 def test_plans_are_bounded(monkeypatch):
-    monkeypatch.setattr(sys.modules[type(default_backend).__module__], "_MAX_PLAN_BYTES", 100_000)
-    for size in range(1, 200):
-        assert float(paddle.ones([size]).sum()) == size
-    assert len(default_backend._plans) < 30
+    monkeypatch.setattr(sys.modules[CpuBackend.__module__], "_MAX_PLAN_BYTES", 100_000)
+    with using(backend := CpuBackend()):
+        for size in range(1, 200):
+            assert float(paddle.ones([size]).sum()) == size
+    assert len(backend._plans) < 30
+
+
+def test_large_plans_do_not_evict_each_other(monkeypatch):
+    monkeypatch.setattr(sys.modules[CpuBackend.__module__], "_MAX_PLAN_BYTES", 100_000)
+    layer, wave = nn.Conv1D(4, 4, 9, groups=4), paddle.ones([1, 4, 2000])
+    with using(backend := CpuBackend()):
+        layer(wave).sum().backward()
+        layer.clear_gradients(set_to_zero=False)
+        plans = backend._plans.copy()
+        layer(wave).sum().backward()
+    assert backend._plans == plans
 
 
 def test_memory_is_used_again_but_never_while_a_view_lives():

@@ -20,6 +20,7 @@ from .runtime import threads
 
 _MAX_PLAN_BYTES = 1 << 26  # Kernels are kept regardless, so a forgotten plan never compiles again.
 _BYTES_PER_PLAN = 4096  # Its key and its Python objects, roughly.
+_LARGEST_PLANS_KEPT = 8  # Or the tables of a long signal would evict each other at every step.
 _log = logging.getLogger("oarlock.cpu")
 
 Executable = Callable[[list[Any]], Any]
@@ -28,7 +29,7 @@ Executable = Callable[[list[Any]], Any]
 class CpuBackend(reference.NumpyBackend):
     def __init__(self) -> None:
         self._plans: dict[tuple[Any, ...], Executable] = {}
-        self._plan_bytes = 0
+        self._plan_bytes = self._largest_plan = 0
         self._threads = 0
         if hasattr(os, "register_at_fork"):  # The plans name a pool whose threads stay behind.
             os.register_at_fork(after_in_child=self._plans.clear)
@@ -69,9 +70,10 @@ class CpuBackend(reference.NumpyBackend):
 
     def _remember(self, key: tuple[Any, ...], executable: Executable, size: int) -> None:
         self._plan_bytes += size + _BYTES_PER_PLAN
-        if self._plan_bytes > _MAX_PLAN_BYTES:  # Those still in use are soon made again.
-            self._plans.clear()
-            self._plan_bytes = size + _BYTES_PER_PLAN
+        self._largest_plan = max(self._largest_plan, size)
+        if self._plan_bytes > max(_MAX_PLAN_BYTES, _LARGEST_PLANS_KEPT * self._largest_plan):
+            self._plans.clear()  # Those still in use are soon made again.
+            self._plan_bytes, self._largest_plan = size + _BYTES_PER_PLAN, size
         self._plans[key] = executable
 
     def _prepare(

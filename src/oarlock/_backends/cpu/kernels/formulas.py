@@ -136,5 +136,7 @@ def lower(
         outputs = [plan.result(spec, common_order(operands, spec.shape)) for spec in results]
     for output in outputs:
         expect(output, (*FLOATS, *_EVERY))
+    if outputs[0].dtype._narrow and any(x.dtype in _NUMBERS[1:] for x in operands):
+        raise Unsupported("passing through float32 would round twice")
     trace = traced(primitive, tuple(widened(x.dtype) for x in operands), **params)
     elementwise(plan, trace, operands, outputs, trace.cost)

@@ -93,7 +93,8 @@ def _normalize_grad(
     inverse = _inverse_of(plan, variance, epsilon)
     shared = [g, x, mean, inverse]
     sums = [plan.temporary(mean.shape, x.dtype, order) for _ in range(2)]
-    if any(weight.broadcast(x.shape).strides[axis] for axis in axes):
+    # The shape decides: a weight that repeats one number still has a gradient for each place.
+    if any(d_weight.broadcast(x.shape).strides[axis] for axis in axes):
         reduce(plan, _weighted_moments, [*shared, weight], sums)
         reduce(plan, _moments, shared, [d_bias, d_weight])
         factor = plan.constant(1, x.dtype)
