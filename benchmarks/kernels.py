@@ -81,19 +81,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--oarlock", default=sys.executable)
     parser.add_argument("--peers", default=sys.executable, help="a Python that has torch")
+    parser.add_argument("--rounds", type=int, default=1, help="keep each column's best median")
     parser.add_argument("--measure", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
         measure(options.measure)
         return
-    ours, torch = run(options.oarlock, "oarlock"), run(options.peers, "torch")
-    blas = [run(options.peers, "numpy", kernel) for kernel in OPENBLAS_KERNELS]
+    runs = {"oarlock": [], "torch": [], "numpy": []}
+    for _ in range(options.rounds):
+        runs["oarlock"].append(run(options.oarlock, "oarlock"))
+        runs["torch"].append(run(options.peers, "torch"))
+        runs["numpy"] += [run(options.peers, "numpy", kernel) for kernel in OPENBLAS_KERNELS]
     print(f"{'GFLOP/s':24}{'openblas':>10}{'torch':>10}{'oarlock':>10}{'ratio':>10}")
-    for name, rate in ours.items():
-        numpy = max(each.get(name, 0) for each in blas)
-        cells = f"{numpy:.0f}" if numpy else "-", f"{torch[name]:.0f}", f"{rate:.0f}"
-        ratio = f"{rate / max(numpy, torch[name]):.0%}"
-        print(f"{name:24}" + "".join(f"{cell:>10}" for cell in (*cells, ratio)))
+    for name in runs["oarlock"][0]:
+        ours, torch, numpy = (max(rates.get(name, 0) for rates in each) for each in runs.values())
+        cells = [f"{rate:.0f}" if rate else "-" for rate in (numpy, torch, ours)]
+        cells.append(f"{ours / max(numpy, torch):.0%}")
+        print(f"{name:24}" + "".join(f"{cell:>10}" for cell in cells))
 
 
 if __name__ == "__main__":

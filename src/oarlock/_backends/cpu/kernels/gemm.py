@@ -196,15 +196,14 @@ def _multiply(
         offset = builder.variable(runs.starts[run.value] + skipped.value * runs.step)
         remaining = builder.variable(count)
         with builder.loop("products") as again:
+            (rows[0] + (offset.value + runs.step * _LOOK_AHEAD)).prefetch()
             b = Pointer(cursor.value, dtype)
             vectors = [(b + j * tile.lanes).load(tile.lanes) for j in range(tile.vectors)]
             for row, totals in zip(rows, sums):
                 factor = row[offset.value].spread(tile.lanes)
                 for vector, total in zip(vectors, totals):
                     total.value = factor.multiply_add(vector, total.value)
-            (rows[0] + (offset.value + runs.step * _LOOK_AHEAD)).prefetch()
-            # Unless a zero hides the pattern, LLVM advances every row's pointer separately.
-            offset.value = (offset.value + runs.step) ^ (runs.length >> 63)
+            offset.value += runs.step
             cursor.value = (b + block.b_step).address
             remaining.value -= 1
             again(remaining.value.differs(0))
