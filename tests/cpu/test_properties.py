@@ -52,7 +52,15 @@ def test_matmul(target, data, m, k, n, transpose_x, transpose_y):
 
 @pytest.mark.parametrize(
     ("m", "k", "n"),
-    [(9, 20_011, 7), (4500, 3, 40), (50, 1100, 2100), (1, 700, 640), (3, 90, 77), (300, 5000, 1)],
+    [
+        (9, 20_011, 7),
+        (4500, 3, 40),
+        (50, 1100, 2100),
+        (1, 700, 640),
+        (3, 90, 77),
+        (512, 37, 260),
+        (300, 5000, 1),
+    ],
 )
 @pytest.mark.parametrize("transposed", [False, True])
 def test_products_of_several_blocks(target, m, k, n, transposed):
