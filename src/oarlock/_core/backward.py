@@ -177,14 +177,19 @@ def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_g
     """Add the gradients of `outputs` to every leaf that they depend on. A None seed is ones."""
     with recording(False):
         walk = _Pass(outputs, seeds)
+        finishers: dict[Callable[[], None] | None, None] = {}
 
         def arrive(node: Node, grads: dict[int, Tensor]) -> None:
             if type(node) is Leaf:
                 grad = walk.own(grads[0])
                 grad._edge = None
                 accumulate(node, grad)
+                for listener in node.listeners:
+                    finishers[listener()] = None
 
         walk.run(arrive, bool, retain_graph)
+        for finish in filter(None, finishers):
+            finish()
 
 
 def gradients(

@@ -51,7 +51,7 @@ class Identity(Node):
 class Leaf(Node):
     """Where a gradient comes to rest."""
 
-    __slots__ = ("cleared", "exposed", "grad", "lock")
+    __slots__ = ("cleared", "exposed", "grad", "listeners", "lock")
 
     def __init__(self) -> None:
         super().__init__((), ())
@@ -59,3 +59,6 @@ class Leaf(Node):
         self.lock = threading.Lock()  # Kernels release the GIL while a gradient is added.
         self.cleared = False  # `grad` is None but stands for zeros, which are made on demand.
         self.exposed = False  # The user has the `grad` object, and sees it change.
+        # Each is called once `backward` has added to `grad`. It may return a function, which is
+        # called when that backward pass has ended, once however often it was returned.
+        self.listeners: tuple[Callable[[], Callable[[], None] | None], ...] = ()

@@ -37,6 +37,10 @@ class Primitive:
 
     `overwrites` names, for each result, an operand whose memory it may take (see `writes.update`).
     Results after the first `differentiable` ones carry no gradient.
+
+    A size of -1 from `infer` depends on the data. A `fallible` primitive may raise for some values,
+    or has an effect outside its results, so a compiler never drops, merges or reorders its calls.
+    Its `screen`, if any, takes what `reference` takes and only raises, reading as little as it can.
     """
 
     def __init__(
@@ -52,6 +56,8 @@ class Primitive:
         differentiable: int | None = None,
         holomorphic: bool = False,
         moves_only: bool = False,
+        fallible: bool = False,
+        screen: Rule | None = None,
     ) -> None:
         self.name = name
         self.operand_names, self.result_names = (part.split() for part in signature.split("->"))
@@ -63,6 +69,8 @@ class Primitive:
         self.differentiable = differentiable
         self.holomorphic = holomorphic  # The rules serve complex numbers too, between conjugates.
         self.moves_only = moves_only  # No arithmetic, so 16-bit operands need no widening.
+        self.fallible = fallible or screen is not None
+        self.screen = screen
         self._recipes: dict[tuple[bool, ...], _Recipe] = {}
         if PRIMITIVES.setdefault(name, self) is not self:
             raise ValueError(f"There is a primitive named {name} already.")

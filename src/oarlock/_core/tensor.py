@@ -159,6 +159,11 @@ def wrap(data: Any, storage: Storage | None = None, edge: Edge | None = None) ->
     return tensor
 
 
+def literal(array: np.ndarray) -> Tensor:
+    """`wrap` for a new array that nobody else holds. A compiler may treat it as a constant."""
+    return wrap(array)
+
+
 def constant(value: complex, dtype: DType) -> Tensor:
     """A 0-d tensor. As in C, a number too large for `dtype` wraps around or becomes infinite."""
     if dtype._kind == "float" and -6e4 < value < 6e4:  # type: ignore[operator]
