@@ -2,8 +2,19 @@
 
 from __future__ import annotations
 
+from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
-from typing import NoReturn
+from typing import Any
+
+# Names that load their namespace when they are first used, which keeps `import paddle` quick.
+_HOMES = {
+    "oarlock.DataParallel": "oarlock.distributed",
+    "oarlock.Model": "oarlock.hapi",
+    "oarlock.autocast": "oarlock.amp",
+    "oarlock.flops": "oarlock.hapi",
+    "oarlock.summary": "oarlock.hapi",
+}
 
 # Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
 _FEATURES = frozenset(
@@ -30,12 +41,21 @@ def not_built(name: str) -> str:
 
 
 def explain_missing_names(module: ModuleType) -> None:
-    """Make a public namespace say why a name is missing. The error is still an AttributeError."""
+    """Make a public namespace import its submodules on first use, and say why a name is missing.
 
-    def missing(name: str) -> NoReturn:
+    The error is still an AttributeError.
+    """
+
+    def missing(name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-        raise AttributeError(not_built(f"{module.__name__}.{name}"), name=name, obj=module)
+        path = f"{module.__name__}.{name}"
+        home = _HOMES.get(path, path)
+        if name.isidentifier() and hasattr(module, "__path__") and find_spec(home):
+            found = import_module(home)
+            explain_missing_names(found)
+            return found if home == path else vars(module).setdefault(name, getattr(found, name))
+        raise AttributeError(not_built(path), name=name, obj=module)
 
     if "._" not in module.__name__:
         vars(module).setdefault("__getattr__", missing)
