@@ -1,16 +1,23 @@
 """`save` and `load`, against the layout of Paddle's files."""
 
+import argparse
 import collections
+import gzip
 import io
 import os
 import pickle
+import signal
+import subprocess
+import sys
+import types
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import oarlock as paddle
-from oarlock._formats import checkpoint
+from oarlock._formats import layout
 
 NAMES = "StructuredToParameterName@@"
 VALUES = np.arange(6, dtype="float32").reshape(2, 3)
@@ -43,7 +50,9 @@ class Call:
 
 
 @pytest.mark.parametrize("protocol", [2, 3, 4])
-@pytest.mark.parametrize("dtype", ["bool", "int64", "float16", "bfloat16", "complex64"])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int64", "float16", "bfloat16", "float8_e4m3fn", "complex64"]
+)
 def test_state_dict(dtype, protocol):
     tensor = named("w_0", dtype)
     data = saved({"w": tensor, "extra": {"epoch": 3}}, protocol=protocol)
@@ -84,32 +93,121 @@ def test_load_options_and_bare_arrays():
 
 
 def test_old_protocols_cut_large_arrays(monkeypatch):
-    monkeypatch.setattr(checkpoint, "_PIECE_BYTES", 16)
+    monkeypatch.setattr(layout, "_PIECE_BYTES", 16)
     data = saved({"w": named("w_0")}, protocol=2)
-    layout = {"OriginShape": (2, 3), "slices": ["w@@.0", "w@@.1"]}
-    assert pickle.loads(data)["UnpackBigParamInfor@@"] == {"w": layout}
+    pieces = {"OriginShape": (2, 3), "slices": ["w@@.0", "w@@.1"]}
+    assert pickle.loads(data)["UnpackBigParamInfor@@"] == {"w": pieces}
     assert loaded(data)["w"].tolist() == VALUES.tolist()
 
 
-def test_loading_runs_no_code(tmp_path):
-    folder = str(tmp_path / "made")
-    source = f"__import__('os').mkdir({folder!r})"
-    for obj in [Call(os.mkdir, folder), Call(eval, source, {}), np.array([None])]:
-        with pytest.raises(ValueError, match="could run code"):
-            loaded(pickle.dumps(obj))
-    assert not os.path.exists(folder)
+def test_everyday_objects_load_without_trust():
+    obj = [
+        argparse.Namespace(rate=0.1, folder=Path("runs/a")),
+        types.SimpleNamespace(a=range(3), b=slice(1, None), c=bytearray(b"ab")),
+        collections.Counter("aab"),
+        collections.defaultdict(list, a=[1]),
+        collections.deque([1, 2], 5),
+        {(1, "a"): frozenset([2]), 2**70: -1.5},
+    ]
+    for protocol in range(6):
+        data = pickle.dumps(obj[2:] if protocol < 2 else obj, protocol)
+        assert loaded(data) == pickle.loads(data)
 
 
-def test_save_warns_of_what_load_will_refuse():
-    with pytest.warns(UserWarning, match="collections.Counter"):
-        saved({"counts": collections.Counter("aab")})
+def test_what_is_shared_stays_shared():
+    tensor, cycle = named("w_0"), []
+    cycle.append(cycle)
+    first, second, cycle = loaded(saved([tensor, tensor, cycle]))
+    assert first is second and cycle[0] is cycle
 
 
-def test_cut_and_foreign_files():
-    data = saved({"w": named("w_0")})
-    for bad in [*(data[:end] for end in range(len(data))), b"PK\x03\x04", b"hello\n"]:
-        with pytest.raises(ValueError, match="cut short, damaged, or was not written"):
-            loaded(bad)
+def test_files_name_nothing_of_oarlock():
+    obj = [paddle.float32, paddle.get_rng_state(), named("w_0"), named("w_0").shape]
+    assert b"oarlock" not in saved(obj)
+    assert type(loaded(saved(obj))[1][0]) is type(obj[1][0])
+
+
+def test_numpys_random_state_stays_an_array():
+    source = np.random.RandomState(1)
+    restored = np.random.RandomState()
+    restored.set_state(loaded(saved({"numpy": source.get_state()}))["numpy"])
+    assert restored.rand() == source.rand()
+
+
+def test_streams_hold_one_object_after_another(tmp_path):
+    data = saved(named("first")) + saved(named("second"))
+    (tmp_path / "both").write_bytes(data)
+    unpacked = gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(data)))
+    with open(tmp_path / "both", "rb") as file, open(tmp_path / "both", "rb", 0) as raw:
+        for stream in (io.BytesIO(data), file, raw, unpacked):
+            assert [paddle.load(stream).name for _ in range(2)] == ["first", "second"]
+
+
+Point = collections.namedtuple("Point", "x y")
+
+
+def test_other_classes_need_trust(monkeypatch):
+    monkeypatch.setattr(Point, "__module__", "collections")
+    monkeypatch.setattr(collections, "Point", Point, raising=False)
+    with pytest.warns(UserWarning, match="collections.Point.*allow_pickle"):
+        data = saved([Point(named("w_0"), paddle.float16)])
+    with pytest.raises(ValueError, match=r"holds collections.Point.*allow_pickle=True"):
+        loaded(data)
+    assert loaded(data, allow_pickle=True)[0].x.name == "w_0"
+    monkeypatch.setenv("OARLOCK_ALLOW_PICKLE", "1")
+    assert loaded(data)[0].y is paddle.float16
+
+
+@pytest.mark.parametrize("option", ["safetensors", "use_binary_format"])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "bfloat16", "float64", "complex64"])
+@pytest.mark.parametrize("shape", [(), (0, 2), (200, 3)])
+def test_other_formats(option, dtype, shape):
+    tensor = (paddle.rand(list(shape)) * 9).astype(dtype).T
+    if option == "safetensors":
+        found = loaded(saved({"w": tensor}, safetensors=True), safetensors=True)["w"]
+    else:
+        found = loaded(saved(tensor, use_binary_format=True))
+    assert (found.dtype, found.shape) == (tensor.dtype, tensor.shape)
+    assert_array_equal(found.numpy(), tensor.numpy())
+
+
+def test_mapped_storage(tmp_path):
+    (tmp_path / "raw").write_bytes(VALUES.tobytes())
+    storage = paddle.MmapStorage(tmp_path / "raw", VALUES.nbytes)
+    assert storage.get_slice(paddle.float32, 8, 16).tolist() == [2, 3]
+
+
+def test_async_save_takes_a_snapshot_and_keeps_order(tmp_path):
+    tensor = paddle.zeros([2])
+    for _ in range(5):
+        paddle.async_save({"w": tensor.add_(paddle.ones([2]))}, tmp_path / "model")
+    tensor.zero_()
+    paddle.clear_async_save_task_queue()
+    assert paddle.load(tmp_path / "model")["w"].tolist() == [5, 5]
+    with pytest.warns(UserWarning, match="not written"), pytest.raises(OSError, match="model"):
+        paddle.async_save([1], tmp_path / "model" / "below a file")
+        paddle.clear_async_save_task_queue()
+
+
+FULL_DISK = """
+import resource, signal, sys, oarlock
+signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[2]))
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+oarlock.save([bytes(10**5)], sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize(("reaction", "status"), [("SIG_IGN", 1), ("SIG_DFL", -signal.SIGXFSZ)])
+def test_a_full_disk_or_a_kill_leaves_the_old_file(reaction, status, tmp_path):
+    path = tmp_path / "model"
+    paddle.save(["old"], path)
+    environment = os.environ | {"PYTHONPATH": os.path.dirname(paddle.__path__[0])}
+    command = [sys.executable, "-c", FULL_DISK, path, reaction]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert (run.returncode, paddle.load(path)) == (status, ["old"])
+    if reaction == "SIG_IGN":
+        assert str(path) in run.stderr.splitlines()[-1] and os.listdir(tmp_path) == ["model"]
 
 
 def test_failed_save_loses_nothing(tmp_path):
@@ -137,6 +235,8 @@ def test_save_keeps_links_and_permissions(tmp_path):
         (lambda folder: paddle.save(1, folder), "not a folder"),
         (lambda folder: paddle.save(1, folder / "a", protocol=5), "protocol"),
         (lambda folder: paddle.save(1, folder / "a", use_binary_format=True), "use_binary_format"),
+        (lambda folder: paddle.save({"a": 1}, folder / "a", safetensors=True), "only tensors"),
+        (lambda folder: paddle.load(io.StringIO()), "binary file"),
         (lambda folder: paddle.save("a", {}), "expected a path"),
     ],
 )

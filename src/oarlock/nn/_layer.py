@@ -224,8 +224,8 @@ class Layer(Tree):
         if not use_structured_name:
             targets = {tensor.name: tensor for tensor in targets.values()}
         values, problems = _state.match(targets, state_dict)
-        for key, problem in problems.items():
-            warnings.warn(f"Skip loading for {key}: {problem}.", stacklevel=2)
+        for message in _state.report(targets, state_dict, problems):
+            warnings.warn(message, stacklevel=2)
         _state.load(targets, values)
         return list(problems), [key for key in state_dict if key not in values]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,16 @@ from .._core.state import recording
 from .._core.tensor import Tensor
 from .._core.writes import store, update
 
+_HINTS = 5  # Searching for a near name is slow, and a few show the pattern.
+
 
 def match(
     targets: Mapping[str, Tensor], state: Mapping[str, Any]
 ) -> tuple[dict[str, Tensor], dict[str, str]]:
     """The values in `state` that fit their targets, and for every other target, the reason."""
+    if not hasattr(state, "keys"):
+        advice = " Read the file with paddle.load first." if isinstance(state, str) else ""
+        raise TypeError(f"set_state_dict: expected a dict, but got {type(state).__name__}.{advice}")
     found, problems = {}, {}
     for key, target in targets.items():
         if key not in state:
@@ -37,6 +42,47 @@ def match(
         else:
             found[key] = value
     return found, problems
+
+
+def report(
+    targets: Collection[str], state: Collection[Any], problems: Mapping[str, str]
+) -> list[str]:
+    """Warnings for the targets that are skipped: one each, or a single one if no key matches."""
+    if not targets or any(key in state for key in targets):
+        unused = [key for key in state if isinstance(key, str) and key not in targets]
+        hinted = list(problems)[:_HINTS]
+        return [
+            f"Skip loading for {key}: {problem}."
+            + (_nearest(key, unused) if key in hinted and key not in state else "")
+            for key, problem in problems.items()
+        ]
+    keys = [key for key in state if isinstance(key, str)]
+    lines = [f"\n  {key} is missing.{_nearest(key, keys)}" for key in list(targets)[:_HINTS]]
+    return [
+        f"set_state_dict: NOTHING WAS LOADED. None of the layer's {len(targets)} keys is among the "
+        f"{len(state)} given, which begin {list(state)[:3]}.{_advice(targets, state)}"
+        + "".join(lines)
+    ]
+
+
+def _nearest(key: str, candidates: Sequence[str]) -> str:
+    import difflib  # Slow to import.
+
+    found = difflib.get_close_matches(key, candidates, 1, 0.5)
+    return f" The nearest name given is {found[0]}." if found else ""
+
+
+def _advice(targets: Collection[str], state: Any) -> str:
+    """The usual reasons why no key matches."""
+    first = next(iter(targets))
+    for key, value in state.items():
+        if isinstance(value, Mapping) and first in value:
+            return f" Pass state[{key!r}] instead."
+        if isinstance(key, str) and key.endswith(f".{first}"):
+            return f" Remove the prefix {key.removesuffix(first)!r} from the keys."
+        if isinstance(key, str) and first.endswith(f".{key}"):
+            return f" Load it into the sublayer {first.removesuffix(f'.{key}')!r}."
+    return ""
 
 
 def load(targets: Mapping[str, Tensor], values: Mapping[str, Tensor]) -> None:

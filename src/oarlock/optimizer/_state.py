@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from .._core.tensor import Tensor
+
+_NAME = re.compile(r"(?P<kind>[^.]+)_(?P<count>[0-9]+)\.(?P<member>.+)")
 
 
 @dataclass(eq=False)
@@ -46,7 +48,39 @@ def _kind(name: str) -> str:
     return re.sub(r"_[0-9]+|_deepcopy", "", name)
 
 
-def match_owners(saved: Collection[str], parameters: Sequence[Tensor]) -> list[tuple[str, Tensor]]:
+def _shifted(
+    saved: Mapping[str, Mapping[str, Any]], named: Mapping[str, Tensor]
+) -> list[tuple[str, Tensor]] | None:
+    """Pairs for a state that leaves out some parameters, as those without a gradient are.
+
+    The counters of each kind of layer have all moved by one amount. None unless the names and
+    shapes allow exactly one amount for each kind.
+    """
+    kinds: dict[str, list[re.Match[str]]] = {}
+    for name in saved:
+        if not (parts := _NAME.fullmatch(name)):
+            return None
+        kinds.setdefault(parts["kind"], []).append(parts)
+
+    def moved(parts: re.Match[str], shift: int) -> Tensor | None:
+        found = named.get(f"{parts['kind']}_{int(parts['count']) + shift}.{parts['member']}")
+        shapes = [tuple(slot.shape) for slot in saved[parts.string].values()]
+        return found if found is not None and found._shape in shapes else None
+
+    ours = [parts for name in named if (parts := _NAME.fullmatch(name))]
+    pairs = []
+    for kind, group in kinds.items():
+        shifts = {int(own["count"]) - int(group[0]["count"]) for own in ours if own["kind"] == kind}
+        fitting = [n for n in shifts if all(moved(parts, n) is not None for parts in group)]
+        if len(fitting) != 1:
+            return None
+        pairs += [(parts.string, cast(Tensor, moved(parts, fitting[0]))) for parts in group]
+    return pairs
+
+
+def match_owners(
+    saved: Mapping[str, Mapping[str, Any]], parameters: Sequence[Tensor]
+) -> list[tuple[str, Tensor]]:
     """Pair saved parameter names with parameters.
 
     Names hold process-wide counters, so a model that is built again has other names. They are
@@ -58,6 +92,8 @@ def match_owners(saved: Collection[str], parameters: Sequence[Tensor]) -> list[t
         return [(name, named[name]) for name in saved if name in named]
     theirs, ours = sorted(saved, key=_creation_order), sorted(trainable, key=_creation_order)
     if list(map(_kind, theirs)) != list(map(_kind, ours)):
+        if pairs := _shifted(saved, named):
+            return pairs
         raise ValueError(
             f"set_state_dict: the state is for {len(theirs)} parameters, named {theirs[:4]} and so "
             f"on, which do not pair up with this optimizer's {len(ours)}, {ours[:4]} and so on. "
