@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-__all__ = ["cuda", "cudnn", "nccl", "show", "xpu", "xpu_xccl", "xpu_xhpc", "xpu_xre"]
+from ._ops.release import PADDLE_RELEASE
+
+__all__ = [
+    "cuda", "cuda_archs", "cudnn", "hip", "nccl", "show", "tensorrt", "xpu", "xpu_xccl", "xpu_xhpc",
+    "xpu_xre",
+]  # fmt: skip
 
 oarlock_version = "0.1.0"  # Real Paddle has no such attribute, so it also tells the two apart.
 
-full_version = "3.3.1"
+full_version = PADDLE_RELEASE
 major, minor, patch = full_version.split(".")
 rc = "0"
 is_tagged = True
@@ -15,23 +20,23 @@ with_mkl = with_hml = with_pip_cuda_libraries = with_pip_tensorrt = "OFF"
 nccl_version = "0"
 cuda_version = cudnn_version = cinn_version = "False"
 xpu_xre_version = xpu_xccl_version = xpu_xhpc_version = "False"
-hip_version = tensorrt_version = None
+hip = hip_version = tensorrt_version = None
+compiled_cuda_archs: list[int] = []
 
 
-def _absent() -> str:
-    """Paddle's answer for a library that it was built without."""
-    return "False"
+class _Answer(str):
+    """Programs call these, and also read `cuda` as a string."""
+
+    def __call__(self) -> str:
+        return str(self)
 
 
-cuda = cudnn = cinn = xpu = xpu_xre = xpu_xccl = xpu_xhpc = _absent
+cuda = cudnn = cinn = xpu = xpu_xre = xpu_xccl = xpu_xhpc = _Answer("False")
+nccl, mkl, hml, tensorrt = map(_Answer, [nccl_version, with_mkl, "", "None"])
 
 
-def nccl() -> str:
-    return nccl_version
-
-
-def mkl() -> str:
-    return with_mkl
+def cuda_archs() -> list[int]:
+    return compiled_cuda_archs
 
 
 def show() -> None:

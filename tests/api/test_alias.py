@@ -1,5 +1,7 @@
 """`import paddle`, what is missing from it, and the `oarlock` command."""
 
+import functools
+import inspect
 import os
 import subprocess
 import sys
@@ -8,6 +10,7 @@ import pytest
 
 import oarlock as paddle
 from oarlock._cli import main
+from oarlock._compat import forwarding
 
 CHECKS = """
 import importlib.util, pickle, sys
@@ -24,6 +27,40 @@ for statement in ["import paddle.quantization.config", "from paddle import quant
         exec(statement)
     except ImportError as error:
         print(error)
+"""
+
+SPELLINGS = """
+import importlib.util
+import paddle.fluid as fluid
+import paddle.tensor.math
+from paddle import base
+from paddle.base import core, unique_name
+from paddle.base.dygraph.base import no_grad
+from paddle.base.param_attr import ParamAttr
+from paddle.fluid.dygraph import to_variable
+from paddle.fluid.dygraph.layers import Layer
+from paddle.framework.io import load
+from paddle.framework import core as same_core
+from paddle.nn.layer.loss import *
+from paddle.optimizer.optimizer import Optimizer
+
+assert (ParamAttr, no_grad, load) == (paddle.ParamAttr, paddle.no_grad, paddle.load)
+assert (Layer, MSELoss) == (paddle.nn.Layer, paddle.nn.loss.MSELoss)
+assert Optimizer is paddle.optimizer.Optimizer and paddle.tensor.math.add is paddle.add
+assert fluid.core.CPUPlace is same_core.CPUPlace is core.CPUPlace is paddle.CPUPlace
+assert fluid.dygraph.guard is base.dygraph.guard and to_variable([1]).shape == [1]
+assert paddle.framework.random.get_rng_state is paddle.get_rng_state
+assert not hasattr(fluid, "Executor") and not importlib.util.find_spec("paddle.fluid.layers")
+"""
+
+SAFETENSORS = """
+import sys, paddle
+from safetensors.paddle import load, load_file, save, save_file
+
+state = {"w": paddle.to_tensor([[1, 2]], "bfloat16")}
+save_file(state, sys.argv[1])
+for found in (load(save(state)), load_file(sys.argv[1])):
+    print(found["w"].dtype, found["w"].tolist())
 """
 
 SCRIPT = """
@@ -53,7 +90,48 @@ def python(*arguments, first=()):
 
 def test_paddle_is_oarlock():
     run = python("-W", "error", "-c", CHECKS)
-    assert (run.stderr, run.stdout) == ("", "Oarlock does not have paddle.quantization yet.\n" * 2)
+    message = "paddle.quantization is missing, because Oarlock does not support quantisation.\n"
+    assert (run.stderr, run.stdout) == ("", message * 2)
+
+
+def test_old_and_inner_spellings():
+    run = python("-W", "error", "-c", SPELLINGS)
+    assert (run.stderr, run.returncode) == ("", 0)
+
+
+def test_the_safetensors_library_takes_oarlock_for_paddle(tmp_path):
+    run = python("-W", "error", "-c", SAFETENSORS, tmp_path / "file")
+    assert (run.stderr, run.stdout) == ("", "paddle.bfloat16 [[1.0, 2.0]]\n" * 2)
+
+
+def test_inner_modules_hide_no_function():
+    for package, names in forwarding._FLATTENED.items():
+        if package == "distribution":
+            continue
+        namespace = functools.reduce(getattr, package.split("."), paddle)
+        assert all(inspect.ismodule(getattr(namespace, name)) for name in names.split())
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "message"),
+    [
+        (paddle.base, "Executor", "does not support hand-built static programs"),
+        (paddle.utils, "cpp_extension", r"does not support C\+\+ extensions"),
+        (paddle.ones([1]), "to_sparse_coo", "does not support sparse tensors"),
+        (paddle.Tensor, "set_vocab", r"does not have paddle\.Tensor\.set_vocab yet"),
+        (paddle.nn.Layer(), "create_variable", r"does not have paddle\.nn\.Layer\.create_variable"),
+    ],
+)
+def test_what_is_left_out_says_so(owner, name, message):
+    assert not hasattr(owner, name)
+    with pytest.raises(AttributeError, match=message):
+        getattr(owner, name)
+
+
+def test_a_missing_members_name_is_free_for_use():
+    tensor, layer = paddle.ones([1]), paddle.nn.Layer()
+    tensor.nnz, layer.xpu = 1, paddle.nn.ReLU()
+    assert tensor.nnz == 1 and [layer.xpu] == layer.sublayers()
 
 
 @pytest.mark.parametrize("module", [paddle, paddle.nn, paddle.nn.functional, paddle.optimizer.lr])

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import CodeType, ModuleType
 
+from .forwarding import forwarded, is_forwarded
 from .missing import explain_missing_names, not_built, paddle_name
 
 
@@ -24,8 +25,9 @@ class _Alias:
         return None
 
     def exec_module(self, blank: ModuleType) -> None:
-        module = sys.modules[blank.__name__] = importlib.import_module(self._real.name)
-        explain_missing_names(module)
+        load = importlib.import_module if self._real.loader else forwarded
+        sys.modules[blank.__name__] = load(self._real.name)
+        explain_missing_names()
 
     def get_code(self, name: str) -> CodeType | None:  # For `python -m paddle.x`.
         return self._real.loader.get_code(self._real.name)  # type: ignore[union-attr]
@@ -40,6 +42,8 @@ class _Finder:
         if root not in ("paddle", "oarlock") or not rest:
             return None
         real = PathFinder.find_spec(f"oarlock.{rest}", path)
+        if real is None and root == "paddle" and is_forwarded(f"oarlock.{rest}"):
+            real = ModuleSpec(f"oarlock.{rest}", None, is_package=True)
         if real is None:
             # An import gets the explanation, while `importlib.util.find_spec` still gets None.
             # `from paddle import x` looks for `oarlock.x`, and would hide an error of that name.

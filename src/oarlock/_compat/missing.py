@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
-from importlib.util import find_spec
+from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
+
+from .forwarding import forwarded, has_inner_modules, is_forwarded
 
 # Names that load their namespace when they are first used, which keeps `import paddle` quick.
 _HOMES = {
     "oarlock.DataParallel": "oarlock.distributed",
     "oarlock.Model": "oarlock.hapi",
     "oarlock.autocast": "oarlock.amp",
+    "oarlock.base.core.ParallelStrategy": "oarlock.distributed.parallel",
     "oarlock.flops": "oarlock.hapi",
     "oarlock.summary": "oarlock.hapi",
 }
@@ -19,12 +23,32 @@ _HOMES = {
 # Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
 _FEATURES = frozenset(
     {
-        *("amp", "audio", "base", "callbacks", "compat", "cuda", "dataset", "distributed"),
+        *("amp", "audio", "callbacks", "compat", "cuda", "dataset", "distributed"),
         *("distribution", "fft", "geometric", "hapi", "hub", "incubate", "inference"),
-        *("jit", "metric", "onnx", "profiler", "quantization", "signal", "sparse", "static"),
-        *("sysconfig", "text", "DataParallel", "LazyGuard", "Model", "autocast", "summary"),
+        *("jit", "metric", "onnx", "profiler", "signal", "static"),
+        *("text", "DataParallel", "LazyGuard", "Model", "autocast", "summary"),
     }
 )
+
+# What is left out on purpose, and the names that belong to it in any namespace or class.
+_LEFT_OUT = {
+    "hand-built static programs; compile a dynamic model with paddle.jit.to_static": """
+        Block BuildStrategy CompiledProgram DataFeeder Executor LayerHelper Program Scope
+        append_backward default_main_program default_startup_program executor global_scope
+        layer_helper load_inference_model pir program_guard save_inference_model scope_guard""",
+    "auto-parallel training": """
+        Partial ProcessMesh Replicate Shard auto_parallel dtensor_from_fn placements process_mesh
+        reshard shard_dataloader shard_layer shard_optimizer shard_tensor sharded_state_dict""",
+    "parameter servers": """
+        CountFilterEntry InMemoryDataset ProbabilityEntry QueueDataset ShowClickEntry init_server
+        init_worker ps run_server stop_worker""",
+    "sparse tensors": """
+        coalesce cols crows dense_dim is_coalesced nnz sparse sparse_dim to_sparse_coo
+        to_sparse_csr""",
+    "quantisation": "quant quantization",
+    "C++ extensions or Paddle's C++ operators": "_C_ops _legacy_C_ops _pir_ops cpp_extension",
+}
+_REASONS = {name: feature for feature, names in _LEFT_OUT.items() for name in names.split()}
 
 
 def paddle_name(name: str) -> str:
@@ -32,30 +56,55 @@ def paddle_name(name: str) -> str:
     return ".".join(["paddle", *name.split(".")[1:]])
 
 
-def not_built(name: str) -> str:
-    """The message for a dotted name that is missing."""
+def _left_out(name: str) -> str | None:
+    """The feature that a missing name belongs to, if Oarlock does without that on purpose."""
+    return _REASONS.get(name.rpartition(".")[2])
+
+
+def not_built(name: str, certain: bool = False) -> str:
+    """The message for a dotted name that is missing. It is `certain` that Paddle has some."""
     name = paddle_name(name)
-    if name.removeprefix("paddle.") in _FEATURES:
+    if feature := _left_out(name):
+        return f"{name} is missing, because Oarlock does not support {feature}."
+    if certain or name.removeprefix("paddle.") in _FEATURES:
         return f"Oarlock does not have {name} yet."
     return f"{name} is misspelled, or Oarlock does not have it yet."
 
 
-def explain_missing_names(module: ModuleType) -> None:
-    """Make a public namespace import its submodules on first use, and say why a name is missing.
+def missing_name(name: str, owner: Any, certain: bool = False) -> AttributeError:
+    """The error for a dotted name. `oarlock check` reads its `path` and `feature`."""
+    error = AttributeError(not_built(name, certain), name=name.rpartition(".")[2], obj=owner)
+    vars(error).update(path=paddle_name(name), feature=_left_out(name))
+    return error
+
+
+def explain_missing_names() -> None:
+    """Make the public namespaces import their submodules on first use, and say what is missing.
 
     The error is still an AttributeError.
     """
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == "oarlock" and "._" not in name:
+            if "__getattr__" not in vars(module):
+                _explain(module)
+            if has_inner_modules(name):
+                vars(module).setdefault("__path__", [])
 
+
+def _explain(module: ModuleType) -> None:
     def missing(name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
         path = f"{module.__name__}.{name}"
-        home = _HOMES.get(path, path)
-        if name.isidentifier() and hasattr(module, "__path__") and find_spec(home):
-            found = import_module(home)
-            explain_missing_names(found)
-            return found if home == path else vars(module).setdefault(name, getattr(found, name))
-        raise AttributeError(not_built(path), name=name, obj=module)
+        if path in _HOMES and hasattr(sys.modules["oarlock"], _HOMES[path].split(".")[1]):
+            found = getattr(import_module(_HOMES[path]), name)
+        elif name.isidentifier() and PathFinder.find_spec(path, vars(module).get("__path__", [])):
+            found = import_module(path)
+        elif is_forwarded(path):
+            found = forwarded(path)
+        else:
+            raise missing_name(path, module)
+        explain_missing_names()
+        return vars(module).setdefault(name, found)
 
-    if "._" not in module.__name__:
-        vars(module).setdefault("__getattr__", missing)
+    vars(module)["__getattr__"] = missing

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import importlib
+import re
 from types import ModuleType
 
 from .._core.primitives.matmul import matmul
 from .._ops.conversion import to_tensor
+from .._ops.release import PADDLE_RELEASE, release
 
 _PACKAGES = {"cv2": "opencv-python", "PIL": "pillow", "sklearn": "scikit-learn", "yaml": "pyyaml"}
 
@@ -19,6 +21,28 @@ def try_import(module_name: str, err_msg: str | None = None) -> ModuleType:
         root = module_name.partition(".")[0]
         advice = f"Cannot import {module_name}. Try `pip install {_PACKAGES.get(root, root)}`."
         raise ImportError(err_msg or advice) from error
+
+
+def require_version(min_version: str, max_version: str | None = None) -> None:
+    """Raise unless the release of Paddle that Oarlock follows lies within these bounds."""
+    for bound in (min_version, "0" if max_version is None else max_version):
+        if not isinstance(bound, str):
+            raise TypeError(f"require_version: a version is a string, but got {bound!r}.")
+        if not re.fullmatch(r"[0-9]+(\.[0-9]+){0,3}", bound):
+            raise ValueError(f"require_version: expected a version like '3.1.0', not {bound!r}.")
+    ours = PADDLE_RELEASE
+    if not release(min_version) <= release(ours) <= release(max_version or ours):
+        wanted = f"{min_version} to {max_version}" if max_version else f"{min_version} or later"
+        raise RuntimeError(f"This program needs Paddle {wanted}, but Oarlock follows {ours}.")
+
+
+def strtobool(val: str) -> bool:
+    """What a setting such as "yes", "off" or "1" means."""
+    truth = dict.fromkeys(["y", "yes", "t", "true", "on", "1"], True)
+    truth |= dict.fromkeys(["n", "no", "f", "false", "off", "0"], False)
+    if val.lower() not in truth:
+        raise ValueError(f"strtobool: {val!r} means neither true nor false.")
+    return truth[val.lower()]
 
 
 def run_check() -> None:

@@ -1,0 +1,362 @@
+"""`oarlock check`: the Paddle names that a project uses and Oarlock lacks, found by reading it."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import importlib
+import json
+import os
+import re
+import tokenize
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from .._core.tensor import Tensor
+from .._framework import enable_static
+from ..nn import Layer
+
+_SUFFIXES = (".py", ".ipynb")
+_SKIPPED_FOLDERS = ("__pycache__", "node_modules", "site-packages")
+_CAUGHT = {"AttributeError", "BaseException", "Exception", "ImportError", "ModuleNotFoundError"}
+_MAGIC = re.compile(
+    r"^([ \t]*)(?:[%!?]|\w+[ \t]*=[ \t]*[%!]|[\w.]+\?+$)(?:.*\\\n)*.*", re.MULTILINE
+)
+_PYTHON_CELLS = ("%%time", "%%capture", "%%prun", "%%writefile")
+_REPAIRS = 50
+
+
+class Gap(NamedTuple):
+    name: str  # Dotted, up to the first part that is missing.
+    feature: str | None  # What it belongs to, if that is left out on purpose.
+
+
+class Use(NamedTuple):
+    gap: Gap
+    where: str
+    doubt: str  # Why the program may run all the same, if it may.
+
+
+@dataclass
+class Survey:
+    files: int = 0
+    used: set[str] = field(default_factory=set)
+    missing: list[Use] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+@functools.cache
+def _missing_part(dotted: str) -> Gap | None:
+    """The shortest prefix of `paddle.x.y` that Oarlock lacks."""
+    found: Any = importlib.import_module("oarlock")
+    path, *parts = dotted.split(".")
+    for part in parts:
+        if not isinstance(found, (ModuleType, type)):
+            return None
+        path = f"{path}.{part}"
+        try:
+            found = getattr(found, part)
+        except (AttributeError, ImportError) as error:
+            return Gap(path, getattr(error, "feature", None))
+        if found is enable_static:  # It exists, and only raises.
+            return Gap(path, "hand-built static programs")
+    return None
+
+
+@functools.cache
+def _missing_member(name: str) -> Gap | None:
+    """The member of Paddle's Tensor or Layer that has this name, if Oarlock lacks it.
+
+    Plain words such as `apply` are left out, because other classes have them too.
+    """
+    for owner in (Tensor, Layer):
+        try:
+            getattr(owner, name)
+            return None
+        except AttributeError as error:
+            facts = vars(error)
+            if "path" in facts and (facts["feature"] or "_" in name):
+                return Gap(facts["path"], facts["feature"])
+    return None
+
+
+def _chain(node: ast.expr) -> tuple[ast.expr, list[str]]:
+    """`a` and `["b", "c"]` from `a.b.c`."""
+    names: list[str] = []
+    while isinstance(node, ast.Attribute):
+        names.insert(0, node.attr)
+        node = node.value
+    return node, names
+
+
+def _is_paddle(dotted: str) -> bool:
+    return dotted.partition(".")[0] == "paddle"
+
+
+class _Reader(ast.NodeVisitor):
+    """Follows what each variable stands for, in the order and the scopes that Python would."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._scopes: list[dict[str, str | None]] = [{}]  # None is anything but a Paddle name.
+        self._probed: set[str] = set()
+        self._guards = 0
+        self._later: list[tuple[Any, list[dict[str, str | None]], str]] = []
+        self._members: list[tuple[Gap, str]] = []
+        self._own: set[str] = set()
+        self._place = ""
+        self._imports_paddle = False
+
+    def read(self, parts: Iterable[tuple[str, ast.Module]]) -> None:
+        for self._place, tree in parts:
+            self.visit(tree)
+        while self._later:  # A function's body sees the imports that follow its definition.
+            function, scopes, self._place = self._later.pop(0)
+            arguments = (node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg))
+            self._scopes = [*scopes, dict.fromkeys(arguments)]
+            self._visit_all(function.body if isinstance(function.body, list) else [function.body])
+        for gap, where in self._members if self._imports_paddle else ():
+            if gap.name.rpartition(".")[2] not in self._own:
+                self._survey.missing.append(Use(gap, where, "if that is the type"))
+
+    def _visit_all(self, nodes: Iterable[ast.AST | None]) -> None:
+        for node in filter(None, nodes):
+            self.visit(node)
+
+    def _use(self, dotted: str, node: ast.stmt | ast.expr | ast.alias) -> None:
+        self._imports_paddle = True
+        self._survey.used.add(dotted)
+        if gap := _missing_part(dotted):
+            doubt = "guarded" if self._guards or gap.name in self._probed else ""
+            self._survey.missing.append(Use(gap, f"{self._place}:{node.lineno}", doubt))
+
+    def _meaning(self, node: ast.expr) -> str | None:
+        root, names = _chain(node)
+        for scope in reversed(self._scopes) if isinstance(root, ast.Name) else ():
+            if root.id in scope:  # type: ignore[attr-defined]
+                start = scope[root.id]  # type: ignore[attr-defined]
+                return start and ".".join([start, *names])
+        return None
+
+    def _bind_import(self, variable: str, dotted: str) -> None:
+        # A name that is missing is reported where it is imported, and not again at each use.
+        known = _is_paddle(dotted) and _missing_part(dotted) is None
+        if known or not self._guards or variable not in self._scopes[-1]:
+            self._scopes[-1][variable] = dotted if known else None
+
+    def visit_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            if _is_paddle(alias.name):
+                self._use(alias.name, alias)
+            root = alias.name.partition(".")[0]
+            self._bind_import(alias.asname or root, alias.name if alias.asname else root)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = "." * node.level + (node.module or "")
+        for alias in node.names:
+            dotted = module if alias.name == "*" else f"{module}.{alias.name}"
+            if _is_paddle(module):
+                self._use(dotted, alias)
+            if alias.name != "*":
+                self._bind_import(alias.asname or alias.name, dotted)
+            elif _is_paddle(module) and not _missing_part(module):
+                found = functools.reduce(getattr, module.split(".")[1:], __import__("oarlock"))
+                names = getattr(found, "__all__", dir(found))
+                self._scopes[-1].update({name: f"{module}.{name}" for name in names})
+
+    def visit_Name(self, node: ast.Name) -> None:
+        if isinstance(node.ctx, ast.Store):
+            self._scopes[-1][node.id] = None
+
+    def visit_Attribute(self, node: ast.Attribute) -> None:
+        if not isinstance(node.ctx, ast.Load):  # Assigning adds the attribute.
+            self._own.add(node.attr)
+            self._probed.add(self._meaning(node) or "")
+            self.visit(node.value)
+        elif dotted := self._meaning(node):
+            self._use(dotted, node)
+        else:
+            if gap := _missing_member(node.attr):
+                self._members.append((gap, f"{self._place}:{node.lineno}"))
+            self.visit(node.value)
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        dotted = self._meaning(node.value)
+        self._visit_all([node.value, *node.targets])
+        for target in node.targets:
+            if dotted and isinstance(target, ast.Name) and not _missing_part(dotted):
+                self._scopes[-1][target.id] = dotted
+
+    def visit_Call(self, node: ast.Call) -> None:
+        match node:
+            case ast.Call(ast.Name("hasattr"), [owner, ast.Constant(str(name))]):
+                self._probed.add(f"{self._meaning(owner)}.{name}")
+                self._own.add(name)
+            case ast.Call(ast.Name("getattr"), [owner, ast.Constant(str(name))]):
+                if dotted := self._meaning(owner):
+                    self._use(f"{dotted}.{name}", node)
+        self.generic_visit(node)
+
+    def visit_IfExp(self, node: ast.IfExp) -> None:
+        self._visit_all([node.test, node.body, node.orelse])
+
+    def visit_Try(self, node: ast.Try) -> None:
+        def catches(handler: ast.ExceptHandler) -> bool:
+            names = {getattr(part, "id", None) for part in ast.walk(handler.type or handler)}
+            reraises = isinstance(handler.body[-1], ast.Raise)
+            return not reraises and (handler.type is None or bool(names & _CAUGHT))
+
+        before = len(self._survey.missing)
+        guarded = any(map(catches, node.handlers))
+        self._guards += guarded
+        self._visit_all(node.body)
+        self._guards -= guarded
+        fallback_is_idle = len(self._survey.missing) == before
+        self._guards += fallback_is_idle
+        self._visit_all(node.handlers)
+        self._guards -= fallback_is_idle
+        self._visit_all([*node.orelse, *node.finalbody])
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        self._visit_all([*node.decorator_list, node.returns])
+        self._own.add(node.name)
+        self._scopes[-1][node.name] = None
+        self.visit_Lambda(node)
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+    def visit_Lambda(self, node: ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        self.visit(node.args)
+        visible = [scope for scope in self._scopes if "<class>" not in scope]
+        self._later.append((node, visible, self._place))
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> None:
+        self._visit_all([*node.decorator_list, *node.bases, *node.keywords])
+        self._scopes.append({"<class>": None})
+        self._visit_all(node.body)
+        self._scopes.pop()
+        self._scopes[-1][node.name] = None
+
+    def visit_ListComp(self, node: Any) -> None:
+        self._scopes.append({})
+        self._visit_all(part for loop in node.generators for part in (loop.iter, loop))
+        self._visit_all(getattr(node, part, None) for part in ("elt", "key", "value"))
+        self._scopes.pop()
+
+    visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp
+
+
+def _text(path: Path) -> str:
+    """The file as Python would decode it or, failing that, with its ASCII intact."""
+    with contextlib.suppress(SyntaxError, UnicodeError, LookupError), tokenize.open(path) as file:
+        return file.read()
+    data = path.read_bytes()
+    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "replace")
+
+
+def _sources(path: Path) -> Iterator[tuple[str, str]]:
+    """The place and the Python text of a file, or of each code cell of a notebook."""
+    if path.suffix != ".ipynb":
+        yield str(path), _text(path)
+        return
+    for number, cell in enumerate(json.loads(path.read_bytes())["cells"], 1):
+        text = "".join(cell["source"])
+        is_python = not text.startswith("%%") or text.startswith(_PYTHON_CELLS)
+        if cell["cell_type"] == "code" and is_python:
+            yield f"{path}:cell {number}", text
+
+
+def _parse(place: str, text: str, problems: list[str]) -> ast.Module:
+    """The tree of `text`, without the lines that are not Python."""
+
+    def without_magic(found: re.Match[str]) -> str:
+        return f"{found[1]}pass" + "\n" * found[0].count("\n")
+
+    lines, first = re.split(r"\r\n?|\n", text.replace("\0", "")), None
+    with warnings.catch_warnings(action="ignore"):
+        if ":cell " in place:
+            with contextlib.suppress(SyntaxError):
+                return ast.parse("\n".join(lines))
+            lines = _MAGIC.sub(without_magic, "\n".join(lines)).split("\n")
+        for _ in range(_REPAIRS):
+            try:
+                tree = ast.parse("\n".join(lines))
+                break
+            except SyntaxError as error:
+                first = first or error
+                at = min(error.lineno or 1, len(lines)) - 1
+                indent = re.match(r"\s*", lines[at])[0]  # type: ignore[index]
+                patch = "if 1:" if lines[at].rstrip().endswith(":") else "pass"
+                lines[at] = "" if lines[at] == indent + patch else indent + patch
+        else:
+            tree = _line_by_line(text)
+    if first is not None:
+        problems.append(f"{place}:{first.lineno}: read only in part: {first.msg}")
+    return tree
+
+
+def _line_by_line(text: str) -> ast.Module:
+    """The last resort: each line that is a statement by itself, or else its dotted names."""
+    body: list[ast.stmt] = []
+    for number, line in enumerate(text.split("\n")):
+        names = re.findall(r"(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+", line.partition("#")[0])
+        for candidate in (line.strip(), ";".join(names)):
+            with contextlib.suppress(SyntaxError, ValueError):
+                body += ast.increment_lineno(ast.parse(candidate), number).body
+                break
+    return ast.Module(body, [])
+
+
+def _files(root: Path, problems: list[str]) -> Iterator[Path]:
+    if not root.is_dir():
+        yield root
+        return
+    for folder, folders, names in os.walk(root, onerror=lambda error: problems.append(str(error))):
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if not (name.startswith(".") or name in _SKIPPED_FOLDERS)
+            and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
+        ]
+        paths = (Path(folder, name) for name in sorted(names) if name.endswith(_SUFFIXES))
+        yield from filter(Path.is_file, paths)
+
+
+def survey(roots: Sequence[Path]) -> Survey:
+    """Read every Python file and notebook under `roots`. None of them is run or imported."""
+    result = Survey()
+    for path in dict.fromkeys(path for root in roots for path in _files(root, result.problems)):
+        result.files += 1
+        try:
+            parts = [(at, _parse(at, text, result.problems)) for at, text in _sources(path)]
+            _Reader(result).read(parts)
+        except (OSError, ValueError, LookupError, TypeError, RecursionError, MemoryError) as error:
+            result.problems.append(f"{path}: not read: {type(error).__name__}: {error}")
+    return result
+
+
+def report(result: Survey) -> Iterator[str]:
+    """The lines to print: each missing name with its places, the sure ones first."""
+    places = defaultdict(list)
+    for use in dict.fromkeys(result.missing):
+        places[use.doubt, use.gap].append(use.where)
+    for (doubt, (name, feature)), wheres in sorted(places.items()):
+        feature = (feature or "").partition(";")[0]
+        notes = "; ".join(filter(None, [doubt, feature and f"not supported: {feature}"]))
+        yield f"{name} ({notes})" if notes else name
+        yield from (f"  {where}" for where in sorted(wheres, key=_natural))
+    sure = sum(not doubt for doubt, _ in places)
+    yield (
+        f"Files read: {result.files}. Paddle names used: {len(result.used)}. Missing: {sure}. "
+        f"Perhaps missing: {len(places) - sure}."
+    )
+
+
+def _natural(text: str) -> list[Any]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", text))]

@@ -1,0 +1,81 @@
+"""Paddle's inner and former modules, as views of the public namespaces that have their names."""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# A package, its inner modules, and where their names are. A module that really exists wins.
+# None of these may have the name of a function in its package, which importing it would replace.
+_INNER = {
+    "": {"fluid": "base", "core": "base.core"},
+    "base": {
+        "initializer": "nn.initializer",
+        "libpaddle": "base.core",
+        "param_attr": "base",
+        "unique_name": "utils.unique_name",
+    },
+    "base.dygraph": dict.fromkeys(["base", "container", "layers"], "base.dygraph"),
+    "framework": {
+        **dict.fromkeys(["dtype", "framework", "io", "random"], ""),
+        "core": "base.core",
+    },
+    "utils": dict.fromkeys(
+        ["environments", "install_check", "layers_utils", "lazy_import"], "utils"
+    ),
+}
+_FLATTENED = {
+    "distribution": """bernoulli beta binomial categorical cauchy chi2 continuous_bernoulli
+        dirichlet distribution exponential exponential_family gamma geometric gumbel independent
+        laplace lkj_cholesky lognormal multinomial multivariate_normal normal poisson student_t
+        transformed_distribution uniform""",
+    "nn": "clip layer",
+    "nn.layer": """activation common container conv distance layers loss norm pooling rnn
+        transformer vision""",
+    "nn.functional": "activation common conv distance extension input loss norm pooling vision",
+    "optimizer": "adadelta adagrad adam adamax adamw lamb momentum optimizer rmsprop sgd",
+    "tensor": "attribute creation linalg logic manipulation math ops random search stat",
+}
+
+
+def _home(name: str) -> str | None:
+    """Where the names of the module `oarlock.<name>` are, both without that prefix."""
+    package, _, last = name.rpartition(".")
+    if package.partition(".")[0] == "fluid":
+        name = "base" + name.removeprefix("fluid")
+        return name if last in ("core", "data_feeder", "dygraph", "framework") else _home(name)
+    if last in _FLATTENED.get(package, "").split():
+        return {"nn.layer": "nn", "tensor": ""}.get(package, package)
+    return _INNER.get(package, {}).get(last)
+
+
+def has_inner_modules(name: str) -> bool:
+    return name.removeprefix("oarlock.") in _FLATTENED
+
+
+def is_forwarded(name: str) -> bool:
+    return _home(name.removeprefix("oarlock.")) is not None
+
+
+def forwarded(name: str) -> ModuleType:
+    """The module of this dotted name, for which `is_forwarded` holds."""
+    if name in sys.modules:
+        return sys.modules[name]
+    home = import_module(f"oarlock.{_home(name.removeprefix('oarlock.'))}".rstrip("."))
+
+    def look_up(attribute: str) -> Any:
+        if is_forwarded(f"{name}.{attribute}"):
+            return forwarded(f"{name}.{attribute}")
+        if attribute == "__all__":
+            return [public for public in vars(home) if not public.startswith("_")]
+        if attribute.startswith("__"):
+            raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
+        return getattr(home, attribute)
+
+    module = ModuleType(name, home.__doc__)
+    spec = ModuleSpec(name, None, is_package=True)
+    vars(module).update(__spec__=spec, __path__=[], __getattr__=look_up, __dir__=home.__dir__)
+    return sys.modules.setdefault(name, module)

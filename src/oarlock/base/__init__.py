@@ -1,0 +1,32 @@
+"""`paddle.base`, which was `paddle.fluid`: older spellings of names that live elsewhere."""
+
+from ..device import (
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+)
+from ..framework import (
+    CPUPlace,
+    CUDAPinnedPlace,
+    CUDAPlace,
+    CustomPlace,
+    ParamAttr,
+    XPUPlace,
+    in_dygraph_mode,
+    in_dynamic_or_pir_mode,
+    in_pir_mode,
+)
+from ..nn.initializer import set_global_initializer
+from ..utils import require_version, unique_name
+from . import core, data_feeder, dygraph, framework
+from .dygraph import disable_dygraph, enable_dygraph
+from .framework import Variable, cpu_places
+
+__all__ = [
+    "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "ParamAttr", "Variable", "XPUPlace",
+    "core", "cpu_places", "data_feeder", "disable_dygraph", "dygraph", "enable_dygraph",
+    "framework", "in_dygraph_mode", "in_dynamic_or_pir_mode", "in_pir_mode",
+    "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_rocm",
+    "is_compiled_with_xpu", "require_version", "set_global_initializer", "unique_name",
+]  # fmt: skip

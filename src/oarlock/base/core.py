@@ -1,0 +1,59 @@
+"""The names of Paddle's C++ module that programs in dynamic mode use."""
+
+# ruff: noqa: F401
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from .._core.dtypes import DType, DTypeLike, as_dtype
+from .._core.tensor import Tensor
+from .._ops.conversion import to_tensor
+from .._ops.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, Place, XPUPlace
+from .._ops.sampling import GeneratorState, GlobalGenerator
+from ..device import (
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_distribute,
+    is_compiled_with_ipu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+)
+
+_LABELS = (
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2"),
+    *("complex64", "complex128"),
+)
+
+
+class _Enumeration(type):
+    """A class whose instances are the dtypes, for `isinstance(x.dtype, DataType)`."""
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, DType)
+
+
+def _old_name(label: str) -> str:
+    return label.replace("bfloat", "bf").replace("float", "fp").upper()
+
+
+DataType = _Enumeration("DataType", (), {label.upper(): as_dtype(label) for label in _LABELS})
+VarDesc = SimpleNamespace(
+    VarType=_Enumeration("VarType", (), {_old_name(label): as_dtype(label) for label in _LABELS})
+)
+VarBase = Tensor
+eager = SimpleNamespace(Tensor=Tensor)
+
+
+def default_cpu_generator() -> GlobalGenerator:
+    return GlobalGenerator()
+
+
+def frombuffer(buffer: Any, dtype: DTypeLike, count: int = -1, offset: int = 0) -> Tensor:
+    """A copy of `count` elements of `buffer`, or all of them, from the byte `offset` on."""
+    return to_tensor(np.frombuffer(buffer, as_dtype(dtype)._numpy, count, offset))

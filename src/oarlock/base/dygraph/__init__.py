@@ -1,0 +1,57 @@
+"""Entering dynamic mode, from when it was not the default."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..._core.dtypes import DTypeLike
+from ..._core.tensor import Tensor
+from ..._framework import disable_static as enable_dygraph
+from ..._framework import enable_static as disable_dygraph
+from ..._framework import in_dynamic_mode as enabled
+from ..._ops.conversion import to_tensor
+from ..._ops.places import as_place
+from ...autograd import grad, no_grad
+from ...nn import Layer, LayerList, ParameterList, Sequential
+
+__all__ = [
+    "Layer", "LayerList", "ParameterList", "Sequential", "disable_dygraph", "enable_dygraph",
+    "enabled", "grad", "guard", "in_declarative_mode", "in_to_static_mode", "no_grad", "no_grad_",
+    "to_variable",
+]  # fmt: skip
+
+no_grad_ = no_grad
+
+
+@contextmanager
+def guard(place: Any = None) -> Iterator[None]:
+    """Run the block in dynamic mode, as everything else is."""
+    as_place("guard", place)
+    yield
+
+
+def to_variable(
+    value: Any,
+    name: str | None = None,
+    zero_copy: bool | None = None,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """`value` itself if it is a tensor, and otherwise a copy of it as one."""
+    if zero_copy:
+        raise ValueError("to_variable: zero_copy is not supported. Use paddle.from_numpy.")
+    if isinstance(value, Tensor):
+        return value
+    tensor = to_tensor(value, dtype)
+    if name is not None:
+        tensor.name = name
+    return tensor
+
+
+def in_to_static_mode() -> bool:
+    """Whether a function is being recorded."""
+    return not enabled()
+
+
+in_declarative_mode = in_to_static_mode

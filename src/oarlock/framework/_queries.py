@@ -1,0 +1,49 @@
+"""What libraries ask before they choose between Paddle's modes and devices."""
+
+from __future__ import annotations
+
+from .._core.dtypes import DType, DTypeLike, as_dtype
+from .._framework import in_dynamic_mode
+from .._ops.arguments import Function
+from .._ops.places import CPU, Place, as_place
+
+__all__ = [
+    "_current_expected_place", "_current_expected_place_", "_get_paddle_place",
+    "convert_np_dtype_to_dtype_", "dygraph_only", "in_dygraph_mode", "in_dynamic_or_pir_mode",
+    "in_pir_mode", "use_pir_api",
+]  # fmt: skip
+
+in_dygraph_mode = in_dynamic_mode
+
+
+def in_pir_mode() -> bool:
+    """Whether operations are being recorded, and not run."""
+    return not in_dynamic_mode()
+
+
+def use_pir_api() -> bool:
+    """Always True: the older kind of static graph does not exist."""
+    return True
+
+
+in_dynamic_or_pir_mode = use_pir_api
+
+
+def dygraph_only(func: Function) -> Function:
+    """`func` itself, since there is no static mode to keep it out of."""
+    return func
+
+
+def _current_expected_place() -> Place:
+    return CPU
+
+
+_current_expected_place_ = _current_expected_place
+
+
+def _get_paddle_place(place: Place | str | None) -> Place | None:
+    return None if place is None else as_place("_get_paddle_place", place)
+
+
+def convert_np_dtype_to_dtype_(np_dtype: DTypeLike) -> DType:
+    return as_dtype(np_dtype)
