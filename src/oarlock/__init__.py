@@ -5,12 +5,14 @@
 from . import (
     autograd,
     device,
+    fft,
     framework,
     io,
     linalg,
     nn,
     optimizer,
     regularizer,
+    signal,
     tensor,
     utils,
     version,
@@ -21,21 +23,12 @@ from ._compat import *
 from ._core.tensor import Size, Tensor
 from ._formats.checkpoint import *
 from ._framework import *
-from ._ops.arithmetic import *
-from ._ops.conversion import *
-from ._ops.creation import *
-from ._ops.indexing import *
-from ._ops.joining import *
-from ._ops.linalg import *
-from ._ops.logic import *
-from ._ops.printing import *
-from ._ops.reductions import *
-from ._ops.sampling import *
-from ._ops.search import *
-from ._ops.selection import *
-from ._ops.shaping import *
+from ._ops.flags import *
+from ._ops.public import *
 from ._reader import *
 from .autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from .nn._parameter import *
+from .nn.functional import adaptive_avg_pool1d, conv1d, conv2d, conv3d, group_norm, layer_norm
+from .tensor.compat_softmax import softmax
 
 __version__ = version.full_version  # Programs check it for Paddle's features.

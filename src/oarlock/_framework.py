@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 from math import e, inf, nan, pi
 from typing import Any
 
@@ -28,8 +29,17 @@ from ._core.dtypes import (
     uint64,
 )
 from ._core.errors import DTypeError
-from ._ops.arguments import aliases
-from ._ops.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, XPUPlace, as_place
+from ._ops.arguments import aliases, as_ints
+from ._ops.places import (
+    CPUPlace,
+    CUDAPinnedPlace,
+    CUDAPlace,
+    CustomPlace,
+    IPUPlace,
+    XPUPinnedPlace,
+    XPUPlace,
+    as_place,
+)
 from .device import (
     get_cudnn_version,
     get_device,
@@ -42,19 +52,25 @@ from .device import (
     is_compiled_with_xpu,
     set_device,
 )
+from .nn._parameter import Parameter
 
 __all__ = [
     "CPUPlace",
     "CUDAPinnedPlace",
     "CUDAPlace",
     "CustomPlace",
+    "IPUPlace",
+    "LazyGuard",
+    "XPUPinnedPlace",
     "XPUPlace",
     "bfloat16",
     "bool",
     "cdouble",
     "cfloat",
+    "check_shape",
     "complex64",
     "complex128",
+    "disable_signal_handler",
     "disable_static",
     "double",
     "dtype",
@@ -68,6 +84,7 @@ __all__ = [
     "float32",
     "float64",
     "get_cudnn_version",
+    "get_default_device",
     "get_default_dtype",
     "get_device",
     "half",
@@ -90,6 +107,7 @@ __all__ = [
     "nan",
     "newaxis",
     "pi",
+    "set_default_device",
     "set_default_dtype",
     "set_device",
     "short",
@@ -105,6 +123,7 @@ half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
 cfloat, cdouble = complex64, complex128
 newaxis = None
+get_default_device, set_default_device = get_device, set_device
 
 
 def get_default_dtype() -> str:
@@ -179,3 +198,19 @@ def disable_static(place: Any = None) -> None:
 
 def enable_static() -> None:
     raise NotImplementedError("enable_static: Oarlock does not support static graph mode.")
+
+
+class LazyGuard(contextlib.nullcontext[None]):
+    """In Paddle, parameters made inside wait for `initialize()`. Here they are ready at once."""
+
+
+Parameter.initialize = lambda self: None  # type: ignore[attr-defined]
+
+
+def disable_signal_handler() -> None:
+    """Do nothing: Oarlock installs no signal handlers."""
+
+
+def check_shape(shape: Any, op_name: str = "check_shape") -> None:
+    """Raise unless `shape` is a tensor of integers, or a sequence of them."""
+    as_ints(op_name, shape)

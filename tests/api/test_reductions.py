@@ -227,7 +227,7 @@ def test_unique(shape, axis):
         (lambda: SORTED @ SORTED.astype("float64"), ValueError, "matmul.*same dtype"),
         (lambda: paddle.bmm(M, M.T), ValueError, "bmm"),
         (lambda: paddle.addmm(M, M, M.T), ValueError, r"addmm.*\[2, 2\]"),
-        (lambda: paddle.norm(paddle.eye(2), "nuc"), NotImplementedError, "singular values"),
+        (lambda: paddle.linalg.matrix_norm(paddle.ones([2, 2]), 3), ValueError, "p must be"),
         (lambda: paddle.einsum("ij,jk", M, M), ValueError, r"label 'j'.*\[2, 3\]"),
         (lambda: paddle.einsum("ii", M), ValueError, "one size"),
         (lambda: paddle.einsum("i", M), ValueError, "2 axes"),

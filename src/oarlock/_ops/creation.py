@@ -37,8 +37,8 @@ from .results import Options, created, deliver, synonym
 __all__ = [
     "arange", "as_complex", "as_real", "assign", "clone", "complex", "diag", "diagflat", "empty",
     "empty_like", "eye", "full", "full_like", "linspace", "logspace", "meshgrid", "ones",
-    "ones_like", "polar", "tril", "tril_", "tril_indices", "triu", "triu_", "triu_indices", "zeros",
-    "zeros_like",
+    "ones_like", "polar", "tril", "tril_", "tril_indices", "triu", "triu_", "triu_indices",
+    "view_as_complex", "view_as_real", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -358,3 +358,7 @@ def as_real(x: Tensor, name: str | None = None) -> Tensor:
     """A copy of `x` with the real and imaginary parts along a new last axis."""
     column = reshape(tensor_argument("as_real", x), shape=(*x._shape, 1))
     return concat(elementwise.real(column), elementwise.imag(column), axis=x.ndim)
+
+
+view_as_complex = synonym("view_as_complex", aliases(input="x")(as_complex))
+view_as_real = synonym("view_as_real", aliases(input="x")(as_real))

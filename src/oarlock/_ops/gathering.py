@@ -14,19 +14,22 @@ from .._core.errors import DTypeError, OutOfRangeError, ShapeError
 from .._core.primitives import indexing, movement
 from .._core.primitives.elementwise import like, maximum, minimum
 from .._core.primitives.movement import broadcast, reshape
-from .._core.tensor import Tensor, wrap
+from .._core.tensor import Tensor, literal
 from .arguments import aliases, as_axis, as_int, as_ints, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape, repeated
 from .indexing import as_index, positions, true_positions
+from .joining import stack
 from .reshaping import flatten
 from .results import deliver
 
 __all__ = [
+    "crop",
     "gather",
     "gather_nd",
     "index_sample",
     "index_select",
     "masked_select",
+    "multiplex",
     "narrow",
     "repeat_interleave",
     "slice",
@@ -91,7 +94,7 @@ def coordinates(name: str, x: Tensor, index: Tensor) -> tuple[Tensor, list[Tenso
             f"coordinates in shape {list(old)}."
         )
     if not index._shape[-1]:  # Each point names all of `x`.
-        return reshape(x, shape=(1, *old)), [wrap(np.zeros(index._shape[:-1], np.int64))]
+        return reshape(x, shape=(1, *old)), [literal(np.zeros(index._shape[:-1], np.int64))]
     return x, [movement.narrow(index, index.ndim - 1, i) for i in range(index._shape[-1])]
 
 
@@ -215,6 +218,26 @@ def strided_slice(
     return _sliced("strided_slice", x, axes, starts, ends, strides)
 
 
+def crop(x: Tensor, shape: Any = None, offsets: Any = None, name: str | None = None) -> Tensor:
+    """A copy of the block of `shape` that starts at `offsets`. A size of -1 takes the rest."""
+    old = tensor_argument("crop", x)._shape
+    starts = (0,) * len(old) if offsets is None else as_ints("crop", offsets)
+    sizes = (-1,) * len(old) if shape is None else as_ints("crop", shape)
+    region = [range(a, whole if n == -1 else a + n) for a, n, whole in zip(starts, sizes, old)]
+    fits = all(0 <= part.start <= part.stop <= whole for part, whole in zip(region, old))
+    if not fits or not len(starts) == len(sizes) == len(old):
+        raise ShapeError(f"crop: shape {list(old)} has no block {[*sizes]} at {[*starts]}.")
+    return movement.copy(movement.select(x, region=tuple(region)))
+
+
+@method
+@named_in_errors
+def multiplex(inputs: Sequence[Tensor], index: Tensor, name: str | None = None) -> Tensor:
+    """Each row from the input that the same row of `index` names."""
+    choices, index = stack(inputs), flatten(as_index("multiplex", index))
+    return indexing.gather(choices, index, movement.iota(size=len(index)))
+
+
 @method
 def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
     """The view of `length` positions from `start` along `dim`."""
@@ -256,7 +279,7 @@ def repeat_interleave(
         inner = tuple([counts[0] if i == axis else 1 for i in range(x.ndim)])
         result = repeated(x, (1,) * x.ndim, inner)
     else:
-        result = gather(x, wrap(np.repeat(np.arange(size), counts)), axis)
+        result = gather(x, literal(np.repeat(np.arange(size), counts)), axis)
     if output_size not in (None, result._shape[axis]):
         raise ValueError(
             f"repeat_interleave: output_size is {output_size}, but the counts give "

@@ -137,6 +137,12 @@ def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: str | None = Non
 
 
 @method
+def split_with_sizes(self: Tensor, split_sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
+    """Copies of parts of those sizes."""
+    return _split("split_with_sizes", self, list(split_sizes), dim)
+
+
+@method
 @aliases(input="x", dim="axis")
 def chunk(x: Tensor, chunks: int, axis: Any = 0, name: str | None = None) -> list[Tensor]:
     """Copies of `chunks` equal parts."""

@@ -14,7 +14,11 @@ from .._core.primitives.reduction import reduce_max, reduce_min, reduce_sum
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .arguments import aliases, as_axes, as_axis, as_ints, method, tensor_argument
+from .matrices.algebra import matrices
+from .matrices.solving import inverted
+from .matrices.spectra import svdvals
 from .operands import as_number, dtype_or, require_kind, widen
+from .permuting import moveaxis
 from .results import deliver, reduced
 
 
@@ -24,12 +28,12 @@ def _power_from_zero(x: Tensor, *, exponent: float) -> Tensor:
     return keep(~is_zero, where(is_zero, like(x, 1), x) ** exponent)
 
 
-_root = Formula("norm_root", lambda x: _power_from_zero(x, exponent=0.5))
+root = Formula("norm_root", lambda x: _power_from_zero(x, exponent=0.5))
 
 
 def _p_norm(x: Tensor, p: float, axes: Shape) -> Tensor:
     if p == 2 and x.dtype._kind == "float":
-        return _root(reduce_sum(x * x, axes=axes))
+        return root(reduce_sum(x * x, axes=axes))
     sizes = abs(x)
     if p == 0:
         return reduce_sum(astype(not_equal(x, like(x, 0)), sizes.dtype), axes=axes)
@@ -72,7 +76,10 @@ def matrix_norm(
     keepdim: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """The Frobenius norm, or the extreme sum over a column (p = ±1) or a row (p = ±inf)."""
+    """The Frobenius norm, or the extreme sum over a column (p = ±1) or a row (p = ±inf).
+
+    For p = ±2 it is an extreme singular value, and for "nuc" the sum of them all.
+    """
     x, given = _operand("matrix_norm", x), as_ints("matrix_norm", axis)
     axes = as_axes("matrix_norm", given, x.ndim)
     if len(given) != 2:
@@ -80,10 +87,9 @@ def matrix_norm(
     if p == "fro":
         return vector_norm(x, 2, axes, keepdim)
     if p in ("nuc", 2, -2):
-        raise NotImplementedError(
-            f"matrix_norm: p={p!r} needs singular values, which Oarlock does not compute yet. "
-            "For the root of the summed squares, use p='fro'."
-        )
+        values = svdvals(moveaxis(x, given, (-2, -1)))
+        order = {"nuc": 1, 2: math.inf, -2: -math.inf}[p]
+        return reduced(_p_norm(values, order, (values.ndim - 1,)), x._shape, axes, keepdim)
     if isinstance(p, str) or abs(p) not in (1, math.inf):
         raise ValueError(f"matrix_norm: p must be 'fro', 'nuc', ±1, ±2 or ±inf, but got {p!r}.")
     summed = as_axis("matrix_norm", given[abs(p) != 1], x.ndim)
@@ -115,3 +121,14 @@ def norm(
 def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
     """The `vector_norm` of `x - y`."""
     return vector_norm(tensor_argument("dist", x) - y, p)
+
+
+@method
+def cond(x: Tensor, p: float | str | None = None, name: str | None = None) -> Tensor:
+    """The `matrix_norm` of `x` times that of its inverse. The default is p = 2."""
+    if p is not None and p not in (2, -2):
+        inverse = inverted(matrices("cond", x, square=True), "cond")
+        return matrix_norm(x, p) * matrix_norm(inverse, p)
+    values = svdvals(matrices("cond", x))
+    largest, smallest = values[..., 0], values[..., -1]
+    return smallest / largest if p == -2 else largest / smallest

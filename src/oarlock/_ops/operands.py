@@ -45,6 +45,13 @@ def dtype_or(dtype: DTypeLike | None, default: DType | None = None) -> DType:
     return (default or dtypes.default_float()) if dtype is None else dtypes.as_dtype(dtype)
 
 
+def index_dtype(name: str, dtype: DTypeLike) -> DType:
+    result = dtypes.as_dtype(dtype)
+    if result not in (dtypes.int32, dtypes.int64):
+        raise DTypeError(f"{name}: dtype must be int32 or int64, but got {result._label}.")
+    return result
+
+
 def require_kind(name: str, dtype: DType, kinds: Sequence[Kind]) -> DType:
     if dtype._kind not in kinds:
         raise DTypeError(f"{name}: the dtype must be {' or '.join(kinds)}, but got {dtype._label}.")

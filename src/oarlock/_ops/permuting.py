@@ -12,10 +12,11 @@ from .._core.primitives import movement
 from .._core.primitives.indexing import gather
 from .._core.primitives.movement import concat, copy, narrow, reshape, select
 from .._core.shapes import Shape
-from .._core.tensor import Tensor, wrap
+from .._core.tensor import Tensor, literal
 from .arguments import aliases, as_axes, as_axis, as_int, as_ints, method, tensor_argument
 from .indexing import positions
 from .reshaping import flatten, rebinding, spread_ints
+from .results import synonym
 
 __all__ = [
     "diagonal",
@@ -23,6 +24,7 @@ __all__ = [
     "matrix_transpose",
     "moveaxis",
     "permute",
+    "reverse",
     "roll",
     "rot90",
     "swapaxes",
@@ -179,10 +181,11 @@ def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) 
             f"unfold: axis {axis} of shape {list(old)} has no windows of size {size}, step {step}."
         )
     windows = np.arange(0, old[axis] - size + 1, step)[:, None] + np.arange(size)
-    result = gather(x, *positions(old[:axis], 2), wrap(windows))
+    result = gather(x, *positions(old[:axis], 2), literal(windows))
     return result if axis == len(old) - 1 else moveaxis(result, axis + 1, -1)
 
 
+reverse = synonym("reverse", flip)
 swapaxes = swapdims = transpose
 transpose_ = method(rebinding(transpose))
 t_ = method(rebinding(t))

@@ -51,6 +51,14 @@ class XPUPlace(_AbsentPlace):
     """A Kunlun accelerator."""
 
 
+class XPUPinnedPlace(_AbsentPlace):
+    """Host memory that is locked for transfers to a Kunlun accelerator."""
+
+
+class IPUPlace(_AbsentPlace):
+    """A Graphcore accelerator."""
+
+
 class CustomPlace(_AbsentPlace):
     """A device that a plug-in provides."""
 

@@ -7,14 +7,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._core import dtypes
 from .._core.composite import Formula
 from .._core.dtypes import FLOATING, INTEGRAL, DTypeLike, bool_, float64, int32, int64
 from .._core.errors import ShapeError
 from .._core.primitives import elementwise, reduction
-from .._core.primitives.elementwise import astype, exp, keep, like, log, where
-from .._core.primitives.indexing import take_along
-from .._core.primitives.movement import copy, narrow, reshape
+from .._core.primitives.elementwise import astype, exp, keep, like, log
+from .._core.primitives.movement import copy, reshape
 from .._core.primitives.reduction import reduce_max, reduce_min, reduce_prod, reduce_sum
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
@@ -22,11 +20,12 @@ from .._core.views import detach
 from .arguments import aliases, as_axes, in_place, method, tensor_argument
 from .families import Operation, published
 from .operands import along_axis, dtype_or, inexact, require_kind, widen
-from .results import deliver, deliver_pair, reduced
+from .results import deliver, reduced
 
 __all__ = [
     "all", "amax", "amin", "any", "count_nonzero", "cumprod", "cumprod_", "cumsum", "cumsum_",
-    "logsumexp", "max", "mean", "median", "min", "nanmean", "nansum", "prod", "std", "sum", "var",
+    "logsumexp", "max", "mean", "min", "nanmean", "nansum", "prod", "reduce_as", "std", "sum",
+    "var",
 ]  # fmt: skip
 
 _Reducer = Callable[..., Tensor]  # Takes a tensor and `axes=`, which it keeps with size 1.
@@ -62,6 +61,16 @@ def sum(
         dtype = int64
     x = x if dtype is None else _converted("sum", x, dtype)
     return deliver(_reduce("sum", reduce_sum, x, axis, keepdim), out)
+
+
+@method
+def reduce_as(x: Tensor, target: Tensor, name: str | None = None) -> Tensor:
+    """`x` summed down to the shape of `target`, which broadcasts to it."""
+    shape, wanted = (tensor_argument("reduce_as", each)._shape for each in (x, target))
+    padded = (1,) * (len(shape) - len(wanted)) + wanted
+    if len(wanted) > len(shape) or builtins.any(b not in (1, a) for a, b in zip(shape, padded)):
+        raise ShapeError(f"reduce_as: shape {list(wanted)} does not broadcast to {list(shape)}.")
+    return copy(reduction.sum_to(astype(x, int64) if x.dtype in (bool_, int32) else x, wanted))
 
 
 def _mean(x: Tensor, axes: Shape) -> Tensor:
@@ -246,57 +255,3 @@ def cumprod(
 
 cumsum_ = method(in_place(cumsum))
 cumprod_ = method(in_place(cumprod))
-
-
-def _ranked(x: Tensor, order: Tensor, axis: int, rank: int) -> tuple[Tensor, Tensor]:
-    """The element of that rank and its position, or the first NaN and its position."""
-    is_nan = elementwise.not_equal(x, x)
-    position = narrow(order, axis, range(rank, rank + 1))
-    position = where(
-        reduce_sum(is_nan, axes=(axis,)), reduction.argmax(is_nan, axis=axis), position
-    )
-    return take_along(x, position, axis), position
-
-
-def _middle(x: Tensor, order: Tensor, axis: int) -> Tensor:
-    """The mean of the middle values. Equal elements share the gradient."""
-    x, size = astype(x, float64 if x.dtype is float64 else dtypes.float32), x._shape[axis]
-
-    def shared(rank: int) -> Tensor:
-        is_above = x > _ranked(x, order, axis, rank)[0]
-        return reduce_max(where(is_above, like(x, -math.inf), x), axes=(axis,))
-
-    return shared(size // 2) if size % 2 else shared(size // 2 - 1) / 2 + shared(size // 2) / 2
-
-
-@method
-def median(
-    x: Tensor,
-    axis: int | None = None,
-    keepdim: bool = False,
-    mode: str | None = None,
-    name: str | None = None,
-    *,
-    dim: int | None = None,
-    out: Any = None,
-) -> Any:
-    """The middle value along `axis`, or of everything.
-
-    Of two middle values, mode "avg" takes the mean. Mode "min" takes the smaller, and along an axis
-    returns its position too. The default is "avg", unless the axis is given as `dim`.
-    """
-    if dim is not None and axis is not None:
-        raise ValueError("median: give axis or dim, not both.")
-    axis, mode = (axis, mode or "avg") if dim is None else (dim, mode or "min")
-    if mode not in ("avg", "min"):
-        raise ValueError(f"median: mode must be 'avg' or 'min', but got {mode!r}.")
-    rows, position = along_axis("median", x, axis)
-    size, axes = rows._shape[position], as_axes("median", axis, x.ndim)
-    if not size:
-        raise ShapeError(f"median: the axis must not be empty, but got shape {list(x._shape)}.")
-    order = reduction.argsort(rows, axis=position, descending=False)
-    if mode == "avg":
-        return deliver(reduced(_middle(rows, order, position), x._shape, axes, keepdim), out)
-    pair = _ranked(rows, order, position, (size - 1) // 2)
-    value, index = (reduced(each, x._shape, axes, keepdim) for each in pair)
-    return deliver(value, out) if axis is None else deliver_pair(value, copy(index), out)

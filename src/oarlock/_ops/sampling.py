@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Unpack
 
@@ -10,25 +11,28 @@ from .._core import dtypes
 from .._core.composite import Formula
 from .._core.dtypes import FLOATING, INEXACT, DType, DTypeLike, float64, int64
 from .._core.errors import OutOfRangeError, ShapeError
+from .._core.primitives import random
 from .._core.primitives.activation import multiply_add
 from .._core.primitives.elementwise import astype, equal, like, log1p, make_complex, promoted, where
 from .._core.primitives.movement import copy, narrow, reshape
-from .._core.primitives.random import Generator, generator, to_normal
-from .._core.primitives.reduction import argsort, cumsum, reduce_prod, reduce_sum
+from .._core.primitives.random import generator, to_normal
+from .._core.primitives.reduction import argsort, cumsum, reduce_sum
 from .._core.shapes import Shape, broadcast_shapes
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import write
 from .arguments import aliases, as_int, method, tensor_argument
 from .bisection import count_before
+from .checks import ensure_all
 from .operands import as_number, as_scalar, as_shape, dtype_or, loose_sizes, require_kind
 from .places import as_place
 from .results import Options, created, deliver
 
 __all__ = [
-    "bernoulli", "bernoulli_", "get_rng_state", "manual_seed", "multinomial", "normal", "normal_",
-    "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "seed",
-    "set_rng_state", "standard_normal", "uniform",
+    "Generator", "bernoulli", "bernoulli_", "get_cuda_rng_state", "get_rng_state", "manual_seed",
+    "multinomial", "normal", "normal_", "rand", "rand_like", "randint", "randint_like", "randn",
+    "randn_like", "randperm", "seed", "set_cuda_rng_state", "set_rng_state", "standard_normal",
+    "uniform",
 ]  # fmt: skip
 
 _scaled_normal = Formula("scaled_normal", lambda u, std, mean: to_normal(u) * std + mean)
@@ -47,6 +51,13 @@ class GeneratorState(NamedTuple):
 class GlobalGenerator:
     """A handle on the generator that every random function draws from."""
 
+    def __init__(self, device: Any = None) -> None:
+        as_place("Generator", device)
+
+    def seed(self) -> int:
+        """Restart from a seed that the operating system chooses, and return it."""
+        return self.manual_seed(int.from_bytes(os.urandom(7))).initial_seed()
+
     def manual_seed(self, seed: int) -> GlobalGenerator:
         generator.set_state(as_int("seed", seed), 0)
         return self
@@ -59,6 +70,9 @@ class GlobalGenerator:
 
     def set_state(self, state: GeneratorState) -> None:
         generator.set_state(*state)
+
+
+Generator = GlobalGenerator
 
 
 def seed(seed: int) -> GlobalGenerator:
@@ -83,13 +97,29 @@ def set_rng_state(state_list: Sequence[GeneratorState], device: Any = None) -> N
     GlobalGenerator().set_state(state_list[0])
 
 
+def get_cuda_rng_state() -> list[GeneratorState]:
+    """One state for each GPU, so none."""
+    return []
+
+
+def set_cuda_rng_state(state_list: Sequence[GeneratorState]) -> None:
+    if state_list:
+        raise ValueError(f"set_cuda_rng_state: got {len(state_list)} states, but there is no GPU.")
+
+
+def _source(name: str, seed: int) -> random.Generator:
+    """The global generator for a seed of 0, and otherwise a new one."""
+    if not seed:
+        return generator
+    source = random.Generator()
+    source.set_state(as_int(name, seed), 0)
+    return source
+
+
 def _uniform(name: str, shape: Shape, dtype: DType, low: Any, high: Any, seed: int = 0) -> Tensor:
     wide = dtypes.widened(dtypes.real_part(require_kind(name, dtype, INEXACT)))
     low, high = as_number(name, low), as_number(name, high)
-    source = generator
-    if seed:
-        source = Generator()
-        source.set_state(as_int(name, seed), 0)
+    source = _source(name, seed)
 
     def draw() -> Tensor:
         u = source.uniform(shape, wide)
@@ -103,14 +133,21 @@ def _uniform(name: str, shape: Shape, dtype: DType, low: Any, high: Any, seed: i
     return result
 
 
-def _normal(name: str, shape: Shape, dtype: DType, mean: Any = 0, std: Any = 1) -> Tensor:
+def _normal(
+    name: str,
+    shape: Shape,
+    dtype: DType,
+    mean: Any = 0,
+    std: Any = 1,
+    source: random.Generator = generator,
+) -> Tensor:
     mean, std = as_number(name, mean), as_number(name, std)
     if require_kind(name, dtype, INEXACT)._kind == "complex":
         part, spread = dtypes.real_part(dtype), std.real * math.sqrt(0.5)
         return make_complex(
-            *(_normal(name, shape, part, m, spread) for m in (mean.real, mean.imag))
+            *(_normal(name, shape, part, m, spread, source) for m in (mean.real, mean.imag))
         )
-    u = generator.uniform(shape, dtypes.widened(dtype))
+    u = source.uniform(shape, dtypes.widened(dtype))
     return astype(_scaled_normal(u, like(u, std), like(u, mean)), dtype)
 
 
@@ -162,6 +199,22 @@ def randn(
 
 
 standard_normal = randn
+
+
+def gaussian(
+    shape: Any,
+    mean: Any = 0.0,
+    std: Any = 1.0,
+    seed: int = 0,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Normal numbers. A `seed` other than 0 gives the same ones on every call."""
+    sizes, source = as_shape("gaussian", shape), _source("gaussian", seed)
+    return created(
+        "gaussian", _normal("gaussian", sizes, dtype_or(dtype), mean, std, source), options
+    )
 
 
 @aliases(size="shape")
@@ -239,10 +292,6 @@ def randperm(
     return created("randperm", astype(order, dtype_or(dtype, int64)), options)
 
 
-def _everywhere(condition: Tensor) -> bool:
-    return bool(reduce_prod(condition, axes=tuple(range(condition.ndim)))._array().item())
-
-
 def _coins(name: str, x: Tensor, p: Any) -> Tensor:
     """Ones with probability `p`, with the shape and dtype of `x`."""
     wide = float64 if tensor_argument(name, x).dtype is float64 else dtypes.float32
@@ -253,8 +302,8 @@ def _coins(name: str, x: Tensor, p: Any) -> Tensor:
 def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Tensor:
     """Ones with the probabilities in `x`, or with probability `p`, and zeros otherwise."""
     chance = tensor_argument("bernoulli", x) if p is None else as_scalar("bernoulli", p, float64)
-    if not _everywhere((chance >= 0) & (chance <= 1)):
-        raise OutOfRangeError("bernoulli: the probabilities must lie between 0 and 1.")
+    message = "bernoulli: the probabilities must lie between 0 and 1."
+    ensure_all((chance >= 0) & (chance <= 1), message, OutOfRangeError)
     return _coins("bernoulli", x, chance)
 
 
@@ -274,11 +323,11 @@ def multinomial(
         raise ShapeError(f"multinomial: expected 1 or 2 axes, but got shape {list(x._shape)}.")
     (count,), axis = as_shape("multinomial", as_int("multinomial", num_samples)), x.ndim - 1
     weights = astype(detach(x), float64)
-    if not _everywhere((weights >= 0) & (weights < math.inf)):
-        raise ValueError("multinomial: the weights must be finite and not negative.")
+    message = "multinomial: the weights must be finite and not negative."
+    ensure_all((weights >= 0) & (weights < math.inf), message)
     needed = 1 if replacement else max(count, 1)
-    if not _everywhere(reduce_sum(astype(weights > 0, int64), axes=(axis,)) >= needed):
-        raise ValueError(f"multinomial: each row needs at least {needed} weights above zero.")
+    message = f"multinomial: each row needs at least {needed} weights above zero."
+    ensure_all(reduce_sum(astype(weights > 0, int64), axes=(axis,)) >= needed, message)
     if needed == 1:
         bounds = cumsum(weights, axis=axis)
         total = narrow(bounds, axis, range(x._shape[axis])[-1:])

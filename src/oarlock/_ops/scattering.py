@@ -36,6 +36,7 @@ __all__ = [
     "scatter_add_",
     "scatter_nd",
     "scatter_nd_add",
+    "scatter_reduce",
 ]
 
 _Combine = Callable[[Tensor, Tensor], Tensor]
@@ -187,6 +188,18 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 @method
 @named_in_errors
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """`input` combined with the elements of `src` at their `index` along `dim`."""
+    if reduce not in ("sum", "prod", "mean", "amax", "amin"):
+        raise ValueError(f"scatter_reduce: expected sum, prod, mean, amax or amin, not {reduce!r}.")
+    how = {"sum": "add", "prod": "mul"}.get(reduce, reduce)
+    return put_along_axis(input, index, src, dim, how, include_self, False)
+
+
+@method
+@named_in_errors
 def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None = None) -> Tensor:
     """`x` with `updates` added at the coordinates that the last axis of `index` lists."""
     target, picks = coordinates("scatter_nd_add", x, index)
@@ -303,4 +316,4 @@ scatter_add_ = method(in_place(scatter_add))
 index_add_ = method(in_place(index_add))
 index_fill_ = method(in_place(index_fill))
 masked_scatter_ = method(in_place(masked_scatter))
-method(in_place(put_along_axis))
+put_along_axis_ = method(in_place(put_along_axis))

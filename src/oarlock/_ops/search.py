@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import dtypes
-from .._core.dtypes import DType, DTypeLike, bool_, int32, int64
-from .._core.errors import DTypeError, ShapeError
+from .._core.dtypes import DTypeLike, bool_, int32, int64
+from .._core.errors import ShapeError
 from .._core.primitives import elementwise, reduction
-from .._core.primitives.elementwise import astype, promoted
+from .._core.primitives.elementwise import astype, like, promoted
 from .._core.primitives.indexing import gather, scatter, take_along
 from .._core.primitives.movement import concat, copy, filled, iota, narrow, reshape, transpose
 from .._core.tensor import Tensor, constant
@@ -18,21 +18,16 @@ from .._core.views import detach
 from .._core.writes import apply_in_place
 from .arguments import aliases, as_axes, as_int, in_place, method, named_in_errors, tensor_argument
 from .bisection import count_before
+from .checks import ensure_all
 from .families import Operation, published
-from .operands import along_axis, as_scalar, flattened, widen
+from .operands import along_axis, as_scalar, flattened, index_dtype, widen
 from .results import Indexed, deliver, deliver_pair, reduced
 
 __all__ = [
-    "argmax", "argmin", "argsort", "argwhere", "bucketize", "kthvalue", "masked_fill",
-    "masked_fill_", "nonzero", "searchsorted", "sort", "topk", "unique", "where", "where_",
+    "argmax", "argmin", "argsort", "argwhere", "bucketize", "isin", "kthvalue", "masked_fill",
+    "masked_fill_", "msort", "nonzero", "searchsorted", "shard_index", "sort", "topk", "unique",
+    "unique_consecutive", "where", "where_",
 ]  # fmt: skip
-
-
-def _index_dtype(name: str, dtype: DTypeLike) -> DType:
-    result = dtypes.as_dtype(dtype)
-    if result not in (int32, int64):
-        raise DTypeError(f"{name}: dtype must be int32 or int64, but got {result._label}.")
-    return result
 
 
 @method
@@ -112,7 +107,7 @@ def _position_of(label: str, find: Operation, extreme: str) -> Operation:
         name: str | None = None,
     ) -> Tensor:
         rows, position = along_axis(label, x, axis)
-        found = astype(find(rows, axis=position), _index_dtype(label, dtype))
+        found = astype(find(rows, axis=position), index_dtype(label, dtype))
         return reduced(found, x._shape, as_axes(label, axis, x.ndim), keepdim)
 
     doc = f"The position of the first {extreme} value along `axis`, or in the flattened `x`."
@@ -156,6 +151,12 @@ def sort(
 ) -> Tensor:
     """The values of `x` in the order of `argsort`."""
     return _with_rank_of(x, take_along(*_order("sort", x, axis, descending)))
+
+
+@method
+def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`sort` along the first axis."""
+    return deliver(sort(input, 0), out)
 
 
 def _rank(name: str, k: Any, x: Tensor, axis: int, least: int) -> int:
@@ -205,19 +206,44 @@ def kthvalue(
     return Indexed(*(reduced(each, x._shape, (position,), keepdim) for each in pair))
 
 
-def _sorted_runs(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The stable order of a matrix's rows, and which of the sorted rows differ from the last."""
-    count, width = rows._shape
-    order = iota(size=count)
-    for column in reversed(range(width)):
+def _row_order(rows: Tensor) -> Tensor:
+    """The stable order of a matrix's rows."""
+    order = iota(size=len(rows))
+    for column in reversed(range(rows._shape[1])):
         keys = gather(narrow(rows, 1, column), order)
         order = gather(order, reduction.argsort(keys, axis=0, descending=False))
+    return order
+
+
+def _runs(
+    name: str, x: Tensor, axis: Any, ordered: bool, wanted: Sequence[bool], dtype: DTypeLike
+) -> Any:
+    """One slice for each run of equal ones, and the `wanted` of: positions, inverse and counts."""
+    dtype = index_dtype(name, dtype)
+    x, position = along_axis(name, x, axis)
+    axes = (position, *(other for other in range(x.ndim) if other != position))
+    slices, count = transpose(detach(x), axes=axes), x._shape[position]
+    rows = reshape(slices, shape=(count, math.prod(slices._shape[1:])))
+    order = _row_order(rows) if ordered else iota(size=count)
     rows = gather(rows, order)
     changes = elementwise.not_equal(
         narrow(rows, 0, range(1, count)), narrow(rows, 0, range(count - 1))
     )
-    first = filled((min(count, 1), 1), True, bool_)
-    return order, flattened(concat(first, reduction.reduce_sum(changes, axes=(1,)), axis=0))
+    opening = filled((min(count, 1), 1), True, bool_)
+    is_new = flattened(concat(opening, reduction.reduce_sum(changes, axes=(1,)), axis=0))
+    starts = flattened(reduction.nonzero(is_new))
+    first = gather(order, starts)
+    values = gather(slices, first)
+    if position:
+        values = copy(transpose(values, axes=tuple(map(axes.index, range(x.ndim)))))
+    extras = [first] if wanted[0] else []
+    if wanted[1]:
+        groups = reduction.cumsum(astype(is_new, int64), axis=0) - 1
+        extras.append(scatter(groups, groups, order, add=False))
+    if wanted[2]:
+        bounds = concat(starts, filled((1,), count, int64), axis=0)
+        extras.append(narrow(bounds, 0, range(1, bounds._shape[0])) - starts)
+    return (values, *(astype(extra, dtype) for extra in extras)) if extras else values
 
 
 @method
@@ -237,24 +263,22 @@ def unique(
     On request they are followed by where each first occurs, which of them each element of `x` is,
     and how often each occurs.
     """
-    dtype = _index_dtype("unique", dtype)
-    x, position = along_axis("unique", x, axis)
-    axes = (position, *(other for other in range(x.ndim) if other != position))
-    slices, count = transpose(detach(x), axes=axes), x._shape[position]
-    order, is_new = _sorted_runs(reshape(slices, shape=(count, math.prod(slices._shape[1:]))))
-    starts = flattened(reduction.nonzero(is_new))
-    first = gather(order, starts)
-    values = gather(slices, first)
-    if position:
-        values = copy(transpose(values, axes=tuple(map(axes.index, range(x.ndim)))))
-    extras = [first] if return_index else []
-    if return_inverse:
-        groups = reduction.cumsum(astype(is_new, int64), axis=0) - 1
-        extras.append(scatter(groups, groups, order, add=False))
-    if return_counts:
-        bounds = concat(starts, filled((1,), count, int64), axis=0)
-        extras.append(narrow(bounds, 0, range(1, bounds._shape[0])) - starts)
-    return (values, *(astype(extra, dtype) for extra in extras)) if extras else values
+    return _runs("unique", x, axis, True, (return_index, return_inverse, return_counts), dtype)
+
+
+@method
+@aliases(input="x", dim="axis")
+def unique_consecutive(
+    x: Tensor,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+) -> Any:
+    """`unique` that keeps the order, and merges only neighbours."""
+    wanted = False, return_inverse, return_counts
+    return _runs("unique_consecutive", x, axis, False, wanted, dtype)
 
 
 @aliases(input="values")
@@ -301,3 +325,37 @@ def bucketize(
 ) -> Tensor:
     """`searchsorted`, with the values first."""
     return searchsorted(sorted_sequence, x, out_int32, right, out=out)
+
+
+@method
+@aliases(elements="x", test_elements="test_x")
+def isin(
+    x: Tensor,
+    test_x: Tensor,
+    assume_unique: bool = False,
+    invert: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Whether each element of `x` is among those of `test_x`, or with `invert` is not."""
+    x, known = (detach(each) for each in promoted("isin", x, test_x))
+    if 0 in known._shape:
+        return filled(x._shape, invert, bool_)
+    known = sort(flattened(known))
+    place = count_before(narrow(known, 0, range(len(known) - 1)), x, inclusive=False)
+    return (elementwise.not_equal if invert else elementwise.equal)(gather(known, place), x)
+
+
+@method
+def shard_index(
+    input: Tensor, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1
+) -> Tensor:
+    """Each index counted from the start of shard `shard_id`, or `ignore_value` outside it."""
+    index_dtype("shard_index", tensor_argument("shard_index", input).dtype)
+    if not 0 <= shard_id < nshards:
+        raise ValueError(f"shard_index: there is no shard {shard_id} among {nshards}.")
+    message = f"shard_index: each index must lie between 0 and {index_num - 1}."
+    ensure_all((input >= 0) & (input < index_num), message)
+    size = -(-index_num // nshards)
+    return where(
+        elementwise.equal(input // size, like(input, shard_id)), input % size, ignore_value
+    )

@@ -1,0 +1,221 @@
+"""Linear systems, inverses and determinants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._core import dtypes
+from ..._core.dtypes import INEXACT
+from ..._core.primitive import Primitive
+from ..._core.primitives.elementwise import astype, imag
+from ..._core.primitives.movement import narrow
+from ..._core.shapes import Spec, broadcast_shapes, common_dtype, require
+from ..._core.tensor import Tensor
+from ..arguments import aliases, method, named_in_errors, tensor_argument
+from ..creation import tril, triu
+from ..joining import stack
+from ..results import deliver
+from .algebra import (
+    adjoint,
+    as_column,
+    as_factor,
+    conjugate,
+    each_matrix,
+    identity,
+    matrices,
+    product,
+    same_square,
+    sizes,
+    total,
+)
+
+
+def _infer_system(a: Spec, b: Spec, **settings: Any) -> Spec:
+    (batch, order, _), (others, height, width) = sizes(a, square=True), sizes(b)
+    require(order == height, "both sides must have the same number of rows")
+    return Spec((*broadcast_shapes(batch, others), order, width), common_dtype(INEXACT, a, b))
+
+
+def _substitute(a: np.ndarray, b: np.ndarray, *, upper: bool, unit: bool) -> np.ndarray:
+    batch, order = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-1]
+    x = np.empty(batch + b.shape[-2:], b.dtype)
+    if math.prod(batch) <= order:
+        from scipy.linalg import get_blas_funcs
+
+        trsm = get_blas_funcs("trsm", (a, b))
+        each_matrix(lambda a, b: [trsm(1, a, b, lower=not upper, diag=unit)], [x], a, b)
+        return x
+    for i in range(order)[:: -1 if upper else 1]:  # Fewer steps than one for each matrix.
+        row, known = slice(i, i + 1), slice(i + 1, None) if upper else slice(i)
+        rest = b[..., row, :] - a[..., row, known] @ x[..., known, :]
+        x[..., row, :] = rest if unit else rest / a[..., row, row]
+    return x
+
+
+def _substitute_vjp(
+    g: Tensor, a: Tensor, x: Tensor, needs: Sequence[bool], upper: bool, unit: bool
+) -> list[Tensor | None]:
+    for_b = substitute(adjoint(a), g, upper=not upper, unit=unit)
+    if not needs[0]:
+        return [None, for_b]
+    for_a = -product(for_b, adjoint(x))
+    return [triu(for_a, int(unit)) if upper else tril(for_a, -int(unit)), for_b]
+
+
+substitute: Primitive = Primitive(  # Reads one triangle of `a`; with `unit`, not its diagonal.
+    "triangular_solve", "a b -> x", infer=_infer_system, reference=_substitute, vjp=_substitute_vjp
+)
+
+
+def substitute_right(b: Tensor, a: Tensor, *, upper: bool) -> Tensor:
+    """`b @ inverse(adjoint(a))` for a triangular `a`."""
+    return adjoint(substitute(a, adjoint(b), upper=upper, unit=False))
+
+
+def _eliminate(a: np.ndarray, b: np.ndarray, *, caller: str | None) -> np.ndarray:
+    try:
+        return np.linalg.solve(a, b)
+    except np.linalg.LinAlgError:
+        if caller is not None:
+            raise ValueError(f"{caller}: a matrix is singular, so it has no inverse.") from None
+    singular = (np.linalg.slogdet(a).sign == 0)[..., None, None]
+    regular = np.where(singular, np.eye(a.shape[-1]), a)
+    return np.where(singular, np.nan, np.linalg.solve(regular, b))
+
+
+def _eliminate_vjp(g: Tensor, a: Tensor, x: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
+    for_b = eliminate(adjoint(a), g, caller=None)
+    return [-product(for_b, adjoint(x)) if needs[0] else None, for_b]
+
+
+eliminate: Primitive = Primitive(  # A singular `a` is the error of `caller`, or else gives NaN.
+    "solve",
+    "a b -> x",
+    infer=_infer_system,
+    reference=_eliminate,
+    vjp=_eliminate_vjp,
+    fallible=True,
+)
+
+
+def inverted(x: Tensor, caller: str | None) -> Tensor:
+    return eliminate(x, identity(x), caller=caller)
+
+
+def _cofactors(x: np.ndarray) -> np.ndarray:
+    determinant = np.linalg.det(x)
+    result = determinant[..., None, None] * _eliminate(x, np.eye(x.shape[-1]), caller=None).mT
+    singular = (determinant == 0) & np.isfinite(x).all((-2, -1))
+    if singular.any():
+        u, s, vh = np.linalg.svd(x[singular])
+        others = np.where(np.eye(x.shape[-1], dtype=bool), 1, s[:, None]).prod(-1)
+        turn = np.linalg.det(u @ vh)[:, None, None]
+        result[singular] = turn * ((u * others[:, None]) @ vh).conj()
+    return result
+
+
+def _cofactors_vjp(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    return (total(g * out) * out - product(out, g.mT, out)) / as_factor(_determinant(x))
+
+
+def _infer_determinant(x: Spec) -> Spec:
+    return Spec(sizes(x, square=True)[0], x.dtype)
+
+
+def _log_determinant_vjp(g: Sequence[Tensor | None], x: Tensor, sign: Tensor) -> list[Any]:
+    for_sign, for_size = g
+    weights = [] if for_size is None else [astype(for_size, x.dtype)]
+    if for_sign is not None and x.dtype._kind == "complex":
+        weights.append(imag(for_sign * conjugate(sign)) * 1j)
+    if not weights:
+        return [None]
+    return [as_factor(sum(weights[1:], weights[0])) * adjoint(inverted(x, None))]
+
+
+_cofactor_matrix = Primitive(  # Finite, unlike `det(x) * inverse(x).T`, where `x` is singular.
+    "cofactors", infer=same_square, reference=_cofactors, vjp=[_cofactors_vjp], holomorphic=True
+)
+_determinant: Primitive = Primitive(
+    "det",
+    infer=_infer_determinant,
+    reference=np.linalg.det,
+    vjp=[lambda g, x: as_factor(g) * _cofactor_matrix(x)],
+    holomorphic=True,
+)
+log_determinant = Primitive(
+    "slogdet",
+    "x -> sign size",
+    infer=lambda x: [_infer_determinant(x), Spec(x.shape[:-2], dtypes.real_part(x.dtype))],
+    reference=np.linalg.slogdet,
+    vjp=_log_determinant_vjp,
+)
+
+
+@method
+@aliases(input="x", A="x")
+def inverse(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+    """The inverse of each matrix. A singular one is an error."""
+    return deliver(inverted(matrices("inverse", x, square=True), "inverse"), out)
+
+
+@method
+@aliases(A="x", B="y")
+def solve(
+    x: Tensor, y: Tensor, left: bool = True, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """The solution of `x @ out = y`, or of `out @ x = y`. `y` may be a vector for each matrix."""
+    matrices("solve", x, square=True)
+    if tensor_argument("solve", y).ndim == 1 or y._shape == x._shape[:-1]:
+        column = eliminate(x if left else x.mT, as_column(y), caller="solve")
+        return deliver(narrow(column, column.ndim - 1, 0).clone(), out)
+    if left:
+        return deliver(eliminate(x, y, caller="solve"), out)
+    return deliver(eliminate(x.mT, matrices("solve", y).mT, caller="solve").mT.clone(), out)
+
+
+def triangular_solve(
+    x: Tensor,
+    y: Tensor,
+    upper: bool = True,
+    transpose: bool = False,
+    unitriangular: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The solution of `x @ out = y`, or of `x.mT @ out = y`, reading one triangle of `x`."""
+    x, y = matrices("triangular_solve", x, square=True), matrices("triangular_solve", y)
+    upper = bool(upper) != bool(transpose)
+    return substitute(x.mT if transpose else x, y, upper=upper, unit=bool(unitriangular))
+
+
+@method
+@named_in_errors
+def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
+    """The solution of `a @ out = x`, where `y` is the Cholesky factor of `a`."""
+    x, y = matrices("cholesky_solve", x), matrices("cholesky_solve", y, square=True)
+    lower = adjoint(y) if upper else y
+    halfway = substitute(lower, x, upper=False, unit=False)
+    return substitute(adjoint(lower), halfway, upper=True, unit=False)
+
+
+@method
+def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
+    """The inverse of the matrix of which `x` is the Cholesky factor."""
+    matrices("cholesky_inverse", x, square=True)
+    return inverted(product(adjoint(x), x) if upper else product(x, adjoint(x)), "cholesky_inverse")
+
+
+@aliases(input="x", A="x")
+def det(x: Tensor, name: str | None = None) -> Tensor:
+    """The determinant of each matrix."""
+    return _determinant(matrices("det", x, square=True))
+
+
+@method
+def slogdet(x: Tensor, name: str | None = None) -> Tensor:
+    """The signs of the determinants, stacked on the logarithms of their magnitudes."""
+    sign, size = log_determinant(matrices("slogdet", x, square=True))
+    return stack([sign, astype(size, x.dtype)])

@@ -1,0 +1,157 @@
+"""Running extremes and log-sums, differences, and integrals along one axis."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._core.dtypes import FLOATING, REAL, DTypeLike, bool_, int64
+from .._core.primitive import Primitive
+from .._core.primitives.elementwise import astype, equal, exp, keep
+from .._core.primitives.indexing import take_along
+from .._core.primitives.movement import concat, copy, narrow, reshape
+from .._core.shapes import Spec, common_dtype
+from .._core.tensor import Tensor
+from .arguments import aliases, as_axis, as_int, method, named_in_errors, tensor_argument
+from .families import Operation, published
+from .operands import along_axis, as_scalar, dtype_or, index_dtype, inexact, widen
+from .reductions import cumsum, sum
+from .results import Indexed, deliver
+
+__all__ = ["cummax", "cummin", "cumulative_trapezoid", "diff", "logcumsumexp", "trapezoid"]
+
+
+def _record_positions(x: np.ndarray, *, axis: int, largest: bool) -> np.ndarray:
+    best = (np.maximum if largest else np.minimum).accumulate(x, axis)
+    positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - 1 - axis))
+    return np.maximum.accumulate(((x == best) | (x != x)) * positions, axis)
+
+
+def _infer_records(x: Spec, **settings: Any) -> Spec:
+    common_dtype(REAL, x)
+    return Spec(x.shape, int64)
+
+
+_records = Primitive("running_extreme", infer=_infer_records, reference=_record_positions)
+
+
+def _shaped(result: Tensor, x: Tensor, axis: Any) -> Tensor:
+    return result if x.ndim or axis is None else reshape(result, shape=())
+
+
+def _running_extreme(label: str, largest: bool) -> Operation:
+    def function(
+        x: Tensor, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
+    ) -> Any:
+        rows, position = along_axis(label, x, axis)
+        found = _records(rows, axis=position, largest=largest)
+        pair = take_along(rows, found, position), astype(copy(found), index_dtype(label, dtype))
+        return Indexed(*(_shaped(each, x, axis) for each in pair))
+
+    extreme = "largest" if largest else "smallest"
+    doc = f"The {extreme} value so far along `axis`, or the flattened `x`, and its last position."
+    return published(function, label, doc, input="x", dim="axis")
+
+
+cummax, cummin = _running_extreme("cummax", True), _running_extreme("cummin", False)
+
+
+def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
+    return narrow(x, axis, range(x._shape[axis])[start:stop])
+
+
+def _log_scan_vjp(g: Tensor, x: Tensor, out: Tensor, axis: int) -> Tensor:
+    """The sum over `j >= i` of `g[j] * exp(x[i] - out[j])`, in which no exponent is positive."""
+
+    def ratio(a: Tensor, b: Tensor) -> Tensor:
+        return exp(keep(~(equal(a, b) & (abs(a) >= math.inf)), a - b))
+
+    for doubling in range(max(x._shape[axis] - 1, 0).bit_length()):
+        reach = 1 << doubling
+        factor = ratio(_part(out, axis, None, -reach), _part(out, axis, reach, None))
+        early = _part(g, axis, None, -reach) + factor * _part(g, axis, reach, None)
+        g = concat(early, _part(g, axis, -reach, None), axis=axis)
+    return g * ratio(x, out)
+
+
+_log_scan = Primitive(
+    "logcumsumexp",
+    infer=lambda x, *, axis: Spec(x.shape, common_dtype(FLOATING, x)),
+    reference=lambda x, *, axis: np.logaddexp.accumulate(x, axis),
+    vjp=[_log_scan_vjp],
+)
+
+
+@method
+@aliases(input="x", dim="axis")
+def logcumsumexp(
+    x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
+    """The logarithm of the running sum of `exp(x)` along `axis`, or along the flattened `x`."""
+    rows, position = along_axis("logcumsumexp", x, axis)
+    rows = inexact("logcumsumexp", astype(rows, dtype_or(dtype, x.dtype)))
+    return _shaped(astype(_log_scan(widen(rows), axis=position), rows.dtype), x, axis)
+
+
+@method
+@named_in_errors
+@aliases(input="x", dim="axis")
+def diff(
+    x: Tensor,
+    n: int = 1,
+    axis: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Each element less the one before, `n` times over, once `x` is extended at both ends."""
+    parts = [tensor_argument("diff", each) for each in (prepend, x, append) if each is not None]
+    axis, n = as_axis("diff", axis, x.ndim), as_int("diff", n)
+    if n < 0 or not x.ndim:
+        raise ValueError(f"diff: cannot take {n} differences of shape {list(x._shape)}.")
+    x = concat(*parts, axis=axis) if len(parts) > 1 or not n else x
+    for _ in range(n):
+        later, earlier = _part(x, axis, 1, None), _part(x, axis, None, -1)
+        x = later ^ earlier if x.dtype is bool_ else later - earlier
+    return deliver(x, out)
+
+
+def _trapezoids(name: str, y: Tensor, x: Tensor | None, dx: Any, axis: int) -> Tensor:
+    y = inexact(name, y)
+    axis = as_axis(name, axis, y.ndim)
+    if x is not None and dx is not None:
+        raise ValueError(f"{name}: give x or dx, not both.")
+    if not y.ndim:
+        raise ValueError(f"{name}: a 0-d tensor has no axis to integrate along.")
+    if x is None:
+        widths = dx if isinstance(dx, Tensor) else as_scalar(name, 1 if dx is None else dx, y.dtype)
+    elif inexact(name, x).ndim == 1:
+        widths = diff(inexact(name, x))
+        widths = reshape(widths, shape=(len(widths), *[1] * (y.ndim - 1 - axis)))
+    else:
+        widths = diff(inexact(name, x), axis=axis - y.ndim)
+    return (_part(y, axis, 1, None) + _part(y, axis, None, -1)) * widths / 2
+
+
+@method
+@named_in_errors
+@aliases(dim="axis")
+def trapezoid(
+    y: Tensor, x: Tensor | None = None, dx: Any = None, axis: int = -1, name: str | None = None
+) -> Tensor:
+    """The area under straight lines through the values `y`, at the points `x` or `dx` apart."""
+    return sum(_trapezoids("trapezoid", y, x, dx, axis), axis)
+
+
+@method
+@named_in_errors
+@aliases(dim="axis")
+def cumulative_trapezoid(
+    y: Tensor, x: Tensor | None = None, dx: Any = None, axis: int = -1, name: str | None = None
+) -> Tensor:
+    """`trapezoid` up to each point after the first."""
+    return cumsum(_trapezoids("cumulative_trapezoid", y, x, dx, axis), axis)

@@ -1,0 +1,3 @@
+"""Functions whose arguments and results are PyTorch's, where Paddle's own differ."""
+
+from ._functions import *

@@ -1,0 +1,5 @@
+"""Tensor arrays."""
+
+# ruff: noqa: F403
+
+from .._ops.arrays import *

@@ -1,0 +1,5 @@
+"""Elementwise functions."""
+
+# ruff: noqa: F403
+
+from .._ops.arithmetic import *

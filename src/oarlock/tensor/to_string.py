@@ -1,0 +1,5 @@
+"""Printing tensors."""
+
+# ruff: noqa: F403
+
+from .._ops.printing import *
