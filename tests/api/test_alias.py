@@ -106,8 +106,6 @@ def test_the_safetensors_library_takes_oarlock_for_paddle(tmp_path):
 
 def test_inner_modules_hide_no_function():
     for package, names in forwarding._FLATTENED.items():
-        if package == "distribution":
-            continue
         namespace = functools.reduce(getattr, package.split("."), paddle)
         assert all(inspect.ismodule(getattr(namespace, name)) for name in names.split())
 

@@ -30,7 +30,7 @@ _INNER = {
 _FLATTENED = {
     "distribution": """bernoulli beta binomial categorical cauchy chi2 continuous_bernoulli
         dirichlet distribution exponential exponential_family gamma geometric gumbel independent
-        laplace lkj_cholesky lognormal multinomial multivariate_normal normal poisson student_t
+        kl laplace lkj_cholesky lognormal multinomial multivariate_normal normal poisson student_t
         transformed_distribution uniform""",
     "nn": "clip layer",
     "nn.layer": """activation common container conv distance layers loss norm pooling rnn
