@@ -1,5 +1,20 @@
-"""Image data sets and transforms."""
+"""Image data sets, transforms, models and operators. Each loads when it is first used."""
 
-from . import datasets, transforms
+from importlib import import_module
+from typing import Any
 
-__all__ = ["datasets", "transforms"]
+from .image import get_image_backend, image_load, set_image_backend
+
+__all__ = ["get_image_backend", "image_load", "set_image_backend"]
+
+_GATHERED = ("transforms", "datasets", "models")  # What these export is found here too.
+
+
+def __getattr__(name: str) -> Any:
+    if name in (*_GATHERED, "ops"):
+        return import_module(f"{__name__}.{name}")
+    for part in () if name.startswith("_") else _GATHERED:
+        found = vars(import_module(f"{__name__}.{part}")).get(name)
+        if callable(found):
+            return found
+    raise AttributeError(f"paddle.vision.{name} is misspelled, or Oarlock does not have it yet.")
