@@ -80,7 +80,8 @@ def deform_conv2d(
     points = widen(offset).reshape([planes, taps, 2, places]) + regular
     samples = _sampled(
         pixels.transpose([0, 2, 3, 1]).contiguous(),
-        *points.unbind(2),
+        points[:, :, 0],
+        points[:, :, 1],
         1 if mask is None else widen(mask).reshape([planes, taps, places]),
     )
     depth = channels // groups * taps

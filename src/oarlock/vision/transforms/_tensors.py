@@ -108,7 +108,7 @@ def hue(image: Tensor, turn: float) -> Tensor:
     red, green, blue = _floats(image).split(3, -3)
     value = maximum(maximum(red, green), blue)
     chroma = value - minimum(minimum(red, green), blue)
-    span = chroma + astype(chroma == 0, chroma.dtype)
+    span = chroma + astype(chroma <= 0, chroma.dtype)
     sixths = where(
         value == red,
         (green - blue) / span,

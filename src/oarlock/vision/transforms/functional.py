@@ -110,7 +110,7 @@ def resize(img: Any, size: Size, interpolation: str = "bilinear") -> Any:
         sides = kind.size(img)
         if min(sides) == shape[0]:
             return img
-        shape = tuple(shape[0] * side // min(sides) for side in sides)  # type: ignore[assignment]
+        shape = tuple(shape[0] * side // min(sides) for side in sides)
     return kind.resize(img, shape, interpolation.lower())
 
 

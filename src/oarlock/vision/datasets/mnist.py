@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import math
 import os
 import struct
@@ -13,7 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..io import Dataset
+from ._base import ImageDataset
 from ._download import cached_file
 
 __all__ = ["MNIST", "FashionMNIST"]
@@ -41,7 +40,7 @@ def _read_idx(path: str | os.PathLike[str], rank: int, what: str) -> np.ndarray:
     return np.frombuffer(data, np.uint8, offset=start).reshape(shape).copy()
 
 
-class MNIST(Dataset[tuple[Any, np.ndarray]]):
+class MNIST(ImageDataset):
     """Handwritten digits, as pairs of an image and an int64 label of shape [1].
 
     An image is a Pillow image (a uint8 array where Pillow is not installed), or with
@@ -67,17 +66,7 @@ class MNIST(Dataset[tuple[Any, np.ndarray]]):
         download: bool = True,
         backend: str | None = None,
     ) -> None:
-        kind = type(self).__name__
-        if mode.lower() not in ("train", "test"):
-            raise ValueError(f"{kind}: mode must be 'train' or 'test', but it is {mode!r}.")
-        if backend not in (None, "pil", "cv2"):
-            raise ValueError(f"{kind}: backend must be 'pil' or 'cv2', but it is {backend!r}.")
-        self._has_pillow = importlib.util.find_spec("PIL") is not None
-        if backend == "pil" and not self._has_pillow:
-            raise ImportError(f"{kind}: backend='pil' needs Pillow. Run `pip install pillow`.")
-        self.mode = mode.lower()
-        self.backend = backend or "pil"
-        self.transform = transform
+        super().__init__(mode, ("train", "test"), transform, backend)
         self.image_path = image_path or self._cached("images-idx3", download)
         self.label_path = label_path or self._cached("labels-idx1", download)
         pixels = _read_idx(self.image_path, 3, "images")
@@ -86,23 +75,17 @@ class MNIST(Dataset[tuple[Any, np.ndarray]]):
         self.labels = _read_idx(self.label_path, 1, "labels").astype(np.int64)[:, None]
         if len(self.images) != len(self.labels):
             raise ValueError(
-                f"{kind}: {self.image_path} has {len(self.images)} images, but {self.label_path} "
-                f"has {len(self.labels)} labels."
+                f"{type(self).__name__}: {self.image_path} has {len(self.images)} images, but "
+                f"{self.label_path} has {len(self.labels)} labels."
             )
 
     def _cached(self, part: str, download: bool) -> Path:
         stem = f"{'train' if self.mode == 'train' else 't10k'}-{part}"
         url = f"{self.URL_PREFIX}{stem}-ubyte.gz"
-        return cached_file(self.NAME, url, self._CHECKSUMS[stem], download)
+        return cached_file(self.NAME, url, self._CHECKSUMS[stem], download, f"{part[:5]}_path")
 
     def __getitem__(self, idx: int) -> tuple[Any, np.ndarray]:
-        image: Any = self.images[idx].reshape(self._image_shape)
-        image = image.astype(np.uint8 if self.backend == "pil" else np.float32)
-        if self.backend == "pil" and self._has_pillow:
-            from PIL import Image
-
-            image = Image.fromarray(image)
-        return image if self.transform is None else self.transform(image), self.labels[idx].copy()
+        return self._image(self.images[idx].reshape(self._image_shape)), self.labels[idx].copy()
 
     def __len__(self) -> int:
         return len(self.labels)

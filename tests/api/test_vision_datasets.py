@@ -1,0 +1,101 @@
+"""Data sets that are read from archives and folders."""
+
+import io
+import pickle
+import tarfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.io import savemat
+
+from oarlock import vision
+from oarlock.vision import datasets
+
+Image = pytest.importorskip("PIL.Image")
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
+ROWS = PIXELS.transpose(0, 3, 1, 2).reshape(3, -1)
+
+
+def archive(path, files):
+    with tarfile.open(path, "w:gz") as tar:
+        for name, data in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    return path
+
+
+def png(pixels):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "png")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+@pytest.mark.parametrize(
+    ("kind", "key", "names"),
+    [
+        (datasets.Cifar10, b"labels", ["data_batch_2", "data_batch_1", "test_batch"]),
+        (datasets.Cifar100, b"fine_labels", ["train_b", "train", "test"]),
+    ],
+)
+def test_cifar(kind, key, names, protocol, tmp_path):
+    batches = [pickle.dumps({b"data": ROWS[[i]], key: [i]}, protocol) for i in range(3)]
+    path = archive(tmp_path / "a.tgz", {f"cifar/{n}": data for n, data in zip(names, batches)})
+    assert [label.tolist() for _, label in kind(path, download=False)] == [1, 0]
+    assert_array_equal(kind(path, "test")[0][0], PIXELS[2], strict=True)
+    assert_array_equal(kind(path, "test", backend="cv2")[0][0], np.float32(PIXELS[2]), strict=True)
+
+
+def test_cifar_runs_no_code_and_names_bad_files(tmp_path, monkeypatch):
+    with pytest.raises(pickle.UnpicklingError, match="print"):
+        datasets.Cifar10(archive(tmp_path / "a", {"data_batch_1": pickle.dumps(print)}))
+    with pytest.raises(ValueError, match="no test batches"):
+        datasets.Cifar10(tmp_path / "a", "test")
+    with pytest.raises(ValueError, match="not a whole tar archive"):
+        datasets.Cifar10(__file__)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.raises(FileNotFoundError, match="or pass data_file"):
+        datasets.Cifar10(download=False)
+
+
+def test_flowers(tmp_path):
+    images = {f"jpg/image_{i + 1:05}.jpg": png(each) for i, each in enumerate(PIXELS)}
+    files = archive(tmp_path / "a.tgz", images), tmp_path / "labels.mat", tmp_path / "sets.mat"
+    savemat(files[1], {"labels": [7, 8, 9]})
+    savemat(files[2], {"tstid": [3, 1], "trnid": [2], "valid": [4]})
+    (image, label), _ = datasets.Flowers(*files, transform=vision.hflip, download=False)
+    assert_array_equal(image, PIXELS[2, :, ::-1])
+    assert label.tolist() == [9]
+    with pytest.raises(ValueError, match="does not hold jpg/image_00004"):
+        datasets.Flowers(*files, mode="valid")
+
+
+def test_voc(tmp_path):
+    files = {"ImageSets/Segmentation/val.txt": b"b\na\n"}
+    for stem, each in zip("ab", PIXELS):
+        files[f"JPEGImages/{stem}.jpg"] = png(each)
+        files[f"SegmentationClass/{stem}.png"] = png(each[..., 0])
+    path = archive(tmp_path / "a", {f"VOCdevkit/VOC2012/{name}": files[name] for name in files})
+    (image, label), _ = datasets.VOC2012(path, "valid", backend="cv2")
+    assert_array_equal(image, PIXELS[1])
+    assert_array_equal(label, PIXELS[1, ..., 0])
+
+
+def test_folders(tmp_path):
+    for name, each in zip(["dog/a.PNG", "cat/deep/b.png", "cat/c.txt"], PIXELS):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(png(each))
+    labelled = datasets.DatasetFolder(tmp_path)
+    assert (labelled.class_to_idx, labelled.targets) == ({"cat": 0, "dog": 1}, [0, 1])
+    assert_array_equal(labelled[1][0], PIXELS[0])
+    chosen = datasets.ImageFolder(tmp_path, str, is_valid_file=lambda path: path.endswith("txt"))
+    assert list(chosen) == [[str(tmp_path / "cat/c.txt")]]
+    vision.set_image_backend("cv2")
+    try:
+        assert isinstance(labelled[0][0], np.ndarray)
+    finally:
+        vision.set_image_backend("pil")
+    with pytest.raises(RuntimeError, match="no valid files"):
+        datasets.ImageFolder(tmp_path, extensions=[".gif"])
