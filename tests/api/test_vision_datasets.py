@@ -49,7 +49,7 @@ def test_cifar(kind, key, names, protocol, tmp_path):
 
 
 def test_cifar_runs_no_code_and_names_bad_files(tmp_path, monkeypatch):
-    with pytest.raises(pickle.UnpicklingError, match="print"):
+    with pytest.raises(ValueError, match=r"not plain data.*print"):
         datasets.Cifar10(archive(tmp_path / "a", {"data_batch_1": pickle.dumps(print)}))
     with pytest.raises(ValueError, match="no test batches"):
         datasets.Cifar10(tmp_path / "a", "test")

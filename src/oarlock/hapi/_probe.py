@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any
 
 from ..autograd import no_grad
 from ..nn import Layer
-from ._values import listed
 
 
-def probe(net: Layer, inputs: Any, layers: Iterable[Layer], hook: Callable[..., None]) -> None:
+def probe(
+    net: Layer, inputs: list[Any], layers: Iterable[Layer], hook: Callable[..., None]
+) -> None:
     """Evaluate `net`, calling `hook(layer, inputs, outputs)` after each of `layers`.
 
     The network is left as it was.
@@ -22,10 +23,7 @@ def probe(net: Layer, inputs: Any, layers: Iterable[Layer], hook: Callable[..., 
         for layer in layers:
             undo.callback(layer.register_forward_post_hook(hook).remove)
         net.eval()
-        if isinstance(inputs, Mapping):
-            net(**inputs)
-        else:
-            net(*listed(inputs))
+        net(*inputs)
 
 
 def print_table(header: list[str], rows: list[list[Any]], *footers: list[str]) -> None:

@@ -78,7 +78,7 @@ def flops(
         size = sum(each.size for each in layer.parameters())
         rows.append([names[layer], _shapes(inputs), _shapes(outputs), size, count])
 
-    probe(net, zeros(input_size), names, note)
+    probe(net, [zeros(input_size)], names, note)
     if unknown:
         print(f"There is no rule for {', '.join(unknown)}. They count as zero FLOPs.")
     if print_detail:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import numbers
 from collections.abc import Iterator, Mapping
 from itertools import repeat
@@ -45,6 +46,14 @@ def _label(layer: Layer) -> str:
     return f"{type(layer).__name__}-{int(number) + 1}" if number.isdigit() else layer.full_name()
 
 
+def _takes_one(net: Layer) -> bool:
+    try:
+        inspect.signature(net.forward).bind(None)
+    except TypeError:
+        return False
+    return True
+
+
 def summary(
     net: Layer, input_size: Any = None, dtypes: Any = None, input: Any = None
 ) -> dict[str, int]:
@@ -56,7 +65,9 @@ def summary(
         if input_size is None:
             raise ValueError("summary: give input_size or input.")
         kinds = iter(dtypes) if isinstance(dtypes, (list, tuple)) else repeat(dtypes)
-        input = _examples(input_size, kinds)
+        inputs = listed(_examples(input_size, kinds))
+    else:
+        inputs = [input] if _takes_one(net) else listed(input)
     rows: dict[Layer, list[Any]] = {}
     produced = 0.0
 
@@ -67,13 +78,13 @@ def summary(
         rows[layer] = [_label(layer), _shapes(inputs), _shapes(outputs), f"{count:,}"]
 
     layers = [x for x in net.sublayers() if not isinstance(x, (Sequential, LayerList))]
-    probe(net, input, layers or [net], note)
+    probe(net, inputs, layers or [net], note)
     parameters = net.parameters()
     total = sum(each.size for each in parameters)
     trainable = sum(each.size for each in parameters if not each.stop_gradient)
     counts = {"Total": total, "Trainable": trainable, "Non-trainable": total - trainable}
     sizes = {
-        "Input size": _megabytes(input),
+        "Input size": _megabytes(inputs),
         "Forward/backward pass size": 2 * produced,
         "Params size": _megabytes(parameters),
     }

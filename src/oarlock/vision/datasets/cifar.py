@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._formats.source import Source
 from ..._formats.unpickler import read
 from ._base import File, ImageDataset, Transform, read_members
 from ._download import cached_file
@@ -42,12 +43,15 @@ class Cifar10(ImageDataset):
         files = read_members(self.data_file, lambda name: name.split("/")[-1].startswith(stem))
         self.data: list[tuple[np.ndarray, int]] = []
         for name in sorted(files):
-            stored = read(io.BytesIO(files.pop(name)))
+            try:
+                stored = read(Source(io.BytesIO(files.pop(name))))
+            except Exception as error:  # Arbitrary bytes can make a reader raise almost anything.
+                raise ValueError(
+                    f"{name} in {self.data_file} is not plain data: {error}"
+                ) from error
             batch = {key.decode() if type(key) is bytes else key: stored[key] for key in stored}
             if self._LABELS in batch:
-                self.data += zip(
-                    np.array(getattr(batch["data"], "array", batch["data"])), batch[self._LABELS]
-                )
+                self.data += zip(batch["data"], batch[self._LABELS])
         if not self.data:
             raise ValueError(f"{type(self).__name__}: {self.data_file} has no {self.mode} batches.")
 

@@ -27,6 +27,18 @@ __all__ = [
 Size = int | Sequence[int]
 
 
+def _is_pil_image(image: Any) -> bool:
+    return hasattr(image, "getbands")  # Asking Pillow itself would mean importing it.
+
+
+def _is_numpy_image(image: Any) -> bool:  # Custom transforms use these, as Paddle's guide shows.
+    return isinstance(image, np.ndarray) and image.ndim in (2, 3)
+
+
+def _is_tensor_image(image: Any) -> bool:
+    return isinstance(image, Tensor)
+
+
 def _kind(name: str, image: Any) -> Any:
     """The module that has the operations for this kind of image."""
     if isinstance(image, (np.ndarray, Tensor)):
@@ -37,7 +49,7 @@ def _kind(name: str, image: Any) -> Any:
                 f"{type(image).__name__} of shape {list(image.shape)}."
             )
         return kind
-    if not hasattr(image, "getbands"):  # Asking Pillow itself would mean importing it.
+    if not _is_pil_image(image):
         raise TypeError(f"{name}: expected an image, but got {type(image).__name__}.")
     return import_module("._pillow", __package__)
 
