@@ -134,27 +134,29 @@ _spread: Primitive = Primitive(
 )
 
 
-def _cells(ends: np.ndarray, bins: int, size: int) -> list[list[int]]:
+def _cells(ends: np.ndarray, bins: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The elements of each bin, of which a short bin repeats its last, and whether it has any."""
     start, stop = _rounded(ends)
     edges = np.arange(bins + 1, dtype=ends.dtype) * (max(stop - start + 1, 1) / bins)
-    limits = start + np.stack([np.floor(edges[:-1]), np.ceil(edges[1:])], 1)
-    return limits.clip(0, size).astype(int).tolist()
+    limits = start + np.stack([np.floor(edges[:-1]), np.ceil(edges[1:])])
+    first, end = limits.clip(0, size).astype(np.int64)
+    members = first[:, None] + np.arange(max((end - first).max(), 1))
+    return np.minimum(members, end[:, None] - 1).clip(0), end > first
 
 
 def _peaks(
     x: np.ndarray, boxes: np.ndarray, counts: np.ndarray, *, bins: Shape, scale: float
 ) -> np.ndarray:
     """The position in the flattened `x` of each bin's greatest element, or -1 if it has none."""
-    _, channels, height, width = x.shape
-    out = np.full((len(boxes), channels, *bins), -1, np.int64)
-    for grid, (image, (rows, columns)) in zip(out, _regions(boxes * scale, counts)):
-        across = list(enumerate(_cells(columns, bins[1], width)))
-        for i, (top, bottom) in enumerate(_cells(rows, bins[0], height)):
-            for j, (left, right) in across:
-                if (cell := x[image, :, top:bottom, left:right]).size:
-                    row, column = divmod(cell.reshape(channels, -1).argmax(1), right - left)
-                    plane = image * channels + np.arange(channels)
-                    grid[:, i, j] = (plane * height + top + row) * width + left + column
+    images, channels, height, width = x.shape
+    pixels = np.ascontiguousarray(x.reshape(images, channels, height * width).swapaxes(1, 2))
+    out = np.empty((len(boxes), channels, *bins), np.int64)
+    for grid, (image, spans) in zip(out, _regions(boxes * scale, counts)):
+        (rows, tall), (columns, wide) = map(_cells, spans, bins, (height, width))
+        places = (rows[:, None, :, None] * width + columns[:, None]).reshape(*bins, -1)
+        best = np.take_along_axis(places, pixels[image, places].argmax(2), 2)
+        best += (image * channels + np.arange(channels)) * height * width
+        grid[...] = np.where(np.outer(tall, wide), best.transpose(2, 0, 1), -1)
     return out
 
 

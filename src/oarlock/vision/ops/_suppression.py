@@ -28,7 +28,8 @@ def _overlap(a: np.ndarray, b: np.ndarray, pixel: int) -> np.ndarray:
     """Intersection over union of boxes whose coordinates lie along the first axis."""
 
     def area(sides: np.ndarray) -> np.ndarray:
-        return np.where(sides >= 0, sides + pixel, 0).prod(0)
+        width, height = (sides + pixel) * (sides >= 0)
+        return width * height
 
     shared = area(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]))
     union = area(a[2:] - a[:2]) + area(b[2:] - b[:2]) - shared
@@ -43,15 +44,14 @@ def _survivors(
     boxes: np.ndarray, threshold: float, pixel: int = 0, eta: float = 1, limit: int = -1
 ) -> np.ndarray:
     """The positions of the boxes that overlap no earlier survivor by more than `threshold`."""
-    columns, worst = boxes.T.copy(), np.zeros(len(boxes), boxes.dtype)
+    columns, left, worst = boxes.T.copy(), np.arange(len(boxes)), np.zeros(len(boxes), boxes.dtype)
     kept: list[int] = []
-    for i in range(len(boxes)):
-        if len(kept) == limit:
-            break
-        if worst[i] <= threshold or not kept:
-            kept.append(i)
-            worst[i:] = np.maximum(worst[i:], _overlap(columns[:, i, None], columns[:, i:], pixel))
-            threshold *= eta if eta < 1 and threshold > 0.5 else 1
+    while len(left) and len(kept) != limit:
+        kept.append(left[0])
+        threshold *= eta if eta < 1 and threshold > 0.5 else 1
+        worst = np.maximum(worst[1:], _overlap(columns[:, :1], columns[:, 1:], pixel))
+        alive = worst <= threshold
+        columns, left, worst = columns[:, 1:].compress(alive, 1), left[1:][alive], worst[alive]
     return np.array(kept, np.int64)
 
 
