@@ -243,3 +243,13 @@ ONES = paddle.ones([2, 2])
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("shape", [(70, 70), (2, 80, 70)])
+def test_large_matrices(shape):
+    x = sample(shape, "real")
+    for mode in ("reduced", "complete"):
+        check_values(linalg.qr(to_tensor(x), mode), np.linalg.qr(x, mode))
+    check_values(linalg.inv(to_tensor(x[..., :70, :])), np.linalg.inv(x[..., :70, :]))
+    with pytest.raises(ValueError, match="singular"):
+        linalg.inv(paddle.zeros([70, 70]))

@@ -66,7 +66,8 @@ def slices_at(name: str, x: Tensor, index: Tensor, axis: Any) -> list[Tensor]:
             f"{name}: expected a tensor with axes and an index of shape [], [n] or [n, 1], but got "
             f"shapes {list(x._shape)} and {list(index._shape)}."
         )
-    return [*positions(x._shape[: as_axis(name, axis, x.ndim)], index.ndim), index]
+    axis = as_axis(name, axis, x.ndim)
+    return [*positions(x._shape[:axis], index.ndim), index] if axis else [index]
 
 
 def elements_at(name: str, x: Tensor, index: Tensor, axis: Any, broadcast: bool) -> list[Tensor]:

@@ -6,6 +6,7 @@ then pick from that view as they do in NumPy.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -181,6 +182,13 @@ def _get(self: Tensor, index: Any) -> Tensor:
     view, picks = _apply_basic(self, index)
     if not picks:
         return view
+    axis, mask = picks[0]
+    if (
+        len(picks) == 1 and mask.dtype is bool_ and mask.ndim > 1
+    ):  # Flat positions are found faster.
+        count = math.prod(mask._shape)
+        view = reshape(view, shape=(*view._shape[:axis], count, *view._shape[axis + mask.ndim :]))
+        picks = [(axis, reshape(mask, shape=(count,)))]
     view, indices = _leading(view, picks)
     try:
         return gather(view, *indices)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .._core.dtypes import INTEGRAL, int64
 from .._core.errors import DTypeError, ShapeError
 from .._core.primitives import indexing
-from .._core.primitives.elementwise import astype, equal, like, maximum, minimum, multiply, where
-from .._core.primitives.movement import broadcast, concat, copy, filled, narrow, reshape, select
-from .._core.primitives.reduction import argsort
+from .._core.primitives.elementwise import astype, like
+from .._core.primitives.movement import broadcast, copy, filled, narrow, reshape, select
 from .._core.shapes import Shape, broadcast_shapes, describe
 from .._core.tensor import Tensor
+from .._core.writes import modify
 from .arguments import aliases, as_axis, as_ints, in_place, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape
+from .folding import UFUNCS, fold
 from .gathering import as_mask, coordinates, elements_at, or_with_dim_first, slices_at
 from .indexing import as_value, set_item, true_positions
 from .reshaping import flatten
@@ -39,14 +40,6 @@ __all__ = [
     "scatter_reduce",
 ]
 
-_Combine = Callable[[Tensor, Tensor], Tensor]
-_FOLDS: dict[str, _Combine] = {
-    "mul": multiply,
-    "multiply": multiply,
-    "amax": maximum,
-    "amin": minimum,
-}
-
 
 def _selected(x: Tensor, picks: Sequence[Tensor]) -> Shape:
     return broadcast_shapes(*(index._shape for index in picks)) + x._shape[len(picks) :]
@@ -62,40 +55,11 @@ def _check_updates(name: str, x: Tensor, picks: Sequence[Tensor], updates: Tenso
         )
 
 
-def _running(combine: _Combine, values: Tensor, keys: Tensor, axis: int) -> Tensor:
-    """The scan of `values` along `axis` that starts afresh where the sorted `keys` change."""
-    whole = range(values._shape[axis])
-    for doubling in range(max(len(whole) - 1, 0).bit_length()):
-        reach = 1 << doubling
-        earlier, later = whole[:-reach], whole[reach:]
-        same = equal(narrow(keys, axis, earlier), narrow(keys, axis, later))
-        tail = narrow(values, axis, later)
-        tail = where(same, combine(narrow(values, axis, earlier), tail), tail)
-        values = concat(narrow(values, axis, whole[:reach]), tail, axis=axis)
-    return values
-
-
-def _folded(
-    combine: _Combine, x: Tensor, values: Tensor, picks: list[Tensor], axis: int, include_self: bool
-) -> Tensor:
-    """Sorting makes the values for one place a run, whose scan ends with the one to store."""
-    shape, index = _selected(x, picks), picks[axis]
-    index = broadcast(where(index < 0, index + x._shape[axis], index), shape=shape)
-    order = argsort(index, axis=axis, descending=False)
-    keys, given, values = (
-        indexing.take_along(broadcast(each, shape=shape), order, axis)
-        for each in (index, picks[axis], values)
-    )
-    picks = [*picks[:axis], given, *picks[axis + 1 :]]
-    values = _running(combine, values, keys, axis)
-    if include_self:
-        values = combine(indexing.gather(x, *picks), values)
-    return indexing.scatter(x, values, *picks, add=False)
-
-
 def _summed(x: Tensor, values: Tensor, picks: Sequence[Tensor], include_self: bool) -> Tensor:
     if not include_self:
         x = indexing.scatter(x, like(x, 0), *picks, add=False)
+        if x.stop_gradient and values.stop_gradient:  # The copy is ours, so one is enough.
+            return modify(indexing.scatter, x, values, *picks, add=True)
     return indexing.scatter(x, values, *picks, add=True)
 
 
@@ -124,9 +88,9 @@ def put_along_axis(
         )
     if reduce == "assign":
         return indexing.scatter(arr, values, *picks, add=False)
-    if reduce in _FOLDS:
+    if (how := "mul" if reduce == "multiply" else reduce) in UFUNCS:
         axis = as_axis("put_along_axis", axis, arr.ndim)
-        return _folded(_FOLDS[reduce], arr, values, picks, axis, include_self)
+        return fold(arr, values, *picks, how=how, axis=axis, include_self=bool(include_self))
     if reduce not in ("add", "mean"):
         raise ValueError(
             f"put_along_axis: reduce must be assign, add, mul, mean, amax or amin, not {reduce!r}."

@@ -21,6 +21,7 @@ from .bisection import count_before
 from .checks import ensure_all
 from .families import Operation, published
 from .operands import along_axis, as_scalar, flattened, index_dtype, widen
+from .ordering import first_positions, in_order
 from .results import Indexed, deliver, deliver_pair, reduced
 
 __all__ = [
@@ -150,7 +151,8 @@ def sort(
     name: str | None = None,
 ) -> Tensor:
     """The values of `x` in the order of `argsort`."""
-    return _with_rank_of(x, take_along(*_order("sort", x, axis, descending)))
+    rows, position = along_axis("sort", x, -1 if axis is None else axis)
+    return _with_rank_of(x, in_order(rows, position, bool(descending)))
 
 
 @method
@@ -187,8 +189,7 @@ def topk(
     if k == 1 and largest:
         indices = reduction.argmax(rows, axis=position)
     else:
-        order = reduction.argsort(rows, axis=position, descending=bool(largest))
-        indices = narrow(order, position, range(k))
+        indices = first_positions(rows, axis=position, k=k, descending=bool(largest))
     values = take_along(rows, indices, position)
     # The tape keeps `indices`, so the user gets a copy to change.
     return deliver_pair(_with_rank_of(x, values), _with_rank_of(x, copy(indices)), out)
@@ -225,7 +226,7 @@ def _runs(
     slices, count = transpose(detach(x), axes=axes), x._shape[position]
     rows = reshape(slices, shape=(count, math.prod(slices._shape[1:])))
     order = _row_order(rows) if ordered else iota(size=count)
-    rows = gather(rows, order)
+    rows = gather(rows, order) if ordered else rows
     changes = elementwise.not_equal(
         narrow(rows, 0, range(1, count)), narrow(rows, 0, range(count - 1))
     )
@@ -263,7 +264,11 @@ def unique(
     On request they are followed by where each first occurs, which of them each element of `x` is,
     and how often each occurs.
     """
-    return _runs("unique", x, axis, True, (return_index, return_inverse, return_counts), dtype)
+    wanted = return_index, return_inverse, return_counts
+    if axis is None and not (return_index or return_inverse):  # No position is needed.
+        values = in_order(flattened(detach(tensor_argument("unique", x))), 0)
+        return _runs("unique", values, None, False, wanted, dtype)
+    return _runs("unique", x, axis, True, wanted, dtype)
 
 
 @method

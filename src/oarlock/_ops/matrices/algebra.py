@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ from ..._core.tensor import Tensor
 from ..arguments import tensor_argument
 from ..creation import eye
 from ..operands import require_kind
+
+LARGE = 64  # From this order on, single precision saves more than a call of SciPy costs.
 
 
 def matrices(name: str, x: Any, *, square: bool = False) -> Tensor:
@@ -47,6 +50,12 @@ def same_square(x: Spec) -> Spec:
 
 def complex_dtype(dtype: DType) -> DType:
     return dtypes.promote_scalar(dtype, 1j)
+
+
+def are_few(*stacks: np.ndarray) -> bool:
+    """Whether a call for each matrix costs little beside the work on it."""
+    count = math.prod(broadcast_shapes(*(stack.shape[:-2] for stack in stacks)))
+    return count <= min(stacks[0].shape[-2:]) and all(stack.size for stack in stacks)
 
 
 def each_matrix(

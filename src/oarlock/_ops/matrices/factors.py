@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.composite import zeros_like
-from ..._core.dtypes import bool_, int32, int64
+from ..._core.dtypes import BY_NUMPY, bool_, int32, int64
 from ..._core.errors import ShapeError
 from ..._core.primitive import Primitive
 from ..._core.primitives.elementwise import astype, equal, like, where
@@ -19,7 +19,9 @@ from ..._core.tensor import Tensor
 from ..arguments import method, named_in_errors, tensor_argument
 from ..creation import tril, triu
 from .algebra import (
+    LARGE,
     adjoint,
+    are_few,
     as_column,
     as_row,
     columns,
@@ -195,6 +197,19 @@ def _infer_qr(x: Spec, *, mode: str) -> list[Spec]:
     return [Spec((*batch, height, inner), x.dtype), Spec((*batch, inner, width), x.dtype)]
 
 
+def _qr(x: np.ndarray, *, mode: Any) -> Sequence[np.ndarray]:
+    if min(x.shape[-2:]) < LARGE or not are_few(x):
+        return np.linalg.qr(x, mode)
+    import scipy.linalg
+
+    results = [
+        np.empty(s.shape, x.dtype) for s in _infer_qr(Spec(x.shape, BY_NUMPY[x.dtype]), mode=mode)
+    ]
+    options = {"mode": "full" if mode == "complete" else "economic", "check_finite": False}
+    each_matrix(lambda a: scipy.linalg.qr(a, **options), results, x)
+    return results
+
+
 def _qr_vjp(g: Sequence[Tensor | None], q: Tensor, r: Tensor) -> list[Tensor]:
     count = min(r._shape[-2:])
     for_q, for_r = (zeros_like(x) if each is None else each for each, x in zip(g, (q, r)))
@@ -207,7 +222,7 @@ def _qr_vjp(g: Sequence[Tensor | None], q: Tensor, r: Tensor) -> list[Tensor]:
     return [concat(first, product(q, for_rest), axis=q.ndim - 1)]
 
 
-_orthogonalise = Primitive("qr", "x -> q r", infer=_infer_qr, reference=np.linalg.qr, vjp=_qr_vjp)
+_orthogonalise = Primitive("qr", "x -> q r", infer=_infer_qr, reference=_qr, vjp=_qr_vjp)
 
 
 @method

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +19,9 @@ from ..creation import tril, triu
 from ..joining import stack
 from ..results import deliver
 from .algebra import (
+    LARGE,
     adjoint,
+    are_few,
     as_column,
     as_factor,
     conjugate,
@@ -43,7 +44,7 @@ def _infer_system(a: Spec, b: Spec, **settings: Any) -> Spec:
 def _substitute(a: np.ndarray, b: np.ndarray, *, upper: bool, unit: bool) -> np.ndarray:
     batch, order = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-1]
     x = np.empty(batch + b.shape[-2:], b.dtype)
-    if math.prod(batch) <= order:
+    if are_few(a, b):
         from scipy.linalg import get_blas_funcs
 
         trsm = get_blas_funcs("trsm", (a, b))
@@ -76,9 +77,21 @@ def substitute_right(b: Tensor, a: Tensor, *, upper: bool) -> Tensor:
     return adjoint(substitute(a, adjoint(b), upper=upper, unit=False))
 
 
+def _solve(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """NumPy computes in double precision, which takes twice as long on a large matrix."""
+    if a.shape[-1] < LARGE or not are_few(a, b):
+        return np.linalg.solve(a, b)
+    from scipy.linalg import get_lapack_funcs
+
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    x, infos = np.empty(batch + b.shape[-2:], b.dtype), np.zeros(batch, int)
+    each_matrix(lambda a, b: get_lapack_funcs("gesv", (a, b))(a, b)[2:], [x, infos], a, b)
+    return np.linalg.solve(a, b) if infos.any() else x
+
+
 def _eliminate(a: np.ndarray, b: np.ndarray, *, caller: str | None) -> np.ndarray:
     try:
-        return np.linalg.solve(a, b)
+        return _solve(a, b)
     except np.linalg.LinAlgError:
         if caller is not None:
             raise ValueError(f"{caller}: a matrix is singular, so it has no inverse.") from None

@@ -5,6 +5,7 @@ The gradients hold for functions that do not depend on the sign or phase of a ve
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ from .algebra import (
     columns,
     complex_dtype,
     conjugate,
+    each_matrix,
     identity,
     matrices,
     on_diagonal,
@@ -112,29 +114,64 @@ def _eig_vjp(g: _Grads, w: Tensor, v: Tensor, dtypes: Sequence[dtypes.DType]) ->
     return [astype(eliminate(adjoint(v), product(middle, adjoint(v)), caller=None), dtypes[0])]
 
 
-def _decomposition(name: str, results: str, infer: Rule, vjp: Rule) -> Primitive:
-    reference = getattr(np.linalg, name)
+# LAPACK runs in the operand's own precision. NumPy would widen it, and so choose other signs.
+def _lapack(name: str, x: np.ndarray, **options: Any) -> Sequence[np.ndarray]:
+    from scipy.linalg import get_lapack_funcs
+
+    *results, info = get_lapack_funcs(name, dtype=x.dtype)(x, **options)
+    if info:
+        raise ValueError(f"LAPACK's {name} did not converge on a matrix.")
+    return results
+
+
+def _one_svd(x: np.ndarray, *, full_matrices: bool) -> Sequence[np.ndarray]:
+    return _lapack("gesdd", x, full_matrices=full_matrices)
+
+
+def _one_eigh(x: np.ndarray, *, UPLO: str) -> Sequence[np.ndarray]:
+    return _lapack("heevd" if x.dtype.kind == "c" else "syevd", x, lower=UPLO == "L")
+
+
+def _one_eig(x: np.ndarray) -> Sequence[np.ndarray]:
+    from scipy.linalg import eig
+
+    return eig(x, check_finite=False)
+
+
+def _decomposition(name: str, results: str, infer: Rule, one: Rule, vjp: Rule) -> Primitive:
+    def reference(x: np.ndarray, **settings: Any) -> Sequence[np.ndarray]:
+        if not x.size:
+            return getattr(np.linalg, name)(x, **settings)
+        if name != "eigh" and not np.isfinite(x).all():  # The routine might never return.
+            raise ValueError(f"{name}: a matrix holds NaN or infinity.")
+        specs = infer(Spec(x.shape, dtypes.BY_NUMPY[x.dtype]), **settings)
+        arrays = [np.empty(spec.shape, spec.dtype._numpy) for spec in specs]
+        each_matrix(functools.partial(one, **settings), arrays, x)
+        return arrays
+
     return Primitive(
         name, f"x -> {results}", infer=infer, reference=reference, vjp=vjp, fallible=True
     )
 
 
-_svd = _decomposition("svd", "u s vh", _infer_svd, _svd_vjp)
-_eigh = _decomposition("eigh", "w v", _infer_eigh, _eigh_vjp)
-_eig = _decomposition("eig", "w v", _infer_eig, _eig_vjp)
+_svd = _decomposition("svd", "u s vh", _infer_svd, _one_svd, _svd_vjp)
+_eigh = _decomposition("eigh", "w v", _infer_eigh, _one_eigh, _eigh_vjp)
+_eig = _decomposition("eig", "w v", _infer_eig, _one_eig, _eig_vjp)
 
 # Without their vectors the values cost a fraction, so only a backward pass computes those.
-_svdvals = _decomposition(
+_svdvals = Primitive(
     "svdvals",
-    "out",
-    lambda x: _infer_svd(x, full_matrices=False)[1],
-    lambda g, x: _svd_vjp([None, g, None], *_svd(x, full_matrices=False)),
+    infer=lambda x: _infer_svd(x, full_matrices=False)[1],
+    reference=np.linalg.svdvals,
+    vjp=lambda g, x: _svd_vjp([None, g, None], *_svd(x, full_matrices=False)),
+    fallible=True,
 )
-_eigvalsh = _decomposition(
+_eigvalsh = Primitive(
     "eigvalsh",
-    "out",
-    lambda x, UPLO: _infer_eigh(x, UPLO=UPLO)[0],
-    lambda g, x, UPLO: _eigh_vjp([g, None], *_eigh(x, UPLO=UPLO)),
+    infer=lambda x, UPLO: _infer_eigh(x, UPLO=UPLO)[0],
+    reference=np.linalg.eigvalsh,
+    vjp=lambda g, x, UPLO: _eigh_vjp([g, None], *_eigh(x, UPLO=UPLO)),
+    fallible=True,
 )
 
 
