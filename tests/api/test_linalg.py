@@ -198,6 +198,14 @@ def test_the_determinant_of_a_singular_matrix_has_a_gradient():
     check_derivatives(linalg.det, np.array([[1j, 2], [2j, 4]]), order=1)
 
 
+@pytest.mark.parametrize("kind", ["real", "complex"])
+@pytest.mark.parametrize("shape", [(3, 3), (3, 5), (5, 3)])
+def test_the_gradient_of_a_pseudoinverse_that_drops_singular_values(shape, kind):
+    x = sample(shape, kind)
+    assert np.linalg.cond(x) > 2
+    check_derivatives(lambda x: linalg.pinv(x, 0.5), x, order=1)
+
+
 def test_repeated_values_do_not_spoil_gradients_that_ignore_the_vectors():
     x = paddle.eye(3).requires_grad_()
     (linalg.svd(x)[1].sum() + linalg.eigh(x)[0].sum()).backward()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import hashlib
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,13 @@ from .places import as_place
 from .results import deliver
 
 __all__: list[str] = []
+
+
+class VarType(enum.Enum):
+    """How a tensor stores its values."""
+
+    DENSE_TENSOR = LOD_TENSOR = 7
+    SELECTED_ROWS = 8
 
 
 class DenseTensor:
@@ -134,6 +142,9 @@ for _name, _member in {
     "get_device": lambda self: -1,
     "grad_fn": property(_grad_fn),
     "layout": "NCHW",
+    "type": property(
+        lambda x: VarType.SELECTED_ROWS if x.is_selected_rows() else VarType.DENSE_TENSOR
+    ),
     "is_same_shape": lambda self, y: self._shape == y._shape,
     "is_sparse_coo": lambda self: False,
     "is_sparse_csr": lambda self: False,

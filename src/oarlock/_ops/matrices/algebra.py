@@ -19,7 +19,7 @@ from ..._core.primitives.reduction import reduce_sum
 from ..._core.shapes import Shape, Spec, broadcast_shapes, common_dtype, require
 from ..._core.tensor import Tensor
 from ..arguments import tensor_argument
-from ..creation import eye
+from ..creation import eye, tril
 from ..operands import require_kind
 
 LARGE = 64  # From this order on, single precision saves more than a call of SciPy costs.
@@ -114,6 +114,12 @@ def on_diagonal(x: Tensor) -> Tensor:
 def real_diagonal(x: Tensor) -> Tensor:
     """The real parts of the diagonals, in the dtype of `x`."""
     return elementwise.astype(real_part(diagonal(x)), x.dtype)
+
+
+def mirrored(lower: Tensor) -> Tensor:
+    """The Hermitian matrix that has the lower triangle of `lower`."""
+    below = tril(lower, -1)
+    return below + adjoint(below) + on_diagonal(real_diagonal(lower))
 
 
 def total(x: Tensor) -> Tensor:

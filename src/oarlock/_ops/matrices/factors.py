@@ -29,21 +29,14 @@ from .algebra import (
     each_matrix,
     identity,
     matrices,
-    on_diagonal,
+    mirrored,
     product,
-    real_diagonal,
     rows,
     same_square,
     sizes,
     thinned,
 )
 from .solving import substitute, substitute_right
-
-
-def _mirrored(lower: Tensor) -> Tensor:
-    """The Hermitian matrix that has the lower triangle of `lower`."""
-    below = tril(lower, -1)
-    return below + adjoint(below) + on_diagonal(real_diagonal(lower))
 
 
 def _cholesky(x: np.ndarray) -> np.ndarray:
@@ -54,7 +47,7 @@ def _cholesky(x: np.ndarray) -> np.ndarray:
 
 
 def _cholesky_vjp(g: Tensor, out: Tensor) -> Tensor:
-    middle = _mirrored(product(adjoint(out), g)) / 2
+    middle = mirrored(product(adjoint(out), g)) / 2
     return substitute(
         adjoint(out), substitute_right(middle, adjoint(out), upper=True), upper=True, unit=False
     )
@@ -218,7 +211,7 @@ def _qr_vjp(g: Sequence[Tensor | None], q: Tensor, r: Tensor) -> list[Tensor]:
     if for_rest._shape[-1]:  # The other columns of `r` are `adjoint(q)` times those of `x`.
         for_q = for_q + product(q, product(columns(r, count, None), adjoint(for_rest)))
     middle = product(square, adjoint(columns(for_r, 0, count))) - product(adjoint(for_q), q)
-    first = substitute_right(for_q + product(q, _mirrored(middle)), square, upper=True)
+    first = substitute_right(for_q + product(q, mirrored(middle)), square, upper=True)
     return [concat(first, product(q, for_rest), axis=q.ndim - 1)]
 
 

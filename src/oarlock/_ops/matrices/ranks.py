@@ -10,7 +10,7 @@ from ..._core import dtypes
 from ..._core.dtypes import float64, int32, int64
 from ..._core.errors import ShapeError
 from ..._core.primitive import Primitive
-from ..._core.primitives.elementwise import astype, like, maximum
+from ..._core.primitives.elementwise import astype, keep, like, maximum, minimum
 from ..._core.primitives.movement import copy, filled
 from ..._core.shapes import Spec, describe
 from ..._core.tensor import Tensor
@@ -19,7 +19,17 @@ from ..arguments import as_int, method
 from ..operands import as_number
 from ..reductions import amax, mean, sum
 from ..sampling import randn
-from .algebra import adjoint, as_column, conjugate, matrices, product, real_part, sizes
+from .algebra import (
+    adjoint,
+    as_column,
+    as_row,
+    conjugate,
+    matrices,
+    mirrored,
+    product,
+    real_part,
+    sizes,
+)
 from .factors import qr
 from .spectra import eigvalsh, svd, svdvals
 
@@ -29,12 +39,24 @@ def _infer_pinv(x: Spec, **settings: Any) -> Spec:
     return Spec((*batch, width, height), x.dtype)
 
 
-def _pinv_vjp(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+def _through_dropped_values(g: Tensor, x: Tensor, rcond: float) -> Tensor:
+    """What the gradient gains from singular values that count as zero but are not."""
+    u, s, vh = svd(detach(x))
+    high, low = maximum(as_row(s), as_column(s)), minimum(as_row(s), as_column(s))
+    limit = rcond * as_column(s[..., :1])
+    ratio, straddles = low / high, (high > limit) & (low <= limit)
+    weighted = product(vh, g, u) * keep(straddles, ratio / (high - low) / (high + low))
+    return product(u, weighted + adjoint(weighted) * keep(straddles, ratio), vh)
+
+
+def _pinv_vjp(g: Tensor, x: Tensor, out: Tensor, rcond: float, hermitian: bool) -> Tensor:
     """Golub and Pereyra's derivative, which holds while the rank stays the same."""
+    x = mirrored(x) if hermitian else x
     turned, g_turned = adjoint(out), adjoint(g)
     left, right = product(g_turned, product(out, turned)), product(product(turned, out), g_turned)
     left, right = left - product(x, product(out, left)), right - product(right, out, x)
-    return left + right - product(turned, g, turned)
+    result = left + right - product(turned, g, turned) + _through_dropped_values(g, x, rcond)
+    return (result + adjoint(result)) / 2 if hermitian else result
 
 
 _pseudoinverse = Primitive(

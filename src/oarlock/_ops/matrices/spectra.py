@@ -219,4 +219,4 @@ def eig(x: Tensor, name: str | None = None) -> tuple[Tensor, ...]:
 @method
 def eigvals(x: Tensor, name: str | None = None) -> Tensor:
     """The complex eigenvalues."""
-    return _eig(matrices("eigvals", x, square=True))[0]
+    return _eig(matrices("eigvals", x, square=True).mT)[0]  # The transpose gives Paddle's order.
