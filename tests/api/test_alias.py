@@ -37,6 +37,7 @@ from paddle import base
 from paddle.base import core, unique_name
 from paddle.base.dygraph.base import no_grad
 from paddle.base.param_attr import ParamAttr
+from paddle.common_ops_import import LayerHelper, convert_dtype
 from paddle.fluid.dygraph import to_variable
 from paddle.fluid.dygraph.layers import Layer
 from paddle.framework.io import load
@@ -50,6 +51,10 @@ assert Optimizer is paddle.optimizer.Optimizer and paddle.tensor.math.add is pad
 assert fluid.core.CPUPlace is same_core.CPUPlace is core.CPUPlace is paddle.CPUPlace
 assert fluid.dygraph.guard is base.dygraph.guard and to_variable([1]).shape == [1]
 assert paddle.framework.random.get_rng_state is paddle.get_rng_state
+try:
+    from paddle.base.framework import Program
+except ImportError as error:
+    assert "does not support hand-built static programs" in str(error)
 assert not hasattr(fluid, "Executor") and not importlib.util.find_spec("paddle.fluid.layers")
 """
 

@@ -19,7 +19,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from .._core.tensor import Tensor
-from .._framework import enable_static
+from ..framework import LayerHelper, enable_static
 from ..nn import Layer
 
 _SUFFIXES = (".py", ".ipynb")
@@ -64,7 +64,7 @@ def _missing_part(dotted: str) -> Gap | None:
             found = getattr(found, part)
         except (AttributeError, ImportError) as error:
             return Gap(path, getattr(error, "feature", None))
-        if found is enable_static:  # It exists, and only raises.
+        if found is enable_static or found is LayerHelper:  # These exist, and only raise.
             return Gap(path, "hand-built static programs")
     return None
 

@@ -11,9 +11,15 @@ from typing import Any
 # A package, its inner modules, and where their names are. A module that really exists wins.
 # None of these may have the name of a function in its package, which importing it would replace.
 _INNER = {
-    "": {"fluid": "base", "core": "base.core"},
+    "": {
+        "common_ops_import": "base._common_ops",
+        "core": "base.core",
+        "fluid": "base",
+        "paddle": "",
+    },
     "base": {
         "initializer": "nn.initializer",
+        "layer_helper": "framework",
         "libpaddle": "base.core",
         "param_attr": "base",
         "unique_name": "utils.unique_name",
@@ -50,10 +56,6 @@ def _home(name: str) -> str | None:
     if last in _FLATTENED.get(package, "").split():
         return {"nn.layer": "nn", "tensor": ""}.get(package, package)
     return _INNER.get(package, {}).get(last)
-
-
-def has_inner_modules(name: str) -> bool:
-    return name.removeprefix("oarlock.") in _FLATTENED
 
 
 def is_forwarded(name: str) -> bool:

@@ -12,10 +12,11 @@ from ..nn import Layer
 from .missing import missing_name
 
 _NAMES = {
-    Tensor: """apply apply_ coalesce cols crows dense_dim get_map_tensor get_selected_rows
-        get_tensor grad_fn is_coalesced nnz num_shard placements process_mesh reconstruct_from_
-        set_string_list set_vocab sparse_dim to_dense to_sparse_coo to_sparse_csr""",
-    Layer: "create_variable get_extra_state sharded_state_dict to_static_state_dict xpu",
+    Tensor: """coalesce cols crows get_map_tensor get_selected_rows indices is_coalesced nnz
+        num_shard set_string_list set_tensor set_vocab to_dense to_sparse_coo to_sparse_csr type
+        values""",
+    Layer: """create_variable cuda get_extra_state sharded_state_dict to_static_state_dict type
+        xpu""",
 }
 
 

@@ -8,7 +8,7 @@ from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
 
-from .forwarding import forwarded, has_inner_modules, is_forwarded
+from .forwarding import forwarded, is_forwarded
 
 # Names that load their namespace when they are first used, which keeps `import paddle` quick.
 _HOMES = {
@@ -23,19 +23,18 @@ _HOMES = {
 # Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
 _FEATURES = frozenset(
     {
-        *("amp", "audio", "callbacks", "compat", "cuda", "dataset", "distributed"),
-        *("distribution", "fft", "geometric", "hapi", "hub", "incubate", "inference"),
-        *("jit", "metric", "onnx", "profiler", "signal", "static"),
-        *("text", "DataParallel", "LazyGuard", "Model", "autocast", "summary"),
+        *("amp", "audio", "cuda", "distributed", "geometric", "hub", "incubate", "inference"),
+        *("jit", "onnx", "profiler", "static", "text", "DataParallel", "autocast"),
     }
 )
 
-# What is left out on purpose, and the names that belong to it in any namespace or class.
+# What is left out on purpose, and its names: paths, or last parts in any namespace or class.
 _LEFT_OUT = {
     "hand-built static programs; compile a dynamic model with paddle.jit.to_static": """
-        Block BuildStrategy CompiledProgram DataFeeder Executor LayerHelper Program Scope
+        Block BuildStrategy CompiledProgram DataFeeder Executor Program Scope
         append_backward default_main_program default_startup_program executor global_scope
-        layer_helper load_inference_model pir program_guard save_inference_model scope_guard""",
+        load_inference_model pir program_guard save_inference_model scope_guard
+        base.layers fluid.layers static.data""",
     "auto-parallel training": """
         Partial ProcessMesh Replicate Shard auto_parallel dtensor_from_fn placements process_mesh
         reshard shard_dataloader shard_layer shard_optimizer shard_tensor sharded_state_dict""",
@@ -58,7 +57,7 @@ def paddle_name(name: str) -> str:
 
 def _left_out(name: str) -> str | None:
     """The feature that a missing name belongs to, if Oarlock does without that on purpose."""
-    return _REASONS.get(name.rpartition(".")[2])
+    return _REASONS.get(name.rpartition(".")[2]) or _REASONS.get(name.partition(".")[2])
 
 
 def not_built(name: str, certain: bool = False) -> str:
@@ -87,8 +86,8 @@ def explain_missing_names() -> None:
         if name.partition(".")[0] == "oarlock" and "._" not in name:
             if "__getattr__" not in vars(module):
                 _explain(module)
-            if has_inner_modules(name):
-                vars(module).setdefault("__path__", [])
+            # Only for a package does `from x import y` ask the import hook, which explains.
+            vars(module).setdefault("__path__", [])
 
 
 def _explain(module: ModuleType) -> None:

@@ -13,9 +13,11 @@ from ..framework import (
     CustomPlace,
     ParamAttr,
     XPUPlace,
+    get_flags,
     in_dygraph_mode,
     in_dynamic_or_pir_mode,
     in_pir_mode,
+    set_flags,
 )
 from ..nn.initializer import set_global_initializer
 from ..utils import require_version, unique_name
@@ -26,7 +28,7 @@ from .framework import Variable, cpu_places
 __all__ = [
     "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "ParamAttr", "Variable", "XPUPlace",
     "core", "cpu_places", "data_feeder", "disable_dygraph", "dygraph", "enable_dygraph",
-    "framework", "in_dygraph_mode", "in_dynamic_or_pir_mode", "in_pir_mode",
+    "framework", "get_flags", "in_dygraph_mode", "in_dynamic_or_pir_mode", "in_pir_mode",
     "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_rocm",
-    "is_compiled_with_xpu", "require_version", "set_global_initializer", "unique_name",
+    "is_compiled_with_xpu", "require_version", "set_flags", "set_global_initializer", "unique_name",
 ]  # fmt: skip

@@ -15,7 +15,7 @@ from ..device import (
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
-from ..framework import Parameter, in_dynamic_mode
+from ..framework import Parameter, disable_signal_handler, get_flags, in_dynamic_mode, set_flags
 from ..framework._queries import *  # noqa: F403
 from ..utils import require_version, unique_name
 from . import core

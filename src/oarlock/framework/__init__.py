@@ -7,12 +7,14 @@ from .._framework import (
     CUDAPlace,
     CustomPlace,
     XPUPlace,
+    disable_signal_handler,
     disable_static,
     enable_static,
     get_default_dtype,
     in_dynamic_mode,
     set_default_dtype,
 )
+from .._ops.flags import get_flags, set_flags
 from .._ops.sampling import seed
 from ..autograd import grad, no_grad
 from ..nn._parameter import ParamAttr, Parameter
@@ -20,7 +22,7 @@ from ._queries import *
 
 __all__ = [
     "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "ParamAttr", "Parameter", "XPUPlace",
-    "async_save", "clear_async_save_task_queue", "disable_static", "enable_static",
-    "get_default_dtype", "grad", "in_dynamic_mode", "load", "no_grad", "save", "seed",
-    "set_default_dtype",
+    "async_save", "clear_async_save_task_queue", "disable_signal_handler", "disable_static",
+    "enable_static", "get_default_dtype", "get_flags", "grad", "in_dynamic_mode", "load", "no_grad",
+    "save", "seed", "set_default_dtype", "set_flags",
 ]  # fmt: skip

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .._core.dtypes import DType, DTypeLike, as_dtype
 from .._framework import in_dynamic_mode
 from .._ops.arguments import Function
 from .._ops.places import CPU, Place, as_place
 
 __all__ = [
-    "_current_expected_place", "_current_expected_place_", "_get_paddle_place",
+    "LayerHelper", "_current_expected_place", "_current_expected_place_", "_get_paddle_place",
     "convert_np_dtype_to_dtype_", "dygraph_only", "in_dygraph_mode", "in_dynamic_or_pir_mode",
     "in_pir_mode", "use_pir_api",
 ]  # fmt: skip
 
 in_dygraph_mode = in_dynamic_mode
+
+
+class LayerHelper:
+    """Libraries import this for their static branch, so it exists. It cannot be used."""
+
+    def __init__(self, layer_type: str, **kwargs: Any) -> None:
+        raise NotImplementedError(
+            f"LayerHelper: Oarlock does not support hand-built static programs, or Paddle's C++ "
+            f"operators such as {layer_type!r}."
+        )
 
 
 def in_pir_mode() -> bool:
