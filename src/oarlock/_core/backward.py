@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from .node import Edge, Identity, Leaf, Node
+from .pending import Pending
 from .primitives.elementwise import add, like
 from .primitives.indexing import SelectedRows
 from .primitives.movement import Patch, broadcast, concat, copy, embed, filled
@@ -132,7 +133,8 @@ class _Pass:
             values = self.own(wrap(grad._data, grad._storage, grad._edge))
             return SelectedRows._of(values, grad._rows, grad._height)
         flags = grad._data.flags
-        if grad._storage in self.held or not (flags.c_contiguous and flags.writeable):
+        is_plain = flags.c_contiguous and flags.writeable and type(grad._data) is not Pending
+        if grad._storage in self.held or not is_plain:  # A compiler drops copies that it can.
             return copy(grad)
         self.held.add(grad._storage)
         return wrap(grad._data, grad._storage, grad._edge)
@@ -140,6 +142,8 @@ class _Pass:
 
 def accumulate(leaf: Leaf, grad: Tensor) -> None:
     """Add `grad`, which nobody else holds, to the leaf's gradient."""
+    if state.watcher is not None:
+        state.watcher.touch(leaf)
     with leaf.lock:
         earlier = leaf.grad
         if earlier is None:
@@ -175,6 +179,8 @@ def clear_gradient(x: Tensor, set_to_zero: bool) -> None:
 
 def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool) -> None:
     """Add the gradients of `outputs` to every leaf that they depend on. A None seed is ones."""
+    if state.watcher is not None:
+        state.watcher.differentiate(None)
     with recording(False):
         walk = _Pass(outputs, seeds)
         finishers: dict[Callable[[], None] | None, None] = {}
@@ -208,6 +214,8 @@ def gradients(
         walk = _Pass(outputs, seeds)
         walk.runs_leaf_hooks = False
         targets = {edge for edge in edges if edge is not None}
+        if state.watcher is not None:
+            state.watcher.differentiate(targets)
         useful = _edges_towards(walk.pending, targets, {x._fresh()._edge for x in blocked})
 
         def arrive(node: Node, grads: dict[int, Tensor]) -> None:
@@ -221,6 +229,41 @@ def gradients(
         if result is not None:
             result._edge = None
     return results
+
+
+class _Border(_Pass):
+    """A pass that keeps, exactly as they were sent, the gradients for some nodes."""
+
+    def __init__(self, nodes: Collection[Node]) -> None:
+        super().__init__((), ())
+        self.arrivals: dict[Node, list[Any]] = {node: [] for node in nodes}
+
+    def send(self, edge: Edge, grad: Any, shape: Shape) -> None:
+        if edge[0] in self.arrivals:
+            self.arrivals[edge[0]].append(grad)
+        else:
+            super().send(edge, grad, shape)
+
+
+def contributions(
+    seeds: Sequence[tuple[Edge, Tensor]], border: Sequence[Node]
+) -> list[Tensor | Patch | None]:
+    """What a part of the tape sends to each node on its border. A lone term stays as it is."""
+    walk = _Border(border)
+    for edge, seed in seeds:
+        walk.send(edge, seed, seed._shape)
+    useful = _edges_towards(walk.pending, {(node, 0) for node in border}, set())
+    walk.run(lambda node, grads: None, useful.__contains__, retain_graph=True)
+    totals: list[Tensor | Patch | None] = []
+    for node, terms in walk.arrivals.items():
+        slots: dict[int, Any] = {}
+        for term in terms:
+            _include(slots, 0, term, node.shapes[0])
+        total = slots.get(0)
+        if type(total) is _Sum:
+            total = terms[0] if len(terms) == 1 else total.total()
+        totals.append(total)
+    return totals
 
 
 def _edges_towards(

@@ -131,6 +131,7 @@ def fused(
     infer: Rule,
     function: Rule,
     reference: Rule | None = None,
+    screen: Rule | None = None,
     differentiable: int,
     keeps: Literal["all", "none", "extra"],
     trainable: Callable[[int], Sequence[int]],
@@ -200,6 +201,7 @@ def fused(
         infer=infer,
         function=function,
         reference=reference,
+        screen=screen,
         vjp=rules[signature],
         differentiable=differentiable,
     )

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     from .shapes import Shape
-    from .tensor import Tensor
+    from .tensor import Storage, Tensor
 
 Edge: TypeAlias = "tuple[Node, int]"  # A node, and which of its outputs.
 Hook: TypeAlias = "Callable[[Tensor], Tensor | None]"
+# Maps a saved array, its storage and the version that it had to three others.
+Replacement: TypeAlias = "Callable[[Any, Storage, int], tuple[Any, Storage, int]]"
 
 # Counts down. A node is made after its inputs' nodes, so ascending order is a backward order.
 next_order = itertools.count(0, -1).__next__
@@ -37,6 +39,9 @@ class Node:
 
     def release(self) -> None:
         """Let go of saved tensors."""
+
+    def replace_saved(self, replacement: Replacement) -> None:
+        """Save other tensors in their place, without changing what a shallow copy shares."""
 
 
 class Identity(Node):

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from .errors import DTypeError, GraphFreedError, ShapeError
-from .node import Edge, Node
+from .node import Edge, Node, Replacement
 from .shapes import Shape, Spec, describe
 from .state import state
 from .tensor import Tensor, wrap
@@ -86,6 +86,9 @@ class Primitive:
             raise type(error)(f"{self.name}: {error}, but got {describe(*specs)}.") from None
 
     def __call__(self, *operands: Tensor, **params: Any) -> Any:
+        if state.watcher is not None:
+            for operand in operands:
+                state.watcher.meet(operand)
         arrays = []
         tracked = False
         for operand in operands:
@@ -172,6 +175,10 @@ class Application(Node):
         self.params = params
         self.result_count = len(results)
         self.saved: list[Any] | None = saved
+
+    def replace_saved(self, replacement: Replacement) -> None:
+        if self.saved:
+            self.saved = [(*entry[:2], *replacement(*entry[2:])) for entry in self.saved]
 
     def release(self) -> None:
         if self.saved:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .dtypes import BY_NUMPY
+from .graph import Executable, Graph
+from .interpreter import Interpreter
+from .pending import resolved
 from .primitive import Primitive
 from .shapes import Spec, describe
 from .state import recording, using
@@ -17,8 +21,12 @@ from .views import ViewPrimitive
 
 
 def infer(primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
+    return infer_from(primitive, [Spec(a.shape, BY_NUMPY[a.dtype]) for a in arrays], params)
+
+
+def infer_from(primitive: Primitive, operands: Sequence[Spec], params: dict[str, Any]) -> Any:
     """The specs of the results, which are known not to overflow an address."""
-    specs = primitive.check([Spec(a.shape, BY_NUMPY[a.dtype]) for a in arrays], params)
+    specs = primitive.check(operands, params)
     for spec in specs if isinstance(specs, list) else [specs]:
         if math.prod(size for size in spec.shape if size > 0) * spec.dtype.itemsize > sys.maxsize:
             raise MemoryError(f"{primitive.name}: cannot allocate a {describe(spec)} tensor.")
@@ -72,14 +80,31 @@ def _settle(result: Any, spec: Spec, others: list[Any]) -> np.ndarray:
 class NumpyBackend:
     """Keeps tensors in NumPy arrays, and runs the references."""
 
+    defers = False
+    epoch = 0
+
     def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
+        arrays = list(map(resolved, arrays))
         return evaluate(primitive, arrays, params, infer(primitive, arrays, params))
 
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
+        arrays = list(map(resolved, arrays))
         evaluate_in_place(primitive, arrays, params, infer(primitive, arrays, params))
 
     def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Any:
-        return primitive.look(array, **params)
+        return primitive.look(resolved(array), **params)
+
+    def literal(self, array: np.ndarray) -> Any:
+        return array
+
+    def read(self, array: Any) -> np.ndarray:
+        return resolved(array)
+
+    def settle(self, reason: str) -> None:
+        """Nothing is ever queued up."""
+
+    def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
+        return Interpreter(graph, self, "this back end does not compile")
 
 
 REFERENCE = NumpyBackend()

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from .graph import Executable, Graph
+    from .node import Edge, Leaf
     from .primitive import Primitive
+    from .tensor import Tensor
     from .views import ViewPrimitive
 
 
 class Backend(Protocol):
     """Runs primitives on arrays. It applies the shape rule before it touches any data."""
+
+    defers: bool  # Whether it queues primitives up, and returns arrays that have no values yet.
+    epoch: int  # Moves when what it has compiled should no longer be used.
 
     def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
         """A new array, or a tuple of them, that shares no memory with `arrays`."""
@@ -24,10 +32,52 @@ class Backend(Protocol):
     def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Any:
         """An array on the memory of `array`. The caller has normalised `params`."""
 
+    def literal(self, array: np.ndarray) -> Any:
+        """The back end's array for a new host array that nobody else holds."""
+
+    def read(self, array: Any) -> np.ndarray:
+        """The values of one of its arrays, on the host."""
+
+    def settle(self, reason: str) -> None:
+        """Finish whatever it has queued up."""
+
+    def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
+        """`graph` for inputs laid out as these are. If `exact`, it gives the same bits as `run`."""
+
+
+class Watcher(Protocol):
+    """Hears of the state that some code uses, so that the code can be repeated without Python."""
+
+    def meet(self, tensor: Tensor) -> None:
+        """`tensor` is about to be used."""
+
+    def read(self, tensor: Tensor) -> None:
+        """Python is about to look at the values of `tensor`."""
+
+    def overwrite(self, tensor: Tensor) -> None:
+        """`tensor` is about to change in place."""
+
+    def touch(self, leaf: Leaf) -> None:
+        """The gradient in `leaf` is about to be read or replaced."""
+
+    def differentiate(self, targets: Collection[Edge] | None) -> None:
+        """A backward pass is about to run, as far as `targets` or else to the leaves."""
+
+    def feed(self, supply: Callable[[], np.ndarray], example: np.ndarray) -> Any:
+        """An array, like `example`, that `supply` makes anew for each repetition."""
+
+    def depend(self, condition: Callable[[], object]) -> None:
+        """The code does the same only while `condition` returns what it does now."""
+
+    def refuse(self, reason: str) -> None:
+        """The code does something that only Python can repeat."""
+
 
 class _State(threading.local):
     recording = True
     backend: Backend
+    watcher: Watcher | None = None
+    autocast: Any = None  # The policy of `auto_cast`. It is hashable.
 
 
 state = _State()
@@ -39,16 +89,17 @@ def set_default_backend(backend: Backend) -> None:
 
 
 @contextmanager
-def using(backend: Backend) -> Iterator[None]:
-    previous = vars(state).get("backend")
-    state.backend = backend
+def using(backend: Backend, watcher: Watcher | None = None) -> Iterator[None]:
+    previous = vars(state).get("backend"), state.watcher
+    state.backend, state.watcher = backend, watcher
     try:
         yield
     finally:
-        if previous is None:
+        state.watcher = previous[1]
+        if previous[0] is None:
             del state.backend
         else:
-            state.backend = previous
+            state.backend = previous[0]
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import numpy as np
 from .dtypes import BY_NUMPY, DType
 from .node import Edge, Leaf
 from .shapes import Shape, Spec
+from .state import state
 
 if TYPE_CHECKING:
     from .views import View
@@ -106,6 +107,8 @@ class Tensor:
 
     def _fresh(self) -> Tensor:
         """This tensor, after catching up with writes made through its base or other views."""
+        if state.watcher is not None:
+            state.watcher.meet(self)
         view = self._view
         if view is not None and view.seen != self._storage.writes:
             view.catch_up(self)
@@ -113,17 +116,24 @@ class Tensor:
 
     def _array(self) -> np.ndarray:
         """The values on the host, with any strides. Not a copy: read it, and do not keep it."""
-        return self._fresh()._data
+        if state.watcher is not None:
+            state.watcher.read(self)
+        return state.backend.read(self._fresh()._data)
 
     def _become(self, other: Tensor) -> None:
         """Point this handle at the memory and history of `other`, which is not used again."""
+        if state.watcher is not None and hasattr(self, "_data"):
+            state.watcher.meet(self)
         self._data, self._storage, self._edge = other._data, other._storage, other._edge
         self._view = other._view
 
     def _leaf(self) -> Leaf | None:
         """The holder of this tensor's `.grad`, if it has one."""
         edge = self._fresh()._edge or self._parked
-        return edge[0] if edge is not None and isinstance(edge[0], Leaf) else self._retained
+        leaf = edge[0] if edge is not None and isinstance(edge[0], Leaf) else self._retained
+        if state.watcher is not None and leaf is not None:
+            state.watcher.touch(leaf)
+        return leaf
 
     if TYPE_CHECKING:
 
@@ -161,12 +171,12 @@ def wrap(data: Any, storage: Storage | None = None, edge: Edge | None = None) ->
 
 def literal(array: np.ndarray) -> Tensor:
     """`wrap` for a new array that nobody else holds. A compiler may treat it as a constant."""
-    return wrap(array)
+    return wrap(state.backend.literal(array))
 
 
 def constant(value: complex, dtype: DType) -> Tensor:
     """A 0-d tensor. As in C, a number too large for `dtype` wraps around or becomes infinite."""
     if dtype._kind == "float" and -6e4 < value < 6e4:  # type: ignore[operator]
-        return wrap(np.array(value, dtype._numpy))
+        return literal(np.array(value, dtype._numpy))
     with np.errstate(all="ignore"):
-        return wrap(np.array(value).astype(dtype._numpy))
+        return literal(np.array(value).astype(dtype._numpy))

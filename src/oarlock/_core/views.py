@@ -11,7 +11,6 @@ copy that is written back and refreshed, so that programs cannot tell.
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .node import Edge
+from .pending import layout_of, row_major_outline
 from .primitive import Application, Primitive
 from .shapes import Shape, dense_strides, require, reshaped_strides
 from .state import state
@@ -163,6 +163,7 @@ class _Reshape(ViewPrimitive):
 
 
 def _can_view(data: Any, shape: Shape) -> bool:
+    data = layout_of(data)
     return data.flags.c_contiguous or reshaped_strides(data.shape, data.strides, shape) is not None
 
 
@@ -173,14 +174,9 @@ def _shares_when_row_major(x: Tensor, shape: Shape) -> bool:
     return _can_view(x._data if view.family.data.flags.c_contiguous else _outline(view), shape)
 
 
-@functools.lru_cache(maxsize=256)
-def _row_major_outline(shape: Shape) -> np.ndarray:
-    return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, dense_strides(shape))
-
-
 def _outline(view: View) -> np.ndarray:
     """An array with the strides that Paddle would have. It has no elements: never read it."""
-    outline = _row_major_outline(view.family.data.shape)
+    outline = row_major_outline(view.family.data.shape)
     for step in steps_between(None, view.step):
         outline = step.primitive.look(outline, **step.params)
     return outline

@@ -9,6 +9,7 @@ import numpy as np
 
 from .dtypes import ANY
 from .node import Edge, Identity, Leaf, Node
+from .pending import layout_of
 from .primitive import Primitive
 from .primitives.indexing import scatter
 from .primitives.movement import iota
@@ -72,6 +73,8 @@ def update(primitive: Primitive, *operands: Tensor, **params: Any) -> None:
     mirrors = []
     for position in primitive.overwrites:
         target = operands[position]
+        if state.watcher is not None:
+            state.watcher.overwrite(target)
         if not arrays[position].flags.writeable:
             raise ValueError(f"{primitive.name}: the tensor to change is read-only. Clone it.")
         if target._view is not None and target._view.mirror:
@@ -122,13 +125,17 @@ def record_write(target: Tensor, incoming: Edge | None, shape: Shape) -> None:
         target._storage.writes += 1
 
 
+def _overlap(*arrays: Any) -> bool:
+    return np.may_share_memory(*map(layout_of, arrays))
+
+
 def write(target: Tensor, value: Tensor) -> None:
     """`target[...] = value`, where `value` has the same dtype and broadcasts."""
     tracked = _is_tracked(target._fresh(), value._fresh())
     incoming = value._edge
     if tracked:
         check_writable(target)
-    if value._storage is not target._storage and np.may_share_memory(target._data, value._data):
+    if value._storage is not target._storage and _overlap(target._data, value._data):
         value = copy(wrap(value._data))  # Two imports of the same foreign memory.
     update(store, target, value)
     target._storage.version += 1

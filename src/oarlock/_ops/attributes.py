@@ -11,8 +11,10 @@ import numpy as np
 
 from .._core.dtypes import BY_NUMPY, int64
 from .._core.errors import DTypeError, ShapeError
+from .._core.repeating import shared
 from .._core.shapes import Shape, dense_strides, describe
-from .._core.tensor import Size, Tensor, constant, wrap
+from .._core.state import state
+from .._core.tensor import Size, Tensor, constant, literal, wrap
 from .._core.views import copy, detach, logical_strides
 from .._core.writes import store, update
 from .arguments import aliases, as_axis, method, tensor_argument
@@ -59,7 +61,7 @@ def numel(x: Tensor, name: str | None = None) -> Tensor:
 @method
 def is_empty(x: Tensor, name: str | None = None) -> Tensor:
     """Whether `x` has no elements, as a 0-d tensor."""
-    return wrap(np.array(0 in tensor_argument("is_empty", x)._shape))
+    return literal(np.array(0 in tensor_argument("is_empty", x)._shape))
 
 
 @method
@@ -121,7 +123,8 @@ def contiguous(self: Tensor) -> Tensor:
 @method
 def data_ptr(self: Tensor) -> int:
     """The address of the first element."""
-    return self._array().ctypes.data
+    state.backend.settle("an address is taken")
+    return shared(self._array()).ctypes.data
 
 
 def replace_data(name: str, target: Tensor, value: Tensor) -> None:

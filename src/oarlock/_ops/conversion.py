@@ -12,7 +12,8 @@ from .._core.dtypes import BY_NUMPY, DType, DTypeLike, as_dtype
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
 from .._core.primitives import elementwise
 from .._core.primitives.movement import filled
-from .._core.tensor import Tensor, wrap
+from .._core.repeating import shared
+from .._core.tensor import Tensor, literal, wrap
 from .._core.views import copy, detach
 from .arguments import as_ints, in_place, method, tensor_argument
 from .attributes import (
@@ -104,7 +105,7 @@ def to_tensor(
     if isinstance(data, Tensor):
         result = cast(detach(data), wanted or data.dtype)
     else:
-        result = wrap(_new_array(data, wanted))
+        result = literal(_new_array(data, wanted))
     if not stop_gradient:
         result.stop_gradient = False
     return result
@@ -126,9 +127,9 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy: expected an ndarray, but got {type(ndarray).__name__}.")
     dtype = BY_NUMPY[ndarray.dtype]
-    return (
-        wrap(ndarray.view(dtype._numpy, np.ndarray)) if can_share(ndarray) else to_tensor(ndarray)
-    )
+    if not can_share(ndarray):
+        return to_tensor(ndarray)
+    return wrap(shared(ndarray.view(dtype._numpy, np.ndarray)))
 
 
 def _initialize(

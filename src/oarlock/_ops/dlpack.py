@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._core.dtypes import BY_NUMPY, float16
+from .._core.repeating import shared
+from .._core.state import state
 from .._core.tensor import Tensor, wrap
 from .._core.views import detach
 from .arguments import method, tensor_argument
@@ -82,18 +84,19 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
             "from_dlpack: memory that is read-only, unaligned or overlaps itself must be copied, "
             "but copy=False."
         )
-    return wrap(array if shareable and not copy else array.copy())
+    return wrap(shared(array) if shareable and not copy else array.copy())
 
 
 def _exported(name: str, x: Tensor, copy: bool | None) -> np.ndarray:
     if x.dtype._narrow and x.dtype is not float16:
         raise BufferError(f"{name}: {x.dtype._label} cannot be exported. Cast it to float32.")
+    state.backend.settle("memory is shared through DLPack")
     array = x._array()
     # Several consumers crash on negative strides, and none can be trusted not to write.
     shareable = array.flags.writeable and min(array.strides, default=0) >= 0
     if copy is False and not shareable:
         raise BufferError(f"{name}: a reversed or read-only view must be copied, but copy=False.")
-    return array if shareable and not copy else array.copy()
+    return shared(array) if shareable and not copy else array.copy()
 
 
 def to_dlpack(x: Tensor) -> Any:

@@ -5,11 +5,16 @@ from __future__ import annotations
 import functools
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from ..._core import reference
 from ..._core.dtypes import BY_NUMPY, float32
+from ..._core.graph import Executable, Graph
+from ..._core.interpreter import Interpreter
+from ..._core.pending import resolved
 from ..._core.primitive import Primitive
 from ..._core.primitives.elementwise import astype
 from ..._core.shapes import Spec
@@ -23,16 +28,17 @@ _BYTES_PER_PLAN = 4096  # Its key and its Python objects, roughly.
 _LARGEST_PLANS_KEPT = 8  # Or the tables of a long signal would evict each other at every step.
 _log = logging.getLogger("oarlock.cpu")
 
-Executable = Callable[[list[Any]], Any]
+_Runner = Callable[[list[Any]], Any]
 
 
 class CpuBackend(reference.NumpyBackend):
     def __init__(self) -> None:
-        self._plans: dict[tuple[Any, ...], Executable] = {}
+        self._plans: dict[tuple[Any, ...], _Runner] = {}
         self._plan_bytes = self._largest_plan = 0
+        self.epoch = 0
         self._threads = 0
         if hasattr(os, "register_at_fork"):  # The plans name a pool whose threads stay behind.
-            os.register_at_fork(after_in_child=self._plans.clear)
+            os.register_at_fork(after_in_child=self._forget_plans)
 
     @functools.cached_property
     def target(self) -> Target | None:
@@ -46,7 +52,11 @@ class CpuBackend(reference.NumpyBackend):
     @threads.setter
     def threads(self, count: int) -> None:
         self._threads = count
+        self._forget_plans()
+
+    def _forget_plans(self) -> None:
         self._plans.clear()
+        self.epoch += 1
 
     def run(
         self,
@@ -57,8 +67,11 @@ class CpuBackend(reference.NumpyBackend):
     ) -> Any:
         # Kernels trust their plan, so the key holds all that the plan was made from.
         key: tuple[Any, ...] = (primitive, in_place, *params.items())
-        for array in arrays:
-            key += (array.shape, array.strides, array.dtype)
+        try:
+            for array in arrays:
+                key += (array.shape, array.strides, array.dtype)
+        except AttributeError:  # Left by a recording, on the tape for example.
+            return self.run(primitive, list(map(resolved, arrays)), params, in_place)
         executable = self._plans.get(key)
         if executable is None:
             executable, size = self._prepare(primitive, arrays, params, in_place)
@@ -68,7 +81,18 @@ class CpuBackend(reference.NumpyBackend):
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
         self.run(primitive, arrays, params, True)
 
-    def _remember(self, key: tuple[Any, ...], executable: Executable, size: int) -> None:
+    def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
+        from .graphs import compile_graph
+        from .plan import Unsupported
+
+        if self.target is None:
+            return super().compile(graph, inputs, exact)
+        try:
+            return compile_graph(graph, inputs, exact, self.target, self.threads)
+        except Unsupported as reason:
+            return Interpreter(graph, self, str(reason))
+
+    def _remember(self, key: tuple[Any, ...], executable: _Runner, size: int) -> None:
         self._plan_bytes += size + _BYTES_PER_PLAN
         self._largest_plan = max(self._largest_plan, size)
         if self._plan_bytes > max(_MAX_PLAN_BYTES, _LARGEST_PLANS_KEPT * self._largest_plan):
@@ -78,10 +102,10 @@ class CpuBackend(reference.NumpyBackend):
 
     def _prepare(
         self, primitive: Primitive, arrays: list[Any], params: dict[str, Any], in_place: bool
-    ) -> tuple[Executable, int]:
+    ) -> tuple[_Runner, int]:
         """How to run the primitive on operands like these, and the bytes that this holds."""
         from . import kernels
-        from .lowering import WIDENED
+        from .lowering import needs_widening
         from .plan import Unsupported
         from .program import Program
 
@@ -97,7 +121,7 @@ class CpuBackend(reference.NumpyBackend):
 
         if self.target is None:
             return by_reference, 0
-        if primitive in WIDENED and any(BY_NUMPY[array.dtype]._narrow for array in arrays):
+        if needs_widening(primitive, [BY_NUMPY[array.dtype] for array in arrays]):
             return functools.partial(_in_float32, primitive, params, specs), 0
         try:
             plan = kernels.plan_for(
@@ -107,9 +131,8 @@ class CpuBackend(reference.NumpyBackend):
             _log.debug("%s runs on NumPy: %s", primitive.name, reason)
             return by_reference, 0
         program = Program(plan, explain_failure)
-        return program.run if in_place or type(
-            specs
-        ) is list else program.run_for_one, program.nbytes
+        has_one_result = not in_place and type(specs) is not list
+        return program.run_for_one if has_one_result else program.run, program.nbytes
 
 
 def _in_float32(primitive: Primitive, params: dict[str, Any], specs: Any, arrays: list[Any]) -> Any:

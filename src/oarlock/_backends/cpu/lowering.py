@@ -29,6 +29,10 @@ def lowers(*primitives: Primitive, widened: bool = False) -> Callable[[Lowering]
     return register
 
 
+def needs_widening(primitive: Primitive, operands: Sequence[dtypes.DType]) -> bool:
+    return primitive in WIDENED and any(dtype._narrow for dtype in operands)
+
+
 def expect(buffer: Buffer, supported: Sequence[dtypes.DType] = FLOATS) -> None:
     if buffer.dtype not in supported:
         raise Unsupported(f"no kernel for {buffer.dtype._label}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,6 +41,16 @@ class Loop(NamedTuple):
     second: list[Step]
 
 
+class Epilogue(NamedTuple):
+    """`outputs = expression(*inputs)`, where `product` is among the inputs."""
+
+    expression: Callable[..., Any]
+    cost: float
+    product: Buffer
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+
+
 class Plan:
     """Collects steps. Its arrays are a workspace, then the operands, then the results."""
 
@@ -52,8 +62,15 @@ class Plan:
         self.results: list[Buffer] = []
         self.constants: dict[bytes, np.ndarray] = {}
         self.workspace_bytes = 0
+        # Work for the kernel that makes a product to do while it is in the cache, if it can.
+        self.epilogue: Epilogue | None = None
         self._slots = _WORKSPACE_SLOT
         self._top = 0
+
+    @property
+    def length(self) -> int:
+        """How many steps will run."""
+        return len(self.steps) + sum((loop.rounds - 1) * len(loop.second) for loop in self.loops)
 
     def lanes(self, dtype: DType) -> int:
         """Of a vector in which `dtype` is computed."""
@@ -90,8 +107,10 @@ class Plan:
     @contextmanager
     def scope(self) -> Iterator[None]:
         top = self._top
-        yield
-        self._top = top
+        try:
+            yield
+        finally:
+            self._top = top
 
     def constant(self, values: ArrayLike, dtype: DType = int64) -> Buffer:
         array = np.array(values, dtype._numpy, order="C")

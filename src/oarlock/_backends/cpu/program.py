@@ -28,34 +28,38 @@ def _encoded(plan: Plan, steps: Sequence[Step]) -> np.ndarray:
     return np.array(words, np.int64)
 
 
-def _table(plan: Plan) -> np.ndarray:
+def table_of(plan: Plan) -> np.ndarray:
     parts: list[np.ndarray] = []
-    done, count = 0, len(plan.steps)
+    done = 0
     for start, rounds, second in plan.loops:
         first = _encoded(plan, plan.steps[start : start + len(second)])
         every = first + np.arange(rounds)[:, None] * (_encoded(plan, second) - first)
         parts += _encoded(plan, plan.steps[done:start]), every.ravel()
-        done, count = start + len(second), count + (rounds - 1) * len(second)
+        done = start + len(second)
     is_long = bool(plan.loops) or any(step.cycles >= 2 * TASK_CYCLES for step in plan.steps)
-    header = [threads.pool(plan.target, plan.threads) if is_long else 0, count]
+    header = [threads.pool(plan.target, plan.threads) if is_long else 0, plan.length]
     return np.concatenate([header, *parts, _encoded(plan, plan.steps[done:])])
 
 
-def _allocator_for(buffer: Buffer) -> Callable[[], np.ndarray]:
+def allocator_for(buffer: Buffer) -> Callable[[], np.ndarray]:
     itemsize = buffer.dtype.itemsize
     strides = tuple(stride * itemsize for stride in buffer.strides)
     return allocator(buffer.shape, buffer.dtype._numpy, strides, buffer.size * itemsize)
+
+
+def byte_allocator(size: int) -> Callable[[], np.ndarray]:
+    return allocator((size,), np.dtype(np.uint8), (1,), size)
 
 
 class Program:
     """Making one compiles the kernels that are new. `on_failure` gets the operands, and raises."""
 
     def __init__(self, plan: Plan, on_failure: Callable[[list[Any]], None]) -> None:
-        table, size = _table(plan), plan.workspace_bytes
+        table, size = table_of(plan), plan.workspace_bytes
         self._launch = threads.launcher(plan.target, table)
         self._constants = list(plan.constants.values())  # The table holds their addresses.
-        self._results = [_allocator_for(buffer) for buffer in plan.results]
-        self._workspace = allocator((size,), np.dtype(np.uint8), (1,), size) if size else None
+        self._results = [allocator_for(buffer) for buffer in plan.results]
+        self._workspace = byte_allocator(size) if size else None
         self._on_failure = on_failure
         self.nbytes = table.nbytes + sum(array.nbytes for array in self._constants)
 

@@ -13,7 +13,7 @@ from ..dtypes import ANY, FLOATING, INEXACT, INTEGRAL, REAL, DType, Kind
 from ..errors import DTypeError
 from ..primitive import Primitive, Rule
 from ..shapes import Spec, broadcast_shapes, common_dtype, describe
-from ..tensor import Tensor, constant, wrap
+from ..tensor import Tensor, constant, literal
 
 NUMERIC: tuple[Kind, ...] = ("int", "float", "complex")
 
@@ -29,6 +29,7 @@ def _define(
     *vjp: Rule | None,
     result: Callable[[DType], DType] = lambda dtype: dtype,
     holomorphic: bool = True,
+    screen: Rule | None = None,
 ) -> Elementwise:
     def infer(*specs: Spec) -> Spec:
         shape = broadcast_shapes(*(spec.shape for spec in specs))
@@ -41,6 +42,7 @@ def _define(
         reference=reference,
         vjp=vjp or None,
         holomorphic=holomorphic,
+        screen=screen,
     )
 
 
@@ -57,13 +59,16 @@ def _special(name: str) -> Rule:
     return reference
 
 
-def _divisor_checked(ufunc: np.ufunc) -> Rule:
-    def reference(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        if y.dtype.kind in "iu" and x.size and not y.all():
+def _division(ufunc: np.ufunc, *vjp: Rule) -> Elementwise:
+    def screen(x: np.ndarray, y: np.ndarray) -> None:
+        if y.dtype.kind in "iu" and x.size and not np.asarray(y).all():
             raise ValueError(f"{ufunc.__name__}: integer division by zero.")
+
+    def reference(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        screen(x, y)
         return ufunc(x, y)
 
-    return reference
+    return _define(ufunc.__name__, reference, ("int", "float"), *vjp, screen=screen)
 
 
 def _power(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -142,14 +147,8 @@ multiply: Elementwise = _define(
     "multiply", np.multiply, ANY, lambda g, y: multiply(g, y), lambda g, x: multiply(g, x)
 )
 divide = _define("divide", np.divide, INEXACT, lambda g, y: g / y, lambda g, y, out: -g * out / y)
-floor_divide = _define("floor_divide", _divisor_checked(np.floor_divide), ("int", "float"))
-remainder = _define(
-    "remainder",
-    _divisor_checked(np.remainder),
-    ("int", "float"),
-    lambda g: g,
-    lambda g, x, y: -g * floor_divide(x, y),
-)
+floor_divide = _division(np.floor_divide)
+remainder = _division(np.remainder, lambda g: g, lambda g, x, y: -g * floor_divide(x, y))
 power = _define("pow", _power, NUMERIC, _pow_base_vjp, _pow_exponent_vjp)
 maximum = _define(
     "maximum",
@@ -263,10 +262,10 @@ def as_operand(value: Any) -> Tensor | complex | None:
     array = np.array(value)
     dtype = dtypes.BY_NUMPY[array.dtype]
     if array.dtype == np.uint16:
-        return wrap(array.view(dtype._numpy))
+        return literal(array.view(dtype._numpy))
     if dtype is dtypes.float64 and not isinstance(value, np.ndarray):
         dtype = dtypes.default_float()
-    return wrap(array.astype(dtype._numpy, copy=False))
+    return literal(array.astype(dtype._numpy, copy=False))
 
 
 def promoted(name: str, x: Any, y: Any) -> tuple[Tensor, Tensor]:

@@ -59,15 +59,22 @@ def check_range(name: str, index: np.ndarray, low: int, size: int, what: str = "
         raise OutOfRangeError(f"{name}: {what} {culprit} is out of range for a size of {size}.")
 
 
-def _gather(x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+def _screen(name: str, x: np.ndarray, indices: Sequence[np.ndarray]) -> None:
     for index, size in zip(indices, x.shape):
-        check_range("gather", index, -size, size)
+        check_range(name, np.asarray(index), -size, size)
+
+
+def _screen_ids(table: np.ndarray, ids: np.ndarray, **_: bool) -> None:
+    check_range("embedding", np.asarray(ids), 0, table.shape[0], "id")
+
+
+def _gather(x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+    _screen("gather", x, indices)
     return x[indices]
 
 
 def _scatter(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray, add: bool) -> None:
-    for index, size in zip(indices, x.shape):
-        check_range("scatter", index, -size, size)
+    _screen("scatter", x, indices)
     if add:
         np.add.at(x, indices, updates)
     else:  # NumPy lets the last of several writes win only if it walks the indices in order.
@@ -75,7 +82,7 @@ def _scatter(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray, add: bool
 
 
 def _lookup(table: np.ndarray, ids: np.ndarray, *, sparse: bool) -> np.ndarray:
-    check_range("embedding", ids, 0, len(table), "id")
+    _screen_ids(table, ids)
     return table[ids]
 
 
@@ -118,6 +125,7 @@ gather: Primitive = Primitive(  # x[i, j, ...]; a negative index counts from the
     "x *indices -> out",
     infer=lambda x, *indices: Spec(_selected_shape(x, indices), x.dtype),
     reference=_gather,
+    screen=lambda x, *indices: _screen("gather", x, indices),
     vjp=_gather_vjp,
     moves_only=True,
 )
@@ -126,6 +134,7 @@ scatter: Primitive = Primitive(  # x[i, j, ...] = updates, or += with repeats co
     "x updates *indices -> out",
     infer=_infer_scatter,
     reference=_scatter,
+    screen=lambda x, updates, *indices, add: _screen("scatter", x, indices),
     vjp=_scatter_vjp,
     overwrites=(0,),
 )
@@ -134,6 +143,7 @@ lookup = Primitive(  # table[ids], where a negative id is an error.
     "table ids -> out",
     infer=lambda table, ids, *, sparse: Spec(_selected_shape(table, [ids]), table.dtype),
     reference=_lookup,
+    screen=_screen_ids,
     vjp=[_lookup_vjp, None],
     moves_only=True,
 )

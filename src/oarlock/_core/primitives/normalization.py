@@ -55,11 +55,16 @@ def _infer_cross_entropy(logits: Spec, labels: Spec, *, ignore_index: int) -> li
     return [Spec(labels.shape, common_dtype(FLOATING, logits)), statistic, statistic]
 
 
+def _screen_labels(logits: np.ndarray, labels: np.ndarray, *, ignore_index: int) -> None:
+    labels = np.asarray(labels)
+    check_range("cross_entropy", labels[labels != ignore_index], 0, logits.shape[1], "label")
+
+
 def _cross_entropy_reference(
     logits: np.ndarray, labels: np.ndarray, *, ignore_index: int
 ) -> list[np.ndarray]:
+    _screen_labels(logits, labels, ignore_index=ignore_index)
     counted = labels != ignore_index
-    check_range("cross_entropy", labels[counted], 0, logits.shape[1], "label")
     peak = logits.max(1)
     log_total = np.log(np.exp(logits - peak[:, None]).sum(1))
     chosen = logits[np.arange(len(labels)), labels * counted]
@@ -81,6 +86,7 @@ cross_entropy, cross_entropy_grad = fused(
     infer=_infer_cross_entropy,
     function=_cross_entropy,
     reference=_cross_entropy_reference,
+    screen=_screen_labels,
     differentiable=1,
     keeps="extra",
     trainable=lambda _: [0],

@@ -16,12 +16,14 @@ import numpy as np
 from ..composite import Formula
 from ..dtypes import DType, float32, float64, int64
 from ..primitive import Primitive
+from ..repeating import supplied, unrepeatable
 from ..shapes import Shape, Spec, require
-from ..tensor import Tensor, wrap
+from ..tensor import Tensor
 from .elementwise import erfinv
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
+_ANY_DRAW = np.zeros(2, np.int64)
 
 
 def threefry(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -75,18 +77,22 @@ class Generator:
         self._lock = threading.Lock()
 
     def get_state(self) -> tuple[int, int]:
+        unrepeatable("it reads the state of the random generator")
         return self._seed % 2**64, self._draws
 
     def set_state(self, seed: int, draws: int) -> None:
+        unrepeatable("it sets the random seed")
         with self._lock:
             self._seed, self._draws = (seed + 2**63) % 2**64 - 2**63, draws
 
+    def _next_draw(self) -> np.ndarray:
+        with self._lock:
+            self._draws += 1
+            return np.array([self._seed, self._draws - 1], np.int64)
+
     def uniform(self, shape: Shape, dtype: DType) -> Tensor:
         """float32 or float64 numbers in [0, 1)."""
-        with self._lock:
-            draw = np.array([self._seed, self._draws], np.int64)
-            self._draws += 1
-        return uniform(wrap(draw), shape=shape, dtype=dtype)
+        return uniform(supplied(self._next_draw, _ANY_DRAW), shape=shape, dtype=dtype)
 
     def normal(self, shape: Shape, dtype: DType) -> Tensor:
         """float32 or float64 numbers from the standard normal distribution."""

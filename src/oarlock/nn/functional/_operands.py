@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..._core import dtypes
-from ..._core.errors import DTypeError, OutOfRangeError
+from ..._core.errors import DTypeError
+from ..._core.primitives.checks import bounded
+from ..._core.primitives.checks import ensure_none as ensure_none
 from ..._core.primitives.elementwise import astype
-from ..._core.primitives.indexing import check_range, lookup
-from ..._core.primitives.movement import iota
-from ..._core.primitives.reduction import reduce_sum
 from ..._core.tensor import Tensor, constant
 from ..._ops.arguments import tensor_argument
 
@@ -35,24 +34,10 @@ def number(x: Tensor, value: float | Tensor) -> Tensor:
 
 
 def in_range(name: str, what: str, ids: Tensor, size: int) -> Tensor:
-    """`ids`, none of which may be negative or reach `size`. The look-up is what checks them."""
-    try:
-        return lookup(iota(size=size), ids, sparse=False)
-    except OutOfRangeError as error:
-        failure = error
-    check_range(name, ids._array(), 0, size, what)
-    raise failure
+    """`ids` as int64, none of which may be negative or reach `size`."""
+    return astype(bounded(ids, size=size, name=name, what=what), dtypes.int64)
 
 
 def check_choice(name: str, what: str, value: Any, *choices: Any) -> None:
     if value not in choices:
         raise ValueError(f"{name}: {what} must be one of {list(choices)}, but got {value!r}.")
-
-
-def ensure_none(wrong: Tensor, message: str) -> None:
-    """Raise if any element is true. Only a count of 0 is in range for a table of one row."""
-    count = reduce_sum(astype(wrong, dtypes.int32), axes=tuple(range(wrong.ndim)))
-    try:
-        lookup(iota(size=1), count, sparse=False)
-    except OutOfRangeError:
-        raise ValueError(message) from None

@@ -101,6 +101,11 @@ def sweep(builder: Builder, count: Value, lanes: int) -> Iterator[Span]:
             yield Span(whole, lanes, first_lanes(count - whole, lanes))
 
 
+def rounded(value: Value, dtype: DType) -> Value:
+    """`value` as it would be after being stored as `dtype`."""
+    return _decode(_encode(value, dtype), dtype) if dtype._narrow else value
+
+
 def _decode(stored: Value, dtype: DType) -> Value:
     if dtype is dtypes.bool_:
         return stored.differs(0)
@@ -125,8 +130,8 @@ def _encode(value: Value, dtype: DType) -> Value:
         return value
     bits = value.bits_as("u32")
     if dtype is dtypes.bfloat16:
-        rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
-        return value.differs(value).select(0x7FC0, rounded).to("i16")
+        nearest = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
+        return value.differs(value).select(0x7FC0, nearest).to("i16")
     if value.builder.target.converts_float16:
         return value.to("half").bits_as("i16")
     size, magnitude = abs(value), bits & 0x7FFFFFFF

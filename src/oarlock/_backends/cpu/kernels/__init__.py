@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from ...._core.primitive import Primitive
 from ...._core.primitives.elementwise import Elementwise
+from ...._core.shapes import Spec
+from ..buffers import Buffer
 from ..codegen.targets import Target
 from ..lowering import LOWERINGS
 from ..plan import Plan, Unsupported
@@ -41,12 +42,22 @@ def plan_for(
         raise Unsupported("a tensor is empty")
     if any(stride % array.itemsize for array in arrays for stride in array.strides):
         raise Unsupported("a stride is not a whole number of elements")
-    lower = LOWERINGS.get(primitive)
-    if lower is None and isinstance(primitive, Elementwise):
-        lower = functools.partial(formulas.lower, primitive)
-    if lower is None:
-        raise Unsupported("it has no kernel")
     plan = Plan(target, threads)
-    operands = [plan.operand(array) for array in arrays]
-    lower(plan, None if in_place else results, *operands, **params)
+    lower(primitive, plan, None if in_place else results, [*map(plan.operand, arrays)], params)
     return plan
+
+
+def lower(
+    primitive: Primitive,
+    plan: Plan,
+    results: list[Spec] | None,
+    operands: list[Buffer],
+    params: dict[str, Any],
+) -> None:
+    """Add the steps of one call to `plan`. Without `results`, it works in place."""
+    if primitive in LOWERINGS:
+        LOWERINGS[primitive](plan, results, *operands, **params)
+    elif isinstance(primitive, Elementwise):
+        formulas.lower(primitive, plan, results, *operands, **params)
+    else:
+        raise Unsupported("it has no kernel")

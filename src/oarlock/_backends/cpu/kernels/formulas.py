@@ -20,7 +20,7 @@ from ..buffers import Buffer
 from ..codegen import vector_math
 from ..codegen.ir import Type, Value
 from ..codegen.memory import COMPUTED
-from ..lowering import FLOATS, expect
+from ..lowering import FLOATS
 from ..plan import Plan, Unsupported
 from .loops import common_order, elementwise
 
@@ -125,18 +125,23 @@ def traced(function: Callable[..., Any], operands: tuple[DType, ...], **params: 
     return Trace(functools.partial(function, **params), operands)
 
 
+def trace_for(
+    primitive: Primitive, operands: Sequence[DType], results: Sequence[DType], params: dict[str, Any]
+) -> Trace:
+    for dtype in (*operands, *results):
+        if dtype not in (*FLOATS, *_EVERY):
+            raise Unsupported(f"no kernel for {dtype._label}")
+    if results[0]._narrow and any(dtype in _NUMBERS[1:] for dtype in operands):
+        raise Unsupported("passing through float32 would round twice")
+    return traced(primitive, tuple(map(widened, operands)), **params)
+
+
 def lower(
     primitive: Primitive, plan: Plan, results: list[Spec] | None, *operands: Buffer, **params: Any
 ) -> None:
-    for operand in operands:
-        expect(operand, (*FLOATS, *_EVERY))
-    if results is None:
-        outputs = [operands[position] for position in primitive.overwrites]
-    else:
+    outputs = [operands[position] for position in primitive.overwrites]
+    wanted = [each.dtype for each in results or outputs]
+    trace = trace_for(primitive, [operand.dtype for operand in operands], wanted, params)
+    if results is not None:
         outputs = [plan.result(spec, common_order(operands, spec.shape)) for spec in results]
-    for output in outputs:
-        expect(output, (*FLOATS, *_EVERY))
-    if outputs[0].dtype._narrow and any(x.dtype in _NUMBERS[1:] for x in operands):
-        raise Unsupported("passing through float32 would round twice")
-    trace = traced(primitive, tuple(widened(x.dtype) for x in operands), **params)
     elementwise(plan, trace, operands, outputs, trace.cost)

@@ -9,11 +9,13 @@ It computes `c[row, :] (+)= sum over k of a[row, k] * b[k, :]` for a block of ro
   packs each block of it into scratch memory, with zeros past the last column.
 - The columns of `c` are adjacent. It is read only where the kernel adds to it.
 - A tile that hangs over the last row repeats that row; what hangs over is never stored.
+- An *epilogue* is elementwise work on each stripe of `c`, once that is complete.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 from ..codegen.ir import Builder, Type, Value, Variable
 from ..codegen.memory import COMPUTED, Pointer, first_lanes, sweep
@@ -50,6 +52,13 @@ def tile_for(target: Target, itemsize: int, columns: int) -> Tile:
     return min(tiles, key=cost)
 
 
+class Finish(NamedTuple):
+    """An epilogue. Each input is laid out as `c` is, or is one row, or is one number."""
+
+    expression: Callable[..., Any]
+    inputs: tuple[Literal["all", "row", "number"], ...]
+
+
 class _Runs(NamedTuple):
     """Position `i` lies at `starts[i // length] + i % length * step`."""
 
@@ -72,6 +81,7 @@ class _Block(NamedTuple):
 def emit_gemm(
     builder: Builder,
     tile: Tile,
+    finish: Finish | None,
     *,
     a: Pointer,
     b: Pointer,
@@ -91,6 +101,7 @@ def emit_gemm(
     packs_b: Value,
     has_bias: Value,
     accumulates: Value,
+    extras: list[Pointer],
 ) -> None:
     a_rows, c_rows, packed = scratch
     for table, starts, step in zip((a_rows, c_rows), tables, row_run[1:]):
@@ -124,6 +135,24 @@ def emit_gemm(
                     sums,
                 )
                 _store(builder, tile, sums, c + column, c_rows + row, rows - row, width, adds_c)
+            if finish is not None:
+                with builder.when(k + count >= depth):
+                    for done in builder.range(row, (row + tile.rows).at_most(rows), hint="finish"):
+                        _finish_row(builder, tile, finish, extras, c_rows[done], columns)
+
+
+def _finish_row(
+    builder: Builder, tile: Tile, finish: Finish, extras: list[Pointer], start: Value, count: Value
+) -> None:
+    """`extras` are the inputs, then the outputs."""
+    inputs = [
+        pointer.load() if kind == "number" else pointer + start if kind == "all" else pointer
+        for pointer, kind in zip(extras, finish.inputs)
+    ]
+    for span in sweep(builder, count, tile.lanes):
+        values = [span.load(each) if isinstance(each, Pointer) else each for each in inputs]
+        for target, value in zip(extras[len(inputs) :], finish.expression(*values), strict=True):
+            span.store(target + start, value)
 
 
 def _list_rows(

@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ...._core.dtypes import float32, float64, int64
-from ...._core.primitives import indexing
+from ...._core.dtypes import float32, float64, int32, int64
+from ...._core.primitives import checks, indexing
 from ...._core.shapes import Spec, broadcast_shapes
 from ..buffers import Buffer, reach
 from ..codegen.ir import I32, Builder, Value
@@ -45,6 +45,13 @@ def check_range(plan: Plan, index: Buffer, low: int, size: int, ignore: int = 0)
         size=size,
         ignore=ignore,
     )
+
+
+@lowers(checks.bounded, checks.expect_zero)
+def _bounded(plan: Plan, results: list[Spec], x: Buffer, *, size: int = 1, **_: object) -> None:
+    expect(x, [int32, int64] if size else [])
+    check_range(plan, x, 0, size)
+    copy(plan, x, plan.result(results[0]))
 
 
 def _advanced(offset: Value, index: Value, size: Value, stride: Value) -> Value:

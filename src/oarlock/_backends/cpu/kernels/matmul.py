@@ -6,8 +6,8 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..buffers import Buffer, merged
 from ..kernel import At, Varying, block_size
 from ..lowering import expect, lowers
 from ..plan import TASK_CYCLES, Plan
-from .gemm import Tile, emit_gemm, tile_for
+from .gemm import Finish, Tile, emit_gemm, tile_for
 from .loops import clear, copied, copy, elementwise, identity, with_runs
 from .reduction import reduce
 
@@ -147,11 +147,13 @@ def contract(
             return At(buffer, (*buffer.strides[:batch], by_depth, by_columns, 0))
 
         rank, fixed = batch + 3, [0] * batch
+        finish, extras, cost = _take_epilogue(plan, target)
         plan.launch(
             emit_gemm,
             tile,
+            finish,
             grid=(*c.shape[:batch], parts.depth, parts.columns, parts.rows),
-            cycles=cycles,
+            cycles=cycles + c.size * cost / 2,
             a=moving(a, 0, 0),
             b=moving(b, unit.depth * b_steps[0], unit.columns // tile.columns * b_steps[1]),
             c=moving(target, c.size if out else 0, unit.columns),
@@ -174,9 +176,37 @@ def contract(
             packs_b=int(packs),
             has_bias=int(bias is not None),
             accumulates=int(accumulate),
+            extras=[moving(each, 0, unit.columns * each.strides[-1]) for each in extras],
         )
         if out is not None:
             reduce(plan, identity, [out], [c])
+
+
+def _take_epilogue(plan: Plan, c: Buffer) -> tuple[Finish | None, list[Buffer], float]:
+    """The plan's epilogue and its buffers in the shape of `c`, if `c` is all of its product."""
+    epilogue = plan.epilogue
+    if epilogue is None:
+        return None, [], 0
+    product = epilogue.product
+    axes = [axis for axis, size in enumerate(product.shape) if size > 1]
+    whole = [product.strides[axis] for axis in axes]
+    along_rows = [int(product.strides[a] == 1 and product.shape[a] == c.shape[-1]) for a in axes]
+    layouts: list[tuple[list[int], Any, Sequence[int]]] = [
+        (whole, "all", (*c.strides[:-1], 1)),
+        ([0] * len(axes), "number", [0] * c.rank),
+        (along_rows, "row", [0] * (c.rank - 1) + [1]),
+    ]
+    kinds, buffers = [], []
+    for buffer in (*epilogue.inputs, *epilogue.outputs):
+        strides = [buffer.broadcast(product.shape).strides[axis] for axis in axes]
+        found = next((layout for layout in layouts if layout[0] == strides), None)
+        if found is None or (c.allocation, c.size) != (product.allocation, product.size):
+            return None, [], 0
+        kinds.append(found[1])
+        buffers.append(buffer.view(c.shape, found[2]))
+    plan.epilogue = None
+    finish = Finish(epilogue.expression, tuple(kinds[: len(epilogue.inputs)]))
+    return finish, buffers, epilogue.cost
 
 
 def _right_operand(

@@ -177,7 +177,10 @@ def _emit_share(module: Module) -> None:
 
 
 def _emit_launch(module: Module) -> None:
-    """A CPython fast-call function. Its `self` is the program, and the arguments are arrays."""
+    """A CPython fast-call function. Its `self` is the program, and the arguments are arrays.
+
+    It returns 0, or how many steps had begun when one failed.
+    """
 
     def contents(array: Value) -> Value:
         return _words(array)[object.__basicsize__ // 8]  # The first field of NumPy's C struct.
@@ -196,7 +199,7 @@ def _emit_launch(module: Module) -> None:
             # If another Python thread has the pool, this one does the same units alone.
             has_pool.value = (pool[THREADS] > 1).to("i64") & ~_exchange("xchg", pool + _BUSY, 1)
         position = b.variable(PROGRAM_HEADER.SIZE)
-        for _ in b.range(0, program[PROGRAM_HEADER.STEPS], hint="steps"):
+        for index in b.range(0, program[PROGRAM_HEADER.STEPS], hint="steps"):
             step = program + position.value
             shared = has_pool.value.differs(0) & (step[STEP_HEADER.TASKS] > 1)
             with b.when(failed.value.equals(0)):
@@ -206,6 +209,7 @@ def _emit_launch(module: Module) -> None:
                     kernel, zero = as_address(step[STEP_HEADER.KERNEL]), b.constant(0)
                     arguments = step.address, slots.address, zero, step[STEP_HEADER.UNITS], zero
                     failed.value = b.call(I32, kernel, *arguments).to("i64")
+                failed.value *= index + 1
             position.value += step[STEP_HEADER.LENGTH]
         with b.when(has_pool.value.differs(0)):
             _publish(pool + _BUSY, 0)

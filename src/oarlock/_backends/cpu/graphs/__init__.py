@@ -1,0 +1,30 @@
+"""Compiling a graph into tables of the same size-generic kernels that eager mode runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...._compiler.fusion import scheduled
+from ...._compiler.simplify import simplified, without_dead_code
+from ...._core.graph import Executable, Graph
+from ..codegen.targets import Target
+from ..plan import Unsupported
+from .expansions import expanded
+from .linker import Linker
+from .roles import role_of
+
+
+def compile_graph(
+    graph: Graph, inputs: Sequence[np.ndarray], exact: bool, target: Target, threads: int
+) -> Executable:
+    graph = simplified(expanded(without_dead_code(graph), exact), exact)
+    steps = list(graph.calls) if exact else scheduled(graph, lambda call: role_of(graph, call))
+    graph.verify()
+    if any(stride % array.itemsize for array in inputs for stride in array.strides):
+        raise Unsupported("a stride is not a whole number of elements")
+    used = {*graph.kept, *(v for call in graph.calls for v in (*call.operands, *call.results))}
+    if any(0 in graph.specs[value].shape for value in used):
+        raise Unsupported("a tensor is empty")
+    return Linker(graph, steps, inputs, exact, target, threads).executable()

@@ -1,0 +1,274 @@
+"""Planning the steps of a graph one after another, into as few native calls as can be."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ...._compiler.fusion import Group
+from ...._core import reference
+from ...._core.graph import Call, Graph, put
+from ...._core.shapes import Shape, Spec
+from ...._core.views import reshape
+from .. import kernels
+from ..buffers import Buffer
+from ..codegen.targets import Target
+from ..kernels.loops import common_order, copy, elementwise
+from ..kernels.reduction import reduce
+from ..plan import Epilogue, Plan, Unsupported
+from .executable import CompiledGraph, HostStage, NativeStage, Stage
+from .places import Place, Places
+from .roles import MONOIDS, Chain
+
+Order = Sequence[int] | None
+
+
+class _GraphPlan(Plan):
+    """Its results lie wherever the linker puts them."""
+
+    place_result: Callable[[Order], Buffer]
+
+    def result(self, spec: Spec, order: Order = None) -> Buffer:
+        return self.place_result(order)
+
+
+class Linker:
+    def __init__(
+        self,
+        graph: Graph,
+        steps: Sequence[Call | Group],
+        inputs: Sequence[np.ndarray],
+        exact: bool,
+        target: Target,
+        threads: int,
+    ) -> None:
+        self._graph, self._steps, self._exact = graph, steps, exact
+        self._plan = _GraphPlan(target, threads)
+        self._places = Places(graph, inputs, (step.operands for step in steps))
+        self._stages: list[Stage] = []
+        self._checks: list[tuple[int, HostStage]] = []
+        self._lines: list[str] = []
+
+    def executable(self) -> CompiledGraph:
+        for step in self._steps:
+            calls = step.members if isinstance(step, Group) else [step]
+            with self._plan.scope():
+                if isinstance(step, Group):
+                    self._add_group(step)
+                elif step.is_view:
+                    self._add_view(step)
+                else:
+                    self._add_call(step)
+            self._places.finish_step(v for call in calls for v in (*call.operands, *call.results))
+        self._deliver()
+        self._end_native_stage()
+        outputs = [self._places.outputs[i].buffer for i in range(len(self._graph.outputs))]
+        sizes = self._plan.workspace_bytes, self._places.arena.size
+        constants = list(self._plan.constants.values())
+        return CompiledGraph(self._graph, self._stages, sizes, outputs, constants, self._lines)
+
+    def _describe(self, calls: Sequence[Call], remark: str = "") -> None:
+        spec = self._graph.specs[calls[0].results[0]]
+        names = " + ".join(call.primitive.name for call in calls)
+        kind = "fused kernel" if len(calls) > 1 else "kernel"
+        self._lines.append(f"{remark or kind}: {names} -> {spec.dtype._label}{list(spec.shape)}")
+
+    def _end_native_stage(self) -> None:
+        if self._plan.steps:
+            self._stages.append(NativeStage(self._plan, self._checks))
+        self._plan.steps, self._plan.loops, self._checks = [], [], []
+
+    def _on_host(self, stage: HostStage) -> None:
+        self._end_native_stage()
+        self._stages.append(stage)
+
+    def _copy(self, source: Place, target: Place) -> Place:
+        try:
+            copy(self._plan, source.buffer, target.buffer)
+        except Unsupported:
+            self._on_host(HostStage(lambda array: array, [source], [target]))
+        return target
+
+    def _add_view(self, call: Call) -> None:
+        (operand,), (value,) = call.operands, call.results
+        looks, source = ((call.primitive, call.settings),), self._places[operand]
+        place = source.within(looks)  # type: ignore[arg-type]
+        if place is None:
+            dense = self._copy(source, self._places.temporary(self._graph.specs[operand]))
+            place = dense.within(looks)  # type: ignore[arg-type]
+            self._describe([call], "copy")
+        assert place is not None
+        self._places.assign(value, place)
+
+    def _overwritten(self, call: Call) -> list[Place] | None:
+        """The places of the operands that `call` overwrites, if it may really do so."""
+        positions = call.primitive.overwrites
+        targets = [self._places[call.operands[position]] for position in positions]
+        others = [value for i, value in enumerate(call.operands) if i not in positions]
+        distinct = len({target.block for target in targets}) == len(call.results)
+        free = (self._places.can_overwrite(*pair, others) for pair in zip(targets, call.results))
+        return targets if distinct and all(free) else None
+
+    def _add_put(self, call: Call) -> None:
+        places, (value,), looks = self._places, call.results, call.params["looks"]
+        whole, part = (places[operand] for operand in call.operands)
+        if self._overwritten(call) and whole.within(looks):
+            target = places.assign(value, whole)
+        else:
+            reshapes = any(primitive is reshape for primitive, _ in looks)
+            order = None if reshapes else common_order([whole.buffer], whole.buffer.shape)
+            target = self._copy(whole, places.fresh(value, order))
+        view = target.within(looks)
+        assert view is not None
+        self._copy(part, view)
+        self._describe([call])
+
+    def _add_call(self, call: Call, place_first: Callable[[Order], Place] | None = None) -> None:
+        if call.primitive is put:
+            self._add_put(call)
+            return
+        plan, places = self._plan, self._places
+        operands = [places[value] for value in call.operands]
+        specs = [self._graph.specs[value] for value in call.results]
+        targets, results = self._overwritten(call), iter(call.results)
+        for value, target in zip(call.results, targets or ()):
+            places.assign(value, target)
+
+        def place(value: int, order: Order) -> Place:
+            if value in places:
+                return places[value]
+            return place_first(order) if place_first else places.fresh(value, order)
+
+        plan.place_result = lambda order: place(next(results), order).buffer
+        steps, loops, first = len(plan.steps), len(plan.loops), plan.length
+        try:
+            buffers = [operand.buffer for operand in operands]
+            kernels.lower(call.primitive, plan, None if targets else specs, buffers, call.params)
+        except Unsupported as reason:
+            del plan.steps[steps:], plan.loops[loops:]
+            orders = self._orders_on_host(call, operands)
+            made = [place(value, order) for value, order in zip(call.results, orders)]
+            self._on_host(self._reference(call, operands, made, bool(targets)))
+            self._describe([call], f"fallback to NumPy, as {reason}")
+            return
+        if call.primitive.fallible:
+            self._checks.append((first, self._reference(call, operands, [], False)))
+        if not place_first:
+            self._describe([call])
+
+    def _reference(
+        self, call: Call, operands: list[Place], results: list[Place], in_place: bool
+    ) -> HostStage:
+        primitive, params = call.primitive, call.params
+        specs = primitive.check([self._graph.specs[value] for value in call.operands], params)
+        evaluate = reference.evaluate_in_place if in_place else reference.evaluate
+
+        def function(*arrays: np.ndarray) -> object:
+            return evaluate(primitive, list(arrays), params, specs)
+
+        return HostStage(function, operands, [] if in_place else results)
+
+    def _orders_on_host(self, call: Call, operands: list[Place]) -> list[Order]:
+        """NumPy picks its own layout. Later sums follow it, so exactness needs the same one."""
+        buffers, shape = [place.buffer for place in operands], self._graph.specs[call.results[0]][0]
+        if self._exact and not (call.primitive.fallible and not call.primitive.screen):
+            with contextlib.suppress(ValueError, IndexError):
+                found = self._reference(call, operands, [], False).function(*map(_blank, buffers))
+                arrays = found if type(found) is tuple else [found]
+                return [np.argsort([-abs(s) for s in a.strides], stable=True) for a in arrays]
+        order = common_order(buffers, shape) if len(call.results) == 1 else None
+        return [order] * len(call.results)
+
+    def _add_group(self, group: Group) -> None:
+        plan, places, inputs = self._plan, self._places, group.loop_inputs
+        self._describe(group.members)
+        if group.reduction is not None:
+            chain = Chain.of(self._graph, group.calls, inputs, [*group.reduction.operands])
+            buffers = [places[value].buffer.broadcast(group.shape) for value in inputs]
+            out = places.fresh(group.outputs[0], common_order(buffers, group.shape))
+            reduce(plan, chain, buffers, [out.buffer], MONOIDS[group.reduction.primitive])
+            return
+        product = group.product.results[0] if group.product else None
+        outputs = [value for value in group.outputs if value != product]
+        chain = Chain.of(self._graph, group.calls, inputs, outputs)
+
+        def buffers_of(values: list[int]) -> list[Buffer]:
+            return [places[value].buffer for value in values]
+
+        def place_product(order: Order) -> Place:
+            assert product is not None
+            place = self._place_product(group, product, outputs, order)
+            self._place_outputs(group, outputs, place.buffer.order)
+            plan.epilogue = Epilogue(
+                chain, chain.cost, place.buffer, buffers_of(inputs), buffers_of(outputs)
+            )
+            return place
+
+        if group.product is None:
+            homes = [places.homes[value].buffer for value in outputs if value in places.homes]
+            leaders = homes[:1] or buffers_of(inputs)
+            self._place_outputs(group, outputs, common_order(leaders, group.shape))
+        else:
+            self._add_call(group.product, place_product)
+            taken, plan.epilogue = plan.epilogue is None, None
+            if taken:
+                return
+        elementwise(plan, chain, buffers_of(inputs), buffers_of(outputs), chain.cost)
+
+    def _place_product(self, group: Group, product: int, outputs: list[int], order: Order) -> Place:
+        """Where nothing else needs the product, an output takes its place."""
+        places, specs = self._places, self._graph.specs
+        for value in outputs if product not in group.outputs else ():
+            if specs[value] == specs[product] and value not in places.homes:
+                return places.assign(product, places.fresh(value, order))
+        return places.fresh(product, order)
+
+    def _place_outputs(self, group: Group, outputs: list[int], order: Shape) -> None:
+        places = self._places
+        shared = [*group.product.operands, *group.product.results] if group.product else []
+        spare = [places[value] for value in group.loop_inputs if places[value].block.is_temporary]
+        for value in outputs:
+            if value in places:
+                continue
+            home = [places.homes[value]] if value in places.homes else []
+            candidates = home + [place for place in spare if place.buffer.order == order]
+            free = functools.partial(places.can_overwrite, value=value, shared=shared)
+            reused = next(filter(free, candidates), None)
+            if reused is None:
+                places.fresh(value, order)
+            else:
+                places.assign(value, reused)
+
+    def _deliver(self) -> None:
+        """Copy the outputs and the final values that were not computed where they belong."""
+        graph, places = self._graph, self._places
+        for position, (value, _) in enumerate(graph.outputs):
+            if position not in places.outputs:
+                source = places[value]
+                order = common_order([source.buffer], source.buffer.shape)
+                target = places.output(position, order) or places.output(position, None)
+                assert target is not None
+                self._copy(source, target)
+        moves = [
+            (places[value], places[target], graph.specs[value])
+            for target, value in graph.writes.items()
+            if places[value].buffer != places[target].buffer
+        ]
+        changing = {target.block for _, target, _ in moves}
+        sources = [
+            self._copy(source, places.temporary(spec)) if source.block in changing else source
+            for source, _, spec in moves
+        ]
+        for source, (_, target, _) in zip(sources, moves):
+            self._copy(source, target)
+
+
+def _blank(buffer: Buffer) -> np.ndarray:
+    """Zeros with the layout of `buffer`."""
+    low, high = buffer.allocation.low, buffer.allocation.high
+    memory, size = np.zeros(high - low + 1, buffer.dtype._numpy), buffer.dtype.itemsize
+    strides = [stride * size for stride in buffer.strides]
+    return np.ndarray(buffer.shape, memory.dtype, memory, (buffer.offset - low) * size, strides)

@@ -1,0 +1,150 @@
+"""Where each value of a graph lies, and when its memory can be used again."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ...._compiler.arena import Arena
+from ...._core.graph import Graph, Looks, viewed
+from ...._core.shapes import Shape, Spec, dense_strides
+from ..buffers import Allocation, Buffer, reach
+from ..runtime.allocator import ALIGNMENT
+
+# A compiled graph's arrays are the kernels' workspace, the arena, the inputs, then the outputs.
+ARENA_SLOT, _FIRST_INPUT_SLOT = 2, 3
+
+
+@dataclass(eq=False)
+class Block:
+    """A piece of memory: part of the arena, an input, an output or a constant."""
+
+    buffer: Buffer
+    constant: np.ndarray | None = None
+    tenants: set[int] = field(default_factory=set)  # The living values that lie in it.
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.buffer.allocation.slot == ARENA_SLOT
+
+
+class Place(NamedTuple):
+    block: Block
+    looks: Looks
+    buffer: Buffer
+
+    def within(self, looks: Looks) -> Place | None:
+        """The view at the end of `looks`, unless that takes a copy."""
+        outline = _outline(self.buffer.shape, self.buffer.strides)
+        view = viewed(outline, looks)
+        if view is None:
+            return None
+        shift = view.__array_interface__["data"][0] - outline.__array_interface__["data"][0]
+        buffer = self.buffer.view(view.shape, view.strides, shift)
+        return Place(self.block, self.looks + looks, buffer)
+
+    def array(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        """This place among the arrays of one run."""
+        (slot, start, *_), dtype, shape, strides, _ = self.block.buffer
+        whole = arrays[slot - 1] if slot else self.block.constant
+        if slot == ARENA_SLOT:
+            steps = tuple(stride * dtype.itemsize for stride in strides)
+            whole = np.ndarray(shape, dtype._numpy, whole, start, steps)
+        return viewed(whole, self.looks)  # type: ignore[arg-type, return-value]
+
+
+def _outline(shape: Shape, strides: Shape) -> np.ndarray:
+    return as_strided(np.empty(1, np.uint8), shape, strides)
+
+
+def _whole(slot: int, start: int, spec: Spec, strides: Shape) -> Place:
+    allocation = Allocation(slot, start, *reach(spec.shape, strides))
+    buffer = Buffer(allocation, spec.dtype, spec.shape, strides)
+    return Place(Block(buffer), (), buffer)
+
+
+def _element_strides(array: np.ndarray) -> Shape:
+    return tuple(stride // array.itemsize for stride in array.strides)
+
+
+class Places(dict[int, Place]):
+    """By value. `step` is the position in the schedule that is being planned."""
+
+    def __init__(
+        self, graph: Graph, inputs: Sequence[np.ndarray], reads: Iterable[Sequence[int]]
+    ) -> None:
+        self.graph, self.arena, self.step = graph, Arena(ALIGNMENT), 0
+        self._last_use: dict[int, float] = {v: i for i, step in enumerate(reads) for v in step}
+        self._last_use.update(dict.fromkeys(graph.kept, math.inf))
+        self.outputs: dict[int, Place] = {}  # By position.
+        self._output_positions = {out.value: i for i, out in enumerate(graph.outputs)}
+        for slot, (value, array) in enumerate(zip(graph.inputs, inputs), _FIRST_INPUT_SLOT):
+            self.assign(value, _whole(slot, 0, graph.specs[value], _element_strides(array)))
+        for value, array in graph.constants.items():
+            place = _whole(0, array.ctypes.data, graph.specs[value], _element_strides(array))
+            place.block.constant = array
+            self.assign(value, place)
+        # The input in whose memory a value is best computed, because it will end up there.
+        self.homes = {value: self[target] for target, value in graph.writes.items()}
+        for call in reversed(graph.calls):
+            for position, value in zip(call.primitive.overwrites, call.results):
+                if value in self.homes:
+                    self.homes.setdefault(call.operands[position], self.homes[value])
+
+    def assign(self, value: int, place: Place) -> Place:
+        self[value] = place
+        place.block.tenants.add(value)
+        return place
+
+    def is_output(self, value: int) -> bool:
+        return value in self._output_positions
+
+    def temporary(self, spec: Spec, order: Sequence[int] | None = None) -> Place:
+        start = self.arena.allocate(math.prod(spec.shape) * spec.dtype.itemsize)
+        return _whole(ARENA_SLOT, start, spec, dense_strides(spec.shape, order))
+
+    def output(self, position: int, order: Sequence[int] | None) -> Place | None:
+        """The memory of an output, if its views can be shown in this order."""
+        value, views = self.graph.outputs[position]
+        spec, slot = self.graph.specs[value], _FIRST_INPUT_SLOT + len(self.graph.inputs) + position
+        place = _whole(slot, 0, spec, dense_strides(spec.shape, order))
+        if not all(map(place.within, views)):
+            return None
+        self.outputs[position] = place
+        return place
+
+    def fresh(self, value: int, order: Sequence[int] | None) -> Place:
+        """New memory for `value`."""
+        place = self.output(self._output_positions[value], order) if self.is_output(value) else None
+        return self.assign(value, place or self.temporary(self.graph.specs[value], order))
+
+    def can_overwrite(self, place: Place, value: int, shared: Iterable[int]) -> bool:
+        """Whether this step may put `value` in `place` while it reads `shared` in any order."""
+        block, home = place.block, self.homes.get(value)
+        return (
+            (block.is_temporary or (home is not None and home.block is block))
+            and not self.is_output(value)
+            and (place.buffer.shape, place.buffer.dtype) == self.graph.specs[value]
+            and place.buffer.unbroadcast.size == place.buffer.size == block.buffer.size
+            and block.tenants.isdisjoint(shared)
+            and all(
+                self._last_use.get(tenant, -1) < self.step
+                or (self._last_use[tenant] == self.step and self[tenant].buffer == place.buffer)
+                for tenant in block.tenants
+            )
+        )
+
+    def finish_step(self, values: Iterable[int]) -> None:
+        """Let go of those of `values` that no later step reads."""
+        for value in set(values) & self.keys():
+            block = self[value].block
+            if self._last_use.get(value, -1) <= self.step and value in block.tenants:
+                block.tenants.remove(value)
+                if block.is_temporary and not block.tenants:
+                    self.arena.free(block.buffer.allocation.start)
+        self.step += 1

@@ -1,0 +1,1 @@
+"""Recording primitives as graphs, improving those, and replaying them. It knows no back end."""

@@ -1,0 +1,104 @@
+"""Running Python as it is, while its primitives queue up and run as compiled segments."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core.graph import Executable, Graph
+from .._core.interpreter import Interpreter
+from .._core.pending import Pending
+from .._core.primitive import Primitive
+from .._core.repeating import SHARED, owner_of
+from .._core.state import Backend, state, using
+from .journal import Budget, Journal, user_location
+from .recorder import Recorder
+
+_LONGEST = 8192  # Calls in one segment, so that a loop that never reads a value still ends.
+
+
+class Segments:
+    """The compiled segments of one piece of code, by their structure."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self._compiled: dict[Hashable, Executable] = {}
+        self._budget = Budget(eagerly=32, most=128)
+
+    def executable(self, graph: Graph, arrays: Sequence[np.ndarray], backend: Backend) -> Executable:
+        layouts = [(array.shape, array.strides, array.dtype) for array in arrays]
+        key = (backend, backend.epoch, *map(tuple, (graph.calls, graph.inputs, layouts, graph.outputs)))
+        key += tuple(graph.writes.items())
+        found = self._compiled.get(key)
+        if found is not None:
+            return found
+        if not self._budget.allows(self._budget.sight(hash(key))):
+            reason = "the operations or their shapes keep changing"
+            self.journal.note("fallback", f"{reason}, so rare segments are not compiled")
+            return Interpreter(graph, backend, reason)
+        if self._compiled:
+            self.journal.note("compilation", f"new operations or shapes, at {user_location()}")
+        self._budget.spent += 1
+        found = self._compiled[key] = backend.compile(graph, arrays, False)
+        self.journal.add(f"segment {len(self._compiled)}", found)
+        return found
+
+    def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """`function(*args, **kwargs)`. All that it computed has values when this returns."""
+        backend = _Deferring(state.backend, self)
+        try:
+            with using(backend):
+                return function(*args, **kwargs)
+        finally:
+            backend.finish()
+
+
+class _Deferring(Recorder):
+    """Keeps eager mode's meaning: an error is raised by the very call that causes it."""
+
+    def __init__(self, inner: Backend, segments: Segments) -> None:
+        super().__init__(inner)
+        self._segments = segments
+        self._lock = threading.RLock()  # A tensor may be handed to another thread, which reads it.
+
+    def _must_run_now(self, primitive: Primitive, arrays: list[Any], params: Any) -> str | None:
+        if primitive.screen is not None:
+            primitive.screen(*arrays, **params)
+        elif primitive.fallible:
+            return f"{primitive.name} may fail, or has an effect"
+        if SHARED and any(map(_is_shared, arrays)):
+            return "a tensor shares its memory with another library"
+        return f"{_LONGEST} operations are queued up" if len(self.graph.calls) > _LONGEST else None
+
+    def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
+        with self._lock:
+            return super().run(primitive, arrays, params)
+
+    def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
+        with self._lock:
+            super().update(primitive, arrays, params)
+
+    def settle(self, reason: str) -> None:
+        if self.graph.calls:
+            self._segments.journal.note("graph break", f"{reason}, at {user_location()}")
+        self.finish()
+
+    def finish(self) -> None:
+        with self._lock, using(self.inner):
+            try:
+                wholes = [whole for whole in self.living() if whole.array is None]
+                if self.graph.calls:
+                    graph = self.close(wholes)
+                    executable = self._segments.executable(graph, self.arrays, self.inner)
+                    for whole, array in zip(wholes, executable(self.arrays)):
+                        whole.array = array
+            finally:
+                self.release()
+
+
+def _is_shared(array: Pending) -> bool:
+    memory = array.whole.array
+    return memory is not None and id(owner_of(memory)) in SHARED

@@ -1,0 +1,237 @@
+"""The back end that writes primitives into a graph instead of running them."""
+
+from __future__ import annotations
+
+import functools
+import math
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import reference
+from .._core.dtypes import BY_NUMPY
+from .._core.graph import Call, Executable, Graph, Looks, Output, Settings, put
+from .._core.pending import Pending
+from .._core.primitive import Primitive
+from .._core.repeating import owner_of
+from .._core.shapes import Spec
+from .._core.state import Backend
+from .._core.views import ViewPrimitive, reshape
+
+_SMALL = 1 << 12  # Elements. Worth computing at once, as shapes and positions are.
+
+
+class _Results(NamedTuple):
+    specs: list[Spec]
+    is_tuple: bool
+    size: int  # Of the largest, or -1 if that depends on the data.
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _results(primitive: Primitive, settings: Settings, *operands: Spec) -> _Results:
+    found = reference.infer_from(primitive, operands, dict(settings))
+    specs = found if isinstance(found, list) else [found]
+    known = all(size >= 0 for spec in specs for size in spec.shape)
+    size = max(math.prod(spec.shape) for spec in specs) if known else -1
+    return _Results(specs, specs is found, size)
+
+
+class Recorder:
+    """Turns memory, with its views and in-place changes, into values that are defined once.
+
+    A whole `Pending` is one of three things. *Outside* memory was there before, and is an input.
+    A *literal* has an `array` with its present values, and calls on literals alone are folded into
+    another. Any other is computed by the graph.
+    """
+
+    defers = True
+    epoch = 0
+
+    def __init__(self, inner: Backend) -> None:
+        self.inner = inner
+        self._begin()
+
+    def _begin(self) -> None:
+        self.graph = Graph()
+        self.arrays: list[Any] = []  # By input.
+        self._outside: dict[int, tuple[Pending, int]] = {}  # By the array's id, with its input.
+        self._owners: dict[int, list[Pending]] = {}
+        self._written: set[int] = set()  # Owners.
+        self._literals: weakref.WeakSet[Pending] = weakref.WeakSet()
+        self._wholes: list[weakref.ref[Pending]] = []
+        self._reshaped: list[weakref.ref[Pending]] = []
+
+    def settle(self, reason: str) -> None:
+        """End the graph, after which all that it recorded has values. A new one begins."""
+        raise NotImplementedError
+
+    def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
+        return self.inner.compile(graph, inputs, exact)
+
+    def _new_whole(self, spec: Spec, value: int | None) -> Pending:
+        whole = Pending(spec, self)
+        whole.value = value
+        self._wholes.append(weakref.ref(whole))
+        return whole
+
+    def _new_input(self, spec: Spec, array: Any) -> int:
+        self.graph.inputs.append(self.graph.new_value(spec))
+        self.arrays.append(array)
+        return self.graph.inputs[-1]
+
+    def literal(self, array: np.ndarray) -> Pending:
+        whole = self._new_whole(Spec(array.shape, BY_NUMPY[array.dtype]), None)
+        whole.array = array
+        self._literals.add(whole)
+        return whole
+
+    def _value_of_literal(self, whole: Pending) -> int:
+        return self._new_input(whole.spec, whole.array)
+
+    def _enter(self, array: Any) -> Pending:
+        """`array` as memory of this graph."""
+        if type(array) is not Pending:
+            known = self._outside.get(id(array))
+            return known[0] if known else self._admit(array)
+        whole = array.base or array
+        if whole.source is self:
+            return array
+        base = self._enter(whole.resolved())
+        return Pending(array.spec, None, base, array.looks) if array.looks else base
+
+    def _admit(self, array: np.ndarray) -> Pending:
+        owner = id(owner_of(array))
+        if owner in self._written:
+            self.settle("memory is read through one tensor after a write through another")
+        whole = Pending(Spec(array.shape, BY_NUMPY[array.dtype]), self)
+        whole.array, whole.value = array, self._new_input(whole.spec, array)
+        self._outside[id(array)] = whole, whole.value
+        self._owners.setdefault(owner, []).append(whole)
+        return whole
+
+    def _enter_all(self, arrays: list[Any]) -> list[Pending]:
+        graph = self.graph
+        entered = [self._enter(array) for array in arrays]
+        return entered if self.graph is graph else self._enter_all(arrays)
+
+    def value_of(self, array: Pending) -> int:
+        whole = array.base or array
+        if whole.value is None:
+            whole.value = self._value_of_literal(whole)
+        value, spec = whole.value, whole.spec
+        for primitive, settings in array.looks:
+            (spec,) = specs = _results(primitive, settings, spec).specs
+            (value,) = self._append(primitive, settings, (value,), specs)
+        return value
+
+    def _append(
+        self, primitive: Primitive, settings: Settings, operands: tuple[int, ...], specs: list[Spec]
+    ) -> tuple[int, ...]:
+        graph = self.graph
+        results = tuple(range(len(graph.specs), len(graph.specs) + len(specs)))
+        graph.specs += specs
+        graph.calls.append(Call(primitive, settings, operands, results))
+        return results
+
+    def _folds(self, primitive: Primitive, results: _Results) -> bool:
+        return results.size <= _SMALL and results.specs[0].dtype._kind != "float"
+
+    def _must_run_now(self, primitive: Primitive, arrays: list[Any], params: Any) -> str | None:
+        """Why this call cannot wait in the graph."""
+        return None
+
+    def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
+        settings = tuple(params.items())
+        operands = self._enter_all(arrays)
+        results = _results(primitive, settings, *[operand.spec for operand in operands])
+        has_effect = primitive.fallible and not primitive.screen
+        literals = self._literals
+        if all((each.base or each) in literals for each in operands) and not has_effect:
+            if self._folds(primitive, results):
+                found = self.inner.run(primitive, [each.resolved() for each in operands], params)
+                return tuple(map(self.literal, found)) if results.is_tuple else self.literal(found)
+        graph = self.graph
+        reason = self._must_run_now(primitive, operands, params)
+        if results.size < 0:
+            reason = f"the size of the result of {primitive.name} depends on the data"
+        if reason is not None:
+            self.settle(reason)
+            return self.inner.run(primitive, arrays, params)
+        if self.graph is not graph:
+            operands = self._enter_all(arrays)
+        values = self._append(primitive, settings, (*map(self.value_of, operands),), results.specs)
+        wholes = tuple(map(self._new_whole, results.specs, values))
+        return wholes if results.is_tuple else wholes[0]
+
+    def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
+        settings = tuple(params.items())
+        operands = self._enter_all(arrays)
+        specs = _results(primitive, settings, *[operand.spec for operand in operands]).specs
+        reason = self._must_run_now(primitive, operands, params)
+        operands = self._enter_all(arrays)
+        targets = [operands[position] for position in primitive.overwrites]
+        owners = [id(owner_of(t.whole.array)) for t in targets if self._is_outside(t.whole)]  # type: ignore[arg-type]
+        if any(len(self._owners[owner]) > 1 for owner in owners):
+            reason = "memory is written that several tensors show"
+        if reason is not None:
+            self.settle(reason)
+            self.inner.update(primitive, arrays, params)
+            return
+        self._written.update(owners)
+        values = self._append(primitive, settings, (*map(self.value_of, operands),), specs)
+        for target, value in zip(targets, values):
+            whole = target.whole
+            if target.looks:
+                both = (self.value_of(whole), value)
+                (value,) = self._append(put, (("looks", target.looks),), both, [whole.spec])
+            whole.value = value
+            if whole in self._literals:
+                self._literals.remove(whole)
+                whole.array = None
+
+    def _is_outside(self, whole: Pending) -> bool:
+        return whole.array is not None and whole not in self._literals
+
+    def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Pending:
+        source, settings = self._enter(array), tuple(params.items())
+        (spec,) = _results(primitive, settings, source.spec).specs
+        result = Pending(spec, None, source.whole, (*source.looks, (primitive, settings)))
+        if any(look[0] is reshape for look in result.looks):
+            self._reshaped.append(weakref.ref(result))
+        return result
+
+    def read(self, array: Any) -> np.ndarray:
+        return self._enter(array).resolved()
+
+    def force(self, whole: Pending) -> np.ndarray:
+        if whole.array is None or (
+            self._is_outside(whole) and self._outside[id(whole.array)][1] != whole.value
+        ):
+            self.settle("the value of a tensor is read")
+        return whole.array  # type: ignore[return-value]
+
+    def living(self) -> list[Pending]:
+        """The wholes that the graph made and that someone still holds."""
+        return [whole for reference in self._wholes if (whole := reference()) is not None]
+
+    def close(self, wholes: Sequence[Pending], views: Sequence[Pending] | None = None) -> Graph:
+        """The graph, with `wholes` as outputs that can show `views`: by default, all that live."""
+        if views is None:
+            views = [view for reference in self._reshaped if (view := reference()) is not None]
+        wanted: dict[Pending, dict[Looks, None]] = {}
+        for view in views:
+            wanted.setdefault(view.whole, {})[view.looks] = None
+        graph = self.graph
+        graph.outputs = [Output(self.value_of(w), tuple(wanted.get(w, ()))) for w in wholes]
+        for whole, first in self._outside.values():
+            if whole.value != first:
+                graph.writes[first] = self.value_of(whole)
+        return graph
+
+    def release(self) -> None:
+        """Cut all memory loose from the graph, and begin a new one."""
+        for whole in (*self.living(), *(whole for whole, _ in self._outside.values())):
+            whole.source = None
+        self._begin()
