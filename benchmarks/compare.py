@@ -5,7 +5,7 @@
 --paddle has paddlepaddle installed; --peers has torch, jax and optax. Every framework gets all
 the cores; Paddle, which is sometimes faster on one, keeps the better of both. Oarlock's first five
 losses and weight changes must agree with Paddle's, or its time is marked WRONG. A column that was
-not run, is not built yet or failed shows "-"; the reason for each failure goes to standard error.
+not run or failed shows "-"; the reason for each failure goes to standard error.
 """
 
 import argparse
@@ -36,7 +36,6 @@ SPEEDUPS = {  # name: our column, the columns whose best time it is held against
     "static/torch": ("oarlock-static", ["torch", "torch-compile"]),
     "step/best": ("oarlock-step", PEERS),
 }
-NOT_BUILT = {"oarlock-static", "oarlock-step"}  # They need `paddle.jit`.
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -66,7 +65,7 @@ def row(options, workload):
     for _ in range(options.rounds):
         for name, (interpreter, script, mode) in COLUMNS.items():
             python = getattr(options, interpreter)
-            if not python or name in options.skip or name in NOT_BUILT:
+            if not python or name in options.skip:
                 continue
             for threads in {1, CORES} if interpreter == "paddle" else {CORES}:
                 if result := run(python, script, workload, mode, options.dtype, threads=threads):

@@ -16,6 +16,7 @@ _HOMES = {
     "oarlock.Model": "oarlock.hapi",
     "oarlock.autocast": "oarlock.amp",
     "oarlock.base.core.ParallelStrategy": "oarlock.distributed.parallel",
+    "oarlock.explain": "oarlock.jit",
     "oarlock.flops": "oarlock.hapi",
     "oarlock.summary": "oarlock.hapi",
 }

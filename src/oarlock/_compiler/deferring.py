@@ -28,9 +28,15 @@ class Segments:
         self._compiled: dict[Hashable, Executable] = {}
         self._budget = Budget(eagerly=32, most=128)
 
-    def executable(self, graph: Graph, arrays: Sequence[np.ndarray], backend: Backend) -> Executable:
+    def executable(
+        self, graph: Graph, arrays: Sequence[np.ndarray], backend: Backend
+    ) -> Executable:
         layouts = [(array.shape, array.strides, array.dtype) for array in arrays]
-        key = (backend, backend.epoch, *map(tuple, (graph.calls, graph.inputs, layouts, graph.outputs)))
+        key = (
+            backend,
+            backend.epoch,
+            *map(tuple, (graph.calls, graph.inputs, layouts, graph.outputs)),
+        )
         key += tuple(graph.writes.items())
         found = self._compiled.get(key)
         if found is not None:

@@ -91,7 +91,9 @@ class _Scheduler:
         for position in call.primitive.overwrites:
             target = call.operands[position]
             readers = (self.makers.get(each.results[0]) for each in self.readers.get(target, ()))
-            self.close({group: None for group in readers if group not in (None, *self.feeding(call))})  # type: ignore[misc]
+            self.close(
+                {group: None for group in readers if group not in (None, *self.feeding(call))}
+            )  # type: ignore[misc]
 
     def add_elementwise(self, call: Call) -> None:
         merged = Group(self.graph.specs[call.results[0]].shape)

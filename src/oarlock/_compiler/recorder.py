@@ -20,22 +20,22 @@ from .._core.shapes import Spec
 from .._core.state import Backend
 from .._core.views import ViewPrimitive, reshape
 
-_SMALL = 1 << 12  # Elements. Worth computing at once, as shapes and positions are.
+SMALL = 1 << 12  # Elements. Worth computing at once, as shapes and positions are.
 
 
-class _Results(NamedTuple):
+class Results(NamedTuple):
     specs: list[Spec]
     is_tuple: bool
     size: int  # Of the largest, or -1 if that depends on the data.
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _results(primitive: Primitive, settings: Settings, *operands: Spec) -> _Results:
+def _results(primitive: Primitive, settings: Settings, *operands: Spec) -> Results:
     found = reference.infer_from(primitive, operands, dict(settings))
     specs = found if isinstance(found, list) else [found]
     known = all(size >= 0 for spec in specs for size in spec.shape)
     size = max(math.prod(spec.shape) for spec in specs) if known else -1
-    return _Results(specs, specs is found, size)
+    return Results(specs, specs is found, size)
 
 
 class Recorder:
@@ -135,8 +135,8 @@ class Recorder:
         graph.calls.append(Call(primitive, settings, operands, results))
         return results
 
-    def _folds(self, primitive: Primitive, results: _Results) -> bool:
-        return results.size <= _SMALL and results.specs[0].dtype._kind != "float"
+    def _folds(self, primitive: Primitive, results: Results) -> bool:
+        return results.size <= SMALL and results.specs[0].dtype._kind != "float"
 
     def _must_run_now(self, primitive: Primitive, arrays: list[Any], params: Any) -> str | None:
         """Why this call cannot wait in the graph."""
@@ -172,7 +172,7 @@ class Recorder:
         reason = self._must_run_now(primitive, operands, params)
         operands = self._enter_all(arrays)
         targets = [operands[position] for position in primitive.overwrites]
-        owners = [id(owner_of(t.whole.array)) for t in targets if self._is_outside(t.whole)]  # type: ignore[arg-type]
+        owners = [id(owner_of(t.whole.array)) for t in targets if self.is_outside(t.whole)]  # type: ignore[arg-type]
         if any(len(self._owners[owner]) > 1 for owner in owners):
             reason = "memory is written that several tensors show"
         if reason is not None:
@@ -191,7 +191,7 @@ class Recorder:
                 self._literals.remove(whole)
                 whole.array = None
 
-    def _is_outside(self, whole: Pending) -> bool:
+    def is_outside(self, whole: Pending) -> bool:
         return whole.array is not None and whole not in self._literals
 
     def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Pending:
@@ -207,7 +207,7 @@ class Recorder:
 
     def force(self, whole: Pending) -> np.ndarray:
         if whole.array is None or (
-            self._is_outside(whole) and self._outside[id(whole.array)][1] != whole.value
+            self.is_outside(whole) and self._outside[id(whole.array)][1] != whole.value
         ):
             self.settle("the value of a tensor is read")
         return whole.array  # type: ignore[return-value]

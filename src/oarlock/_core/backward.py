@@ -215,7 +215,7 @@ def gradients(
         walk.runs_leaf_hooks = False
         targets = {edge for edge in edges if edge is not None}
         if state.watcher is not None:
-            state.watcher.differentiate(targets)
+            retain_graph |= state.watcher.differentiate(targets)
         useful = _edges_towards(walk.pending, targets, {x._fresh()._edge for x in blocked})
 
         def arrive(node: Node, grads: dict[int, Tensor]) -> None:

@@ -41,7 +41,9 @@ class Interpreter:
             fits = value in unclaimed and all(viewed(array, looks) is not None for looks in views)
             outputs.append(array if fits else array.copy())
             unclaimed.discard(value)
-        finals = [arrays[v] if v in self._fresh else arrays[v].copy() for v in graph.writes.values()]
+        finals = [
+            arrays[v] if v in self._fresh else arrays[v].copy() for v in graph.writes.values()
+        ]
         for target, final in zip(targets.values(), finals):
             np.copyto(target, final)
         return outputs

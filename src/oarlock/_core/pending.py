@@ -31,7 +31,17 @@ class Pending:
     It has no `strides`, which is how a back end that runs kernels tells it from a real array.
     """
 
-    __slots__ = ("__weakref__", "array", "base", "dtype", "looks", "shape", "source", "spec", "value")
+    __slots__ = (
+        "__weakref__",
+        "array",
+        "base",
+        "dtype",
+        "looks",
+        "shape",
+        "source",
+        "spec",
+        "value",
+    )
 
     def __init__(
         self, spec: Spec, source: Source | None, base: Pending | None = None, looks: Looks = ()

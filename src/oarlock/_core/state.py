@@ -51,7 +51,7 @@ class Watcher(Protocol):
     def meet(self, tensor: Tensor) -> None:
         """`tensor` is about to be used."""
 
-    def read(self, tensor: Tensor) -> None:
+    def inspect(self, tensor: Tensor) -> None:
         """Python is about to look at the values of `tensor`."""
 
     def overwrite(self, tensor: Tensor) -> None:
@@ -60,8 +60,8 @@ class Watcher(Protocol):
     def touch(self, leaf: Leaf) -> None:
         """The gradient in `leaf` is about to be read or replaced."""
 
-    def differentiate(self, targets: Collection[Edge] | None) -> None:
-        """A backward pass is about to run, as far as `targets` or else to the leaves."""
+    def differentiate(self, targets: Collection[Edge] | None) -> bool:
+        """A backward pass is about to run, to `targets` or the leaves. Must it retain the tape?"""
 
     def feed(self, supply: Callable[[], np.ndarray], example: np.ndarray) -> Any:
         """An array, like `example`, that `supply` makes anew for each repetition."""

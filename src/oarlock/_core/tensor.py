@@ -117,7 +117,7 @@ class Tensor:
     def _array(self) -> np.ndarray:
         """The values on the host, with any strides. Not a copy: read it, and do not keep it."""
         if state.watcher is not None:
-            state.watcher.read(self)
+            state.watcher.inspect(self)
         return state.backend.read(self._fresh()._data)
 
     def _become(self, other: Tensor) -> None:

@@ -6,15 +6,16 @@ import contextlib
 import itertools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy as shallow_copy
 from typing import Any
 
 from .._core.backward import dense
 from .._core.errors import GraphFreedError
-from .._core.node import Node
+from .._core.node import Node, Replacement
 from .._core.primitives.elementwise import astype
 from .._core.primitives.movement import copy, filled
 from .._core.state import recording, state
-from .._core.tensor import Tensor
+from .._core.tensor import Tensor, wrap
 from .._core.views import detach
 from .._core.writes import check_writable, record_write
 from .._ops.arguments import tensor_argument
@@ -96,6 +97,17 @@ class _UserNode(Node):
         self.outputs: list[Any] = []
         # The tensors that `forward` returned, which the context may hold in any attribute.
         self.originals: list[tuple[weakref.ref[Tensor], int]] = []
+
+    def replace_saved(self, replacement: Replacement) -> None:
+        def replaced(x: Tensor) -> Tensor:
+            data, storage, _ = replacement(x._data, x._storage, x._storage.version)
+            return wrap(data, storage)
+
+        if self.context is not None:
+            self.context = context = shallow_copy(self.context)
+            vars(context).update({k: _mapped(replaced, v) for k, v in vars(context).items()})
+            context._versions = [x._storage.version for x in _tensors_in(context._saved)]
+            self.originals = []
 
     def release(self) -> None:
         self.context = None

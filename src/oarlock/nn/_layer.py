@@ -57,6 +57,7 @@ class Layer(Tree):
     """A computation with parameters. Subclasses create them in `__init__` and define `forward`."""
 
     training: bool
+    _revision = 0  # Moves when a parameter, a buffer or a sublayer is replaced.
     _helper = _Helper()
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:
@@ -107,26 +108,32 @@ class Layer(Tree):
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
         try:
             if self._forward_pre_hooks or self._forward_post_hooks:
-                return self._forward_with_hooks(inputs, kwargs)
+                return self._forward_with_hooks(self.forward, inputs, kwargs)
             return self.forward(*inputs, **kwargs)
         except (ValueError, TypeError, IndexError) as error:
             blame(error, self, Layer.__call__.__code__)
             raise
 
-    def _forward_with_hooks(self, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _forward_with_hooks(
+        self,
+        forward: Callable[..., Any],
+        inputs: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        adapt: Callable[[Any], Any] = lambda hook: hook,
+    ) -> Any:
         def after(hook: _Hook, outputs: Any) -> Any:
-            result = hook.function(self, inputs, *[kwargs] * hook.with_kwargs, outputs)
+            result = adapt(hook.function)(self, inputs, *[kwargs] * hook.with_kwargs, outputs)
             return outputs if result is None else result
 
         outputs, pending = None, list(self._forward_post_hooks.values())
         try:
             for hook in list(self._forward_pre_hooks.values()):
-                result = hook.function(self, inputs, *[kwargs] * hook.with_kwargs)
+                result = adapt(hook.function)(self, inputs, *[kwargs] * hook.with_kwargs)
                 if result is not None and hook.with_kwargs:
                     inputs, kwargs = result
                 elif result is not None:
                     inputs = result if isinstance(result, tuple) else (result,)
-            outputs = self.forward(*inputs, **kwargs)
+            outputs = forward(*inputs, **kwargs)
             while pending:
                 outputs = after(pending.pop(0), outputs)
             return outputs

@@ -8,6 +8,13 @@ from collections import OrderedDict
 from typing import Any, Self
 
 
+def revised(layer: object) -> dict[str, Any]:
+    """The attributes of `layer`, now marked as changed, so that it is traced again."""
+    attributes = vars(layer)
+    attributes["_revision"] = attributes.get("_revision", 0) + 1
+    return attributes
+
+
 class Members(OrderedDict[str, Any]):
     """A layer's parameters, buffers or sublayers, by name.
 
@@ -22,7 +29,7 @@ class Members(OrderedDict[str, Any]):
     def __setitem__(self, name: str, member: Any) -> None:
         owner = self._owner()
         if owner is not None:
-            attributes = vars(owner)
+            attributes = revised(owner)
             hides_builtin = name == "training" or hasattr(type(owner), name)
             if not hides_builtin or (name in self and attributes.get(name, self) is self[name]):
                 attributes[name] = member
@@ -31,7 +38,7 @@ class Members(OrderedDict[str, Any]):
     def __delitem__(self, name: str) -> None:
         member, owner = self[name], self._owner()
         super().__delitem__(name)
-        if owner is not None and vars(owner).get(name, self) is member:
+        if owner is not None and revised(owner).get(name, self) is member:
             del vars(owner)[name]
 
     def pop(self, name: str, *default: Any) -> Any:

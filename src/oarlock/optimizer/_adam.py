@@ -13,7 +13,7 @@ from .._core.primitives.movement import copy, filled
 from .._core.tensor import Tensor
 from .._core.writes import update
 from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters
-from ._rule import Rule, hyperparameter
+from ._rule import Rule, hyperparameters
 from ._state import State
 from .lr import LRScheduler
 
@@ -80,7 +80,7 @@ class Adam(Optimizer):
         self._slot_names = ("moment1", "moment2", "moment2_max")[: 3 if amsgrad else 2]
 
     def _betas(self, group: Group, dtype: DType) -> list[Tensor]:
-        return [hyperparameter(self._option(group, name), dtype) for name in ("beta1", "beta2")]
+        return hyperparameters(lambda: [self._option(group, f"beta{i}") for i in (1, 2)], dtype)
 
     def _new_state(self, group: Group, parameter: Tensor) -> State:
         state = super()._new_state(group, parameter)
@@ -102,6 +102,7 @@ class Adam(Optimizer):
             powers = states[0].scalars
             if not isinstance(powers, _Powers) or powers.users != len(states):
                 powers = _regroup(states)
+                self._revision += 1
             update(_advance, *powers, *self._betas(group, powers[0].dtype))
 
 

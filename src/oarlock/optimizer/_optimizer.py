@@ -12,6 +12,7 @@ from .._core.dtypes import DType, widened
 from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import SelectedRows, gather, scatter
 from .._core.primitives.movement import copy, filled, reshape
+from .._core.repeating import depend_on
 from .._core.state import recording
 from .._core.tensor import Tensor
 from .._core.views import detach
@@ -19,7 +20,7 @@ from .._core.writes import update
 from .._ops.conversion import to_tensor
 from .._ops.selected_rows import merged
 from ..regularizer import L2Decay, WeightDecayRegularizer
-from ._rule import Rule, fuse, hyperparameter
+from ._rule import Rule, fuse, hyperparameters
 from ._state import State, by_owner, match_owners
 from .lr import LRScheduler
 
@@ -45,6 +46,7 @@ class Optimizer:
     _multi_precision = False
     _lazy_mode = False
     _rescale_grad = 1.0
+    _revision = 0  # Moves when the state is held in other tensors.
 
     def __init__(
         self,
@@ -165,6 +167,7 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""
+        depend_on(self._arrangement)
         for group in self._groups():
             self._apply(group, _with_gradients(group["params"]))
 
@@ -197,10 +200,25 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         """`step`, with the given gradients."""
+        depend_on(self._arrangement)
         waiting = {id(p): (p, grad) for p, grad in params_grads if grad is not None}
         for group in self._groups():
             self._apply(group, [waiting.pop(id(p)) for p in group["params"] if id(p) in waiting])
         self._apply({}, list(waiting.values()))
+
+    def _arrangement(self) -> tuple[Any, ...]:
+        """What a replayed step takes for granted. Hyperparameters it reads afresh."""
+        groups: list[Any] = self._param_groups if self._is_grouped() else []
+        options = [
+            [v for v in group.values() if not isinstance(v, (list, Tensor))] for group in groups
+        ]
+        return (
+            self._revision,
+            len(self._param_groups),
+            self._grad_clip,
+            self.regularization,
+            options,
+        )
 
     def _apply(self, group: Group, pairs: Pairs) -> None:
         if not pairs:
@@ -246,13 +264,17 @@ class Optimizer:
         dtype: DType,
         traits: Any,
     ) -> Plan:
-        rule, values = self._rule(group, self.get_lr() * scale, traits)
-        rescale = self._option(group, "rescale_grad")
-        values += [rescale] if rescale != 1 else []
-        values += [decay._coeff] if decay and decay._coeff else []
+        rescales = self._option(group, "rescale_grad") != 1
         penalty: Any = type(decay) if decay and decay._coeff else None
-        formula = fuse(rule, penalty, rescale != 1, self._multi_precision and dtype._narrow)
-        return rule, formula, [hyperparameter(value, widened(dtype)) for value in values]
+
+        def values() -> list[Any]:
+            found = self._rule(group, self.get_lr() * scale, traits)[1]
+            found += [self._option(group, "rescale_grad")] if rescales else []
+            return [*found, decay._coeff] if decay and penalty else found
+
+        rule = self._rule(group, 0.0, traits)[0]
+        formula = fuse(rule, penalty, rescales, self._multi_precision and dtype._narrow)
+        return rule, formula, hyperparameters(values, widened(dtype))
 
     def _traits(self, parameter: Tensor) -> Any:
         """Whatever else about a parameter `_rule` depends on."""
@@ -332,6 +354,7 @@ class Optimizer:
                 )
             self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
         self._states = states
+        self._revision += 1
 
     load_state_dict = set_state_dict
 

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._core.composite import Formula
 from .._core.dtypes import DType
 from .._core.primitives.elementwise import astype
-from .._core.primitives.movement import reshape
-from .._core.tensor import Tensor, constant
+from .._core.primitives.movement import reshape, select
+from .._core.repeating import supplied
+from .._core.state import state
+from .._core.tensor import Tensor, wrap
 from ..regularizer import WeightDecayRegularizer
 
 
@@ -51,11 +55,31 @@ def fuse(
     return Formula(".".join([rule.name, *variant]), function, overwrites=overwrites)
 
 
-_shared_constant = functools.lru_cache(maxsize=512)(constant)
+@functools.lru_cache(maxsize=512)
+def _array(values: tuple[float, ...], dtype: DType) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.array(values, dtype._numpy)
+
+
+def hyperparameters(values: Callable[[], Sequence[Any]], dtype: DType) -> list[Tensor]:
+    """Numbers or tensors as 0-d operands, so that changing one compiles nothing. Never write to them.
+
+    A replayed step calls `values` again.
+    """
+    given = values()
+    numbers = [i for i, value in enumerate(given) if not isinstance(value, Tensor)]
+    if len(numbers) == len(given):
+        row = supplied(lambda: _array(tuple(values()), dtype))
+    else:
+        row = supplied(lambda: _array(tuple(map(values().__getitem__, numbers)), dtype))
+    return [
+        astype(reshape(value, shape=()), dtype)
+        if isinstance(value, Tensor)
+        else wrap(state.backend.view(select, row._data, {"region": (numbers.index(i),)}))
+        for i, value in enumerate(given)
+    ]
 
 
 def hyperparameter(value: float | Tensor, dtype: DType) -> Tensor:
-    """`value` as a 0-d operand, so that changing it compiles nothing. Never write to it."""
-    if isinstance(value, Tensor):
-        return astype(reshape(value, shape=()), dtype)
-    return _shared_constant(float(value), dtype)
+    """One of `hyperparameters`, which never changes."""
+    return hyperparameters(lambda: [value], dtype)[0]

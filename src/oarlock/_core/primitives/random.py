@@ -78,17 +78,17 @@ class Generator:
 
     def get_state(self) -> tuple[int, int]:
         unrepeatable("it reads the state of the random generator")
-        return self._seed % 2**64, self._draws
+        return self._seed % 2**64, self.draws
 
     def set_state(self, seed: int, draws: int) -> None:
         unrepeatable("it sets the random seed")
         with self._lock:
-            self._seed, self._draws = (seed + 2**63) % 2**64 - 2**63, draws
+            self._seed, self.draws = (seed + 2**63) % 2**64 - 2**63, draws
 
     def _next_draw(self) -> np.ndarray:
         with self._lock:
-            self._draws += 1
-            return np.array([self._seed, self._draws - 1], np.int64)
+            self.draws += 1
+            return np.array([self._seed, self.draws - 1], np.int64)
 
     def uniform(self, shape: Shape, dtype: DType) -> Tensor:
         """float32 or float64 numbers in [0, 1)."""

@@ -126,7 +126,10 @@ def traced(function: Callable[..., Any], operands: tuple[DType, ...], **params: 
 
 
 def trace_for(
-    primitive: Primitive, operands: Sequence[DType], results: Sequence[DType], params: dict[str, Any]
+    primitive: Primitive,
+    operands: Sequence[DType],
+    results: Sequence[DType],
+    params: dict[str, Any],
 ) -> Trace:
     for dtype in (*operands, *results):
         if dtype not in (*FLOATS, *_EVERY):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._ops.places import unavailable
+from ..._ops.places import unavailable
 
 __all__ = ["device_count", "empty_cache", "synchronize"]
 

@@ -1,0 +1,159 @@
+"""One traced call, from its arguments to what it leaves behind in Python."""
+
+from __future__ import annotations
+
+import collections
+import gc
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from .._compiler.trees import leaves_of, mapped, opened, split
+from .._core.state import recording, state, using
+from .._core.tensor import Tensor
+from .._ops.conversion import to_tensor
+from ..nn._parameter import Parameter
+from . import runtime
+from .interception import intercepting
+from .rehearsal import Observing
+from .script import UNBOUND, filled
+from .slots import Attribute, Contents, Slot
+from .symbols import Number, Unusable, Variation
+from .tracer import Nature, Tracer
+from .traces import Store, Trace, layers_in, specs_of
+
+
+def _references(slot: Slot) -> int:
+    return sys.getrefcount(slot.holder)
+
+
+def _outliving(slots: Sequence[Slot]) -> list[Slot]:
+    """The slots of objects that anything else still holds. The rest were the function's own."""
+    if any(type(slot) is not Contents for slot in slots):
+        gc.collect()
+    own, alone = collections.Counter(id(slot.holder) for slot in slots), _references(Slot([], 0))
+    return [slot for slot in slots if _references(slot) >= alone + own[id(slot.holder)]]
+
+
+class _Session:
+    def __init__(self) -> None:
+        self.tracer = Tracer()
+        self.inputs: list[int] = []
+        self.stores: list[Store] = []
+        self._copies: dict[int, tuple[Any, Any]] = {}  # Of the arguments' containers, by id.
+
+    def enter(self, value: Any, open_axes: Iterator[frozenset[int]]) -> Any:
+        """An argument, with proxies for its tensors."""
+        tracer = self.tracer
+        if isinstance(value, Tensor) and not isinstance(value, Parameter):
+            axes = next(open_axes)
+            symbol = tracer.new_symbol(Variation.SIZES if axes else Variation.NONE, open_axes=axes)
+            tracer.open_sizes.update(value._shape[axis] for axis in axes)
+            tracer.arguments.add(symbol.register)
+            self.inputs.append(symbol.register)
+            return tracer.stand_for(symbol, value._fresh())
+        parts = opened(value)
+        if parts is None:
+            return value
+        items = [self.enter(item, open_axes) for item in parts[1]]
+        copy = value if all(a is b for a, b in zip(items, parts[1])) else parts[0].build(items)
+        self._copies[id(copy)] = copy, value
+        return copy
+
+    def returned(self, value: Any) -> Any:
+        """As in Paddle, a number that differs from call to call leaves the function as a tensor."""
+        if type(value) is not Number or not value.symbol.is_open:
+            return value
+        is_free = value.symbol.variation is Variation.DATA
+        return self.tracer.call(
+            to_tensor, [value], kind=Nature.ON_HOST if is_free else Nature.PLAIN
+        )
+
+    def real(self, value: Any) -> tuple[Any, Any]:
+        """What `value` stands for in this call, and its pattern."""
+        pattern = self.tracer.pattern(value, opens_objects=True)
+        return filled(pattern, self.tracer.scope.frame), pattern
+
+    def _is_traced(self, value: Any) -> bool:
+        return any(type(x) is Unusable or self.tracer.symbol_of(x) for x in leaves_of(value))
+
+    def undo(self) -> None:
+        for slot, before in self.tracer.scope.assigned.items():
+            if self._is_traced(slot.get()):
+                slot.set(before)
+
+    def settle(self) -> None:
+        """Put real values wherever the trace left symbols, and note which of those places last."""
+        tracer, assigned = self.tracer, self.tracer.scope.assigned
+        for slot in _outliving(list(assigned)):
+            before, value = assigned[slot], slot.get()
+            if any(type(leaf) is Unusable for leaf in leaves_of(value)):
+                tracer.abandon(f"each branch leaves another kind of value in `{slot.name}`")
+                slot.set(before)
+                continue
+            holds_tensors = any(isinstance(leaf, Tensor) for leaf in leaves_of(value))
+            if self._is_traced(value):
+                real, pattern = self.real(value)
+                slot.set(before if any(leaf is UNBOUND for leaf in leaves_of(real)) else real)
+            elif holds_tensors:
+                pattern = tracer.pattern(value)
+            if id(slot.holder) in self._copies:
+                self._copy_back(slot)
+            elif holds_tensors and not self._is_traced(before) and self._is_state(slot):
+                self._add_store(slot, before, pattern)
+
+    def _is_state(self, slot: Slot) -> bool:
+        """Appending to a list from outside is a side effect of tracing, as it is in Paddle."""
+        return type(slot) is not Contents or id(slot.holder) in self.tracer.rewritten_lists
+
+    def _copy_back(self, slot: Slot) -> None:
+        copy, original = self._copies[id(slot.holder)]
+        if copy is not original or self._is_state(slot):
+            self.tracer.abandon("it changes a container that is its argument")
+        twin = type(slot).__new__(type(slot))
+        vars(twin).update(vars(slot), holder=original)
+        twin.set(slot.get())
+
+    def _add_store(self, slot: Slot, before: Any, pattern: Any) -> None:
+        tracer, used = self.tracer, {}
+        tensors: list[Tensor] = []
+        structure = split(before, tensors)
+        others = (
+            vars(slot.holder)
+            if type(slot) is Attribute and hasattr(slot.holder, "__dict__")
+            else {}
+        )
+        aliases = {id(other) for name, other in others.items() if name != slot.key}
+        for position, tensor in enumerate(tensors):
+            if id(tensor) in tracer.constants:
+                register = tracer.constants[id(tensor)][1]
+                if register in self.inputs or id(tensor) in aliases:
+                    tracer.abandon(f"the tensor in `{slot.name}` also has another name")
+                self.inputs.append(register)
+                (used[position],) = specs_of([tensor])
+        self.stores.append(Store(slot, structure, used))
+        tracer.scope.body.yields.append(pattern)
+
+
+def traced(
+    function: Callable[..., Any], arguments: Any, open_axes: Sequence[frozenset[int]]
+) -> tuple[Any, Trace | str]:
+    """Call `function`. Returns its result, and its trace or else the reason why there is none."""
+    session = _Session()
+    tracer = session.tracer
+    args, kwargs = session.enter(arguments, iter(open_axes))
+    for layer in layers_in(getattr(function, "__self__", None), arguments):
+        tracer.uses_layer(layer)
+    backend: Any = Observing(state.backend, tracer.hear_of_data)
+    try:
+        with intercepting(runtime.callee), using(backend, tracer), recording(tracer.mode):  # type: ignore[arg-type]
+            result = mapped(session.returned, runtime.callee(function)(*args, **kwargs))
+        result, pattern = session.real(result)
+        tracer.scope.body.yields.append(pattern)
+        session.settle()
+        return result, tracer.abandoned or Trace(tracer, session.inputs, session.stores)
+    except BaseException:
+        session.undo()
+        raise
+    finally:
+        tracer.close()
