@@ -11,6 +11,7 @@ from oarlock._core.primitive import PRIMITIVES
 from oarlock._core.primitives import (  # noqa: F401  They fill PRIMITIVES.
     activation,
     attention,
+    checks,
     indexing,
     matmul,
     normalization,
@@ -275,6 +276,11 @@ TABLE = [
     *along("prod", False, axes=(0, 3)),
     *along("cumsum cumprod argmax argmin", False, axis=2),
     *along("argsort", False, axis=1, descending=True),
+    Row("bounded", lambda d, n: ([d.ints(0, 5, n, 2)], {"size": 5, "name": "f", "what": "id"})),
+    Row(
+        "expect_zero",
+        lambda d, n: ([np.zeros(n, np.int32)], {"error": ValueError, "message": "never"}),
+    ),
     Row("nonzero", lambda d, n: [d(n, 3) > 0], False),
     Row("gather", lambda d, n: [d(5, n, 2), d.ints(-5, 5, 3, n)]),
     Row("gather", lambda d, n: [d(5, 4, 2), d.ints(-5, 5, n, 1), d.ints(0, 4, 3)]),

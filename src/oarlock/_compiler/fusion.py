@@ -89,11 +89,11 @@ class _Scheduler:
     def make_way(self, call: Call) -> None:
         """Let the readers of memory that `call` would overwrite go first."""
         for position in call.primitive.overwrites:
-            target = call.operands[position]
-            readers = (self.makers.get(each.results[0]) for each in self.readers.get(target, ()))
-            self.close(
-                {group: None for group in readers if group not in (None, *self.feeding(call))}
-            )  # type: ignore[misc]
+            readers = self.readers.get(call.operands[position], ())
+            groups = {
+                self.makers[v]: None for each in readers for v in each.results if v in self.makers
+            }
+            self.close(group for group in groups if group not in self.feeding(call))
 
     def add_elementwise(self, call: Call) -> None:
         merged = Group(self.graph.specs[call.results[0]].shape)

@@ -110,7 +110,7 @@ class _Scribe:
             self.edges.setdefault(edge, shown.shape)
         self.outputs[whole] = len(self.outputs)
         self.views.append(shown)
-        self.recording.made.append(Made(shown.looks, edge and list(self.edges).index(edge)))  # type: ignore[arg-type]
+        self.recording.made.append(Made(shown.looks, edge and list(self.edges).index(edge)))
         return len(self.given) + self.outputs[whole]
 
     def _follows(self, tensor: Tensor, number: int) -> bool:

@@ -33,7 +33,7 @@ _VARIANTS = 4  # For one signature: with and without earlier gradients, for exam
 _REFUND_AFTER = 500  # Replays. So a long run may capture again for as long as it lasts.
 
 
-def _layout(tensor: Tensor | None) -> Hashable:
+def _layout(tensor: Tensor | None) -> Any:
     if tensor is None or type(tensor) is SelectedRows:
         return type(tensor)
     array = tensor._data = resolved(tensor._fresh()._data)
@@ -59,7 +59,7 @@ class Replay:
         self._written_arguments = [number for number in recorded.written if number < varying]
         self._written = {self._storages[n - varying] for n in recorded.written if n >= varying}
         self._pullback = recorded.template and _Pullback(recorded, varying + len(held), owner)
-        recorded.examples, recorded.leaves = [], dict.fromkeys(leaves)  # type: ignore[arg-type]
+        recorded.examples, recorded.leaves = [], {}
 
     def outdated(self, arguments: list[Tensor]) -> str | None:
         """What has changed since the capture, if anything has."""
@@ -96,8 +96,8 @@ class Replay:
             if not plain or [*storages, *self._storages].count(tensor._storage) > 1:
                 return True
         if self._others:
-            leaves = {_leaf(key, given) for key in self._recorded.leaves}
-            return len(leaves) < len(self._recorded.leaves)
+            keys = [*self._bare, *self._others]
+            return len({_leaf(key, given) for key in keys}) < len(keys)
         return False
 
     def __call__(self, arguments: list[Tensor]) -> list[Any] | None:
@@ -260,7 +260,7 @@ class Replayer:
 
     def _key(self, static: Hashable, tensors: list[Tensor]) -> Hashable:
         backend = state.backend
-        key = [static, state.recording, state.autocast, backend, backend.epoch]
+        key: list[Any] = [static, state.recording, state.autocast, backend, backend.epoch]
         for tensor in tensors[self.trusted :]:
             if tensor._view is not None:
                 tensor._fresh()

@@ -92,7 +92,7 @@ class Fixed:
     def __init__(self, value: Any) -> None:
         self.value = value
         if issubclass(type(value), float):
-            self.key: Hashable = (type(value), repr(value))
+            self.key: Any = (type(value), repr(value))
         elif issubclass(type(value), _BY_VALUE):
             self.key = (type(value), value)
         else:

@@ -125,8 +125,8 @@ def record_write(target: Tensor, incoming: Edge | None, shape: Shape) -> None:
         target._storage.writes += 1
 
 
-def _overlap(*arrays: Any) -> bool:
-    return np.may_share_memory(*map(layout_of, arrays))
+def _overlap(a: Any, b: Any) -> bool:
+    return np.may_share_memory(layout_of(a), layout_of(b))
 
 
 def write(target: Tensor, value: Tensor) -> None:

@@ -124,6 +124,9 @@ def contiguous(self: Tensor) -> Tensor:
 def data_ptr(self: Tensor) -> int:
     """The address of the first element."""
     state.backend.settle("an address is taken")
+    if is_contiguous(self) and not self._array().flags.c_contiguous:  # It is channels-last.
+        row_major = copy(detach(self))
+        self._data, self._storage, self._view = row_major._data, row_major._storage, None
     return shared(self._array()).ctypes.data
 
 

@@ -88,7 +88,7 @@ def _assert(condition: Any, message: str) -> None:
         raise ShapeError(
             f"assert: the tensor must have one element, but has shape {condition.shape}."
         )
-    ensure_none(condition == 0, message, FailedAssertion)
+    ensure_none(~condition.astype("bool"), message, FailedAssertion)
 
 
 def check(condition: Any, message: Callable[[], Any]) -> None:
@@ -204,7 +204,7 @@ def for_loop(
         if going is True:
             body(item)
         else:
-            arms = [functools.partial(body, item), lambda: None]
+            arms: list[Any] = [functools.partial(body, item), lambda: None]
             regions.branch(going.tracer, going, arms, slots_of(body, names), may_skip=True)
         if stopped() is True:
             return

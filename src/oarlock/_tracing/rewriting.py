@@ -222,11 +222,10 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         self.generic_visit(node)
-        if getattr(node.target, "id", None) not in self.merged:
+        name = getattr(node.target, "id", None)
+        if name not in self.merged:
             return node
-        return _statements(
-            node, f"if True:\n @.load({node.target.id}, {node.target.id!r})\n BODY", BODY=[node]
-        )[0]  # type: ignore[union-attr]
+        return _statements(node, f"if True:\n @.load({name}, {name!r})\n BODY", BODY=[node])[0]
 
     def visit_Name(self, node: ast.Name) -> Any:
         is_checked = node.id in self.merged and not node.id.startswith(HIDDEN)

@@ -39,10 +39,10 @@ def load(value: Any, name: str | None = None) -> Any:
     if type(value) is Unusable:
         value.refuse()
     tracer = active_tracer()
-    for leaf in leaves_of(value) if tracer and tracer.has_unbound and name else ():
-        symbol = tracer.symbol_of(leaf)  # type: ignore[union-attr]
-        if symbol is not None and symbol.may_be_unbound:
-            tracer.require_bound(symbol, name)  # type: ignore[union-attr]
+    if tracer is not None and tracer.has_unbound and name is not None:
+        for symbol in map(tracer.symbol_of, leaves_of(value)):
+            if symbol is not None and symbol.may_be_unbound:
+                tracer.require_bound(symbol, name)
     return value
 
 

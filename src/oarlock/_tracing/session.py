@@ -146,7 +146,7 @@ def traced(
         tracer.uses_layer(layer)
     backend: Any = Observing(state.backend, tracer.hear_of_data)
     try:
-        with intercepting(runtime.callee), using(backend, tracer), recording(tracer.mode):  # type: ignore[arg-type]
+        with intercepting(runtime.callee), using(backend, tracer), recording(tracer.mode):
             result = mapped(session.returned, runtime.callee(function)(*args, **kwargs))
         result, pattern = session.real(result)
         tracer.scope.body.yields.append(pattern)

@@ -67,7 +67,7 @@ def _definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     ]
     for node in reversed(candidates):  # Of lambdas on one line, the innermost that fits.
         start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
-        if len(candidates) > 1 and not all(start <= place <= end for place in lines):  # type: ignore[operator]
+        if len(candidates) > 1 and not all(start <= place <= end for place in lines):
             continue
         rewritten_by_pytest = "@py_builtins" in namespace
         if rewritten_by_pytest or _fingerprint(_compiled(node, code, ())) == _fingerprint(code):

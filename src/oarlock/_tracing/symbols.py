@@ -79,10 +79,12 @@ for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".spl
     setattr(Number, f"__r{_name}__", _traced(getattr(operator, f"__{_name}__"), reflected=True))
 for _name in "eq ne lt le gt ge neg pos abs invert".split():
     setattr(Number, f"__{_name}__", _traced(getattr(operator, _name)))
-for _function in (round, divmod, math.floor, math.ceil, math.trunc):
-    setattr(Number, f"__{_function.__name__}__", _traced(_function))  # type: ignore[attr-defined, arg-type]
-for _function in (bool, int, float, hash, operator.index, np.array):
-    setattr(Number, f"__{_function.__name__}__", _guarded(_function))  # type: ignore[attr-defined, arg-type]
+_ARITHMETIC: list[Any] = [round, divmod, math.floor, math.ceil, math.trunc]
+_CONVERSIONS: list[Any] = [bool, int, float, hash, operator.index, np.array]
+for _function in _ARITHMETIC:
+    setattr(Number, f"__{_function.__name__}__", _traced(_function))
+for _function in _CONVERSIONS:
+    setattr(Number, f"__{_function.__name__}__", _guarded(_function))
 
 
 class Unusable:

@@ -96,7 +96,7 @@ class Tracer:
         self.layers: dict[Layer, Any] = {}  # With their settings when they were first met.
         self.arguments: set[int] = set()
         self.open_sizes: set[int] = set()
-        self.mode = InheritedMode(state.recording)
+        self.mode: Any = InheritedMode(state.recording)
         self.reads_mode = False
         self.has_guards = self.has_unbound = self.changes_state = self.needs_host = False
         self.rewritten_lists: set[int] = set()  # By id: those of which an item was replaced.
@@ -180,7 +180,7 @@ class Tracer:
 
     @contextlib.contextmanager
     def rehearsing(self) -> Iterator[Scope]:
-        backend: Backend = Rehearsing(state.backend)  # type: ignore[assignment]
+        backend: Backend = Rehearsing(state.backend)
         self.scopes.append(Scope(Doubles(self.scope.frame)))
         try:
             with using(backend, self):
@@ -316,7 +316,7 @@ class Tracer:
         given = (tuple(args), dict(kwargs or {}))
         if active_tracer() is not self:  # A number that has outlived the trace.
             args, kwargs = mapped(concrete, given)
-            return function(*args, **kwargs)  # type: ignore[arg-type]
+            return function(*args, **kwargs)
         with self.busy() as heard:
             mode = INHERITED if state.recording is self.mode else state.recording
             call = Call(function, self.pattern(given), user_location(), mode, state.autocast)

@@ -106,8 +106,8 @@ class Trace:
             if isinstance(step, Call) and step.is_effect:
                 journal.note("graph break", f"Python runs {step.name}, at {step.where}")
             elif isinstance(step, (Branch, Loop)):
-                kind = type(step).__name__.lower()
-                journal.note("graph break", f"the host drives a {kind}, at {step.where}")
+                region = type(step).__name__.lower()
+                journal.note("graph break", f"the host drives a {region}, at {step.where}")
         if is_straight or not self._needs_host:
             kind = Replayer if is_straight else _WholeReplayer
             self._run = kind(
@@ -143,7 +143,7 @@ class Trace:
         sizes = tuple(specs_of(tensors))
         if sizes not in self._checked:
             frame = Doubles(self._frame(tensors))
-            with using(Rehearsing(state.backend), Understudy()):  # type: ignore[arg-type]
+            with using(Rehearsing(state.backend), Understudy()):
                 for step in self.body.steps:
                     try:
                         step.run(frame)

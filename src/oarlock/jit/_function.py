@@ -104,7 +104,7 @@ class StaticFunction:
             arguments = mapped(_as_tensor, (args, kwargs))
             tensors: list[Tensor] = []
             structure: Hashable = split(arguments, tensors, keeps=Parameter)
-            open_axes = self._open_axes.of(*arguments, tensors)
+            open_axes = self._open_axes.of(arguments[0], arguments[1], tensors)
             specs = list(map(_open_spec, tensors, open_axes))
         else:
             arguments, tensors, structure, open_axes = (args, kwargs), list(args), None, []

@@ -54,7 +54,7 @@ def case(
 
 
 def switch_case(
-    branch_index: Tensor,
+    branch_index: Any,
     branch_fns: Mapping[int, Branch] | Sequence[Any],
     default: Branch | None = None,
     name: str | None = None,

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,7 +20,8 @@ _KEPT_BYTES = 1 << 18  # A small graph keeps its working memory, to save a micro
 Stage: TypeAlias = Callable[[tuple[np.ndarray, ...]], None]
 
 
-class HostStage(NamedTuple):
+@dataclass
+class HostStage:
     function: Callable[..., Any]
     operands: list[Place]
     results: list[Place]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...._compiler.fusion import Role
@@ -47,7 +48,8 @@ class _Link(NamedTuple):
     dtypes: tuple[DType, ...]  # Each result is rounded to its own, as though it had been stored.
 
 
-class Chain(NamedTuple):
+@dataclass(frozen=True)
+class Chain:
     """Elementwise calls as one expression. Positions count its inputs, then each result."""
 
     links: tuple[_Link, ...]
