@@ -13,6 +13,7 @@ from ._ops.arguments import as_int, method, named_in_errors, tensor_argument
 from ._ops.checks import ensure_all
 from ._ops.indexing import positions
 from ._ops.matrices.algebra import conjugate, real_part
+from ._ops.operands import require_kind
 from ._ops.permuting import moveaxis
 
 __all__ = ["istft", "stft"]
@@ -139,6 +140,7 @@ def istft(
         raise ShapeError(f"istft: expected [{bins}, frames] or a batch, not {list(x._shape)}.")
     hop = n_fft // 4 if hop_length is None else hop_length
     _check_framing("istft", hop, -1)
+    require_kind("istft", x.dtype, ("complex",))
     window = _window("istft", window, win_length, n_fft, x.dtype)
     if onesided if return_complex else window.dtype._kind == "complex":
         raise DTypeError("istft: a complex signal needs return_complex=True and onesided=False.")

@@ -325,3 +325,28 @@ def test_top_p_sampling_draws_from_the_nucleus():
     values, ids = x.top_p_sampling(paddle.full([200], 0.8))
     assert set(ids.flatten().tolist()) == {1, 3}
     assert_array_equal(values, x.take_along_axis(ids, 1))
+
+
+IN_PLACE = dict.fromkeys(["lgamma", "gammaln", "digamma", "i0", "sinc"], ()) | {
+    "polygamma": (1,),
+    "multigammaln": (2,),
+    "gammainc": (T(POSITIVE),),
+    "gammaincc": (T(POSITIVE),),
+    "ldexp": (T(Y),),
+    "renorm": (2, 0, 1.0),
+}
+
+
+@pytest.mark.parametrize("name", IN_PLACE)
+def test_in_place_forms(name):
+    def changed(x):
+        x = x.clone()
+        assert getattr(paddle, f"{name}_")(x, *IN_PLACE[name]) is x
+        return x
+
+    check_values(changed(T(POSITIVE)), getattr(T(POSITIVE), name)(*IN_PLACE[name]).numpy())
+    check_derivatives(changed, POSITIVE, order=1)
+
+
+def test_resizing_keeps_the_gradient():
+    check_derivatives(lambda x: [x.clone().resize_([n]) ** 2 for n in (5, 20)], X)

@@ -48,6 +48,7 @@ def cdist(
     return astype(root(maximum(squares, like(squares, 0))), dtype)
 
 
+@named_in_errors
 def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
     """The `p`-norm distance from each row of a matrix to each later row."""
     if tensor_argument("pdist", x).ndim != 2:
@@ -57,6 +58,7 @@ def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
 
 
 @method
+@named_in_errors
 @aliases(input="x", dim="axis", maxnorm="max_norm")
 def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
     """`x` with each slice along `axis` scaled down, where needed, to a `p`-norm of `max_norm`."""

@@ -130,5 +130,7 @@ def cond(x: Tensor, p: float | str | None = None, name: str | None = None) -> Te
         inverse = inverted(matrices("cond", x, square=True), "cond")
         return matrix_norm(x, p) * matrix_norm(inverse, p)
     values = svdvals(matrices("cond", x))
+    if not values._shape[-1]:
+        raise ShapeError(f"cond: the matrices must not be empty, but got shape {list(x._shape)}.")
     largest, smallest = values[..., 0], values[..., -1]
     return smallest / largest if p == -2 else largest / smallest

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
-from .._core.dtypes import INTEGRAL, DType, DTypeLike, Kind
+from .._core.dtypes import INTEGRAL, REAL, DType, DTypeLike, Kind
 from .._core.errors import DTypeError, ShapeError
 from .._core.primitives.elementwise import astype
 from .._core.shapes import Shape
@@ -81,6 +81,12 @@ def as_scalar(name: str, value: Any, dtype: DType) -> Tensor:
 def inexact(name: str, x: Any) -> Tensor:
     """`x`, as float32 if it holds integers or booleans."""
     return astype(x, dtypes.float32) if tensor_argument(name, x).dtype._kind in INTEGRAL else x
+
+
+def ordered(name: str, x: Any) -> Tensor:
+    """`x`, which must not be complex."""
+    require_kind(name, tensor_argument(name, x).dtype, REAL)
+    return x
 
 
 def widen(x: Tensor) -> Tensor:

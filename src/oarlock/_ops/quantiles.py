@@ -18,9 +18,9 @@ from .._core.primitives.reduction import argsort, reduce_max, reduce_sum
 from .._core.shapes import Spec, common_dtype
 from .._core.tensor import Tensor, literal
 from .._core.views import detach
-from .arguments import aliases, as_axes, method, tensor_argument
+from .arguments import aliases, as_axes, method
 from .checks import ensure_all
-from .operands import flattened, inexact, widen
+from .operands import flattened, inexact, ordered, widen
 from .permuting import moveaxis
 from .results import Indexed, deliver, deliver_pair, reduced
 
@@ -31,7 +31,7 @@ class _Rows:
     """`x` with the axes to reduce merged into a last one, and the way back to the user's shape."""
 
     def __init__(self, name: str, x: Tensor, axis: Any, keepdim: bool) -> None:
-        self._shape, self._keepdim = tensor_argument(name, x)._shape, keepdim
+        self._shape, self._keepdim = ordered(name, x)._shape, keepdim
         self._axes = as_axes(name, axis, x.ndim)
         kept = [other for other in range(x.ndim) if other not in self._axes]
         self.size = math.prod(x._shape[each] for each in self._axes)
@@ -189,8 +189,8 @@ def nanquantile(
 
 def _commonest(x: np.ndarray) -> np.ndarray:
     order, ranks = np.argsort(x, 1, "stable"), np.arange(x.shape[1])
-    ordered, starts = np.take_along_axis(x, order, 1), np.zeros(x.shape, np.int64)
-    starts[:, 1:] = np.where(ordered[:, 1:] != ordered[:, :-1], ranks[1:], 0)
+    ranked, starts = np.take_along_axis(x, order, 1), np.zeros(x.shape, np.int64)
+    starts[:, 1:] = np.where(ranked[:, 1:] != ranked[:, :-1], ranks[1:], 0)
     run_lengths = ranks - np.maximum.accumulate(starts, 1)
     return np.take_along_axis(order, run_lengths.argmax(1, keepdims=True), 1)
 

@@ -16,7 +16,7 @@ from .._core.shapes import Spec, common_dtype
 from .._core.tensor import Tensor
 from .arguments import aliases, as_axis, as_int, method, named_in_errors, tensor_argument
 from .families import Operation, published
-from .operands import along_axis, as_scalar, dtype_or, index_dtype, inexact, widen
+from .operands import along_axis, as_scalar, dtype_or, index_dtype, inexact, ordered, widen
 from .reductions import cumsum, sum
 from .results import Indexed, deliver
 
@@ -45,7 +45,7 @@ def _running_extreme(label: str, largest: bool) -> Operation:
     def function(
         x: Tensor, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
     ) -> Any:
-        rows, position = along_axis(label, x, axis)
+        rows, position = along_axis(label, ordered(label, x), axis)
         found = _records(rows, axis=position, largest=largest)
         pair = take_along(rows, found, position), astype(copy(found), index_dtype(label, dtype))
         return Indexed(*(_shaped(each, x, axis) for each in pair))

@@ -17,9 +17,9 @@ from .._core.primitives.movement import filled
 from .._core.shapes import Spec, broadcast_shapes, common_dtype
 from .._core.tensor import Tensor
 from .._core.views import detach
-from .arguments import as_int, in_place, method, tensor_argument
+from .arguments import as_int, in_place, method, named_in_errors, tensor_argument
 from .families import Operation, binary_function, unary_function, with_in_place
-from .operands import inexact, widen
+from .operands import inexact, ordered, widen
 
 __all__ = [
     "digamma", "digamma_", "frexp", "gammainc", "gammainc_", "gammaincc", "gammaincc_", "gammaln",
@@ -131,7 +131,7 @@ _gammainc = _define(
 
 
 def _of_reals(name: str, primitive: Primitive, **settings: Any) -> Operation:
-    return unary_function(name, lambda x: primitive(x, **settings), inexact)
+    return unary_function(name, lambda x: primitive(inexact(name, x), **settings), ordered)
 
 
 def _regularised(name: str, upper: bool) -> tuple[Operation, Operation]:
@@ -162,6 +162,7 @@ def polygamma(x: Tensor, n: int, name: str | None = None) -> Tensor:
 
 
 @method
+@named_in_errors
 def multigammaln(x: Tensor, p: int, name: str | None = None) -> Tensor:
     """The logarithm of the gamma function in `p` dimensions."""
     x, p = inexact("multigammaln", x), as_int("multigammaln", p)

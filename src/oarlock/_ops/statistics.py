@@ -23,7 +23,7 @@ from .bisection import count_before
 from .checks import ensure_all
 from .creation import complex
 from .matrices.algebra import adjoint, as_column, product, real_part
-from .operands import as_number, flattened, inexact, require_kind
+from .operands import as_number, flattened, inexact, ordered, require_kind
 from .reductions import amax, amin, sum
 from .reshaping import atleast_2d, squeeze
 
@@ -118,7 +118,7 @@ def histogram(
     name: str | None = None,
 ) -> Tensor:
     """How many elements fall in each equal part of [min, max], or by default of their range."""
-    x, bins = flattened(detach(tensor_argument("histogram", input))), _bin_count("histogram", bins)
+    x, bins = flattened(detach(ordered("histogram", input))), _bin_count("histogram", bins)
     x = astype(x, float32 if x.dtype is float32 else float64)
     low, high = (astype(end, x.dtype) for end in _bounds("histogram", x, _chosen(min, max), 1))
     index = minimum(floor((x - low) * bins / (high - low)), like(x, bins - 1))
@@ -134,9 +134,7 @@ def histogram_bin_edges(
 ) -> Tensor:
     """The float32 edges of the bins of `histogram`."""
     name = "histogram_bin_edges"
-    low, high = _bounds(
-        name, flattened(detach(tensor_argument(name, input))), _chosen(min, max), 0.5
-    )
+    low, high = _bounds(name, flattened(detach(ordered(name, input))), _chosen(min, max), 0.5)
     return astype(_edges(low, high, _bin_count(name, bins)), float32)
 
 
@@ -153,7 +151,7 @@ def histogramdd(
 
     `bins` is a count, or for each coordinate a count or the edges. `ranges` lists pairs of ends.
     """
-    name, x = "histogramdd", detach(inexact("histogramdd", x))
+    name, x = "histogramdd", detach(ordered("histogramdd", inexact("histogramdd", x)))
     if x.ndim < 2:
         raise ShapeError(f"{name}: expected at least 2 axes, but got shape {list(x._shape)}.")
     count, width = math.prod(x._shape[:-1]), x._shape[-1]

@@ -16,6 +16,7 @@ from .._core.views import detach, logical_strides, steps_between
 from .arguments import as_int, as_ints, method, tensor_argument
 from .attributes import is_contiguous, rebind
 from .operands import as_shape, flattened
+from .reshaping import rebinding
 
 __all__ = ["as_strided"]
 
@@ -91,17 +92,18 @@ def set_(
     return x
 
 
-@method
-def resize_(
+def resize(
     x: Tensor, shape: Sequence[int], fill_zero: bool = False, name: str | None = None
 ) -> Tensor:
-    """Give `x` any shape, dropping its last elements or adding zeros."""
-    flat, sizes = flattened(detach(x)), as_shape("resize_", shape)
+    """`x` with any shape, less its last elements or with zeros after them."""
+    flat, sizes = flattened(x), as_shape("resize_", shape)
     count = math.prod(sizes)
     if count > len(flat):
         flat = concat(flat, filled((count - len(flat),), 0, x.dtype), axis=0)
-    rebind(x, reshape(narrow(flat, 0, range(count)), shape=sizes))
-    return x
+    return reshape(narrow(flat, 0, range(count)), shape=sizes)
+
+
+resize_ = method(rebinding(resize))
 
 
 Tensor.offset = property(lambda self: _start(self) * self.dtype.itemsize)  # type: ignore[attr-defined]
