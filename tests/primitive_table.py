@@ -17,6 +17,8 @@ from oarlock._core.primitives import (  # noqa: F401  They fill PRIMITIVES.
     normalization,
     random,
     recurrent,
+    trellis,
+    warp,
 )
 from oarlock._core.primitives.convolution import Geometry
 from oarlock._core.primitives.windows import Taps
@@ -165,6 +167,19 @@ def norm(axes, weight):
         return [d(*shape) + 2, d(*affine), d(*affine)], {"axes": axes, "epsilon": 1e-3}
 
     return fused(Row("normalize", make))
+
+
+def paths(moves):
+    return fused(Row("path_sums", lambda d, n: ([d(2, n), d(2, min(n, 4), moves, n)], {})))
+
+
+def warps(*sizes, linear):
+    def make(d, n):
+        # Halfway between quarters, so that rounding to 16 bits moves no point across an element.
+        points = [d.ints(-8, 4 * size + 4, 2, n, 3) / 4 + 0.125 for size in sizes]
+        return [d(2, *sizes, n), *points], {"linear": linear}
+
+    return fused(Row("warp", make), residuals=slice(0))
 
 
 def attend(causal, mask=None):
@@ -322,6 +337,11 @@ TABLE = [
     *norm(axes=(2, 3), weight=(2, 3)),
     *norm(axes=(2, 3), weight=(1, 2)),
     *norm(axes=(2, 3), weight=(1,)),
+    *paths(moves=2),
+    *paths(moves=3),
+    *warps(4, 5, linear=True),
+    *warps(4, 5, linear=False),
+    *warps(2, 3, 2, linear=True),
     *attend(causal=True),
     *attend(causal=False, mask="full"),
     *attend(causal=True, mask="rows"),

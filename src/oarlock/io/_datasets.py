@@ -103,7 +103,12 @@ class ConcatDataset(Dataset[Sample]):
 
     def __init__(self, datasets: Iterable[Dataset[Sample]]) -> None:
         self.datasets = _members("ConcatDataset", datasets, streams=False)
-        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+        self.cumulative_sizes = self.cumsum(self.datasets)
+
+    @staticmethod
+    def cumsum(sequence: Iterable[Any]) -> list[int]:
+        """The running total of the lengths."""
+        return list(itertools.accumulate(map(len, sequence)))
 
     def __getitem__(self, idx: int) -> Sample:
         if not -len(self) <= idx < len(self):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from .._core.errors import ShapeError
 from .._core.tensor import Tensor
+from .._ops.arguments import tensor_argument
 from . import functional as F
 from ._factory import layer_for
 from ._layer import Layer
@@ -10,10 +12,36 @@ from ._parameter import AttrLike
 from .initializer import Constant
 
 __all__ = [
-    "CELU", "ELU", "GELU", "GLU", "SELU", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh",
-    "LeakyReLU", "LogSigmoid", "LogSoftmax", "Maxout", "Mish", "PReLU", "ReLU", "ReLU6", "SiLU",
-    "Sigmoid", "Silu", "Softmax", "Softplus", "Softshrink", "Softsign", "Swish", "Tanh",
-    "Tanhshrink", "ThresholdedReLU",
+    "CELU",
+    "ELU",
+    "GELU",
+    "GLU",
+    "SELU",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
+    "LeakyReLU",
+    "LogSigmoid",
+    "LogSoftmax",
+    "Maxout",
+    "Mish",
+    "PReLU",
+    "RReLU",
+    "ReLU",
+    "ReLU6",
+    "SiLU",
+    "Sigmoid",
+    "Silu",
+    "Softmax",
+    "Softmax2D",
+    "Softplus",
+    "Softshrink",
+    "Softsign",
+    "Swish",
+    "Tanh",
+    "Tanhshrink",
+    "ThresholdedReLU",
 ]  # fmt: skip
 
 CELU = layer_for("CELU", F.celu, "alpha name")
@@ -31,6 +59,7 @@ Maxout = layer_for("Maxout", F.maxout, "groups axis name")
 Mish = layer_for("Mish", F.mish, "name")
 ReLU = layer_for("ReLU", F.relu, "name")
 ReLU6 = layer_for("ReLU6", F.relu6, "name")
+RReLU = layer_for("RReLU", F.rrelu, "lower upper name")
 SELU = layer_for("SELU", F.selu, "scale alpha name")
 Sigmoid = layer_for("Sigmoid", F.sigmoid, "name")
 Silu = SiLU = layer_for("Silu", F.silu, "inplace name")
@@ -42,6 +71,18 @@ Swish = layer_for("Swish", F.swish, "name")
 Tanh = layer_for("Tanh", F.tanh, "name")
 Tanhshrink = layer_for("Tanhshrink", F.tanhshrink, "name")
 ThresholdedReLU = layer_for("ThresholdedReLU", F.thresholded_relu, "threshold value name")
+
+
+class Softmax2D(Layer):
+    """Softmax over the channels of `[batch, channels, height, width]`. The batch is optional."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__()
+
+    def forward(self, x: Tensor) -> Tensor:
+        if tensor_argument("Softmax2D", x).ndim not in (3, 4):
+            raise ShapeError(f"Softmax2D: the input must have 3 or 4 axes, but got {[*x._shape]}.")
+        return F.softmax(x, -3)
 
 
 class PReLU(Layer):

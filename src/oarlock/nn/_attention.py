@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from .._core.dtypes import INTEGRAL, bool_
+from .._core.dtypes import INTEGRAL, DTypeLike, as_dtype, bool_
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import astype, like, where
+from .._core.primitives.elementwise import astype, where
 from .._core.primitives.movement import concat, filled, reshape
-from .._core.tensor import Tensor
+from .._core.tensor import Tensor, constant
 from .._core.views import as_whole
 from .._ops.arguments import tensor_argument
 from ._common import Linear
@@ -19,6 +19,16 @@ __all__ = ["MultiHeadAttention"]
 
 # Finite, so that a query that may look nowhere looks everywhere alike, as it does in Paddle.
 _MASKED = -1e9
+
+
+def additive_mask(attn_mask: Tensor | None, dtype: DTypeLike) -> Tensor | None:
+    """The mask as numbers to add to the scores. A boolean or integer one is zero where it hides."""
+    if attn_mask is None:
+        return None
+    dtype = as_dtype(dtype)
+    if attn_mask.dtype._kind not in INTEGRAL:
+        return astype(attn_mask, dtype)
+    return where(astype(attn_mask, bool_), constant(0, dtype), constant(_MASKED, dtype))
 
 
 class MultiHeadAttention(Layer):
@@ -103,13 +113,11 @@ class MultiHeadAttention(Layer):
             k, v = self.compute_kv(query if key is None else key, query if value is None else value)
             if cache is not None:
                 k, v = cache = self.Cache(concat(cache.k, k, axis=2), concat(cache.v, v, axis=2))
-        if attn_mask is not None and attn_mask.dtype._kind in INTEGRAL:
-            attn_mask = where(astype(attn_mask, bool_), like(q, 0), like(q, _MASKED))
         mixed, weights = attend(
             q,
             k,
             v,
-            attn_mask,
+            additive_mask(attn_mask, q.dtype),
             scale=self.head_dim**-0.5,
             dropout_p=self.dropout if self.training else 0.0,
             need_weights=self.need_weights,

@@ -16,15 +16,15 @@ from .._core.writes import store, update
 from .._ops.arguments import as_ints, tensor_argument
 from .._ops.reshaping import flatten, unflatten
 from . import functional as F
-from ._factory import layer_for
+from ._factory import attribute_alias, layer_for
 from ._layer import Layer
 from ._parameter import AttrLike, Parameter
 from .functional._common import padding_row
 
 __all__ = [
-    "ChannelShuffle", "CosineSimilarity", "Dropout", "Dropout2D", "Dropout3D", "Embedding",
-    "Flatten", "Identity", "Linear", "PairwiseDistance", "PixelShuffle", "PixelUnshuffle",
-    "Unflatten",
+    "AlphaDropout", "Bilinear", "ChannelShuffle", "CosineSimilarity", "Dropout", "Dropout2D",
+    "Dropout3D", "Embedding", "FeatureAlphaDropout", "Flatten", "Fold", "Identity", "Linear",
+    "PairwiseDistance", "PixelShuffle", "PixelUnshuffle", "Unflatten", "Unfold",
 ]  # fmt: skip
 
 
@@ -56,8 +56,36 @@ class Linear(Layer):
         return f"in_features={rows}, out_features={columns}, dtype={self._dtype}{_named(self.name)}"
 
 
+class Bilinear(Layer):
+    """`x1 @ weight[i] @ x2 + bias[0, i]` for each output `i`."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=dtypes.default_float()._label)
+        self._name = name
+        self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
+        self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.bilinear(x1, x2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        outputs, first, second = self.weight._shape
+        sizes = f"in1_features={first}, in2_features={second}, out_features={outputs}"
+        return f"{sizes}, dtype={self._dtype}{_named(self._name)}"
+
+
 class Embedding(Layer):
     """A table with a learnt row for each id. See `functional.embedding` for the options."""
+
+    padding_idx = attribute_alias("_padding_idx")
 
     def __init__(
         self,
@@ -188,6 +216,11 @@ class Dropout3D(_ChannelDropout):
         return F.dropout3d(input, self.p, self.training, self.data_format)
 
 
+_BLOCKS = "kernel_sizes dilations paddings strides name"
+AlphaDropout = layer_for("AlphaDropout", F.alpha_dropout, "p name", prefix="")
+FeatureAlphaDropout = layer_for("FeatureAlphaDropout", F.feature_alpha_dropout, "p name", prefix="")
+Unfold = layer_for("Unfold", F.unfold, _BLOCKS, prefix="")
+Fold = layer_for("Fold", F.fold, f"output_sizes {_BLOCKS}", prefix="")
 Unflatten = layer_for("Unflatten", unflatten, "axis shape name", prefix="")
 ChannelShuffle = layer_for("ChannelShuffle", F.channel_shuffle, "groups data_format name")
 PixelShuffle = layer_for("PixelShuffle", F.pixel_shuffle, "upscale_factor data_format name")
@@ -203,3 +236,4 @@ PairwiseDistance = layer_for(
     prefix="",
     eps="epsilon",
 )
+PairwiseDistance.norm = attribute_alias("p")

@@ -12,6 +12,13 @@ from ._layer import Layer
 _SELF = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
+def attribute_alias(attribute: str) -> property:
+    """A second name for a layer's attribute."""
+    return property(
+        lambda self: getattr(self, attribute), lambda self, value: setattr(self, attribute, value)
+    )
+
+
 def layer_for(
     title: str,
     function: Callable[..., Any],
@@ -20,12 +27,15 @@ def layer_for(
     inputs: int = 1,
     prefix: str = "_",
     quiet: bool = False,
+    extras: str = "",
     **other_spellings: str,
 ) -> Any:
     """A class whose constructor takes `settings`, with the defaults that `function` gives them.
 
     Its `forward` takes the function's first `inputs` arguments. Each setting is kept in the
-    attribute `prefix + setting`, and `repr` shows them unless the class is `quiet`.
+    attribute `prefix + setting`, and `repr` shows them unless the class is `quiet`. A function
+    with a `training` argument gets the layer's mode. `forward` also takes the arguments `extras`,
+    which override settings of the same names.
     """
     parameters = inspect.signature(function).parameters
     spare_name = inspect.Parameter("name", _SELF.kind, default=None)
@@ -33,6 +43,7 @@ def layer_for(
         [parameters.get(setting, spare_name) for setting in settings.split()]
     )
     passed = [(key, prefix + key) for key in signature.parameters if key in parameters]
+    trains = "training" in parameters
 
     def __init__(self: Layer, /, *args: Any, **kwargs: Any) -> None:
         try:
@@ -45,8 +56,13 @@ def layer_for(
             setattr(self, prefix + key, value)
 
     def forward(self: Layer, /, *args: Any, **kwargs: Any) -> Any:
+        if extras:
+            args, kwargs = args[:inputs], dict(zip(extras.split(), args[inputs:]), **kwargs)
         for key, attribute in passed:
-            kwargs[key] = getattr(self, attribute)
+            if kwargs.get(key) is None:
+                kwargs[key] = getattr(self, attribute)
+        if trains:
+            kwargs["training"] = self.training
         return function(*args, **kwargs)
 
     def extra_repr(self: Layer) -> str:
@@ -56,7 +72,10 @@ def layer_for(
     __init__.__name__ = title
     for method, taken in (
         (__init__, list(signature.parameters.values())),
-        (forward, list(parameters.values())[:inputs]),
+        (
+            forward,
+            [*list(parameters.values())[:inputs], *map(parameters.__getitem__, extras.split())],
+        ),
     ):
         vars(method)["__signature__"] = inspect.Signature([_SELF, *taken])
     members = {
@@ -66,5 +85,7 @@ def layer_for(
         "__doc__": function.__doc__,
         "__module__": __package__,  # Where pickle finds the class.
     }
+    for spelling, setting in other_spellings.items():
+        members[spelling] = attribute_alias(prefix + setting)
     cls: Any = type(title, (Layer,), members)
     return cls

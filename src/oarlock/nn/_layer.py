@@ -316,6 +316,7 @@ class Layer(Tree):
         settings = block(settings) if "\n" in settings else settings
         return f"{type(self).__name__}({settings}{block(children)})"
 
+    create_variable = create_tensor
     set_dict = load_dict = set_state_dict
     register_forward_hook = register_forward_post_hook
 

@@ -11,10 +11,13 @@ from . import functional as F
 from ._layer import Layer
 
 __all__ = [
-    "CircularPad1D", "CircularPad2D", "CircularPad3D", "ConstantPad1D", "ConstantPad2D",
-    "ConstantPad3D", "Pad1D", "Pad2D", "Pad3D", "ReflectionPad1D", "ReflectionPad2D",
-    "ReflectionPad3D", "ReplicationPad1D", "ReplicationPad2D", "ReplicationPad3D", "ZeroPad1D",
-    "ZeroPad2D", "ZeroPad3D",
+    "CircularPad1D", "CircularPad1d", "CircularPad2D", "CircularPad2d", "CircularPad3D",
+    "CircularPad3d", "ConstantPad1D", "ConstantPad1d", "ConstantPad2D", "ConstantPad2d",
+    "ConstantPad3D", "ConstantPad3d", "Pad1D", "Pad2D", "Pad3D", "ReflectionPad1D",
+    "ReflectionPad1d", "ReflectionPad2D", "ReflectionPad2d", "ReflectionPad3D", "ReflectionPad3d",
+    "ReplicationPad1D", "ReplicationPad1d", "ReplicationPad2D", "ReplicationPad2d",
+    "ReplicationPad3D", "ReplicationPad3d", "ZeroPad1D", "ZeroPad1d", "ZeroPad2D", "ZeroPad2d",
+    "ZeroPad3D", "ZeroPad3d",
 ]  # fmt: skip
 
 Amounts: TypeAlias = "Tensor | Sequence[int] | int"
@@ -83,3 +86,6 @@ _1D, _2D, _3D = map(_pad_layers, ("NCL", "NCHW", "NCDHW"))
 Pad1D, ConstantPad1D, ZeroPad1D, ReflectionPad1D, ReplicationPad1D, CircularPad1D = _1D
 Pad2D, ConstantPad2D, ZeroPad2D, ReflectionPad2D, ReplicationPad2D, CircularPad2D = _2D
 Pad3D, ConstantPad3D, ZeroPad3D, ReflectionPad3D, ReplicationPad3D, CircularPad3D = _3D
+ConstantPad1d, ZeroPad1d, ReflectionPad1d, ReplicationPad1d, CircularPad1d = _1D[1:]
+ConstantPad2d, ZeroPad2d, ReflectionPad2d, ReplicationPad2d, CircularPad2d = _2D[1:]
+ConstantPad3d, ZeroPad3d, ReflectionPad3d, ReplicationPad3d, CircularPad3d = _3D[1:]

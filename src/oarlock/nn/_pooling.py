@@ -2,35 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 from .._core.tensor import Tensor
 from .._ops.arguments import aliases
+from ._factory import attribute_alias, layer_for
 from ._layer import Layer
 from .functional import _pooling as pooling
 from .functional._geometry import Padding, Sizes
 
 __all__ = [
-    "AdaptiveAvgPool1D",
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2D",
-    "AdaptiveAvgPool2d",
-    "AdaptiveAvgPool3D",
-    "AdaptiveAvgPool3d",
-    "AdaptiveMaxPool1D",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2D",
-    "AdaptiveMaxPool2d",
-    "AdaptiveMaxPool3D",
-    "AdaptiveMaxPool3d",
-    "AvgPool1D",
-    "AvgPool2D",
-    "AvgPool3D",
-    "MaxPool1D",
-    "MaxPool2D",
-    "MaxPool3D",
-]
+    "AdaptiveAvgPool1D", "AdaptiveAvgPool1d", "AdaptiveAvgPool2D", "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3D", "AdaptiveAvgPool3d", "AdaptiveMaxPool1D", "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2D", "AdaptiveMaxPool2d", "AdaptiveMaxPool3D", "AdaptiveMaxPool3d", "AvgPool1D",
+    "AvgPool2D", "AvgPool3D", "FractionalMaxPool2D", "FractionalMaxPool3D", "LPPool1D", "LPPool1d",
+    "LPPool2D", "LPPool2d", "MaxPool1D", "MaxPool2D", "MaxPool3D", "MaxUnPool1D", "MaxUnPool2D",
+    "MaxUnPool3D", "MaxUnpool1d", "MaxUnpool2d", "MaxUnpool3d",
+]  # fmt: skip
 
 
 class _Pool(Layer):
@@ -186,6 +176,7 @@ class AdaptiveAvgPool3D(_AdaptiveAvgPool):
 
 class _AdaptiveMaxPool(_Pool):
     _shown = ("output_size", "return_mask")
+    return_indices = attribute_alias("return_mask")
 
     @aliases(return_indices="return_mask")
     def __init__(
@@ -215,3 +206,17 @@ class AdaptiveMaxPool3D(_AdaptiveMaxPool):
 AdaptiveAvgPool1d, AdaptiveMaxPool1d = AdaptiveAvgPool1D, AdaptiveMaxPool1D
 AdaptiveAvgPool2d, AdaptiveMaxPool2d = AdaptiveAvgPool2D, AdaptiveMaxPool2D
 AdaptiveAvgPool3d, AdaptiveMaxPool3d = AdaptiveAvgPool3D, AdaptiveMaxPool3D
+
+_layer = functools.partial(layer_for, prefix="")
+_unpool = functools.partial(_layer, inputs=2, extras="output_size")
+_POWER = "norm_type kernel_size stride padding ceil_mode data_format name"
+_UNDOING = "kernel_size stride padding data_format output_size name"
+_FRACTIONAL = "output_size kernel_size random_u return_mask name"
+
+LPPool1D = LPPool1d = _layer("LPPool1D", pooling.lp_pool1d, _POWER)
+LPPool2D = LPPool2d = _layer("LPPool2D", pooling.lp_pool2d, _POWER)
+MaxUnPool1D = MaxUnpool1d = _unpool("MaxUnPool1D", pooling.max_unpool1d, _UNDOING)
+MaxUnPool2D = MaxUnpool2d = _unpool("MaxUnPool2D", pooling.max_unpool2d, _UNDOING)
+MaxUnPool3D = MaxUnpool3d = _unpool("MaxUnPool3D", pooling.max_unpool3d, _UNDOING)
+FractionalMaxPool2D = _layer("FractionalMaxPool2D", pooling.fractional_max_pool2d, _FRACTIONAL)
+FractionalMaxPool3D = _layer("FractionalMaxPool3D", pooling.fractional_max_pool3d, _FRACTIONAL)

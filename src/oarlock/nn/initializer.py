@@ -16,12 +16,13 @@ from .._core.primitives.movement import copy
 from .._core.primitives.random import generator
 from .._core.shapes import Shape
 from .._core.state import recording
-from .._core.tensor import Tensor, constant, wrap
+from .._core.tensor import Tensor, constant, literal, wrap
 from .._core.writes import store, update
 from .._ops.arguments import tensor_argument
 
 __all__ = [
     "Assign",
+    "Bilinear",
     "Constant",
     "Dirac",
     "Initializer",
@@ -295,6 +296,21 @@ class Dirac(Initializer):
         kernel[:, :, *centre] = np.tile(identity, (self._groups, 1))
         return wrap(kernel)
 
+
+class Bilinear(Initializer):
+    """A square kernel with which a transposed convolution interpolates."""
+
+    def _values(self, shape: Shape, dtype: DType) -> Tensor:
+        if len(shape) != 4 or shape[2] != shape[3]:
+            raise ShapeError(f"Bilinear: needs a square kernel of 4 axes, but got {list(shape)}.")
+        factor = (shape[3] + 1) // 2
+        centre = factor - (1 if shape[3] % 2 else 0.5)
+        tent = 1 - abs(np.arange(shape[3]) - centre) / factor
+        return literal(np.outer(tent, tent))
+
+
+# The names under which older programs know the initializers.
+ConstantInitializer, NumpyArrayInitializer = Constant, Assign
 
 _global: dict[str, Initializer | None] = {"weight": None, "bias": None}
 

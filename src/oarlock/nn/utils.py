@@ -12,7 +12,7 @@ from .._core.errors import ShapeError
 from .._core.primitives.activation import clip
 from .._core.primitives.elementwise import astype, like, sqrt
 from .._core.primitives.indexing import SelectedRows
-from .._core.primitives.movement import concat, copy, filled, narrow, reshape, transpose
+from .._core.primitives.movement import concat, copy, filled, narrow, reshape
 from .._core.primitives.random import generator
 from .._core.primitives.reduction import reduce_sum
 from .._core.shapes import collapsed
@@ -28,6 +28,7 @@ from ._common import Linear
 from ._conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
 from ._layer import Layer
 from ._parameter import ParamAttr
+from ._spectral import as_matrix, over_singular_value
 from .functional import normalize
 from .initializer import Constant
 
@@ -110,23 +111,12 @@ class _SpectralNorm:
     def __init__(self, name: str, iterations: int, eps: float, axis: int) -> None:
         self.name, self.iterations, self.eps, self.axis = name, iterations, eps, axis
 
-    def matrix(self, weight: Tensor) -> Tensor:
-        others = (axis for axis in range(weight.ndim) if axis != self.axis)
-        moved = transpose(weight, axes=(self.axis, *others))
-        return reshape(moved, shape=(moved._shape[0], math.prod(moved._shape[1:])))
-
-    def unit(self, vector: Tensor) -> Tensor:
-        return normalize(vector, axis=0, epsilon=self.eps)
-
     def __call__(self, layer: Layer, inputs: object) -> None:
         weight, u, v = (getattr(layer, f"{self.name}_{part}") for part in ("orig", "u", "v"))
-        matrix = self.matrix(weight)
-        with recording(False):
-            for _ in range(self.iterations if layer.training else 0):
-                update(store, v, self.unit(u @ matrix))
-                update(store, u, self.unit(matrix @ v))
-        # Copies, because another forward pass may move the vectors before this one's backward.
-        setattr(layer, self.name, weight / (copy(u) @ (matrix @ copy(v))))
+        iterations = self.iterations if layer.training else 0
+        setattr(
+            layer, self.name, over_singular_value(weight, self.axis, u, v, iterations, self.eps)
+        )
 
 
 def spectral_norm(
@@ -147,8 +137,8 @@ def spectral_norm(
     delattr(layer, name)
     layer.add_parameter(f"{name}_orig", weight)
     setattr(layer, name, copy(weight))
-    for part, size in zip("uv", hook.matrix(detach(weight))._shape):
-        start = hook.unit(generator.normal((size,), dtypes.widened(weight.dtype)))
+    for part, size in zip("uv", as_matrix(detach(weight), hook.axis)._shape):
+        start = normalize(generator.normal((size,), dtypes.widened(weight.dtype)), 2, 0, eps)
         layer.register_buffer(f"{name}_{part}", astype(start, weight.dtype))
     layer.register_forward_pre_hook(hook)
     return layer

@@ -35,10 +35,10 @@ from ._operands import check_choice, floating, number
 
 __all__ = [
     "celu", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid",
-    "hardswish", "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_", "log_sigmoid",
-    "log_softmax", "logsigmoid", "maxout", "mish", "prelu", "relu", "relu6", "relu_", "selu",
-    "sigmoid", "silu", "softmax", "softmax_", "softplus", "softshrink", "softsign", "swiglu",
-    "swish", "tanh", "tanh_", "tanhshrink", "thresholded_relu", "thresholded_relu_",
+    "hardswish", "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_", "log_sigmoid", "log_softmax",
+    "logsigmoid", "maxout", "mish", "prelu", "relu", "relu6", "relu_", "rrelu", "selu", "sigmoid",
+    "silu", "softmax", "softmax_", "softplus", "softshrink", "softsign", "swiglu", "swish", "tanh",
+    "tanh_", "tanhshrink", "thresholded_relu", "thresholded_relu_",
 ]  # fmt: skip
 
 
@@ -109,6 +109,22 @@ def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None
             f"{list(slopes)} for an input of shape {list(x._shape)} in {data_format}."
         )
     return _prelu(x, weight if last else reshape(weight, shape=slopes + (1,) * (rank - 2)))
+
+
+def rrelu(
+    x: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """`leaky_relu` with a random slope for each element in training, and else the mean slope."""
+    if not 0 <= lower <= upper <= 1:
+        raise ValueError(f"rrelu: needs 0 <= lower <= upper <= 1, but got {lower} and {upper}.")
+    if not training:
+        return _apply("rrelu", activation.leaky_relu, x, (lower + upper) / 2)
+    draws = generator.uniform(floating("rrelu", x)._shape, dtypes.widened(x.dtype))
+    return activation.leaky_relu(x, draws * (upper - lower) + lower)
 
 
 def thresholded_relu(

@@ -18,8 +18,6 @@ from ._dropout import dropout
 
 __all__ = ["scaled_dot_product_attention"]
 
-_NAME = "scaled_dot_product_attention"
-
 
 def swap_heads(x: Tensor) -> Tensor:
     """`[batch, length, heads, width]` seen as `[batch, heads, length, width]`, or the reverse."""
@@ -49,7 +47,7 @@ def attend(
     return matmul(weights, value, transpose_x=False, transpose_y=False), weights
 
 
-def _shared_heads(x: Tensor, heads: int) -> Tensor:
+def shared_heads(x: Tensor, heads: int) -> Tensor:
     """`x` with each head repeated, to serve a group of consecutive query heads."""
     batch, own, length, width = x._shape
     if not own or own == heads or heads % own:
@@ -57,6 +55,48 @@ def _shared_heads(x: Tensor, heads: int) -> Tensor:
     x = reshape(x, shape=(batch, own, 1, length, width))
     x = broadcast(x, shape=(batch, own, heads // own, length, width))
     return reshape(x, shape=(batch, heads, length, width))
+
+
+def attend_by_position(
+    name: str,
+    operands: tuple[Tensor, Tensor, Tensor],
+    mask: Tensor | None = None,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    dropout_p: float = 0.0,
+    need_weights: bool = False,
+    shares_heads: bool = True,
+) -> tuple[Tensor, Tensor | None]:
+    """`attend` for a user's query, key and value, each `[batch, length, heads, width]`."""
+    query, key, value = (tensor_argument(name, x) for x in operands)
+    if not query.ndim == key.ndim == value.ndim in (3, 4):
+        raise ShapeError(
+            f"{name}: query, key and value must be [batch, length, heads, width], or all lack the "
+            f"batch, but got {[list(x._shape) for x in operands]}."
+        )
+    batched = query.ndim == 4
+    query, key, value = (
+        swap_heads(x if batched else reshape(x, shape=(1, *x._shape))) for x in operands
+    )
+    if shares_heads:
+        key, value = shared_heads(key, query._shape[1]), shared_heads(value, query._shape[1])
+    if mask is not None:
+        if tensor_argument(name, mask).dtype is bool_:
+            mask = where(mask, like(query, 0), like(query, -math.inf))
+        elif mask.dtype._kind != "float":
+            raise DTypeError(f"{name}: the mask must be bool or float, but got {mask.dtype}.")
+    result, weights = attend(
+        query,
+        key,
+        value,
+        mask,
+        scale=max(query._shape[3], 1) ** -0.5 if scale is None else float(scale),
+        causal=bool(causal),
+        dropout_p=dropout_p,
+        need_weights=need_weights,
+    )
+    return as_whole(swap_heads(result) if batched else narrow(swap_heads(result), 0, 0)), weights
 
 
 def scaled_dot_product_attention(
@@ -77,30 +117,12 @@ def scaled_dot_product_attention(
     The batch axis is optional. The mask broadcasts to `[batch, heads, queries, keys]`; a boolean
     one is true where a query may look. `backend` is a hint that changes nothing.
     """
-    operands = [tensor_argument(_NAME, x) for x in (query, key, value)]
-    if not query.ndim == key.ndim == value.ndim in (3, 4):
-        raise ShapeError(
-            f"{_NAME}: query, key and value must be [batch, length, heads, width], or all lack the "
-            f"batch, but got {[list(x._shape) for x in operands]}."
-        )
-    batched = query.ndim == 4
-    query, key, value = (
-        swap_heads(x if batched else reshape(x, shape=(1, *x._shape))) for x in operands
-    )
-    if enable_gqa:
-        key, value = _shared_heads(key, query._shape[1]), _shared_heads(value, query._shape[1])
-    if attn_mask is not None:
-        if tensor_argument(_NAME, attn_mask).dtype is bool_:
-            attn_mask = where(attn_mask, like(query, 0), like(query, -math.inf))
-        elif attn_mask.dtype._kind != "float":
-            raise DTypeError(f"{_NAME}: the mask must be bool or float, but got {attn_mask.dtype}.")
-    result, _ = attend(
-        query,
-        key,
-        value,
+    return attend_by_position(
+        "scaled_dot_product_attention",
+        (query, key, value),
         attn_mask,
-        scale=max(query._shape[3], 1) ** -0.5 if scale is None else float(scale),
-        causal=bool(is_causal),
+        scale=scale,
+        causal=is_causal,
         dropout_p=dropout_p if training else 0.0,
-    )
-    return as_whole(swap_heads(result) if batched else narrow(swap_heads(result), 0, 0))
+        shares_heads=enable_gqa,
+    )[0]

@@ -54,7 +54,7 @@ def _class_axis(name: str, input: Tensor, axis: int) -> int:
     return axis
 
 
-def _hard_labels(name: str, shape: Shape, label: Tensor, axis: int) -> Tensor:
+def hard_labels(name: str, shape: Shape, label: Tensor, axis: int) -> Tensor:
     wanted = shape[:axis] + shape[axis + 1 :]
     if label._shape != wanted and label._shape != collapsed(shape, [axis]):
         raise ShapeError(
@@ -64,7 +64,7 @@ def _hard_labels(name: str, shape: Shape, label: Tensor, axis: int) -> Tensor:
     return _shaped(integers(name, "label", label), (math.prod(wanted),))
 
 
-def _class_weights(name: str, weight: Tensor, rows: Tensor) -> Tensor:
+def class_weights(name: str, weight: Tensor, rows: Tensor) -> Tensor:
     if tensor_argument(name, weight)._shape != rows._shape[1:]:
         raise ShapeError(
             f"{name}: the weight needs one element for each of the {rows._shape[1]} classes, but "
@@ -130,7 +130,7 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"{name}: label_smoothing must be in [0, 1], but got {label_smoothing}.")
     rows, shares = _rows(input, axis), None
-    weight = None if weight is None else _class_weights(name, weight, rows)
+    weight = None if weight is None else class_weights(name, weight, rows)
     fills_input = tensor_argument(name, label)._shape == shape
 
     def log_probabilities() -> Tensor:
@@ -154,7 +154,7 @@ def cross_entropy(
             losses = losses * shares
         return _finish(name, losses, shares, reduction, collapsed(shape, [axis]))
 
-    labels = _hard_labels(name, shape, label, axis)
+    labels = hard_labels(name, shape, label, axis)
     if use_softmax and not label_smoothing:
         losses = normalization.cross_entropy(rows, labels, ignore_index=int(ignore_index))[0]
     else:
@@ -196,10 +196,10 @@ def nll_loss(
     """Minus the log-probability of each label, with classes on axis 1. Ignored ones never count."""
     name = "nll_loss"
     axis, shape = _class_axis(name, input, 1), input._shape
-    rows, labels = _rows(input, axis), _hard_labels(name, shape, tensor_argument(name, label), axis)
+    rows, labels = _rows(input, axis), hard_labels(name, shape, tensor_argument(name, label), axis)
     losses = 0 - _at_labels(name, rows, labels, ignore_index)
     shares = binary(not_equal, labels, ignore_index)
     if weight is not None:
-        shares = _at_labels(name, _class_weights(name, weight, rows), labels, ignore_index)
+        shares = _at_labels(name, class_weights(name, weight, rows), labels, ignore_index)
         losses = losses * shares
     return _finish(name, losses, shares, reduction, shape[:1] + shape[2:])

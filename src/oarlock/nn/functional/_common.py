@@ -20,7 +20,7 @@ from ..._core.primitives.elementwise import (
 )
 from ..._core.primitives.indexing import gather, lookup, scatter
 from ..._core.primitives.matmul import matmul
-from ..._core.primitives.movement import broadcast, filled, iota, reshape
+from ..._core.primitives.movement import broadcast, concat, filled, iota, narrow, reshape
 from ..._core.primitives.reduction import reduce_sum
 from ..._core.shapes import Shape
 from ..._core.state import recording
@@ -33,17 +33,11 @@ from ..._ops.results import deliver
 from ._operands import floating, in_range, integers, number
 
 __all__ = [
-    "cosine_similarity",
-    "embedding",
-    "label_smooth",
-    "linear",
-    "normalize",
-    "one_hot",
-    "pairwise_distance",
-    "sequence_mask",
-]
+    "bilinear", "cosine_similarity", "embedding", "embedding_renorm_", "gather_tree",
+    "label_smooth", "linear", "normalize", "one_hot", "pairwise_distance", "sequence_mask",
+]  # fmt: skip
 
-_scale_gradient = Formula(
+with_gradient_over = Formula(  # `x` itself, but its gradient is divided by `count`.
     "scale_gradient",
     lambda x, count: x * 1,
     "x count -> out",
@@ -65,21 +59,41 @@ def linear(
     return x @ weight if bias is None else x @ weight + bias
 
 
+def bilinear(
+    x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
+) -> Tensor:
+    """`x1[n] @ weight[i] @ x2[n] + bias[0, i]`, for each sample `n` and output `i`."""
+    a, b, w = (floating("bilinear", x)._shape for x in (x1, x2, weight))
+    if len(w) != 3 or (a[1:], b[1:]) != (w[1:2], w[2:]) or a[0] != b[0]:
+        raise ShapeError(
+            "bilinear: inputs of [batch, m] and [batch, n] need a weight of [outputs, m, n], but "
+            f"got {list(a)}, {list(b)} and {list(w)}."
+        )
+    flat = reshape(weight, shape=(w[0] * w[1], w[2]))
+    halfway = reshape(matmul(x2, flat, transpose_x=False, transpose_y=True), shape=(a[0], *w[:2]))
+    sums = reduce_sum(halfway * reshape(x1, shape=(a[0], 1, a[1])), axes=(2,))
+    result = reshape(sums, shape=(a[0], w[0]))
+    return result if bias is None else result + bias
+
+
 def padding_row(name: str, padding_idx: int, rows: int) -> int:
     if not -rows <= padding_idx < rows:
         raise OutOfRangeError(f"{name}: padding_idx {padding_idx} is out of range for {rows} rows.")
     return padding_idx % rows
 
 
-def _limit_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
+def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: float = 2.0) -> Tensor:
+    """Shorten the rows of `weight` that `x` names to at most `max_norm`, in place."""
+    ids = integers("embedding_renorm_", "id", x)
     with recording(False):
         rows = lookup(weight, ids, sparse=False)
         norm = vector_norm(rows, norm_type, -1, True)
         limited = where(norm > max_norm, rows * (max_norm / (norm + 1e-7)), rows)
         update(scatter, weight, limited, ids, add=False)
+    return weight
 
 
-def _as_column(x: Tensor) -> Tensor:
+def as_column(x: Tensor) -> Tensor:
     return reshape(x, shape=(*x._shape, 1))
 
 
@@ -103,16 +117,16 @@ def embedding(
     if len(shape) != 2:
         raise ShapeError(f"embedding: the weight must be a matrix, but got shape {list(shape)}.")
     if max_norm:
-        _limit_rows(weight, ids, max_norm, norm_type)
+        embedding_renorm_(ids, weight, max_norm, norm_type)
     rows = lookup(weight, ids, sparse=bool(sparse))
     if scale_grad_by_freq:
         zeros = filled((shape[0], 1), 0, dtypes.widened(weight.dtype))
         counts = gather(scatter(zeros, like(zeros, 1), ids, add=True), ids)
-        rows = astype(_scale_gradient(widen(rows), counts), weight.dtype)
+        rows = astype(with_gradient_over(widen(rows), counts), weight.dtype)
     if padding_idx is None:
         return rows
     padding = padding_row("embedding", padding_idx, shape[0])
-    return keep(_as_column(binary(not_equal, ids, padding)), rows)
+    return keep(as_column(binary(not_equal, ids, padding)), rows)
 
 
 @aliases(input="x")
@@ -123,7 +137,7 @@ def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor
         count = int(labels._array().max(initial=-1)) + 1
     elif count < 0:
         raise ValueError(f"one_hot: num_classes must be -1 or a count, but got {count}.")
-    hits = equal(_as_column(in_range("one_hot", "label", labels, count)), iota(size=count))
+    hits = equal(as_column(in_range("one_hot", "label", labels, count)), iota(size=count))
     return astype(hits, dtypes.float32)
 
 
@@ -135,7 +149,24 @@ def sequence_mask(
     width = -1 if maxlen is None else as_int("sequence_mask", maxlen)
     if width < 0:
         width = int(lengths._array().max(initial=0))
-    return astype(iota(size=width) < _as_column(lengths), dtypes.as_dtype(dtype))
+    return astype(iota(size=width) < as_column(lengths), dtypes.as_dtype(dtype))
+
+
+def gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
+    """The sequences that a beam search ended with, traced back through `[time, batch, beams]`."""
+    shape = integers("gather_tree", "parent", parents)._shape
+    if len(shape) != 3 or tensor_argument("gather_tree", ids)._shape != shape:
+        raise ShapeError(
+            "gather_tree: ids and parents must both be [time, batch, beams], but got "
+            f"{list(ids._shape)} and {list(shape)}."
+        )
+    parents = in_range("gather_tree", "parent", parents, shape[2])
+    batch = reshape(iota(size=shape[1]), shape=(1, shape[1], 1))
+    beams = [broadcast(iota(size=shape[2]), shape=(1, *shape[1:]))]
+    for step in range(shape[0] - 1, 0, -1):
+        beams.append(gather(narrow(parents, 0, step), batch, beams[-1]))
+    steps = reshape(iota(size=shape[0]), shape=(shape[0], 1, 1))
+    return gather(ids, steps, batch, concat(*reversed(beams), axis=0))
 
 
 def label_smooth(

@@ -6,16 +6,21 @@ from collections.abc import Sequence
 
 from ..._core import dtypes
 from ..._core.errors import ShapeError
-from ..._core.primitives.activation import masked_scale
+from ..._core.primitives.activation import masked_scale, multiply_add
+from ..._core.primitives.elementwise import like, where
 from ..._core.primitives.movement import copy
 from ..._core.primitives.random import generator
 from ..._core.tensor import Tensor
 from ..._core.writes import write
 from ..._ops.arguments import aliases, as_axes, tensor_argument
-from ._geometry import is_channels_last
+from ._geometry import channels_first, is_channels_last
 from ._operands import check_choice, floating, number
 
-__all__ = ["dropout", "dropout2d", "dropout3d"]
+__all__ = [
+    "alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout",
+]  # fmt: skip
+
+_SELU_FLOOR = -1.7580993408473766  # What `selu` tends to far below zero.
 
 
 @aliases(input="x")
@@ -62,6 +67,15 @@ def _drop_channels(axes: int, x: Tensor, p: float, training: bool, data_format: 
     return dropout(x, p, (0, -1 if is_channels_last(name, data_format, axes) else 1), training)
 
 
+def dropout1d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Dropout of whole channels of `[batch, channels, length]`. The batch axis is optional."""
+    if tensor_argument("dropout1d", input).ndim not in (2, 3):
+        raise ShapeError(f"dropout1d: the input must have 2 or 3 axes, but got {[*input._shape]}.")
+    return dropout(input, p, range(input.ndim - 1), training, inplace)
+
+
 def dropout2d(
     x: Tensor,
     p: float = 0.5,
@@ -82,3 +96,29 @@ def dropout3d(
 ) -> Tensor:
     """Dropout of whole channels of volumes."""
     return _drop_channels(3, x, p, training, data_format)
+
+
+def _alpha_dropout(name: str, x: Tensor, p: float, training: bool, drawn_axes: int) -> Tensor:
+    if not 0 <= p <= 1:
+        raise ValueError(f"{name}: p must be between 0 and 1, but got {p}.")
+    if not training or p == 0:
+        return x
+    shape = floating(name, x)._shape[:drawn_axes] + (1,) * (x.ndim - drawn_axes)
+    dropped = where(generator.uniform(shape, dtypes.float32) >= p, x, like(x, _SELU_FLOOR))
+    scale = ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5 if p < 1 else 0
+    return multiply_add(dropped, number(x, scale), number(x, -scale * p * _SELU_FLOOR))
+
+
+def alpha_dropout(
+    x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None
+) -> Tensor:
+    """Dropout for `selu`, which keeps a mean of 0 and a variance of 1."""
+    return _alpha_dropout("alpha_dropout", x, p, training, tensor_argument("alpha_dropout", x).ndim)
+
+
+def feature_alpha_dropout(
+    x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None
+) -> Tensor:
+    """`alpha_dropout` of whole channels."""
+    name = "feature_alpha_dropout"
+    return _alpha_dropout(name, channels_first(name, x, False), p, training, 2)

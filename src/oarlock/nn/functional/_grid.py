@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from typing import Any
 
 import numpy as np
 
-from ..._core.dtypes import FLOATING, int64, widened
+from ..._core.composite import Formula
+from ..._core.dtypes import FLOATING, widened
 from ..._core.errors import DTypeError, ShapeError
 from ..._core.primitives.activation import saturate
-from ..._core.primitives.elementwise import astype, floor, keep, like, where
-from ..._core.primitives.indexing import gather
+from ..._core.primitives.elementwise import absolute, astype, floor, like, rint
 from ..._core.primitives.matmul import matmul
-from ..._core.primitives.movement import iota, narrow, reshape
-from ..._core.tensor import Tensor, wrap
-from ..._core.views import detach
+from ..._core.primitives.movement import narrow, reshape, transpose
+from ..._core.primitives.warp import warp
+from ..._core.tensor import Tensor, literal
+from ..._core.views import as_whole, detach
 from ..._ops.arguments import as_ints, tensor_argument
-from ._geometry import channels_first, restored
+from ._geometry import channels_first
 
 __all__ = ["affine_grid", "grid_sample"]
 
@@ -37,35 +36,22 @@ def affine_grid(
         )
     lines = [np.linspace(-1, 1, n) * (1 if align_corners else 1 - 1 / max(n, 1)) for n in sizes]
     columns = [*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sizes)]
-    points = astype(wrap(np.stack(columns, -1).reshape(-1, axes + 1)), theta.dtype)
+    points = astype(literal(np.stack(columns, -1).reshape(-1, axes + 1)), theta.dtype)
     moved = matmul(points, theta, transpose_x=False, transpose_y=True)
     return reshape(moved, shape=(matrices[0], *sizes, axes))
 
 
-def _position(unit: Tensor, size: int, padding_mode: str, align_corners: bool) -> Tensor:
-    """A coordinate in which the input spans -1 to 1, counted in elements instead."""
-    if padding_mode == "reflection":
-        unit = 1 - abs((unit + 1) % 4 - 2)
-    position = (unit * (size - 1 if align_corners else size) + (size - 1)) / 2
-    if padding_mode == "zeros":
-        return position
-    return saturate(position, like(position, 0), like(position, size - 1))
+def _position(unit: Tensor, span: Tensor, last: Tensor, *, padding: str, nearest: bool) -> Tensor:
+    """A coordinate in which `span` elements go from -1 to 1, counted in elements instead."""
+    if padding == "reflection":
+        unit = 1 - absolute(unit - 1 - 4 * floor((unit + 1) / 4))
+    position = (unit * span + last) / 2
+    if padding != "zeros":
+        position = saturate(position, like(position, 0), last)
+    return rint(position) if nearest else position
 
 
-def _neighbours(position: Tensor, size: int, mode: str) -> list[tuple[Tensor, Tensor]]:
-    """The elements that a position draws on along one axis, and the weight of each."""
-    below = floor(detach(position))
-    fraction = position - below
-    if mode == "nearest":  # A tie goes to the even neighbour.
-        rises = (fraction > 0.5) | ((fraction >= 0.5) & (below % 2 > 0))
-        candidates = [(where(rises, below + 1, below), like(position, 1))]
-    else:
-        candidates = [(below, 1 - fraction), (below + 1, fraction)]
-    result = []
-    for index, weight in candidates:
-        inside = (index >= 0) & (index < size)
-        result.append((astype(keep(inside, index), int64), keep(inside, weight)))
-    return result
+_in_elements = Formula("grid_position", _position)
 
 
 def grid_sample(
@@ -92,16 +78,16 @@ def grid_sample(
         )
     if x.dtype._kind not in FLOATING or grid.dtype._kind not in FLOATING:
         raise DTypeError(f"grid_sample: expected floats, but got {x.dtype} and {grid.dtype}.")
-    grid, pixels = astype(grid, widened(x.dtype)), restored(x, True)
-    batch = reshape(iota(size=shape[0]), shape=(shape[0], *[1] * axes))
-    units = [narrow(grid, axes + 1, axis) for axis in reversed(range(axes))]
-    choices = [
-        _neighbours(_position(unit, size, padding_mode, align_corners), size, mode)
-        for unit, size in zip(units, sizes)
+    grid, nearest = astype(grid, widened(x.dtype)), mode == "nearest"
+    coordinates = [
+        _in_elements(
+            narrow(detach(grid) if nearest else grid, axes + 1, axes - 1 - axis),
+            like(grid, size - 1 if align_corners else size),
+            like(grid, size - 1),
+            padding=padding_mode,
+            nearest=nearest,
+        )
+        for axis, size in enumerate(sizes)
     ]
-    terms = []
-    for corner in itertools.product(*choices):
-        indices, (first, *others) = zip(*corner)
-        weight = reshape(math.prod(others, start=first), shape=(*points[:-1], 1))
-        terms.append(gather(pixels, batch, *indices) * weight)
-    return channels_first("grid_sample", astype(sum(terms[1:], terms[0]), x.dtype), True)
+    result = warp(transpose(x, axes=(0, *range(2, x.ndim), 1)), *coordinates, linear=not nearest)
+    return as_whole(channels_first("grid_sample", result, True))

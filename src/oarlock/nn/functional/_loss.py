@@ -22,21 +22,16 @@ from ..._core.primitives.elementwise import (
 from ..._core.primitives.movement import reshape
 from ..._core.primitives.reduction import reduce_sum
 from ..._core.tensor import Tensor
+from ..._ops.arguments import tensor_argument
 from ..._ops.operands import widen
+from ._common import one_hot
 from ._operands import check_choice, ensure_none, floating, number
 
 __all__ = [
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "kl_div",
-    "l1_loss",
-    "log_loss",
-    "margin_ranking_loss",
-    "mse_loss",
-    "sigmoid_focal_loss",
-    "smooth_l1_loss",
-    "square_error_cost",
-]
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "dice_loss", "gaussian_nll_loss",
+    "kl_div", "l1_loss", "log_loss", "margin_ranking_loss", "mse_loss", "poisson_nll_loss",
+    "sigmoid_focal_loss", "smooth_l1_loss", "square_error_cost",
+]  # fmt: skip
 
 
 def total(x: Tensor) -> Tensor:
@@ -53,7 +48,7 @@ def reduced(name: str, losses: Tensor, reduction: str) -> Tensor:
     return astype(total(floating(name, losses)) / math.prod(losses._shape), losses.dtype)
 
 
-def _matching(name: str, x: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
+def matching(name: str, x: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
     x, label = promoted(name, floating(name, x), floating(name, label))
     if x._shape != label._shape:
         raise ShapeError(
@@ -92,6 +87,21 @@ def _divergence(x: Tensor, y: Tensor, *, log_target: bool) -> Tensor:
     return keep(~(y <= 0), y * (log(where(y <= 0, like(y, 1), y)) - x))
 
 
+def _poisson_loss(x: Tensor, y: Tensor, epsilon: Tensor, *, log_input: bool, full: bool) -> Tensor:
+    loss = exp(x) - y * x if log_input else x - y * log(x + epsilon)
+    count = _at_least(y, 1)
+    stirling = count * log(count) - count + log(2 * math.pi * count) / 2
+    return loss + keep(y > 1, stirling) if full else loss
+
+
+_poisson = Formula("poisson_nll_loss", _poisson_loss)
+_gaussian = Formula("gaussian_nll_loss", lambda x, y, v, c: (log(v) + (x - y) ** 2 / v) / 2 + c)
+_floored = Formula(  # The gradient passes, so that a variance below the floor can still recover.
+    "floored",
+    lambda x, least: where(x < least, least, x),
+    "x least -> out",
+    vjp=[lambda g: g, None],
+)
 _squared_error = Formula("mse_loss", lambda x, y: (x - y) ** 2)
 _absolute_error = Formula("l1_loss", lambda x, y: absolute(x - y))
 _smooth_error = Formula("smooth_l1_loss", _huber)
@@ -146,7 +156,7 @@ def smooth_l1_loss(
     name: str | None = None,
 ) -> Tensor:
     """Half the squared error up to `delta`, then linear. Unless `is_huber`, divided by `delta`."""
-    x, y = _matching("smooth_l1_loss", input, label)
+    x, y = matching("smooth_l1_loss", input, label)
     if delta == 0 and not is_huber:
         return l1_loss(x, y, reduction)
     losses = _smooth_error(x, y, number(x, delta), number(x, 1 if is_huber else 1 / delta))
@@ -162,7 +172,7 @@ def binary_cross_entropy(
 ) -> Tensor:
     """The cross-entropy of the probabilities `input`, whose logarithms stop at -100."""
     name = "binary_cross_entropy"
-    p, y = _matching(name, input, label)
+    p, y = matching(name, input, label)
     ensure_none(
         (p < 0) | (p > 1),
         f"{name}: the input must be between 0 and 1. For raw scores, use {name}_with_logits.",
@@ -181,7 +191,7 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """The cross-entropy of `sigmoid(logit)`. `pos_weight` scales the term of the positive class."""
     name = "binary_cross_entropy_with_logits"
-    z, y = _matching(name, logit, label)
+    z, y = matching(name, logit, label)
     losses = _logistic_loss(z, y, number(z, 1 if pos_weight is None else pos_weight))
     return reduced(name, losses if weight is None else losses * weight, reduction)
 
@@ -196,7 +206,7 @@ def sigmoid_focal_loss(
     name: str | None = None,
 ) -> Tensor:
     """Binary cross-entropy that discounts easy examples, by the chance of a miss to the `gamma`."""
-    z, y = _matching("sigmoid_focal_loss", logit, label)
+    z, y = matching("sigmoid_focal_loss", logit, label)
     divisor = number(z, 1 if normalizer is None else normalizer)
     losses = _focal(z, y, number(z, alpha), divisor, gamma=float(gamma))
     return reduced("sigmoid_focal_loss", losses, reduction)
@@ -206,7 +216,7 @@ def log_loss(
     input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | None = None
 ) -> Tensor:
     """Binary cross-entropy, with `epsilon` added inside the logarithms."""
-    p, y = _matching("log_loss", input, label)
+    p, y = matching("log_loss", input, label)
     return _log_loss(p, y, number(p, epsilon))
 
 
@@ -219,7 +229,7 @@ def kl_div(
 ) -> Tensor:
     """`label * (log(label) - input)`. The reduction 'batchmean' sums, and divides by the batch."""
     check_choice("kl_div", "reduction", reduction, "mean", "batchmean", "sum", "none")
-    losses = _kl_div(*_matching("kl_div", input, label), log_target=bool(log_target))
+    losses = _kl_div(*matching("kl_div", input, label), log_target=bool(log_target))
     if reduction == "batchmean":
         return astype(total(losses) / math.prod(losses._shape[:1]), losses.dtype)
     return reduced("kl_div", losses, reduction)
@@ -237,3 +247,65 @@ def margin_ranking_loss(
     name = "margin_ranking_loss"
     x, y = promoted(name, floating(name, input), other)
     return reduced(name, _ranking(x, y, number(x, label), number(x, margin)), reduction)
+
+
+def poisson_nll_loss(
+    input: Tensor,
+    label: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    epsilon: float = 1e-08,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """Minus the log-likelihood of counts. `full` adds Stirling's estimate of `log(label!)`."""
+    name = "poisson_nll_loss"
+    if epsilon <= 0:
+        raise ValueError(f"{name}: epsilon must be positive, but got {epsilon}.")
+    x, y = matching(name, input, label)
+    losses = _poisson(x, y, number(x, epsilon), log_input=bool(log_input), full=bool(full))
+    return reduced(name, losses, reduction)
+
+
+def gaussian_nll_loss(
+    input: Tensor,
+    label: Tensor,
+    variance: Tensor,
+    full: bool = False,
+    epsilon: float = 1e-06,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """Minus the normal log-likelihood, with its constant if `full`.
+
+    A variance counts as at least `epsilon`. There may be one for each row.
+    """
+    name = "gaussian_nll_loss"
+    x, y = promoted(name, floating(name, input), label)
+    shape, rows = floating(name, variance)._shape, x._shape[:-1]
+    if shape not in (x._shape, rows, (*rows, 1)):
+        raise ShapeError(
+            f"{name}: the variance must have shape {list(x._shape)}, or one element for each row, "
+            f"but got {list(shape)}."
+        )
+    ensure_none(variance < 0, f"{name}: a variance must not be negative.")
+    variance = number(x, variance if shape == x._shape else reshape(variance, shape=(*rows, 1)))
+    constant = number(x, math.log(2 * math.pi) / 2 if full else 0)
+    losses = _gaussian(x, y, _floored(variance, number(x, epsilon)), constant)
+    return reduced(name, losses, reduction)
+
+
+def dice_loss(
+    input: Tensor, label: Tensor, epsilon: float = 1e-05, name: str | None = None
+) -> Tensor:
+    """One minus the overlap of probabilities with labels of `[..., 1]`, averaged over the batch."""
+    shape = floating("dice_loss", input)._shape
+    if len(shape) < 2 or tensor_argument("dice_loss", label)._shape != (*shape[:-1], 1):
+        raise ShapeError(
+            "dice_loss: an input of [batch, ..., classes] needs labels of [batch, ..., 1], but got "
+            f"{list(shape)} and {list(label._shape)}."
+        )
+    p, axes = widen(input), tuple(range(1, len(shape)))
+    y = astype(one_hot(reshape(label, shape=shape[:-1]), shape[-1]), p.dtype)
+    overlap = 2 * reduce_sum(p * y, axes=axes) / (reduce_sum(p + y, axes=axes) + epsilon)
+    return astype(reduced("dice_loss", 1 - overlap, "mean"), input.dtype)

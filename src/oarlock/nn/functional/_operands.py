@@ -41,3 +41,10 @@ def in_range(name: str, what: str, ids: Tensor, size: int) -> Tensor:
 def check_choice(name: str, what: str, value: Any, *choices: Any) -> None:
     if value not in choices:
         raise ValueError(f"{name}: {what} must be one of {list(choices)}, but got {value!r}.")
+
+
+def refuse(name: str, **arguments: Any) -> None:
+    """Raise if any of these arguments, which are not supported, is set."""
+    for keyword, value in arguments.items():
+        if isinstance(value, Tensor) or value:
+            raise NotImplementedError(f"{name}: Oarlock does not support {keyword}.")

@@ -1,19 +1,27 @@
-"""Maximum and average pooling, over sliding or adaptive windows."""
+"""Pooling over sliding, adaptive or fractional windows, and undoing it."""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._core.dtypes import FLOATING
+from ..._core.composite import Formula
+from ..._core.dtypes import FLOATING, float32
 from ..._core.errors import ShapeError
+from ..._core.primitives.elementwise import astype, keep, like, where
+from ..._core.primitives.indexing import along, scatter
+from ..._core.primitives.movement import broadcast, reshape
+from ..._core.primitives.random import generator
 from ..._core.primitives.reduction import mean
 from ..._core.primitives.windows import Taps, max_pool, resample
+from ..._core.shapes import Shape
 from ..._core.tensor import Tensor
-from ..._ops.arguments import aliases
+from ..._ops.arguments import aliases, as_ints
+from ..._ops.operands import widen
 from ._geometry import (
     Padding,
     Sizes,
@@ -24,21 +32,18 @@ from ._geometry import (
     per_axis,
     restored,
 )
+from ._operands import floating, in_range, integers, number
 
 __all__ = [
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool2d",
-    "adaptive_avg_pool3d",
-    "adaptive_max_pool1d",
-    "adaptive_max_pool2d",
-    "adaptive_max_pool3d",
-    "avg_pool1d",
-    "avg_pool2d",
-    "avg_pool3d",
-    "max_pool1d",
-    "max_pool2d",
-    "max_pool3d",
-]
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
+    "adaptive_max_pool2d", "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d",
+    "fractional_max_pool2d", "fractional_max_pool3d", "lp_pool1d", "lp_pool2d", "max_pool1d",
+    "max_pool2d", "max_pool3d", "max_unpool1d", "max_unpool2d", "max_unpool3d",
+]  # fmt: skip
+
+_root = Formula(  # At 0, where a root's slope is infinite, the gradient is 0.
+    "lp_root", lambda x, power: keep(x != 0, where(x == 0, like(x, 1), x) ** power)
+)
 
 
 def _averages(size: int, starts: np.ndarray, ends: np.ndarray, divisors: Any) -> Taps:
@@ -210,6 +215,133 @@ def _adaptive_average_pooling(axes: int, default_format: str) -> Callable[..., T
     return aliases(input="x")(pool)
 
 
+def _power_pooling(axes: int, default_format: str) -> Callable[..., Tensor]:
+    label = f"lp_pool{axes}d"
+
+    def pool(
+        x: Tensor,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        data_format: str = default_format,
+        name: str | None = None,
+    ) -> Tensor:
+        """`sum(x ** p) ** (1 / p)` of each window, where `p` is `norm_type`."""
+        if norm_type == 0:
+            raise ValueError(f"{label}: norm_type must not be 0.")
+        last = is_channels_last(label, data_format, axes)
+        x = channels_first(label, floating(label, x), last, axes)
+        taps = _sliding(label, x, last, kernel_size, stride, padding, ceil_mode, divisor=1)
+        if norm_type == math.inf:
+            return restored(max_pool(x, taps=taps)[0], last)
+        sums = resample(widen(x) ** norm_type, taps=taps)
+        return restored(astype(_root(sums, number(x, 1 / norm_type)), x.dtype), last)
+
+    pool.__name__ = pool.__qualname__ = label
+    return aliases(input="x")(pool)
+
+
+@functools.lru_cache(maxsize=1024)
+def _window_taps(size: int, starts: Shape, ends: Shape) -> Taps:
+    return _averages(size, np.array(starts), np.array(ends), 1)
+
+
+def _fractional_taps(size: int, outputs: int, kernel: int, u: float) -> Taps:
+    """Windows at multiples of a fractional stride, offset by `u` (Graham, 2014).
+
+    With a `kernel` of 0 they tile the axis. Positions are float32, to round as Paddle's do.
+    """
+    stride = np.float32((size - kernel) / max(outputs - (kernel > 0), 1))
+    offset = np.float32(u)
+    if not kernel:  # This keeps the first and the last window as wide as some other.
+        base = size // outputs
+        offset *= min((base + 2) / stride - 1, (size + 1 - base) / stride - (outputs - 1))
+    marks = ((np.arange(outputs + 1, dtype=np.float32) + offset) * stride).astype(int)
+    marks -= marks[0]
+    starts = np.minimum(marks[:-1], size - 1)
+    ends = np.clip(starts + kernel if kernel else marks[1:], starts + 1, size)
+    return _window_taps(size, tuple(starts), tuple(ends))
+
+
+def _fractional_pooling(axes: int) -> Callable[..., Any]:
+    label = f"fractional_max_pool{axes}d"
+
+    def pool(
+        x: Tensor,
+        output_size: Sizes,
+        kernel_size: Sizes = None,
+        random_u: float | None = None,
+        return_mask: bool = False,
+        name: str | None = None,
+    ) -> Any:
+        """Maxima over unevenly spaced windows, which `random_u` or else a random number places."""
+        sizes = channels_first(label, x, False, axes)._shape[2:]
+        outputs = [each.outputs for each in _adaptive(label, x, output_size)]
+        kernel = per_axis(label, "kernel_size", kernel_size or 0, axes, least=0)
+        if any(count + max(k - 1, 0) > size for count, k, size in zip(outputs, kernel, sizes)):
+            raise ShapeError(f"{label}: {outputs} windows do not fit an input of {list(sizes)}.")
+        if random_u is not None and not 0 < random_u < 1:
+            raise ValueError(f"{label}: random_u must be between 0 and 1, but got {random_u}.")
+        u = float(generator.uniform((), float32)) if random_u is None else random_u
+        values, places = max_pool(
+            x, taps=tuple(map(_fractional_taps, sizes, outputs, kernel, [u] * axes))
+        )
+        return (values, places) if return_mask else values
+
+    pool.__name__ = pool.__qualname__ = label
+    return pool
+
+
+def _unpooling(axes: int, default_format: str) -> Callable[..., Tensor]:
+    label = f"max_unpool{axes}d"
+
+    def unpool(
+        x: Tensor,
+        indices: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes = None,
+        padding: Sizes = 0,
+        data_format: str = default_format,
+        output_size: Sizes = None,
+        name: str | None = None,
+    ) -> Tensor:
+        """Zeros, with each value of `x` back at the place from which maximum pooling took it."""
+        if integers(label, "index", indices)._shape != floating(label, x)._shape:
+            raise ShapeError(
+                f"{label}: the input and the indices must have one shape, but got "
+                f"{list(x._shape)} and {list(indices._shape)}."
+            )
+        last = is_channels_last(label, data_format, axes)
+        x, indices = (channels_first(label, each, last, axes) for each in (x, indices))
+        kernel = per_axis(label, "kernel_size", kernel_size, axes)
+        strides = kernel if stride is None else per_axis(label, "stride", stride, axes)
+        pads = per_axis(label, "padding", padding, axes, least=0)
+        sizes = [(n - 1) * s + k - 2 * p for n, s, k, p in zip(x._shape[2:], strides, kernel, pads)]
+        wanted = as_ints(label, sizes if output_size is None else output_size)
+        if len(wanted) == axes + 2:
+            wanted = wanted[1:-1] if last else wanted[2:]
+        wanted = per_axis(label, "output_size", wanted, axes)
+        rows, area = math.prod(x._shape[:2]), math.prod(wanted)
+        values, places = (
+            reshape(each, shape=(rows, math.prod(x._shape[2:]))) for each in (x, indices)
+        )
+        picks = along(in_range(label, "index", places, area), 1)
+        result = scatter(broadcast(like(x, 0), shape=(rows, area)), values, *picks, add=False)
+        return restored(reshape(result, shape=(*x._shape[:2], *wanted)), last)
+
+    unpool.__name__ = unpool.__qualname__ = label
+    return aliases(input="x")(unpool)
+
+
+lp_pool1d = _power_pooling(1, "NCL")
+lp_pool2d = _power_pooling(2, "NCHW")
+fractional_max_pool2d = _fractional_pooling(2)
+fractional_max_pool3d = _fractional_pooling(3)
+max_unpool1d = _unpooling(1, "NCL")
+max_unpool2d = _unpooling(2, "NCHW")
+max_unpool3d = _unpooling(3, "NCDHW")
 max_pool2d = _max_pooling(2, "NCHW")
 max_pool3d = _max_pooling(3, "NCDHW")
 avg_pool2d = _average_pooling(2, "NCHW")

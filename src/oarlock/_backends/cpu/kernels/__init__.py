@@ -23,6 +23,8 @@ from . import (  # noqa: F401  They fill LOWERINGS.
     recurrent,
     reduction,
     softmax,
+    trellis,
+    warp,
     windows,
 )
 
