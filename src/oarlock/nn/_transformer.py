@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 
-def _per_part(name: str, attr: Any, parts: int) -> list[Any]:
+def per_part(name: str, attr: Any, parts: int) -> list[Any]:
     """One parameter attribute for each attention and one for the feed-forward part."""
     if isinstance(attr, (list, tuple)):
         if len(attr) != parts:
@@ -71,7 +71,7 @@ class _Block(Layer):
         self.normalize_before = normalize_before
         *attention_attrs, dense_attrs = (
             {"weight_attr": weight, "bias_attr": bias}
-            for weight, bias in zip(*(_per_part(name, a, parts) for a in (weight_attr, bias_attr)))
+            for weight, bias in zip(*(per_part(name, a, parts) for a in (weight_attr, bias_attr)))
         )
         rate = dropout if attn_dropout is None else attn_dropout
         for key, attrs in zip(self._attentions, attention_attrs):

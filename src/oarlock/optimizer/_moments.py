@@ -1,0 +1,254 @@
+"""Relatives of Adam that differ in how they normalise the step or correct its bias."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from .._core.composite import Formula
+from .._core.dtypes import widened
+from .._core.primitives.elementwise import absolute, exp, expm1, keep, log, maximum, sqrt, where
+from .._core.primitives.movement import broadcast, copy, filled
+from .._core.tensor import Tensor
+from .._core.writes import update
+from .._ops.conversion import to_tensor
+from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters
+from ._rule import Rule, hyperparameter
+from ._state import State
+from .lr import LRScheduler
+
+
+def faded(x: Tensor) -> Tensor:
+    """`x`, or 0 before it becomes a denormal number, which would slow every later step."""
+    return keep(x > 1e-30, x)
+
+
+class MomentOptimizer(Optimizer):
+    """Keeps running means at the rates `beta1` and `beta2`, and scalars that correct their bias.
+
+    After each step, `_advance(*scalars, *options)` changes a parameter's scalars in place.
+    """
+
+    _advance: ClassVar[Formula]
+    _advance_options: ClassVar[tuple[str, ...]] = ("beta1", "beta2")
+
+    def _set_rates(self, beta1: Any, beta2: Any, epsilon: Any) -> None:
+        self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
+        for group in self._groups():
+            for option in ("beta1", "beta2"):
+                beta = self._option(group, option)
+                self._require(0 <= beta < 1, option, beta, "at least 0 and less than 1")
+        self._require(epsilon >= 0, "epsilon", epsilon, "at least 0")
+
+    def _rates(self, group: Group) -> list[Any]:
+        return [self._option(group, name) for name in ("beta1", "beta2", "epsilon")]
+
+    def _first_scalars(self, group: Group) -> list[Any]:
+        return self._rates(group)[: len(self._scalar_names)]
+
+    def _new_state(self, group: Group, parameter: Tensor) -> State:
+        state, dtype = super()._new_state(group, parameter), widened(parameter.dtype)
+        state.scalars = [copy(hyperparameter(x, dtype)) for x in self._first_scalars(group)]
+        return state
+
+    def _update(self, group: Group, pairs: Pairs) -> None:
+        super()._update(group, pairs)
+        options = [self._option(group, name) for name in self._advance_options]
+        for parameter, _ in pairs:
+            scalars = self._states[id(parameter)].scalars
+            update(self._advance, *scalars, *(hyperparameter(x, scalars[0].dtype) for x in options))
+
+
+def _adamax(parameter: Tensor, moment: Tensor, norm: Tensor, *rest: Tensor) -> list[Tensor]:
+    grad, power, lr, beta1, beta2, epsilon = rest
+    moment = beta1 * moment + (1 - beta1) * grad
+    norm = maximum(absolute(grad), beta2 * norm + epsilon)
+    return [parameter - lr / (1 - power) * moment / norm, moment, norm]
+
+
+_ADAMAX = Rule("adamax", _adamax, slots=2)
+
+
+class Adamax(MomentOptimizer):
+    """Adam with a fading maximum of the gradient's size in place of its root mean square."""
+
+    _slot_names, _scalar_names = ("moment", "inf_norm"), ("beta1_pow_acc",)
+    _advance = Formula("adamax_power", lambda power, beta: faded(power * beta), overwrites=(0,))
+    _advance_options = ("beta1",)
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float | Tensor = 1e-8,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._set_rates(beta1, beta2, epsilon)
+
+    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+        return _ADAMAX, [lr, *self._rates(group)]
+
+
+class _Counting(MomentOptimizer):
+    """Works from the number of steps taken, which is the last scalar.
+
+    Paddle keeps powers instead, which underflow, and repeats them for every element. They are
+    saved in that form too, so that each framework can continue from the other's state.
+    """
+
+    _slot_names = ("moment1", "moment2")
+
+    def state_dict(self) -> dict[str, Any]:
+        entries = super().state_dict()
+        for state in self._states.values():
+            owner = state.slots[0].name.removesuffix("moment1_0")
+            for name, scalar in zip(self._scalar_names[:-1], state.scalars):
+                spread = copy(broadcast(scalar, shape=state.parameter._shape))
+                spread.name = f"{owner}{name}_0"
+                entries[spread.name] = spread
+        return entries
+
+    def _restored(self, parameter: Tensor, saved: Mapping[str, Any]) -> State:
+        scalars = {
+            name: to_tensor(saved[name]).flatten()[:1]
+            if 0 not in parameter._shape
+            else filled((1,), 1, parameter.dtype)
+            for name in self._scalar_names
+            if name in saved
+        }
+        if "step" not in scalars and "beta2_pow" in scalars:
+            group = next(g for g in self._groups() if any(p is parameter for p in g["params"]))
+            power, beta = (
+                math.log(max(float(x), 1e-45))
+                for x in (scalars["beta2_pow"], self._option(group, "beta2"))
+            )
+            scalars["step"] = to_tensor([round(power / beta)])
+        return super()._restored(parameter, {**saved, **scalars})
+
+
+def running_means(
+    first: Tensor, second: Tensor, grad: Tensor, *betas: Tensor
+) -> tuple[Tensor, Tensor]:
+    return betas[0] * first + (1 - betas[0]) * grad, betas[1] * second + (
+        1 - betas[1]
+    ) * grad * grad
+
+
+def _power(beta: Tensor, step: Tensor) -> Tensor:
+    return faded(exp(step * log(beta)))
+
+
+def _correction(beta: Tensor, step: Tensor) -> Tensor:
+    """`1 - beta ** step`, accurate even in the first steps."""
+    return -expm1(step * log(beta))
+
+
+def _warmed(beta: Tensor, step: Tensor, decay: Tensor) -> Tensor:
+    return beta * (1 - exp(step * decay * math.log(0.96)) / 2)
+
+
+def _nadam(parameter: Tensor, first: Tensor, second: Tensor, *rest: Tensor) -> list[Tensor]:
+    grad, _, _, product, taken, lr, beta1, beta2, epsilon, decay = rest
+    first, second = running_means(first, second, grad, beta1, beta2)
+    now, ahead = _warmed(beta1, taken + 1, decay), _warmed(beta1, taken + 2, decay)
+    mean = ahead / (1 - product * now * ahead) * first + (1 - now) / (1 - product * now) * grad
+    size = sqrt(second / _correction(beta2, taken + 1)) + epsilon
+    return [parameter - lr * mean / size, first, second]
+
+
+def _nadam_scalars(*values: Tensor) -> list[Tensor]:
+    decay_power, _, product, taken, beta1, beta2, decay = values
+    product = faded(product * _warmed(beta1, taken + 1, decay))
+    return [faded(decay_power * 0.96), _power(beta2, taken + 1), product, taken + 1]
+
+
+def _shortfall(beta2: Tensor, step: Tensor) -> Tensor:
+    """Half of what the mean square's effective sample size still lacks of its limit."""
+    return step * _power(beta2, step) / _correction(beta2, step)
+
+
+def _radam(parameter: Tensor, first: Tensor, second: Tensor, *rest: Tensor) -> list[Tensor]:
+    grad, _, _, _, taken, lr, beta1, beta2, epsilon = rest
+    first, second = running_means(first, second, grad, beta1, beta2)
+    step, limit = taken + 1, 2 / (1 - beta2) - 1
+    rho = limit - 2 * _shortfall(beta2, step)
+    trust = (rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho)
+    rectified = first * sqrt(trust * _correction(beta2, step)) / (sqrt(second) + epsilon)
+    return [
+        parameter - lr / _correction(beta1, step) * where(rho > 5, rectified, first),
+        first,
+        second,
+    ]
+
+
+def _radam_scalars(*values: Tensor) -> list[Tensor]:
+    step, beta1, beta2 = values[3] + 1, *values[4:]
+    return [_power(beta1, step), _power(beta2, step), _shortfall(beta2, step), step]
+
+
+_NADAM = Rule("nadam", _nadam, slots=2)
+_RADAM = Rule("radam", _radam, slots=2)
+
+
+class NAdam(_Counting):
+    """Adam with Nesterov's momentum, whose rate rises towards `beta1` as `momentum_decay` says."""
+
+    _scalar_names = ("momentum_decay_pow", "beta2_pow", "mu_product", "step")
+    _advance = Formula("nadam_scalars", _nadam_scalars, overwrites=(0, 1, 2, 3))
+    _advance_options = ("beta1", "beta2", "momentum_decay")
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.002,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float = 1e-8,
+        momentum_decay: float = 0.004,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._set_rates(beta1, beta2, epsilon)
+        self._require(momentum_decay >= 0, "momentum_decay", momentum_decay, "at least 0")
+        self._momentum_decay = momentum_decay
+
+    def _first_scalars(self, group: Group) -> list[Any]:
+        return [1, 1, 1, 0]
+
+    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+        return _NADAM, [lr, *self._rates(group), self._option(group, "momentum_decay")]
+
+
+class RAdam(_Counting):
+    """Adam that damps its steps while the mean square rests on few gradients."""
+
+    _scalar_names = ("beta1_pow", "beta2_pow", "rho", "step")
+    _advance = Formula("radam_scalars", _radam_scalars, overwrites=(0, 1, 2, 3))
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float = 1e-8,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._set_rates(beta1, beta2, epsilon)
+
+    def _first_scalars(self, group: Group) -> list[Any]:
+        return [1, 1, 1, 0]
+
+    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+        return _RADAM, [lr, *self._rates(group)]
