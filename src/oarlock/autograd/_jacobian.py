@@ -8,12 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from .._core.composite import zeros_like
 from .._core.errors import ShapeError
 from .._core.primitives.elementwise import astype
-from .._core.primitives.movement import broadcast, concat, filled, iota, reshape
+from .._core.primitives.movement import broadcast, concat, copy, filled, iota, reshape
 from .._core.tensor import Size, Tensor
 from .._ops.arguments import tensor_argument
 from ._gradients import grad
+from ._modes import enable_grad
+
+
+def variable(x: Tensor) -> Tensor:
+    """A copy of `x` that takes gradients, even if `x` is a constant."""
+    with enable_grad():
+        x = copy(x)
+    x.stop_gradient = False
+    return x
 
 
 def vector_jacobian(
@@ -25,7 +35,7 @@ def vector_jacobian(
     if pairs:
         outputs, weights = map(list, zip(*pairs))
         found = grad(outputs, list(xs), weights, create_graph=True, allow_unused=True)
-    return [filled(x._shape, 0, x.dtype) if g is None else g for x, g in zip(xs, found)]
+    return [variable(zeros_like(x) if g is None else g) for x, g in zip(xs, found)]
 
 
 class Jacobian:

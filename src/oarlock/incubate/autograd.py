@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core.errors import ShapeError
-from .._core.primitives.movement import concat, copy, filled, reshape
+from .._core.primitives.movement import concat, filled, reshape
 from .._core.tensor import Tensor
 from .._ops.joining import split
 from ..autograd import _jacobian, enable_grad
-from ..autograd._jacobian import vector_jacobian
+from ..autograd._jacobian import variable, vector_jacobian
 
 __all__ = ["Hessian", "Jacobian", "jvp", "vjp"]
 
@@ -26,13 +26,6 @@ def _like(results: list[Tensor], model: Tensors) -> Any:
     return results[0] if isinstance(model, Tensor) else tuple(results)
 
 
-def _variable(x: Tensor) -> Tensor:
-    """A value of its own, so that an argument that is given twice counts as two."""
-    x = copy(x)
-    x.stop_gradient = False
-    return x
-
-
 def _seeds(name: str, v: Tensors | None, tensors: list[Tensor]) -> list[Tensor]:
     seeds = [filled(x._shape, 1, x.dtype) for x in tensors] if v is None else _listed(v)
     found, wanted = ([list(x._shape) for x in each] for each in (seeds, tensors))
@@ -44,7 +37,7 @@ def _seeds(name: str, v: Tensors | None, tensors: list[Tensor]) -> list[Tensor]:
 def vjp(func: Callable[..., Any], xs: Tensors, v: Tensors | None = None) -> tuple[Any, Any]:
     """`func(*xs)`, and `v`, by default ones, times its Jacobian."""
     with enable_grad():
-        inputs = list(map(_variable, _listed(xs)))
+        inputs = list(map(variable, _listed(xs)))
         ys = func(*inputs)
         return ys, _like(vector_jacobian(_listed(ys), inputs, _seeds("vjp", v, _listed(ys))), xs)
 
@@ -52,10 +45,10 @@ def vjp(func: Callable[..., Any], xs: Tensors, v: Tensors | None = None) -> tupl
 def jvp(func: Callable[..., Any], xs: Tensors, v: Tensors | None = None) -> tuple[Any, Any]:
     """`func(*xs)`, and its Jacobian times `v`, by default ones."""
     with enable_grad():
-        inputs = list(map(_variable, _listed(xs)))
+        inputs = list(map(variable, _listed(xs)))
         ys = func(*inputs)
         # The gradient is linear in its seeds, so its own gradient by them is the transposed map.
-        seeds = [_variable(filled(y._shape, 0, y.dtype)) for y in _listed(ys)]
+        seeds = [variable(filled(y._shape, 0, y.dtype)) for y in _listed(ys)]
         grads = vector_jacobian(_listed(ys), inputs, seeds)
         return ys, _like(vector_jacobian(grads, seeds, _seeds("jvp", v, inputs)), ys)
 
@@ -70,7 +63,7 @@ def _joined(tensors: Tensors, is_batched: bool) -> Tensor:
 
 def _flat_call(func: Callable[..., Any], xs: Tensors, is_batched: bool) -> tuple[Tensor, Tensor]:
     """All the results as one vector, or one for each sample, and likewise the arguments."""
-    flat, shapes = _variable(_joined(xs, is_batched)), [x._shape for x in _listed(xs)]
+    flat, shapes = variable(_joined(xs, is_batched)), [x._shape for x in _listed(xs)]
     parts = split(flat, [math.prod(shape[is_batched:]) for shape in shapes], -1)
     ys = func(*(reshape(part, shape=shape) for part, shape in zip(parts, shapes)))
     return _joined(ys, is_batched), flat

@@ -316,9 +316,13 @@ class Layer(Tree):
         settings = block(settings) if "\n" in settings else settings
         return f"{type(self).__name__}({settings}{block(children)})"
 
-    create_variable = create_tensor
+    def cuda(self, device: int | None = None) -> Self:
+        return self.to("gpu")
+
+    create_variable, to_static_state_dict = create_tensor, state_dict
     set_dict = load_dict = set_state_dict
     register_forward_hook = register_forward_post_hook
 
 
+Layer.type = Layer.astype  # In the class, this name would hide the built-in from annotations.
 Module = Layer

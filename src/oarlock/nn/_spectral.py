@@ -13,7 +13,6 @@ from .._core.tensor import Tensor
 from .._core.writes import store, update
 from .._ops.arguments import as_axis, as_ints, tensor_argument
 from ._layer import Layer
-from ._parameter import ParamAttr
 from .functional import normalize
 from .initializer import Normal
 
@@ -60,9 +59,10 @@ class SpectralNorm(Layer):
         self._dim = as_axis("SpectralNorm", dim, len(shape))
         self._power_iters, self._eps = power_iters, eps
         self.weight_u, self.weight_v = (
-            self.create_parameter([size], ParamAttr(initializer=Normal(), trainable=False), dtype)
+            self.create_parameter([size], None, dtype, default_initializer=Normal())
             for size in (shape[self._dim], math.prod(shape) // shape[self._dim])
         )
+        self.weight_u.trainable = self.weight_v.trainable = False
 
     def forward(self, x: Tensor) -> Tensor:
         if tensor_argument("SpectralNorm", x)._shape != self._weight_shape:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._core.dtypes import DTypeLike, as_dtype, float32, int8, int32
+from .._core.dtypes import DType, DTypeLike, as_dtype, float32, int8, int32
 from .._core.errors import DTypeError, ShapeError
 from .._core.primitives.elementwise import astype, floor, keep, like, sign, where
 from .._core.primitives.movement import concat, copy, narrow, reshape, transpose
@@ -50,10 +50,12 @@ def _grouped(name: str, x: Tensor, group_size: int) -> Tensor:
     return reshape(x, shape=(*sizes, outputs))
 
 
-def _quantized(x: Tensor, axis: int, bits: int) -> tuple[Tensor, Tensor]:
+def _quantized(x: Tensor, axis: int, bits: int, stored: DType = float32) -> tuple[Tensor, Tensor]:
     """Whole numbers, rounded half away from zero, and the scale that they share along `axis`."""
-    scale = reduce_max(abs(x), axes=(axis,)) / (2 ** (bits - 1) - 1)
-    return sign(x) * floor(abs(x) / where(scale == 0, like(x, 1), scale) + 0.5), scale
+    most = 2 ** (bits - 1) - 1
+    scale = astype(astype(reduce_max(abs(x), axes=(axis,)) / most, stored), float32)
+    sizes = floor(abs(x) / where(scale == 0, like(x, 1), scale) + 0.5)
+    return sign(x) * sizes.clip(max=most), scale
 
 
 def weight_quantize(
@@ -63,7 +65,8 @@ def weight_quantize(
     name = "weight_quantize"
     _check(name, floating(name, x), algo, arch, group_size)
     (inputs, outputs), bits = x._shape, _BITS[algo]
-    levels, scale = _quantized(_grouped(name, astype(detach(x), float32), group_size), 1, bits)
+    groups = _grouped(name, astype(detach(x), float32), group_size)
+    levels, scale = _quantized(groups, 1, bits, float32 if algo == "llm.int8" else x.dtype)
     scale = reshape(scale, shape=(scale._shape[0], outputs) if group_size > 0 else (outputs,))
     levels = reshape(astype(levels, int32), shape=x._shape)
     if algo == "llm.int8":

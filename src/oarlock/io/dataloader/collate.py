@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._core.tensor import Tensor, wrap
 
-__all__ = ["default_collate_fn"]
+__all__ = ["default_collate_fn", "default_convert_fn"]
 
 
 def _stacked(arrays: Sequence[Any]) -> np.ndarray:
@@ -22,6 +22,15 @@ def _stacked(arrays: Sequence[Any]) -> np.ndarray:
             f"DataLoader: the samples of a batch must have one shape, but they have "
             f"{' and '.join(str(list(shape)) for shape in shapes[:2])}. Pad them in a collate_fn."
         ) from None
+
+
+def default_convert_fn(batch: Any) -> Any:
+    """A sample as it is, with its sequences as lists, for a loader that forms no batches."""
+    if isinstance(batch, Mapping):
+        return {key: default_convert_fn(field) for key, field in batch.items()}
+    if isinstance(batch, Sequence) and not isinstance(batch, (str, bytes)):
+        return [default_convert_fn(field) for field in batch]
+    return batch
 
 
 def default_collate_fn(batch: Sequence[Any]) -> Any:

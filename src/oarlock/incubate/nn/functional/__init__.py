@@ -3,3 +3,4 @@
 from ....nn.functional import swiglu as swiglu
 from ._attention import *
 from ._blocks import *
+from ._decoding import *

@@ -1,0 +1,3 @@
+"""For programs that import from `paddle.nn.functional.pooling`."""
+
+from . import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""For programs that import from `paddle.optimizer.adagrad`."""
+
+from . import Adagrad as Adagrad

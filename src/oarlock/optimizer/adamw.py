@@ -1,0 +1,3 @@
+"""For programs that import from `paddle.optimizer.adamw`."""
+
+from . import AdamW as AdamW

@@ -1,0 +1,3 @@
+"""For programs that import from `paddle.optimizer.lamb`."""
+
+from . import Lamb as Lamb

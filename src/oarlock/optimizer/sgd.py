@@ -1,0 +1,3 @@
+"""For programs that import from `paddle.optimizer.sgd`."""
+
+from . import SGD as SGD
