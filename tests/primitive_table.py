@@ -173,11 +173,11 @@ def paths(moves):
     return fused(Row("path_sums", lambda d, n: ([d(2, n), d(2, min(n, 4), moves, n)], {})))
 
 
-def warps(*sizes, linear):
+def warps(*sizes, linear, channels=None):
     def make(d, n):
         # Halfway between quarters, so that rounding to 16 bits moves no point across an element.
         points = [d.ints(-8, 4 * size + 4, 2, n, 3) / 4 + 0.125 for size in sizes]
-        return [d(2, *sizes, n), *points], {"linear": linear}
+        return [d(2, *sizes, channels or n), *points], {"linear": linear}
 
     return fused(Row("warp", make), residuals=slice(0))
 
@@ -341,6 +341,7 @@ TABLE = [
     *paths(moves=3),
     *warps(4, 5, linear=True),
     *warps(4, 5, linear=False),
+    *warps(4, 5, linear=True, channels=3),
     *warps(2, 3, 2, linear=True),
     *attend(causal=True),
     *attend(causal=False, mask="full"),

@@ -94,6 +94,18 @@ def test_a_window_of_zeros_has_a_finite_gradient():
     assert paddle.grad(F.lp_pool1d(x, 2, 2), x)[0].tolist() == [[[0, 0]]]
 
 
+@pytest.mark.parametrize("channels", [1, 3, 9])
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+def test_grid_sample_kernels_agree_with_float64(mode, channels):
+    grid, found = np.round(draw(2, 40, 40, 2) * 4) / 4, []  # With ties, and points outside.
+    for dtype in ("float32", "float64"):
+        x = T(draw(2, channels, 5, 9), dtype, stop_gradient=False)
+        y = F.grid_sample(x, T(grid, dtype), mode)
+        found.append([y.numpy(), paddle.grad(y, x, T(draw(*y.shape), dtype))[0].numpy()])
+    for narrow, wide in zip(*found):
+        assert_allclose(narrow, wide, atol=1e-4)
+
+
 def test_grid_sample_reads_zeros_wherever_a_point_is_not_inside():
     x, grid = paddle.full([1, 1, 2, 2], np.inf), T([[[[np.nan, 0], [1e30, 0], [0, -np.inf]]]])
     assert F.grid_sample(x, grid).tolist() == [[[[0, 0, 0]]]]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._core.dtypes import bool_, float32, int64
-from .._core.primitives.elementwise import astype, keep, like, where
+from .._core.primitives.elementwise import astype, binary, equal, keep, like, not_equal, where
 from .._core.primitives.indexing import gather
 from .._core.primitives.movement import filled, iota, reshape, transpose
 from .._core.tensor import Tensor
@@ -108,7 +108,7 @@ class BeamSearchDecoder(Decoder):
         self, time: Tensor, logits: Tensor, next_cell_states: Any, beam_state: StateWrapper
     ) -> tuple[OutputWrapper, StateWrapper]:
         batch, beams, tokens = logits._shape
-        only_end = keep(iota(size=tokens) != self.end_token, like(logits, _NEVER))
+        only_end = keep(binary(not_equal, iota(size=tokens), self.end_token), like(logits, _NEVER))
         totals = where(as_column(beam_state.finished), only_end, log_softmax(logits))
         totals = totals + as_column(beam_state.log_probs)
         scores, choices = topk(reshape(totals, shape=(batch, beams * tokens)), beams)
@@ -121,7 +121,7 @@ class BeamSearchDecoder(Decoder):
         return self.OutputWrapper(scores, ids, parents), self.StateWrapper(
             map_nested(inherited, next_cell_states),
             scores,
-            was_finished | (ids == self.end_token),
+            was_finished | binary(equal, ids, self.end_token),
             inherited(beam_state.lengths) + astype(~was_finished, int64),
         )
 

@@ -43,6 +43,8 @@ def layer_for(
         [parameters.get(setting, spare_name) for setting in settings.split()]
     )
     passed = [(key, prefix + key) for key in signature.parameters if key in parameters]
+    taken = [*list(parameters)[:inputs], *extras.split()]
+    call = inspect.Signature([_SELF, *map(parameters.__getitem__, taken)])
     trains = "training" in parameters
 
     def __init__(self: Layer, /, *args: Any, **kwargs: Any) -> None:
@@ -57,7 +59,8 @@ def layer_for(
 
     def forward(self: Layer, /, *args: Any, **kwargs: Any) -> Any:
         if extras:
-            args, kwargs = args[:inputs], dict(zip(extras.split(), args[inputs:]), **kwargs)
+            given = call.bind(self, *args, **kwargs).arguments
+            args, kwargs = (), {key: given[key] for key in list(given)[1:]}
         for key, attribute in passed:
             if kwargs.get(key) is None:
                 kwargs[key] = getattr(self, attribute)
@@ -70,15 +73,9 @@ def layer_for(
         return ", ".join(f"{key}={value}" for key, value in values.items() if value is not None)
 
     __init__.__name__ = title
-    for method, taken in (
-        (__init__, list(signature.parameters.values())),
-        (
-            forward,
-            [*list(parameters.values())[:inputs], *map(parameters.__getitem__, extras.split())],
-        ),
-    ):
-        vars(method)["__signature__"] = inspect.Signature([_SELF, *taken])
-    members = {
+    vars(__init__)["__signature__"] = inspect.Signature([_SELF, *signature.parameters.values()])
+    vars(forward)["__signature__"] = call
+    members: dict[str, Any] = {
         "__init__": aliases(**other_spellings)(__init__) if other_spellings else __init__,
         "forward": forward,
         "extra_repr": extra_repr,

@@ -324,5 +324,6 @@ class Layer(Tree):
     register_forward_hook = register_forward_post_hook
 
 
-Layer.type = Layer.astype  # In the class, this name would hide the built-in from annotations.
+# Inside the class, this name would hide the built-in one from annotations.
+Layer.type = Layer.astype  # type: ignore[attr-defined]
 Module = Layer

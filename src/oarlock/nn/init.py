@@ -39,7 +39,7 @@ def ones_(tensor: Tensor) -> Tensor:
 def eye_(tensor: Tensor) -> Tensor:
     if tensor.ndim != 2:
         raise ShapeError(f"eye_: expected a matrix, but got shape {list(tensor._shape)}.")
-    return _filled(tensor, initializer.Assign(eye(*tensor._shape)))
+    return _filled(tensor, initializer.Assign(eye(tensor._shape[0], tensor._shape[1])))
 
 
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:

@@ -54,7 +54,7 @@ def _quantized(x: Tensor, axis: int, bits: int, stored: DType = float32) -> tupl
     """Whole numbers, rounded half away from zero, and the scale that they share along `axis`."""
     most = 2 ** (bits - 1) - 1
     scale = astype(astype(reduce_max(abs(x), axes=(axis,)) / most, stored), float32)
-    sizes = floor(abs(x) / where(scale == 0, like(x, 1), scale) + 0.5)
+    sizes = floor(abs(x) / where(scale > 0, scale, like(x, 1)) + 0.5)
     return sign(x) * sizes.clip(max=most), scale
 
 
@@ -72,7 +72,9 @@ def weight_quantize(
     if algo == "llm.int8":
         return astype(copy(transpose(levels, axes=(1, 0))), int8), scale
     shape = (outputs * bits // 8, inputs, 8 // bits)
-    codes = regroup(levels + 2 ** (bits - 1), _tiles(name, *x._shape, bits), _TILE_ORDER, shape)
+    codes = regroup(
+        levels + 2 ** (bits - 1), _tiles(name, inputs, outputs, bits), _TILE_ORDER, shape
+    )
     packed = narrow(codes, 2, 0) if bits == 8 else narrow(codes, 2, 0) + 16 * narrow(codes, 2, 1)
     return astype(packed, int8), astype(scale, x.dtype)
 

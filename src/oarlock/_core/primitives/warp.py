@@ -12,7 +12,7 @@ from ..dtypes import FLOATING, int64, widened
 from ..shapes import Spec, common_dtype, require
 from ..tensor import Tensor
 from ..views import detach
-from .elementwise import astype, floor, keep, like
+from .elementwise import astype, floor, keep, like, rint
 from .indexing import gather
 from .movement import iota, reshape
 
@@ -27,11 +27,12 @@ def _infer(x: Spec, *coordinates: Spec, linear: bool) -> Spec:
     return Spec((*points, x.shape[-1]), x.dtype)
 
 
-def _neighbours(position: Tensor, size: int, linear: bool) -> list[tuple[Tensor, Tensor, Tensor]]:
+def neighbours(position: Tensor, size: int, linear: bool) -> list[tuple[Tensor, Tensor, Tensor]]:
     """For each element that a position draws on: whether it exists, its index, and its weight."""
     below = floor(detach(position))
     fraction = position - below
-    pairs = [(below, 1 - fraction), (below + 1, fraction)] if linear else [(below, like(below, 1))]
+    nearest = [(rint(detach(position)), like(below, 1))]
+    pairs = [(below, 1 - fraction), (below + 1, fraction)] if linear else nearest
     result = []
     for index, weight in pairs:
         inside = (index >= 0) & (index < size)
@@ -42,7 +43,7 @@ def _neighbours(position: Tensor, size: int, linear: bool) -> list[tuple[Tensor,
 def _warp(x: Tensor, *coordinates: Tensor, linear: bool) -> Tensor:
     points = coordinates[0]._shape
     batch = reshape(iota(size=points[0]), shape=(points[0], *[1] * (len(points) - 1)))
-    choices = [_neighbours(each, size, linear) for each, size in zip(coordinates, x._shape[1:])]
+    choices = [neighbours(each, size, linear) for each, size in zip(coordinates, x._shape[1:])]
     terms = []
     for corner in itertools.product(*choices):
         inside, indices, (first, *others) = zip(*corner)
@@ -53,7 +54,7 @@ def _warp(x: Tensor, *coordinates: Tensor, linear: bool) -> Tensor:
 
 
 # Coordinates count elements, and beyond the input lie zeros. With `linear`, a point mixes the
-# elements around it; without, its coordinates are rounded down.
+# elements around it; without, it takes the nearest, and a tie goes to the even index.
 warp, warp_grad = fused(
     "warp", infer=_infer, function=_warp, differentiable=1, keeps="none", trainable=range
 )

@@ -150,10 +150,22 @@ class FusedMultiHeadAttention(_Fused):
             raise NotImplementedError("FusedMultiHeadAttention: key and value must be the query.")
         return fused.fused_multi_head_attention(
             query,
-            *(self.qkv_weight, self.linear_weight, self.normalize_before),
-            *(self.pre_ln_scale, self.pre_ln_bias, self.ln_scale, self.ln_bias, self._epsilon),
-            *(self.qkv_bias, self.linear_bias, cache, attn_mask),
-            *(self.dropout_rate, self.attn_dropout_rate, self._epsilon, self.training),
+            self.qkv_weight,
+            self.linear_weight,
+            pre_layer_norm=self.normalize_before,
+            pre_ln_scale=self.pre_ln_scale,
+            pre_ln_bias=self.pre_ln_bias,
+            ln_scale=self.ln_scale,
+            ln_bias=self.ln_bias,
+            pre_ln_epsilon=self._epsilon,
+            qkv_bias=self.qkv_bias,
+            linear_bias=self.linear_bias,
+            cache_kv=cache,
+            attn_mask=attn_mask,
+            dropout_rate=self.dropout_rate,
+            attn_dropout_rate=self.attn_dropout_rate,
+            ln_epsilon=self._epsilon,
+            training=self.training,
             num_heads=self.num_heads,
             transpose_qkv_wb=self.transpose_qkv_wb,
         )
@@ -202,12 +214,19 @@ class FusedFeedForward(_Fused):
 
     def forward(self, src: Tensor, cache: None = None) -> Tensor:
         refuse("FusedFeedForward", cache=cache)
+        weights = (self._linear1_weight, self._linear2_weight)
+        biases = (self._linear1_bias, self._linear2_bias)
+        norms = (self._ln1_scale, self._ln1_bias, self._ln2_scale, self._ln2_bias)
         return fused.fused_feedforward(
             src,
-            *(self._linear1_weight, self._linear2_weight, self._linear1_bias, self._linear2_bias),
-            *(self._ln1_scale, self._ln1_bias, self._ln2_scale, self._ln2_bias),
-            *(self._act_dropout_rate, self._dropout_rate, self._act_method),
-            *(self._epsilon, self._epsilon, self._normalize_before, self.training),
+            *(*weights, *biases, *norms),
+            dropout1_rate=self._act_dropout_rate,
+            dropout2_rate=self._dropout_rate,
+            activation=self._act_method,
+            ln1_epsilon=self._epsilon,
+            ln2_epsilon=self._epsilon,
+            pre_layer_norm=self._normalize_before,
+            training=self.training,
         )
 
 

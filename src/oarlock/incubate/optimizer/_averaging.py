@@ -51,7 +51,7 @@ class LookAhead(Optimizer):
     def _update(self, group: Group, pairs: Pairs) -> None:
         self.inner_optimizer.apply_gradients(pairs)
         _assign(self._steps, self._steps + 1)
-        is_due = self._steps % self.k == 0
+        is_due = self._steps % self.k < 1
         for parameter, _ in pairs:
             (slow,) = (self._states.get(id(parameter)) or self._start(group, parameter)).slots
             fast = self._fast(parameter)
@@ -98,7 +98,7 @@ class ModelAverage(Optimizer):
             _assign(steps, steps + 1)
             window = astype(astype(steps, float64) * self.average_window, int64)
             is_full = count + 1 >= window.clip(self.min_average_window, self.max_average_window)
-            spills, latest = is_full | (steps % _SPILL_STEPS == 0), recent + widen(parameter)
+            spills, latest = is_full | (steps % _SPILL_STEPS < 1), recent + widen(parameter)
             _assign(previous, where(is_full, spilled + latest, previous))
             _assign(spilled, keep(~is_full, spilled + keep(spills, latest)))
             _assign(recent, keep(~spills, latest))

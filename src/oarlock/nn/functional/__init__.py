@@ -1,5 +1,7 @@
 """The operations of neural networks, as functions without state."""
 
+from ..._ops.distances import pdist as pdist
+from ..._ops.patterns import diag_embed as diag_embed
 from ._activation import *
 from ._alignment import *
 from ._attention import *

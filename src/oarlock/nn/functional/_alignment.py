@@ -7,7 +7,7 @@ import math
 from ..._core.composite import Formula
 from ..._core.dtypes import bool_, int64
 from ..._core.errors import ShapeError
-from ..._core.primitives.elementwise import astype, keep, like, where
+from ..._core.primitives.elementwise import astype, equal, keep, like, not_equal, where
 from ..._core.primitives.indexing import gather
 from ..._core.primitives.movement import concat, filled, iota, narrow, reshape
 from ..._core.primitives.reduction import reduce_sum
@@ -61,7 +61,7 @@ def _transcripts(
 def _surprise(weights: Tensor, last_states: Tensor) -> Tensor:
     """Minus the log-probability of all the paths from state 0 to each sequence's last state."""
     batch, states = weights._shape[::3]
-    start = _if_allowed(filled((batch, states), 0, weights.dtype), _positions(states) == 0)
+    start = _if_allowed(filled((batch, states), 0, weights.dtype), _positions(states) < 1)
     return 0 - gather(path_sums(start, weights)[0], _positions(batch), last_states)
 
 
@@ -69,13 +69,13 @@ def _ctc_weights(log_p: Tensor, labels: Tensor, frames: Tensor, counts: Tensor) 
     """The states are a blank, the first label, a blank, and so on. `labels` ends in a blank."""
     (steps, batch, _), width = log_p._shape, labels._shape[1]
     state, step, move = _positions(2 * width - 1), _positions(steps + 1, 2), _positions(3, 1)
-    sequence, is_label = _positions(batch, 3), state % 2 == 1
+    sequence, is_label = _positions(batch, 3), state % 2 > 0
     symbols = gather(labels, sequence, where(is_label, state // 2, like(state, -1)))
-    may_skip = is_label & (symbols != gather(labels, sequence, state // 2 - 1))
+    may_skip = is_label & not_equal(symbols, gather(labels, sequence, state // 2 - 1))
     # After its input, and there is always one such step, a path gathers in the closing blank.
     running = step < _per_sequence(frames, 4)
     scores = keep(running, gather(log_p, step % steps, sequence, symbols))
-    closing = (state == 2 * _per_sequence(counts, 4)) & (move < 2)
+    closing = equal(state, 2 * _per_sequence(counts, 4)) & (move < 2)
     return _if_allowed(scores, where(running, may_skip | (move < 2), closing))
 
 
@@ -104,12 +104,12 @@ def ctc_loss(
     losses = _surprise(weights, 2 * counts)
 
     width = labels._shape[1]
-    repeats = narrow(labels, 1, range(width - 1)) == narrow(labels, 1, range(1, width))
+    repeats = equal(narrow(labels, 1, range(width - 1)), narrow(labels, 1, range(1, width)))
     repeats = repeats & (_positions(width - 1) + 1 < _per_sequence(counts, 2))
     needed = counts + reshape(reduce_sum(astype(repeats, int64), axes=(1,)), shape=(batch,))
     losses = keep(needed <= frames, losses)
     if zero_infinity:
-        losses = keep(losses != math.inf, losses)
+        losses = keep(~(losses >= math.inf), losses)
     if norm_by_times:
         losses = with_gradient_over(losses, _at_least_one(frames, losses))
     if reduction == "mean":
@@ -153,11 +153,11 @@ def rnnt_loss(
     sequence, move, state = _positions(batch, 3), _positions(2, 1), _positions(states)
     origin = state - move
     frame = _positions(steps + states - 1, 2) - origin
-    symbols = gather(labels, sequence, keep(move == 1, state) - 1)
+    symbols = gather(labels, sequence, keep(move > 0, state) - 1)
     scores = widen(gather(input, sequence, frame % steps, origin, symbols))
     if fastemit_lambda:
         scores = with_gradient_over(scores, 1 / (1 + fastemit_lambda * astype(move, scores.dtype)))
     running = (frame >= 0) & (frame < frames) & (state <= _per_sequence(counts, 4))
-    waiting = (frame >= frames) & (state == _per_sequence(counts, 4)) & (move == 0)
+    waiting = (frame >= frames) & equal(state, _per_sequence(counts, 4)) & (move < 1)
     losses = _surprise(_if_allowed(keep(running, scores), running | waiting), counts)
     return astype(reduced(name, losses, reduction), input.dtype)

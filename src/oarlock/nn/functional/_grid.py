@@ -10,10 +10,10 @@ from ..._core.composite import Formula
 from ..._core.dtypes import FLOATING, widened
 from ..._core.errors import DTypeError, ShapeError
 from ..._core.primitives.activation import saturate
-from ..._core.primitives.elementwise import absolute, astype, floor, like, rint
+from ..._core.primitives.elementwise import absolute, astype, floor, like
 from ..._core.primitives.matmul import matmul
 from ..._core.primitives.movement import narrow, reshape, transpose
-from ..._core.primitives.warp import warp
+from ..._core.primitives.warp import neighbours, warp
 from ..._core.tensor import Tensor, literal
 from ..._core.views import as_whole, detach
 from ..._ops.arguments import as_ints, tensor_argument
@@ -41,17 +41,20 @@ def affine_grid(
     return reshape(moved, shape=(matrices[0], *sizes, axes))
 
 
-def _position(unit: Tensor, span: Tensor, last: Tensor, *, padding: str, nearest: bool) -> Tensor:
+def _position(unit: Tensor, span: Tensor, last: Tensor, *, padding: str) -> Tensor:
     """A coordinate in which `span` elements go from -1 to 1, counted in elements instead."""
     if padding == "reflection":
         unit = 1 - absolute(unit - 1 - 4 * floor((unit + 1) / 4))
     position = (unit * span + last) / 2
-    if padding != "zeros":
-        position = saturate(position, like(position, 0), last)
-    return rint(position) if nearest else position
+    return position if padding == "zeros" else saturate(position, like(position, 0), last)
 
 
 _in_elements = Formula("grid_position", _position)
+
+
+def _neighbours(position: Tensor, size: int, mode: str) -> list[tuple[Tensor, Tensor]]:
+    """The elements that a position draws on along one axis, and the weight of each."""
+    return [each[1:] for each in neighbours(position, size, mode != "nearest")]
 
 
 def grid_sample(
@@ -85,7 +88,6 @@ def grid_sample(
             like(grid, size - 1 if align_corners else size),
             like(grid, size - 1),
             padding=padding_mode,
-            nearest=nearest,
         )
         for axis, size in enumerate(sizes)
     ]

@@ -10,7 +10,7 @@ from ..._core.composite import Formula
 from ..._core.dtypes import int64
 from ..._core.errors import ShapeError
 from ..._core.primitives.activation import relu
-from ..._core.primitives.elementwise import astype, keep, minimum, sqrt
+from ..._core.primitives.elementwise import astype, binary, equal, keep, minimum, not_equal, sqrt
 from ..._core.primitives.indexing import gather, scatter
 from ..._core.primitives.matmul import matmul
 from ..._core.primitives.movement import filled, iota, reshape
@@ -182,7 +182,9 @@ def multi_margin_loss(
     shortfalls = relu(input - gather(input, as_column(iota(size=rows)), labels) + margin) ** p
     if weight is not None:
         shortfalls = shortfalls * gather(class_weights(name, weight, input), labels)
-    return reduced(name, mean(keep(iota(size=classes) != labels, shortfalls), 1), reduction)
+    return reduced(
+        name, mean(keep(not_equal(iota(size=classes), labels), shortfalls), 1), reduction
+    )
 
 
 def multi_label_margin_loss(
@@ -194,12 +196,12 @@ def multi_label_margin_loss(
     labels = astype(integers(name, "label", label), int64)
     if labels._shape != input._shape:
         raise ShapeError(f"{name}: labels must be {[rows, classes]}, but got {[*labels._shape]}.")
-    listed = cumsum(astype(labels == -1, int64), axis=1) == 0
+    listed = cumsum(astype(binary(equal, labels, -1), int64), axis=1) < 1
     picks = as_column(iota(size=rows)), in_range(name, "label", keep(listed, labels), classes)
     zeros = filled(input._shape, 0, input.dtype)
     counts = scatter(zeros, astype(listed, input.dtype), *picks, add=True)
     others = reshape(input, shape=(rows, 1, classes))
-    is_wrong = reshape(counts == 0, shape=(rows, 1, classes))
+    is_wrong = reshape(counts < 1, shape=(rows, 1, classes))
     shortfalls = keep(is_wrong, relu(1 - as_column(input) + others))
     return reduced(name, mean(sum(shortfalls, 2) * counts, 1), reduction)
 
@@ -210,7 +212,9 @@ def npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float =
     rows = anchor._shape[0]
     if math.prod(tensor_argument("npair_loss", labels)._shape) != rows:
         raise ShapeError(f"npair_loss: expected {rows} labels, but got {list(labels._shape)}.")
-    same = astype(reshape(labels, shape=(rows, 1)) == reshape(labels, shape=(rows,)), anchor.dtype)
+    same = astype(
+        equal(reshape(labels, shape=(rows, 1)), reshape(labels, shape=(rows,))), anchor.dtype
+    )
     scores = matmul(anchor, positive, transpose_x=False, transpose_y=True)
     loss = cross_entropy(scores, same / reduce_sum(same, axes=(1,)), soft_label=True)
     return loss + mean(sum(anchor * anchor + positive * positive, 1)) * (l2_reg / 4)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def _blocks(
     return kernel, counts, tuple(map(_block_taps, sizes, kernel, strides, dilations, pads, counts))
 
 
-_spellings = aliases(
+_spellings: Callable[[Callable[..., Tensor]], Callable[..., Tensor]] = aliases(
     input="x",
     kernel_size="kernel_sizes",
     stride="strides",

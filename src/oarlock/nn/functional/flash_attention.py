@@ -167,7 +167,8 @@ def flash_attn_varlen_qkvpacked(
     operands = _unpacked("flash_attn_varlen_qkvpacked", qkv, 4)
     sizes = (cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k)
     settings = (scale, dropout, causal, return_softmax, fixed_seed_offset, rng_name, training)
-    return flash_attn_unpadded(*operands, *sizes, *settings)
+    arguments = (*operands, *sizes, *settings)
+    return flash_attn_unpadded(*arguments)
 
 
 def _outside_ranges(name: str, bounds: Tensor, queries: int, keys: int, causal: bool) -> Tensor:

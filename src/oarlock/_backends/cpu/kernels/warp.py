@@ -11,14 +11,16 @@ from typing import Any, NamedTuple
 
 from ...._core.dtypes import float32
 from ...._core.primitives import warp
-from ...._core.shapes import Spec
+from ...._core.shapes import Shape, Spec, dense_strides
 from ..buffers import Buffer
 from ..codegen.ir import Builder, Type, Value
-from ..codegen.memory import Pointer, sweep
+from ..codegen.memory import Pointer, Span, sweep
 from ..kernel import At, Emitter, block_size
 from ..lowering import expect, lowers
 from ..plan import Plan
-from .loops import UNIT_ELEMENTS, clear, reshaped, with_runs
+from .loops import UNIT_ELEMENTS, clear, copied, reshaped, with_runs
+
+_VECTOR_CHANNELS = 8  # With fewer, masked stores to neighbouring elements stall one another.
 
 
 class _Side(NamedTuple):
@@ -33,26 +35,36 @@ class _Side(NamedTuple):
 def _sides(position: Value, size: Value, stride: Value, linear: bool) -> Iterator[_Side]:
     # Far outside is as good as just outside, and fits an integer. NaN counts as outside.
     position = (position > -2.0).select(position.at_most(2.0**62), -2.0)
-    below = position.intrinsic("floor")
-    fraction, one = position - below, position.builder.constant(1, position.type)
-    parts = [(one - fraction, -1.0), (fraction, 1.0)] if linear else [(one, 0.0)]
-    for step, (weight, slope) in enumerate(parts):
-        index = below.to("i64") + step
+    below = position.to("i64")
+    below -= (below.to("float") > position).to("i64")
+    fraction, one = position - below.to("float"), position.builder.constant(1, position.type)
+    if linear:
+        parts = [(below, one - fraction, -1.0), (below + 1, fraction, 1.0)]
+    else:
+        rises = (fraction > 0.5) | (fraction.equals(0.5) & (below & 1).equals(1))
+        parts = [(below + rises.to("i64"), one, 0.0)]
+    for index, weight, slope in parts:
         inside = (index >= 0) & (index < size)
         yield _Side(inside, inside.select(index * stride, 0), weight, slope)
 
 
 def _corners(
-    point: Value, coordinates: list[Pointer], sizes: list[Value], channels: Value, linear: bool
+    point: Value, coordinates: list[Pointer], sizes: list[Value], steps: list[Value], linear: bool
 ) -> Iterator[tuple[Value, Value, tuple[_Side, ...]]]:
     """For each element around a point: whether it exists, its offset, and its sides."""
     axes = [
-        list(_sides(each[point], size, math.prod(sizes[axis + 1 :], start=channels), linear))
-        for axis, (each, size) in enumerate(zip(coordinates, sizes))
+        list(_sides(each[point], size, step, linear))
+        for each, size, step in zip(coordinates, sizes, steps)
     ]
     for sides in itertools.product(*axes):
         inside = functools.reduce(operator.and_, (side.inside for side in sides))
         yield inside, functools.reduce(operator.add, (side.offset for side in sides)), sides
+
+
+def _channels(b: Builder, count: Value, lanes: int, *steps: Value) -> Iterator[list[Span]]:
+    """The same channels in arrays where they lie `steps` apart. Vectors need steps of 1."""
+    for span in sweep(b, count, lanes):
+        yield [span._replace(start=span.start * step) for step in steps]
 
 
 def _weight(sides: tuple[_Side, ...]) -> Any:
@@ -68,17 +80,19 @@ def _emit_warp(
     coordinates: list[Pointer],
     y: Pointer,
     sizes: list[Value],
+    x_steps: list[Value],
+    y_steps: list[Value],
     points: Value,
     channels: Value,
 ) -> None:
     for point in b.range(0, points, hint="points"):
-        corners = _corners(point, coordinates, sizes, channels, linear)
+        corners = _corners(point, coordinates, sizes, x_steps, linear)
         taps = [(inside, x + offset, _weight(sides)) for inside, offset, sides in corners]
-        for span in sweep(b, channels, lanes):
+        for in_x, in_y in _channels(b, channels, lanes, x_steps[-1], y_steps[-1]):
             total = b.constant(0, Type("float", lanes))
             for inside, source, weight in taps:
-                total = inside.select(span.load(source), 0.0).multiply_add(weight, total)
-            span.store(y + point * channels, total)
+                total = inside.select(in_x.load(source), 0.0).multiply_add(weight, total)
+            in_y.store(y + point * y_steps[0], total)
 
 
 def _emit_warp_grad(
@@ -91,6 +105,8 @@ def _emit_warp_grad(
     y: Pointer,
     grads: list[Pointer],
     sizes: list[Value],
+    x_steps: list[Value],
+    y_steps: list[Value],
     points: Value,
     channels: Value,
 ) -> None:
@@ -98,18 +114,31 @@ def _emit_warp_grad(
     zero = b.constant(0, Type("float", lanes))
     for point in b.range(0, points, hint="points"):
         slopes = [b.variable(zero) for _ in coordinates]
-        for inside, offset, sides in _corners(point, coordinates, sizes, channels, linear):
+        for inside, offset, sides in _corners(point, coordinates, sizes, x_steps, linear):
             with b.when(inside):
                 target, weight, dot = grads[0] + offset, _weight(sides), b.variable(zero)
-                for span in sweep(b, channels, lanes):
-                    grad = span.load(y + point * channels)
-                    span.store(target, grad.multiply_add(weight, span.load(target)))
-                    dot.value = grad.multiply_add(span.load(x + offset), dot.value)
+                for in_x, in_y in _channels(b, channels, lanes, x_steps[-1], y_steps[-1]):
+                    grad = in_y.load(y + point * y_steps[0])
+                    in_x.store(target, grad.multiply_add(weight, in_x.load(target)))
+                    dot.value = grad.multiply_add(in_x.load(x + offset), dot.value)
                 for axis, slope in enumerate(slopes if linear else ()):
                     others = sides[:axis] + sides[axis + 1 :]
                     slope.value += dot.value * (_weight(others) * sides[axis].slope)
         for out, slope in zip(grads[1:], slopes):
             out[point] = slope.value.fold(operator.add)
+
+
+def _order(x: Buffer) -> Shape:
+    """Channels last, unless they are too few to fill a vector and lie in planes already."""
+    if x.shape[-1] >= _VECTOR_CHANNELS or x.is_run(-1):
+        return tuple(range(x.rank))
+    return (0, x.rank - 1, *range(1, x.rank - 1))
+
+
+def _dense(plan: Plan, x: Buffer) -> Buffer:
+    strides = dense_strides(x.shape, _order(x))
+    fits = all(a == b or size == 1 for a, b, size in zip(x.strides, strides, x.shape))
+    return x if fits else copied(plan, x, _order(x))
 
 
 def _launch(
@@ -121,26 +150,25 @@ def _launch(
     y: Buffer,
     grads: list[Buffer],
 ) -> None:
-    expect(x, [float32])
+    """`x` and `y` are dense, and the first of any `grads` is laid out like `x`."""
     batch, *sizes, channels = x.shape
     points = coordinates[0].size // batch
     block = points if grads else max(UNIT_ELEMENTS // channels, 1)
-
-    def at(buffer: Buffer, per_point: int) -> At:
-        rows = with_runs(plan, reshaped(plan, buffer, batch, buffer.size // batch))
-        return At(rows, (rows.strides[0], block * per_point))
-
-    written = {"grads": [at(grad, 0) for grad in grads]} if grads else {}
+    y = reshaped(plan, y, batch, points, channels)
+    rows = [with_runs(plan, reshaped(plan, each, batch, points)) for each in coordinates]
+    written = {"grads": [At(grad, (grad.strides[0], 0)) for grad in grads]} if grads else {}
     plan.launch(
         emit,
         linear,
-        1 if channels < 8 else plan.lanes(float32),
+        plan.lanes(float32) if channels >= _VECTOR_CHANNELS else 1,
         grid=(batch, -(-points // block)),
         cycles=batch * points * (40 + 2 * channels),
-        x=at(x, 0),
-        coordinates=[at(each, 1) for each in coordinates],
-        y=at(y, channels),
+        x=At(x, (x.strides[0], 0)),
+        coordinates=[At(row, (row.strides[0], block)) for row in rows],
+        y=At(y, (y.strides[0], block * y.strides[1])),
         sizes=sizes,
+        x_steps=list(x.strides[1:]),
+        y_steps=list(y.strides[1:]),
         points=block_size(points, block, 1, 2),
         channels=channels,
         **written,
@@ -149,13 +177,23 @@ def _launch(
 
 @lowers(warp.warp, widened=True)
 def _warp(plan: Plan, results: list[Spec], x: Buffer, *coordinates: Buffer, linear: bool) -> None:
-    _launch(plan, _emit_warp, linear, x, coordinates, plan.result(results[0]), [])
+    expect(x, [float32])
+    last = len(results[0].shape) - 1
+    out = plan.result(results[0], None if _order(x)[1] == 1 else (0, last, *range(1, last)))
+    _launch(plan, _emit_warp, linear, _dense(plan, x), coordinates, out, [])
 
 
 @lowers(warp.warp_grad, widened=True)
 def _warp_grad(
-    plan: Plan, results: list[Spec], *operands: Buffer, arity: int, linear: bool
+    plan: Plan,
+    results: list[Spec],
+    g: Buffer,
+    x: Buffer,
+    *coordinates: Buffer,
+    arity: int,
+    linear: bool,
 ) -> None:
-    grads = list(map(plan.result, results))
+    expect(x, [float32])
+    grads = [plan.result(results[0], _order(x)), *map(plan.result, results[1:])]
     clear(plan, grads[0])
-    _launch(plan, _emit_warp_grad, linear, operands[1], operands[2:], operands[0], grads)
+    _launch(plan, _emit_warp_grad, linear, _dense(plan, x), coordinates, _dense(plan, g), grads)
