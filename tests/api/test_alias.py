@@ -122,7 +122,7 @@ def test_inner_modules_hide_no_function():
         (paddle.utils, "cpp_extension", r"does not support C\+\+ extensions"),
         (paddle.ones([1]), "to_sparse_coo", "does not support sparse tensors"),
         (paddle.Tensor, "set_vocab", r"does not have paddle\.Tensor\.set_vocab yet"),
-        (paddle.nn.Layer(), "create_variable", r"does not have paddle\.nn\.Layer\.create_variable"),
+        (paddle.nn.Layer(), "sharded_state_dict", "does not support auto-parallel training"),
     ],
 )
 def test_what_is_left_out_says_so(owner, name, message):
