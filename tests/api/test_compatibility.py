@@ -83,11 +83,6 @@ def test_second_spellings():
     assert (x.device, paddle.get_device(x), x.is_dist(), x.is_sparse()) == ("cpu", -1, False, False)
 
 
-def test_data_parallel_is_known_to_be_missing():
-    with pytest.raises(AttributeError, match=r"^Oarlock does not have paddle\.DataParallel yet"):
-        paddle.DataParallel(nn.Tanh())
-
-
 def test_random_state_of_an_absent_device():
     with pytest.raises(ValueError, match="'gpu' is not available"):
         paddle.get_rng_state("gpu")

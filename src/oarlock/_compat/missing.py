@@ -24,8 +24,8 @@ _HOMES = {
 # Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
 _FEATURES = frozenset(
     {
-        *("amp", "audio", "cuda", "distributed", "geometric", "hub", "incubate", "inference"),
-        *("jit", "onnx", "profiler", "static", "text", "DataParallel", "autocast"),
+        *("amp", "audio", "cuda", "geometric", "hub", "incubate", "inference"),
+        *("jit", "onnx", "profiler", "static", "text", "autocast"),
     }
 )
 

@@ -89,7 +89,7 @@ def _call(tracer: Tracer, function: Any, name: str, args: Any, kwargs: Any) -> A
         return False
     if name == "is_grad_enabled":
         return bool(function())
-    if function.__module__.startswith(_UNTRACED):
+    if function.__module__.startswith(_UNTRACED) or hasattr(function, "_only_delegates"):
         return function(*args, **kwargs)
     if x is None:
         return tracer.call(function, args, kwargs)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import numbers
-import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from .._core.tensor import Tensor
 from .._ops.sampling import randperm
+from ..utils._job import position
 from ._datasets import IterableDataset, NoLengthError
 
 Item = TypeVar("Item")
@@ -180,9 +180,9 @@ class DistributedBatchSampler(BatchSampler):
         drop_last: bool = False,
     ) -> None:
         if num_replicas is None:
-            num_replicas = int(os.environ.get("PADDLE_TRAINERS_NUM", 1))
+            num_replicas = position().size
         self.nranks = positive("DistributedBatchSampler", "num_replicas", num_replicas)
-        self.local_rank = int(os.environ.get("PADDLE_TRAINER_ID", 0)) if rank is None else rank
+        self.local_rank = position().rank if rank is None else rank
         if not 0 <= self.local_rank < self.nranks:
             raise ValueError(
                 f"DistributedBatchSampler: there is no rank {self.local_rank} among {self.nranks}."

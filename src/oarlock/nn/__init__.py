@@ -20,5 +20,6 @@ from ._pooling import *
 from ._resize import *
 from ._rnn import *
 from ._spectral import *
+from ._sync_norm import *
 from ._transformer import *
 from .utils import spectral_norm as spectral_norm

@@ -28,7 +28,6 @@ __all__ = [
     "InstanceNorm3D",
     "LayerNorm",
     "LocalResponseNorm",
-    "SyncBatchNorm",
 ]
 
 
@@ -133,36 +132,6 @@ class BatchNorm3D(_BatchNormBase):
     """Normalises each channel of a batch of volumes."""
 
     _ranks, _default_format = (5,), "NCDHW"
-
-
-class SyncBatchNorm(_BatchNormBase):
-    """Batch normalisation over the batches of all processes, of which there is one."""
-
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float = 0.9,
-        epsilon: float = 1e-05,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCHW",
-        name: str | None = None,
-    ) -> None:
-        settings = (momentum, epsilon, weight_attr, bias_attr, data_format)
-        super().__init__(num_features, *settings, name=name)
-
-    @classmethod
-    def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
-        """`layer`, with each BatchNorm1D, 2D and 3D replaced by one that shares its parameters."""
-        if isinstance(layer, _BatchNormBase) and not isinstance(layer, cls):
-            settings = (layer._momentum, layer._epsilon, False, False, layer._data_format)
-            result = cls(layer._num_features, *settings)
-            for key in ("weight", "bias", "_mean", "_variance", "_use_global_stats", "training"):
-                setattr(result, key, getattr(layer, key))
-            return result
-        for key, child in list(layer.named_children()):
-            layer.add_sublayer(key, cls.convert_sync_batchnorm(child))
-        return layer
 
 
 class BatchNorm(_RunningNorm):

@@ -1,0 +1,36 @@
+"""Data-parallel training on MPI. MPI is loaded only when a job of several processes is joined."""
+
+from . import _unsupported
+from . import communication as communication
+from . import fleet as fleet
+from ._collectives import *
+from ._objects import *
+from ._spawn import *
+from .collective import *
+from .communication import stream as stream
+from .fleet._topology import ParallelMode as ParallelMode
+from .parallel import *
+
+
+def get_mesh() -> None:
+    """The process mesh of automatic parallelism. There never is one."""
+
+
+globals().update(
+    _unsupported.refusals(
+        "automatic parallelism",
+        """ColWiseParallel DistAttr DistModel LocalLayer Partial Placement PrepareLayerInput
+        PrepareLayerOutput ProcessMesh ReduceType Replicate RowWiseParallel SequenceParallelBegin
+        SequenceParallelDisable SequenceParallelEnable SequenceParallelEnd Shard ShardingStage1
+        ShardingStage2 ShardingStage3 SplitPoint Strategy dtensor_from_fn local_map parallelize
+        reshard set_mesh shard_dataloader shard_layer shard_optimizer shard_scaler shard_tensor
+        split to_distributed to_static unshard_dtensor""",
+    ),
+    **_unsupported.refusals(
+        "sharded checkpointing", "load_merged_state_dict load_state_dict save_state_dict"
+    ),
+    **_unsupported.refusals(
+        "parameter-server training",
+        "CountFilterEntry InMemoryDataset ProbabilityEntry QueueDataset ShowClickEntry",
+    ),
+)

@@ -1,0 +1,53 @@
+"""What `launch` and `spawn` share: the environment of a rank, and the words for its end."""
+
+from __future__ import annotations
+
+import os
+import signal
+from collections.abc import Sequence
+
+GRACE_SECONDS = 5.0  # Between asking a rank to end and killing it.
+POLL_SECONDS = 0.05
+FIRST_PORT = 6070
+
+_FOREIGN = ("PMI_", "PMIX_", "OMPI_COMM_WORLD_", "MPI_LOCAL")  # Of a starter that started us.
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def environment(
+    addresses: Sequence[str], sizes: Sequence[int], host: int, local_rank: int, first_port: int
+) -> dict[str, str]:
+    """The environment of one rank, in a job with `sizes[i]` ranks at `addresses[i]`.
+
+    Programs read the endpoints as names of the ranks. Nothing listens on them.
+    """
+    ranks = [address for address, size in zip(addresses, sizes) for _ in range(size)]
+    endpoints = [
+        f"{address}:{first_port + ranks[:rank].count(address)}"
+        for rank, address in enumerate(ranks)
+    ]
+    rank = sum(sizes[:host]) + local_rank
+    facts = {
+        "PADDLE_TRAINER_ID PADDLE_GLOBAL_RANK PMI_RANK": rank,
+        "PADDLE_TRAINERS_NUM PADDLE_GLOBAL_SIZE PMI_SIZE": len(ranks),
+        "PADDLE_LOCAL_RANK PADDLE_RANK_IN_NODE MPI_LOCALRANKID": local_rank,
+        "PADDLE_LOCAL_SIZE MPI_LOCALNRANKS": sizes[host],
+        "PADDLE_NNODES": len(sizes),
+        "PADDLE_MASTER": endpoints[0],
+        "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
+        "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
+        "PADDLE_DISTRI_BACKEND": "gloo",
+    }
+    inherited = {name: text for name, text in os.environ.items() if not name.startswith(_FOREIGN)}
+    if "OMP_NUM_THREADS" not in inherited:  # NumPy's own threads must share the cores too.
+        inherited.setdefault("OPENBLAS_NUM_THREADS", str(max(usable_cores() // sizes[host], 1)))
+    return inherited | {name: str(fact) for names, fact in facts.items() for name in names.split()}
+
+
+def describe_end(rank: int, status: int) -> str:
+    if status >= 0:
+        return f"Rank {rank} failed with exit status {status}."
+    return f"Rank {rank} was ended by signal {-status} ({signal.strsignal(-status)})."

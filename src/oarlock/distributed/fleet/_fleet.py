@@ -1,0 +1,143 @@
+"""Fleet's collective mode: another spelling of `init_parallel_env` and `DataParallel`."""
+
+from __future__ import annotations
+
+import copy
+import os
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from ..._core.tensor import literal
+from ...nn import Layer, SyncBatchNorm
+from .._collectives import ReduceOp, all_reduce, barrier
+from .._converted import needs_python
+from .._objects import all_gather_object
+from .._unsupported import ONLY_DATA_PARALLEL
+from ..collective import get_rank, get_world_size
+from ..parallel import DataParallel, ParallelEnv, init_parallel_env
+from ._strategy import DistributedStrategy
+from ._topology import HybridCommunicateGroup
+
+Wrapped = TypeVar("Wrapped")
+
+
+class PaddleCloudRoleMaker:
+    """Says whether a job is collective. The ranks' roles come from the environment."""
+
+    def __init__(self, is_collective: bool = False, **kwargs: Any) -> None:
+        self._is_collective = is_collective
+
+
+class UtilBase:
+    """Collectives on plain values. There are only workers, so every `comm_world` is the same."""
+
+    @needs_python
+    def all_reduce(self, input: Any, mode: str = "sum", comm_world: str = "worker") -> np.ndarray:
+        if mode not in ("sum", "max", "min"):
+            raise ValueError(f"all_reduce: mode must be sum, max or min, but got {mode!r}.")
+        values = literal(np.array(input))
+        all_reduce(values, getattr(ReduceOp, mode.upper()))
+        return values.numpy()
+
+    @needs_python
+    def all_gather(self, input: Any, comm_world: str = "worker") -> list[Any]:
+        values: list[Any] = []
+        all_gather_object(values, input)
+        return values
+
+    def barrier(self, comm_world: str = "worker") -> None:
+        barrier()
+
+    def get_file_shard(self, files: list[str]) -> list[str]:
+        """This rank's run of `files`. The first ranks get one more if they do not divide evenly."""
+        return [files[i] for i in np.array_split(range(len(files)), get_world_size())[get_rank()]]
+
+    def print_on_rank(self, message: str, rank_id: int) -> None:
+        if get_rank() == rank_id:
+            print(message)
+
+
+class Fleet:
+    """A collective job. The functions of `paddle.distributed.fleet` are those of one Fleet."""
+
+    def __init__(self) -> None:
+        self.util = UtilBase()
+        self._user_defined_strategy = DistributedStrategy()
+
+    def init(
+        self,
+        role_maker: PaddleCloudRoleMaker | None = None,
+        is_collective: bool = False,
+        strategy: DistributedStrategy | None = None,
+        log_level: int | str = "INFO",
+    ) -> Self:
+        """Join the job."""
+        collective = is_collective or (role_maker is not None and role_maker._is_collective)
+        if not collective and os.environ.get("PADDLE_PSERVERS_IP_PORT_LIST"):
+            raise NotImplementedError(
+                f"fleet.init: parameter servers are not supported. {ONLY_DATA_PARALLEL}"
+            )
+        self._adopt(strategy or DistributedStrategy())
+        init_parallel_env()
+        self._hcg = HybridCommunicateGroup()  # Programs look for it to learn of `init`.
+        return self
+
+    def _adopt(self, strategy: DistributedStrategy) -> None:
+        strategy._check_degrees(get_world_size())
+        self._user_defined_strategy = copy.deepcopy(strategy)
+
+    def get_hybrid_communicate_group(self) -> HybridCommunicateGroup:
+        assert hasattr(self, "_hcg"), "Call fleet.init first."  # Programs catch this type.
+        return self._hcg
+
+    def distributed_model(self, model: Layer) -> Layer:
+        """`model` under DataParallel, as the strategy says. A lone process gets `model` itself."""
+        strategy = self._user_defined_strategy
+        if get_world_size() == 1:
+            return model
+        return DataParallel(
+            SyncBatchNorm.convert_sync_batchnorm(model) if strategy.sync_batch_norm else model,
+            comm_buffer_size=strategy.fuse_grad_size_in_MB,
+            last_comm_buffer_size=strategy.last_comm_group_size_MB,
+            find_unused_parameters=strategy.find_unused_parameters,
+        )
+
+    def distributed_optimizer(
+        self, optimizer: Wrapped, strategy: DistributedStrategy | None = None
+    ) -> Wrapped:
+        """`optimizer` itself, since the gradients that it sees are already averaged."""
+        if strategy is not None:
+            self._adopt(strategy)
+        return optimizer
+
+    def distributed_scaler(self, scaler: Wrapped) -> Wrapped:
+        """`scaler` itself: an overflow on one rank reaches all with the averaged gradients."""
+        return scaler
+
+    def worker_index(self) -> int:
+        return get_rank()
+
+    def worker_num(self) -> int:
+        return get_world_size()
+
+    def is_first_worker(self) -> bool:
+        return get_rank() == 0
+
+    def is_worker(self) -> bool:
+        return True
+
+    def is_server(self) -> bool:
+        return False
+
+    def worker_endpoints(self, to_string: bool = False) -> list[str] | str:
+        endpoints = ParallelEnv().trainer_endpoints
+        return ",".join(endpoints) if to_string else endpoints
+
+    def local_rank(self) -> int:
+        """This rank's position among those on its host."""
+        names = ("PADDLE_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID")
+        return int(next(filter(None, map(os.environ.get, (*names, "SLURM_LOCALID"))), 0))
+
+    def barrier_worker(self) -> None:
+        barrier()

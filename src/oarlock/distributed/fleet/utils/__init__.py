@@ -1,0 +1,3 @@
+"""Helpers for training under fleet."""
+
+from ..recompute import recompute as recompute

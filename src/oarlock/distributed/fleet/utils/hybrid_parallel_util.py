@@ -1,0 +1,28 @@
+"""Exchanging gradients by hand, after a backward pass under `no_sync`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...._core.backward import gradient_of
+from ...._core.primitives.indexing import SelectedRows
+from ...._core.state import recording
+from ...._core.tensor import Tensor
+from ..._converted import delegating, scripted
+from ..._reducer import average
+from ...collective import communicator_of
+
+
+@delegating
+def fused_allreduce_gradients(parameter_list: Iterable[Tensor], hcg: object) -> None:
+    """Average the gradients over all ranks, which must have them for the same parameters."""
+    scripted(_average_gradients, list(parameter_list))
+
+
+def _average_gradients(parameters: list[Tensor]) -> None:
+    ranks = communicator_of("fused_allreduce_gradients", None)
+    assert ranks is not None
+    with recording(False):
+        for parameter in parameters if ranks.size > 1 else ():
+            if (grad := gradient_of(parameter)) is not None:
+                average(parameter, ranks, sparse=isinstance(grad, SelectedRows))

@@ -1,0 +1,1 @@
+"""`python -m paddle.distributed.launch`: starts the ranks of a job on this host."""

@@ -1,0 +1,30 @@
+"""This process's place in a distributed job, as whatever started it has put in the environment."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+# The rank and the number of ranks. One starter may run inside another, so the innermost is first.
+_STARTERS = (
+    ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
+
+
+class Position(NamedTuple):
+    rank: int
+    size: int
+
+
+def position() -> Position:
+    """Which of how many ranks this process is. Outside a job, it is rank 0 of 1."""
+    for rank_name, size_name in _STARTERS:
+        if size_name in os.environ:
+            rank, size = os.environ.get(rank_name, "0"), os.environ[size_name]
+            if not (rank.isdecimal() and size.isdecimal() and int(rank) < int(size)):
+                raise ValueError(f"{rank_name}={rank} is not a rank among {size_name}={size}.")
+            return Position(int(rank), int(size))
+    return Position(0, 1)

@@ -1,0 +1,39 @@
+"""What the scripts that hold many checks share."""
+
+import sys
+
+import numpy as np
+import paddle
+import paddle.distributed as dist
+
+RANK, SIZE = dist.get_rank(), dist.get_world_size()
+
+
+def same(tensor, expected):
+    np.testing.assert_array_equal(tensor.numpy(), expected)
+
+
+def close(tensor, expected, tolerance=1e-5):
+    expected = expected.numpy() if isinstance(expected, paddle.Tensor) else expected
+    np.testing.assert_allclose(tensor.numpy(), expected, tolerance, tolerance)
+
+
+def everyone(value):
+    values = []
+    dist.all_gather_object(values, value)
+    return values
+
+
+def same_on_all_ranks(tensors):
+    bits = [None if x is None else x.numpy().tobytes() for x in tensors]
+    assert everyone(bits) == [bits] * SIZE
+
+
+def run_all(namespace):
+    """Run the checks that the command line names, or else all."""
+    dist.init_parallel_env()
+    for name, check in namespace.items():
+        if name.startswith("check_") and (len(sys.argv) == 1 or name in sys.argv):
+            check()
+    dist.barrier()
+    print(f"all checks passed on rank {RANK} of {SIZE}")

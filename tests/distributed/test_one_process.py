@@ -1,0 +1,205 @@
+"""What needs no second process: wrappers, bad arguments, the environment, and recomputation."""
+
+import gc
+import os
+import sys
+import weakref
+
+import numpy as np
+import paddle
+import paddle.distributed as dist
+import pytest
+from paddle import nn
+from paddle.distributed import fleet, parallel
+from paddle.distributed.fleet.utils import recompute
+from paddle.distributed.launch._hosts import HostError, _positions
+from paddle.distributed.launch._options import parse
+from running_jobs import run
+
+from oarlock._backends.cpu.runtime import threads
+
+ONE = paddle.ones([2])
+
+
+def test_one_process_needs_no_mpi(tmp_path):
+    program = """
+import sys, paddle, paddle.distributed as dist
+assert dist.init_parallel_env() is None
+dist.fleet.init(is_collective=True)
+paddle.DataParallel(paddle.nn.SyncBatchNorm(1))(paddle.ones([2, 1])).backward()
+dist.all_reduce(paddle.ones([1]), group=dist.new_group([0]))
+assert not {"mpi4py", "multiprocessing"} & set(sys.modules)
+"""
+    assert run([sys.executable, "-c", program], tmp_path) == (0, "")
+
+
+def test_the_wrapper_keeps_the_layers_keys():
+    layer = nn.Linear(2, 2)
+    wrapped = paddle.DataParallel(layer, parallel.ParallelStrategy())
+    assert list(wrapped.state_dict()) == ["weight", "bias"]
+    assert [name for name, _ in wrapped.named_parameters()] == ["_layers.weight", "_layers.bias"]
+    wrapped.set_state_dict({"weight": paddle.eye(2), "bias": ONE})
+    assert wrapped(ONE).tolist() == [2, 2]
+    assert fleet.distributed_model(layer) is layer
+
+
+def test_coalescing_and_splitting():
+    tensors = [paddle.arange(6.0).reshape([2, 3]), paddle.ones([2])]
+    ((whole, members, shapes),) = parallel._coalesce_tensors({0: tensors})
+    assert (whole.tolist(), shapes) == ([0, 1, 2, 3, 4, 5, 1, 1], [[2, 3], [2]])
+    parallel._split_tensors([[whole * 2, members, [[3, 2], [2]]]])
+    assert [x.tolist() for x in tensors] == [[[0, 2], [4, 6], [8, 10]], [2, 2]]
+
+
+def with_degree(**degrees):
+    strategy = fleet.DistributedStrategy()
+    strategy.hybrid_configs = degrees
+    fleet.init(is_collective=True, strategy=strategy)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: dist.all_reduce(ONE, 9), ValueError, "member of ReduceOp"),
+        (lambda: dist.all_reduce(ONE * 1j, dist.ReduceOp.MAX), TypeError, "have no max"),
+        (lambda: dist.all_reduce([1.0]), TypeError, "all_reduce"),
+        (lambda: dist.all_reduce(ONE, group=[0]), TypeError, "new_group"),
+        (lambda: dist.broadcast(ONE, 1), ValueError, "rank 1 is not in the group"),
+        (lambda: dist.send(ONE, 0), ValueError, "with itself"),
+        (lambda: dist.scatter(ONE, [ONE, ONE]), ValueError, "needs a share of float32"),
+        (lambda: dist.gather(ONE), TypeError, "need a list"),
+        (lambda: dist.alltoall([], [ONE, ONE]), ValueError, "needs 1 tensors"),
+        (lambda: dist.alltoall_single(ONE, ONE, [1]), ValueError, "does not divide 2 rows"),
+        (lambda: dist.stream.all_reduce(ONE, 0, None, False, True), RuntimeError, "sync_op"),
+        (lambda: dist.new_group([0, 0]), ValueError, "distinct ranks"),
+        (lambda: dist.spawn(print, nprocs=0), ValueError, "nprocs"),
+        (lambda: dist.spawn(print, start_method="fork"), ValueError, "start_method"),
+        (lambda: paddle.DataParallel(print), TypeError, "expected a Layer"),
+        (lambda: paddle.DataParallel(nn.Tanh(), parallel.ParallelStrategy(2)), ValueError, "2 r"),
+        (lambda: dist.shard_tensor(ONE), NotImplementedError, "automatic parallelism"),
+        (lambda: fleet.init_server(), NotImplementedError, "parameter-server"),
+        (lambda: with_degree(mp_degree=2), NotImplementedError, "mp_degree=2"),
+        (lambda: with_degree(dp_degree=2), ValueError, "dp_degree is 2"),
+        (lambda: setattr(fleet.DistributedStrategy(), "amp", 1), NotImplementedError, "auto_cast"),
+        (lambda: setattr(fleet.DistributedStrategy(), "typo", 1), TypeError, "typo"),
+    ],
+)
+def test_bad_calls(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--nnodes 2", "needs --master"),
+        ("--nnodes 2:4", "cannot grow or shrink"),
+        ("--master etcd://127.0.0.1:2379", "expected ip:port"),
+        ("--rank 1", "not among"),
+        ("--nproc_per_node 0", "at least 1"),
+        ("--server_num 1", "data-parallel only"),
+    ],
+)
+def test_bad_flags(flags, message, capsys):
+    with pytest.raises(SystemExit):
+        parse([*flags.split(), "train.py"])
+    assert message in capsys.readouterr().err
+
+
+def test_variables_override_flags(monkeypatch):
+    monkeypatch.setenv("PADDLE_NPROC_PER_NODE", "3")
+    options = parse(["--nproc_per_node=2", "--ips=127.0.0.1,127.0.0.2", "train.py"])
+    assert (options.nproc_per_node, options.nnodes, options.master) == (3, 2, ("127.0.0.1", 6070))
+
+
+def test_the_order_of_hosts():
+    hosts = [{"address": f"127.0.0.{n}", "rank": r} for n, r in [(10, -1), (3, 0), (9, -1)]]
+    assert (_positions(hosts, False), _positions(hosts, True)) == ([1, 0, 2], [2, 0, 1])
+    with pytest.raises(HostError, match="same --rank"):
+        _positions(hosts * 2, False)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"PADDLE_TRAINER_ID": "2", "PADDLE_TRAINERS_NUM": "3", "PMI_RANK": "0", "PMI_SIZE": "9"},
+        {"OMPI_COMM_WORLD_RANK": "2", "OMPI_COMM_WORLD_SIZE": "3"},
+        {"SLURM_PROCID": "2", "SLURM_STEP_NUM_TASKS": "3"},
+    ],
+)
+def test_the_rank_is_known_before_joining(variables, monkeypatch):
+    for name, text in variables.items():
+        monkeypatch.setenv(name, text)
+    assert (dist.get_rank(), dist.get_world_size(), dist.is_initialized()) == (2, 3, False)
+    assert list(paddle.io.DistributedBatchSampler(range(6), 2)) == [[4, 5]]
+
+
+@pytest.mark.parametrize(
+    ("variable", "text", "own_cores", "expected"),
+    [
+        ("PADDLE_LOCAL_SIZE", "1", 16, 16),
+        ("PADDLE_LOCAL_SIZE", "3", 16, 5),
+        ("MPI_LOCALNRANKS", "32", 16, 1),
+        ("SLURM_STEP_TASKS_PER_NODE", "4(x2),3", 16, 4),
+        ("OMPI_COMM_WORLD_LOCAL_SIZE", "4", 4, 4),  # Bound to its share already.
+    ],
+)
+def test_local_ranks_share_the_cores(variable, text, own_cores, expected, monkeypatch):
+    monkeypatch.setattr(os, "environ", {variable: text})
+    monkeypatch.setattr(threads, "cgroup_limit", lambda root: 64)
+    monkeypatch.setattr(threads, "_cores_of", lambda pid: set(range(16 if pid else own_cores)))
+    assert threads.default_count() == expected
+
+
+def block():
+    paddle.seed(0)
+    return nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Dropout(0.5), nn.Linear(4, 4), nn.Tanh())
+
+
+@pytest.mark.parametrize(
+    "through",
+    [
+        recompute,
+        lambda model, x: recompute(lambda pair: {"y": model(pair[0]), "x": x}, [x, 1])["y"],
+        lambda model, x: recompute(model[2:], recompute(recompute, model[:2], x)),
+        lambda model, x: fleet.recompute_sequential({"segments": 2}, model, x),
+    ],
+)
+def test_recompute_changes_no_result(through):
+    def results(call):
+        model, x = block(), paddle.randn([3, 4])
+        x.stop_gradient = False
+        y = call(model, x)
+        (slope,) = paddle.grad(y.sum(), x, create_graph=True)
+        (y.square().sum() + slope.square().sum()).backward()
+        return [y, x.grad, paddle.rand([2]), *(p.grad for p in model.parameters())]
+
+    for ours, theirs in zip(results(through), results(lambda model, x: model(x))):
+        np.testing.assert_allclose(ours.numpy(), theirs.numpy(), 1e-5, 1e-6)
+
+
+def test_recompute_frees_what_was_saved():
+    layer, hidden = nn.Linear(2, 2), []
+
+    def function(x):
+        middle = layer(x).tanh()
+        hidden.append(weakref.ref(middle._storage))
+        return layer(middle)
+
+    y = recompute(function, ONE)
+    gc.collect()
+    assert hidden[0]() is None
+    y.sum().backward()
+    assert len(hidden) == 2 and layer.weight.grad is not None
+
+
+def test_recompute_notices_a_different_second_run():
+    model, x = block(), paddle.ones([1, 4])
+    y = recompute(model, x)
+    model.eval()
+    with pytest.raises(RuntimeError, match="did something else"):
+        y.backward()
+    y = recompute(model, x)
+    x.add_(x)
+    with pytest.raises(RuntimeError, match="changed in place"):
+        y.backward()
