@@ -36,7 +36,8 @@ VALUES = [
     "paddle.gather({x}, rows)",
     "paddle.ones([4, 6]) * {x}[1]",
     "paddle.clone({x})",
-    "F.conv2d({x}.reshape([1, 2, 3, 4]), w[:2].reshape([2, 2, 1, 3]), padding=[0, 1]).reshape([4, 6])",
+    "F.conv2d({x}.reshape([1, 2, 3, 4]), w[:2].reshape([2, 2, 1, 3]), padding=[0, 1])"
+    ".reshape([4, 6])",
     "{x}.reshape([6, 4]).T",
     "{x}.reshape([24]).reshape([4, 6])",
     "{x}[::-1]",

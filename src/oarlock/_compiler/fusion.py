@@ -24,7 +24,7 @@ _OPEN_PRODUCTS = 2  # A layer's two gradients. More would keep their operands al
 
 @dataclass(eq=False)
 class Group:
-    """One loop over `shape`: perhaps a product, then elementwise calls, then perhaps a reduction."""
+    """One loop over `shape`: perhaps a product, elementwise calls, then perhaps a reduction."""
 
     shape: Shape
     product: Call | None = None
@@ -118,7 +118,7 @@ class _Scheduler:
     def add_reduction(self, call: Call) -> None:
         (operand,) = call.operands
         group = self.makers.get(operand)
-        if group and not group.product and self.uses[operand] == 1:
+        if group and not group.product and self.uses[operand] == 1:  # noqa: SIM102
             if self.outputs_of(group) == [operand]:
                 group.reduction = call
                 self.close([group])

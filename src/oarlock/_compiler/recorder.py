@@ -148,10 +148,10 @@ class Recorder:
         results = _results(primitive, settings, *[operand.spec for operand in operands])
         has_effect = primitive.fallible and not primitive.screen
         literals = self._literals
-        if all((each.base or each) in literals for each in operands) and not has_effect:
-            if self._folds(primitive, results):
-                found = self.inner.run(primitive, [each.resolved() for each in operands], params)
-                return tuple(map(self.literal, found)) if results.is_tuple else self.literal(found)
+        is_constant = all((each.base or each) in literals for each in operands)
+        if is_constant and not has_effect and self._folds(primitive, results):
+            found = self.inner.run(primitive, [each.resolved() for each in operands], params)
+            return tuple(map(self.literal, found)) if results.is_tuple else self.literal(found)
         graph = self.graph
         reason = self._must_run_now(primitive, operands, params)
         if results.size < 0:

@@ -170,7 +170,7 @@ class _Pullback:
         return node
 
     def run(self, static: Any, tensors: list[Tensor]) -> list[Any]:
-        """From the residuals, the gradients and perhaps the edges: gradients, then their regions."""
+        """From residuals, gradients and perhaps edges: gradients, then their regions."""
         indices, needs, changed = static
         count = len(self._residuals)
         grads = dict(zip(indices, tensors[count:]))

@@ -109,7 +109,7 @@ class Fixed:
 
 
 def split(value: Any, tensors: list[Tensor], keeps: type | tuple[()] = ()) -> Hashable:
-    """All of `value` but its tensors, which go to `tensors` unless they are of the class `keeps`."""
+    """All of `value` but its tensors, which go to `tensors` unless they are of class `keeps`."""
     if isinstance(value, Tensor) and not isinstance(value, keeps):
         tensors.append(value)
         return None

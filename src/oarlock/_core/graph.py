@@ -137,9 +137,9 @@ def viewed(whole: np.ndarray, looks: Looks) -> np.ndarray | None:
     """The view of `whole` that `looks` lead to, or None if its layout cannot show that."""
     for primitive, settings in looks:
         params = dict(settings)
-        if primitive is reshape and not whole.flags.c_contiguous:
-            if reshaped_strides(whole.shape, whole.strides, params["shape"]) is None:
-                return None
+        may_copy = primitive is reshape and not whole.flags.c_contiguous
+        if may_copy and reshaped_strides(whole.shape, whole.strides, params["shape"]) is None:
+            return None
         whole = primitive.look(whole, **params)
     return whole
 

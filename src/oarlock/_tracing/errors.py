@@ -32,4 +32,4 @@ class Stale(Exception):
 
 
 class FailedAssertion(AssertionError, ValueError):
-    """An `assert` on a tensor. Python raises the first kind, and Paddle's converted code the other."""
+    """An `assert` on a tensor. Python raises the first kind; Paddle, converted, the other."""

@@ -133,7 +133,7 @@ def _wrapped(function: Any, name: str) -> Any:
     @functools.wraps(function)
     def intercepted(*args: Any, **kwargs: Any) -> Any:
         tracer = active_tracer()
-        if tracer is None or is_ours(sys._getframe(1)) and not _is_on_behalf(sys._getframe(1)):
+        if tracer is None or (is_ours(sys._getframe(1)) and not _is_on_behalf(sys._getframe(1))):
             return function(*args, **kwargs)
         if name == "get shape":
             return _shape(tracer, *args)

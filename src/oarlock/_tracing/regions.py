@@ -234,7 +234,7 @@ def branch(
     slots: Sequence[Slot],
     may_skip: bool = False,
 ) -> None:
-    """With `may_skip`, what only the first arm assigns is an error only if it is missing when used."""
+    """With `may_skip`, what only the first arm assigns is an error only if missing when used."""
     where, first = user_location(), tracer.new_symbol(Variation.NONE).register
     paths = [_rehearsed(tracer, arm, slots) for arm in arms]
     outputs = _Outputs(tracer)

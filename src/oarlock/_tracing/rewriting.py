@@ -90,7 +90,7 @@ class _Jumps:
         return _statements(end, f"{done} = False\nBODY\nreturn @.load({RESULT})", BODY=lowered)
 
     def block(self, body: list[Any], loops: list[tuple[str, str]], done: str | None) -> list[Any]:
-        """`loops` has the flags that stop each enclosing loop, and that skip the rest of its body."""
+        """`loops` has the flags that stop each enclosing loop, and skip the rest of its body."""
         for position, statement in enumerate(body):
             if self._can_jump(statement, done):
                 lowered = [*body[:position], *self._lowered(statement, loops, done)]
@@ -151,7 +151,7 @@ class _Jumps:
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Functions and classes defined inside are left alone. They are rewritten if they are called."""
+    """Functions and classes defined inside are left alone. They are rewritten when called."""
 
     def __init__(self, function: ast.FunctionDef | ast.Lambda, has_class: bool) -> None:
         body = function.body if isinstance(function.body, list) else [function.body]

@@ -39,7 +39,7 @@ class Symbol:
 
 
 class Number:
-    """A Python number. Arithmetic on it is traced; where Python needs its value, that is guarded."""
+    """A Python number. Its arithmetic is traced; where Python needs its value, that is guarded."""
 
     __slots__ = ("symbol", "tracer", "value")
     __array_priority__ = 99
@@ -74,10 +74,23 @@ def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: function(self.tracer.guarded(self))
 
 
-for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split():
+for _name in [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+]:
     setattr(Number, f"__{_name}__", _traced(getattr(operator, f"__{_name}__")))
     setattr(Number, f"__r{_name}__", _traced(getattr(operator, f"__{_name}__"), reflected=True))
-for _name in "eq ne lt le gt ge neg pos abs invert".split():
+for _name in ["eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"]:
     setattr(Number, f"__{_name}__", _traced(getattr(operator, _name)))
 _ARITHMETIC: list[Any] = [round, divmod, math.floor, math.ceil, math.trunc]
 _CONVERSIONS: list[Any] = [bool, int, float, hash, operator.index, np.array]

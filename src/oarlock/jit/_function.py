@@ -100,7 +100,7 @@ class StaticFunction:
             if state.backend.defers:
                 return function(*args, **kwargs)
             return self._segments.run(function, *args, **kwargs)
-        if kwargs or self.input_spec or not all([type(x) is Tensor for x in args]):
+        if kwargs or self.input_spec or not all(type(x) is Tensor for x in args):
             arguments = mapped(_as_tensor, (args, kwargs))
             tensors: list[Tensor] = []
             structure: Hashable = split(arguments, tensors, keeps=Parameter)

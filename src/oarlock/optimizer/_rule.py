@@ -62,7 +62,7 @@ def _array(values: tuple[float, ...], dtype: DType) -> np.ndarray:
 
 
 def hyperparameters(values: Callable[[], Sequence[Any]], dtype: DType) -> list[Tensor]:
-    """Numbers or tensors as 0-d operands, so that changing one compiles nothing. Never write to them.
+    """Numbers or tensors as 0-d operands, so changing one compiles nothing. Never write to them.
 
     A replayed step calls `values` again.
     """

@@ -88,7 +88,7 @@ class CUDAGraphedLayer(Layer):
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         tensors: list[Tensor] = []
-        if not kwargs and all([type(x) is Tensor for x in args]):
+        if not kwargs and all(type(x) is Tensor for x in args):
             tensors, structure = list(args), None
         else:
             structure = split((args, kwargs), tensors, keeps=Parameter)

@@ -79,7 +79,7 @@ class CompiledGraph:
     def describe(self) -> list[str]:
         native = [stage.length for stage in self._stages if isinstance(stage, NativeStage)]
         summary = (
-            f"{len(native)} native call{'s' * (len(native) != 1)} of {sum(native)} kernel launches, "
-            f"with {self._bytes / 1e6:.2f} MB of working memory:"
+            f"{len(native)} native call{'s' * (len(native) != 1)} of {sum(native)} kernel launches,"
+            f" with {self._bytes / 1e6:.2f} MB of working memory:"
         )
         return [*str(self._graph).splitlines(), summary, *(f"  {line}" for line in self._lines)]
