@@ -24,6 +24,7 @@ def reports(folder, size):
         (launch, 2, "training.py"),
         (mpiexec, 3, "training.py"),
         (launch, 4, "training.py"),
+        (launch, 3, "compiled.py"),
     ],
 )
 def test_checks_pass_on_every_rank(start, size, script, tmp_path):

@@ -1,5 +1,6 @@
 """What the scripts that hold many checks share."""
 
+import contextlib
 import sys
 
 import numpy as np
@@ -7,6 +8,20 @@ import paddle
 import paddle.distributed as dist
 
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
+
+
+def samples(rank, step=0, shape=(4, 6)):
+    return paddle.to_tensor(np.random.default_rng([rank, step]).standard_normal(shape, "float32"))
+
+
+@contextlib.contextmanager
+def raises(kind, text):
+    try:
+        yield
+    except kind as error:
+        assert text in str(error), error
+    else:
+        raise AssertionError(f"no {kind.__name__}")
 
 
 def same(tensor, expected):

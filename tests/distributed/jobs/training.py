@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import paddle
 import paddle.distributed as dist
-from checks import RANK, SIZE, close, everyone, run_all, same, same_on_all_ranks
+from checks import RANK, SIZE, close, everyone, raises, run_all, same, same_on_all_ranks, samples
 from paddle import nn
 from paddle.distributed import fleet
 from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
@@ -17,10 +17,6 @@ from oarlock.distributed._communicator import Communicator
 
 RANKS = range(SIZE)
 TINY = {"comm_buffer_size": 100 / 2**20, "last_comm_buffer_size": 1 / 2**20}  # Many buckets.
-
-
-def samples(rank, step=0, shape=(4, 6)):
-    return paddle.to_tensor(np.random.default_rng([rank, step]).standard_normal(shape, "float32"))
 
 
 def perceptron():
@@ -142,27 +138,22 @@ def check_graphs_that_differ_by_step_and_rank():
 
 
 def check_unused_parameters_are_named():
-    def raises(kind, text, action):
-        try:
-            action()
-        except kind as error:
-            assert text in str(error), error
-        else:
-            raise AssertionError(f"no {kind.__name__}")
-
     x, (wrapped, _) = samples(RANK), pair(Heads)
-    raises(RuntimeError, "heads.0.weight got a gradient on only 1 of", wrapped(x, RANK).backward)
+    with raises(RuntimeError, "heads.0.weight got a gradient on only 1 of"):
+        wrapped(x, RANK).backward()
     wrapped, _ = pair(Heads)
     wrapped(x, 0).backward()
     with warnings.catch_warnings(record=True, action="always") as caught:
         wrapped(x, 1).backward()
     assert "heads.1.weight" in str(caught[0].message)
-    raises(RuntimeError, "no gradient to heads.0.weight", lambda: wrapped(x, 1))
+    with raises(RuntimeError, "no gradient to heads.0.weight"):
+        wrapped(x, 1)
     for layer, text in [
         (nn.Linear(2, 2 + RANK), "weight (float32 [2, 2]), rank 1 has weight (float32 [2, 3])"),
         (nn.Linear(2, 2, bias_attr=not RANK), "bias (float32 [2]), rank 1 has nothing more"),
     ]:
-        raises(ValueError, text, lambda layer=layer: paddle.DataParallel(layer))
+        with raises(ValueError, text):
+            paddle.DataParallel(layer)
 
 
 def check_freezing_and_thawing():

@@ -1,0 +1,292 @@
+"""Compiled code against eager code: the same results, from the same MPI calls in the same order."""
+
+import contextlib
+from unittest import mock
+
+import numpy as np
+import paddle
+import paddle.distributed as dist
+from checks import RANK, SIZE, close, everyone, raises, run_all, same, same_on_all_ranks, samples
+from paddle import nn
+from paddle.device.cuda.cuda_graphed_layer import CUDAGraphedLayer
+from paddle.distributed import fleet
+from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
+from paddle.jit import to_static
+from paddle.static import InputSpec
+
+from oarlock.distributed._communicator import Communicator
+
+STEPS = 6
+TINY = {"comm_buffer_size": 100 / 2**20, "last_comm_buffer_size": 1 / 2**20}
+
+
+def traced(subject, **options):
+    return to_static(subject, full_graph=True, **options)
+
+
+def eager(subject):
+    return subject
+
+
+def by_rank(subject):
+    return (traced, eager, to_static)[RANK % 3](subject)
+
+
+@contextlib.contextmanager
+def listening():
+    """The collectives that begin inside, by communicator."""
+    calls, original = {}, Communicator._begin
+
+    def spy(self, what):
+        calls.setdefault(self, []).append(what)
+        return original(self, what)
+
+    with mock.patch.object(Communicator, "_begin", spy):
+        yield calls
+
+
+def agree(program, *ways):
+    """`program(way)` returns tensors, which must be as in eager mode, and alike on all ranks."""
+    expected = None
+    for way in (eager, *ways):
+        paddle.seed(RANK)
+        with listening() as calls:
+            results = program(way)
+        same_on_all_ranks(results)
+        expected = expected or (results, sorted(calls.values()))
+        assert sorted(calls.values()) == expected[1], way
+        for ours, theirs in zip(results, expected[0], strict=True):
+            close(ours, theirs)
+
+
+def is_replayed(subject):
+    report = paddle.explain(subject)
+    return "native call" in report and "fallback:" not in report.partition("Compiled")[0]
+
+
+class Net(nn.Layer):
+    calls = 0
+
+    def __init__(self, norm=nn.Identity):
+        super().__init__()
+        self.first, self.norm, self.last = nn.Linear(6, 8), norm(8), nn.Linear(8, 2)
+
+    def forward(self, x):
+        Net.calls += 1
+        return self.last(self.norm(self.first(x)).tanh()).square().mean()
+
+
+def momentum(model, **options):
+    return paddle.optimizer.Momentum(0.1, parameters=model.parameters(), **options)
+
+
+def check_either_order_of_wrapping():
+    def parallel(layer):
+        return paddle.DataParallel(layer, **TINY)
+
+    def program(wrap):
+        model = (parallel if wrap is eager else wrap)(Net())
+        optimizer = momentum(model)
+        with paddle.no_grad():  # This trace serves for training too.
+            model(samples(RANK))
+        for step in range(STEPS):
+            with model.no_sync():
+                model(samples(RANK, step)).backward()
+            model.forward(samples(RANK, step + 9)).backward()
+            optimizer.step()
+            optimizer.clear_grad()
+        return model.parameters()
+
+    def graphed(layer):
+        return CUDAGraphedLayer(layer, 1)
+
+    def graphed_outside(layer):
+        model = graphed(inner := parallel(layer))
+        model.no_sync = inner.no_sync
+        return model
+
+    ways = [lambda layer, c=c: parallel(c(layer)) for c in (to_static, traced)]
+    ways += [lambda layer, c=c: c(parallel(layer)) for c in (to_static, traced)]
+    ways += [lambda layer: parallel(graphed(layer)), graphed_outside]
+    agree(program, *ways)
+    for way in (ways[1], ways[3]):
+        Net.calls = 0
+        program(way)
+        assert Net.calls == 1
+
+
+def check_whole_steps():
+    def program(convert):
+        model = paddle.DataParallel(Net(nn.SyncBatchNorm), **TINY)
+        clip = nn.ClipGradByGlobalNorm(0.1)
+        optimizer = paddle.optimizer.AdamW(0.01, 0.9, 0.9, 1e-3, model.parameters(), grad_clip=clip)
+
+        @convert
+        def step(x, y):
+            with model.no_sync():
+                model(x).backward()
+            loss = model(y)
+            loss.backward()
+            optimizer.step()
+            optimizer.clear_grad()
+            mean = loss.detach().clone()
+            dist.all_reduce(mean, dist.ReduceOp.AVG)
+            return mean
+
+        # A rank traces and compiles for its own shapes, at steps of its own.
+        shapes = [(4 + (RANK == 1 and number > 3), 6) for number in range(STEPS + 2)]
+        losses = [step(samples(RANK, i), samples(RANK, 9, shape)) for i, shape in enumerate(shapes)]
+        assert convert in (eager, by_rank) or is_replayed(step), paddle.explain(step)
+        return losses + model.parameters()
+
+    agree(program, traced, to_static, by_rank)
+
+
+def check_no_sync_around_a_step():
+    def program(convert):
+        model = paddle.DataParallel(Net())
+        step = convert(lambda x: model(x).backward())
+        for number in range(STEPS):
+            with contextlib.nullcontext() if number % 2 else model.no_sync():
+                step(samples(RANK, number))
+        return [parameter.grad for parameter in model.parameters()]
+
+    agree(program, traced, to_static)
+
+
+class Branching(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(20, 6, sparse=True)
+        self.left, self.right, self.idle = (nn.Linear(6, 1) for _ in range(3))
+
+    def forward(self, ids):
+        x = self.table(ids)
+        y = self.left(x) if ids[0] % 3 == 0 else self.right(x)
+        return y.square().mean()
+
+
+def check_branches_and_sparse_gradients():
+    def program(convert):
+        model = paddle.DataParallel(Branching(), find_unused_parameters=True, **TINY)
+        optimizer = momentum(model)
+
+        @convert
+        def step(ids):
+            model(ids).backward()
+            optimizer.step()
+            optimizer.clear_grad(set_to_zero=False)
+
+        for number in range(STEPS + 2):
+            step(paddle.to_tensor([RANK + number, 7, 7, RANK]))
+        return model.parameters()
+
+    agree(program, traced, to_static, by_rank)
+
+
+def check_an_unused_parameter_is_named():
+    for convert in (traced, to_static):
+        model = paddle.DataParallel(Branching())
+        step = convert(lambda ids, model=model: model(ids).backward())
+        with raises(RuntimeError, "left.weight got a gradient on only 1 of"):
+            step(paddle.to_tensor([min(RANK, 1)]))
+
+
+def check_that_rehearsals_reach_no_other_rank():
+    def program(convert):
+        norm = nn.SyncBatchNorm(6)
+
+        def function(x, flag):
+            total = x.sum(0) * len(x)
+            if flag > 0:
+                total += norm(x).square().sum(0)
+                dist.all_reduce(total)
+            else:
+                dist.broadcast(total, 0)
+            while flag > 1:
+                dist.all_reduce(total, dist.ReduceOp.MAX)
+                flag = flag - 1
+            return total
+
+        if convert is traced:
+            function = traced(function, input_spec=[InputSpec([None, 6])])
+        batches = [samples(RANK, i, (2 + (RANK + i) % 3, 6)) for i in range(STEPS)]
+        return [function(x, paddle.to_tensor(i % 4)) for i, x in enumerate(batches)] + [norm._mean]
+
+    agree(program, traced)
+
+
+def check_collectives_that_a_compiler_could_drop_or_merge():
+    def program(convert):
+        @convert
+        def function(x):
+            for _ in range(2):
+                dist.all_reduce(paddle.ones([3]))  # Of a constant, and never used.
+            first, second = x * 2, x * 2
+            dist.all_reduce(first)
+            dist.barrier()
+            dist.all_reduce(second[1:, ::2])
+            dist.stream.broadcast(second, SIZE - 1)
+            dist.all_gather(parts := [], x + 1)
+            dist.alltoall(swapped := [], parts)
+            dist.scatter(own := paddle.empty_like(x), swapped, 0)
+            if RANK == 0:
+                dist.send(first + 1, 1)
+            elif RANK == 1:
+                dist.recv(own, 0)
+            dist.all_reduce(own)
+            return paddle.concat([first, second, own, *parts])
+
+        results = [function(samples(RANK, step)) for step in range(STEPS)]
+        assert convert is not traced or is_replayed(function), paddle.explain(function)
+        return results
+
+    agree(program, traced, to_static, by_rank)
+
+
+def check_calls_that_need_python():
+    def with_tasks(x):
+        task = dist.all_reduce(total := x * 2, sync_op=False)
+        inbox = paddle.empty_like(x)
+        ring = [(dist.isend, x + 1, (RANK + 1) % SIZE), (dist.irecv, inbox, (RANK - 1) % SIZE)]
+        for each in (task, *dist.batch_isend_irecv([dist.P2POp(*each) for each in ring])):
+            each.wait()
+        dist.all_reduce(inbox)
+        return total + inbox
+
+    def with_objects(x):
+        return paddle.concat(everyone(x * 2)) + fleet.util.all_reduce(RANK).item()
+
+    for function in (with_tasks, with_objects):
+        agree(lambda way, f=function: [*map(way(f), map(samples, [RANK] * 4, range(4)))], traced)
+
+
+def check_a_task_from_before_a_replay():
+    function = traced(lambda x: (dist.barrier(), x + 1)[1])
+    for step in range(STEPS):
+        dist.all_reduce(x := paddle.ones([2]), sync_op=step < 3)
+        same(function(x), SIZE + 1)
+
+
+def check_recompute_and_an_exchange_by_hand():
+    def program(convert):
+        model = paddle.DataParallel(Net())
+        optimizer = momentum(model)
+
+        @convert
+        def step(x):
+            with model.no_sync():
+                fleet.utils.recompute(lambda y: model(y + x), x * 2).backward()
+            fused_allreduce_gradients(iter(model.parameters()), None)
+            optimizer.step()
+            optimizer.clear_grad()
+
+        for number in range(STEPS):
+            step(samples(RANK, number))
+        assert convert is not traced or is_replayed(step), paddle.explain(step)
+        return model.parameters()
+
+    agree(program, traced, to_static)
+
+
+run_all(globals())
