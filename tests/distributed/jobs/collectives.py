@@ -205,7 +205,7 @@ def check_the_environment():
 
 
 def check_that_one_host_listens_only_on_loopback():
-    if "PADDLE_NNODES" not in os.environ or not Path("/proc/net/tcp").exists():
+    if os.environ.get("PADDLE_NNODES") != "1" or not Path("/proc/net/tcp").exists():
         return  # The ranks of mpiexec inherit its own listening socket.
     own = set()
     for link in Path("/proc/self/fd").iterdir():

@@ -3,7 +3,6 @@
 import contextlib
 from unittest import mock
 
-import numpy as np
 import paddle
 import paddle.distributed as dist
 from checks import RANK, SIZE, close, everyone, raises, run_all, same, same_on_all_ranks, samples
