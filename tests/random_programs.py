@@ -1,11 +1,14 @@
 """A seeded generator of programs with views, in-place writes, branches and loops.
 
+Each runs eagerly, recorded, traced and graphed, alone or inside a whole training step.
 For a long campaign: python tests/random_programs.py FIRST_SEED COUNT
 """
 
+import collections
 import linecache
 import random
 import sys
+import traceback
 
 import numpy as np
 
@@ -13,7 +16,7 @@ import oarlock as paddle
 from oarlock.device.cuda.cuda_graphed_layer import CUDAGraphedLayer
 
 F = paddle.nn.functional
-VARIABLES = "abcd"  # Each is always [4, 6].
+VARIABLES = "abcd"  # Each is always [n, 6], with n at least 4.
 
 # Those that start with a variable's name may be views of it.
 VALUES = [
@@ -27,45 +30,82 @@ VALUES = [
     "F.layer_norm({x} + ramp, 6)",
     "F.dropout({x}, 0.25)",
     "paddle.tanh({x} @ w)",
+    "paddle.tanh({x} @ {y}.T @ {x} / n)",
     "F.relu(F.linear({x}, w, w[0]) + {y})",
     "paddle.where({x} > 0.1, {x}, {y} * 0.5)",
     "({x} - {y}.mean(0))",
+    "({x} - {y}.max(1, keepdim=True))",
     "({x} / (1 + ({y} * {y}).sum(1, keepdim=True)))",
     "paddle.concat([{x}[:, 2:], {y}[:, :2]], 1)",
+    "paddle.concat(paddle.split({x}, 2, 1)[::-1], 1)",
     "paddle.cumsum({x}, 1) * 0.3",
-    "paddle.gather({x}, rows)",
-    "paddle.ones([4, 6]) * {x}[1]",
+    "paddle.gather({x}, paddle.arange(n) * 3 % n)",
+    "paddle.ones([n, 6]) * {x}[1]",
+    "paddle.zeros_like({x})",
     "paddle.clone({x})",
-    "F.conv2d({x}.reshape([1, 2, 3, 4]), w[:2].reshape([2, 2, 1, 3]), padding=[0, 1])"
-    ".reshape([4, 6])",
-    "{x}.reshape([6, 4]).T",
-    "{x}.reshape([24]).reshape([4, 6])",
+    "({x}.astype('float64') * 0.9).astype('float32')",
+    "({x} + 0.1 * paddle.masked_select({y}, {y} > 0.3).sum())",
+    "F.conv2d({x}.reshape([1, 2, 3, n]), w[:2].reshape([2, 2, 1, 3]), None, 1, [0, 1]).view([n, 6])",
+    "{x}.reshape([6, n]).T",
+    "{x}.flatten().reshape([-1, 6])",
+    "{x}.unsqueeze(0)[0]",
     "{x}[::-1]",
-    "{x}.T.reshape([4, 6])",
+    "{x}.T.reshape([n, 6])",
     "{x}.detach() * 1",
+    "{x}",
 ]
+CONTROLLED_VALUES = ["halved({x})", "grown({x}, {y})"]
 WRITES = [
     "{x}[1] = {y}[2] * 0.5",
     "{x}[:, 1:3] = {y}[:, 3:5]",
     "{x}[1:] = {x}[:-1]",
     "{x}.add_({y} * 0.5)",
+    "{x} += 0.25",
     "{x}[2].scale_(0.5)",
     "{x}.T[4] = 0.25",
-    "{x}.reshape([24])[5:9] = {y}[0, :4]",
-    "{x}[rows[:2]] = {y}[:2]",
+    "{x}.flatten()[5:9] = {y}[0, :4]",
+    "{x}[rows] = {y}[:2]",
     "{x}[{y} > 0.5] = -0.5",
+    "with paddle.no_grad(): {x} = {y} * 0.5",
 ]
-CONDITIONS = ["{x}.sum() > 0.3", "{x}[0, 0] < {y}[1, 1] + 0.01", "not {x}.mean() > 0.2"]
+CONDITIONS = [
+    "{x}.sum() > 0.31",
+    "{x}[0, 0] < {y}[1, 1] + 0.013",
+    "not {x}.mean() > 0.21",
+    "-0.41 < {x}[1, 2] < 0.61",
+    "n % 2",
+]
+PRELUDE = """\
+def halved(x):
+    if x.abs().max() < 1.1:
+        return x * 1
+    return x * 0.5
+
+def grown(x, y):
+    rows = x[:1]
+    while rows.shape[0] < 4 and rows.sum() < 0.71:
+        rows = paddle.concat([rows, y[:1] + 0.2])
+    return x + rows.mean(0)
+
+def program(x, y, z):
+    n, kept = x.shape[0], [x * 0.5]
+    a, b, c, d = x * 1, y * 1, z, x * y
+"""
 
 
 class Generator:
     def __init__(self, seed, has_control_flow):
         self.rng, self.has_control_flow, self.counters = random.Random(seed), has_control_flow, 0
+        self.values = [each for each in VALUES if has_control_flow or "masked" not in each]
+        self.values += CONTROLLED_VALUES * has_control_flow
 
     def pick(self, templates):
         return self.rng.choice(templates).format(
             x=self.rng.choice(VARIABLES), y=self.rng.choice(VARIABLES)
         )
+
+    def value(self):
+        return self.pick(self.values)
 
     def condition(self):
         first, second = self.pick(CONDITIONS), self.pick(CONDITIONS)
@@ -80,71 +120,88 @@ class Generator:
         if choice < 0.15:
             return [self.pick(WRITES)]
         if choice < 0.68 or depth > 1 or not self.has_control_flow:
-            return [f"{target} = {self.pick(VALUES)}"]
+            return [f"{target} = {self.value()}"]
         if choice < 0.72:
-            return [
-                f"{target} = {self.pick(VALUES)} if {self.condition()} else {self.pick(VALUES)}"
-            ]
+            return [f"{target} = {self.value()} if {self.condition()} else {self.value()}"]
         if choice < 0.75:
-            return [f"kept.append({self.pick(VALUES)})"]
+            return [f"kept.append({self.value()})"]
         if choice < 0.8:
             jumps = ["break", "continue"] if in_loop else []
             return [f"if {self.condition()}:", "    " + self.rng.choice([*jumps, "return a, d, c"])]
+        otherwise = ["else:", *self.block(depth + 1, in_loop)] * (self.rng.random() < 0.35)
         if choice < 0.9:
-            otherwise = ["else:", *self.block(depth + 1, in_loop)] * (self.rng.random() < 0.5)
             return [f"if {self.condition()}:", *self.block(depth + 1, in_loop), *otherwise]
         self.counters += 1
         i = f"i{self.counters}"
         header = self.rng.choice(
             [
                 [f"for {i} in range(2):"],
-                [f"for {i} in range(({target}[0, :3] > 0).sum()):"],
+                [f"for {i} in range(n - 3):"],
+                [f"for {i} in {target}[:2] * 1:"],
+                [f"for {i} in range(({target}[0, :3] > 0.01).sum()):"],
                 [f"{i} = 0", f"while {i} < 3 and ({self.condition()}):", f"    {i} += 1"],
             ]
         )
-        return [*header, *self.block(depth + 1, True), f"    {target} = {target} + 0.1 * {i}"]
+        last = f"    {target} = {target} + 0.1 * {i}"
+        return [*header, *self.block(depth + 1, True), last, *otherwise]
 
     def source(self):
-        start = ["a, b, c, d = x * 1, y * 1, z, x * y", "kept = [x * 0.5]"]
-        end = ["return a, b, paddle.stack(kept).mean(0) + c * d"]
-        lines = [*(f"    {line}" for line in start), *self.block(0, False), f"    {end[0]}"]
-        return "\n".join(["def program(x, y, z):", *lines, ""])
+        end = "    return a, b, paddle.stack(kept).mean(0) + c * d\n"
+        return PRELUDE + "\n".join([*self.block(0, False), end])
+
+
+def _loss(results, x, y):
+    parts = [(each * paddle.cos(y.detach() + i)).sum() for i, each in enumerate(results)]
+    return sum(parts) + (x * x * y).sum()
 
 
 class Program(paddle.nn.Layer):
-    def __init__(self, source, seed):
+    def __init__(self, source, seed, is_step):
         super().__init__()
         values = np.random.default_rng(seed).standard_normal((6, 6), "f") * 0.4
         self.w = paddle.nn.Parameter(paddle.to_tensor(values))
-        name = f"<random program {seed} {hash(source)}>"
+        self.optimizer = paddle.optimizer.Momentum(
+            0.01, parameters=[self.w], grad_clip=paddle.nn.ClipGradByGlobalNorm(1.0)
+        )
+        name = "<random program>"
         linecache.cache[name] = (len(source), None, source.splitlines(True), name)
-        names = {"paddle": paddle, "F": F, "w": self.w, "rows": paddle.to_tensor([3, 0, 3, 1])}
+        names = {"paddle": paddle, "F": F, "w": self.w, "rows": paddle.to_tensor([3, 0])}
         names["ramp"] = paddle.arange(6.0)
         exec(compile(source, name, "exec"), names)
-        self.function = names["program"]
+        self.program = names["program"]
+        self.function = self.step if is_step else self.program
+
+    def step(self, x, y, z):
+        results = self.program(x, y, z)
+        _loss(results, x, y).backward()
+        self.optimizer.step()
+        self.optimizer.clear_grad()
+        return [each.detach() for each in results]
 
     def forward(self, *inputs):
         return self.function(*inputs)
 
 
-def observe(layer, weight, seed, call):
-    """All that one call shows: its results, its input afterwards, and two orders of gradient."""
+def observe(layer, weight, seed, call, rows):
+    """All that one call shows: its results, its input afterwards, and two orders of gradient.
+
+    The list ends in None if a gradient needs a tensor that was overwritten.
+    """
     rng = np.random.default_rng([seed, call])
-    x, y, z = (paddle.to_tensor(rng.standard_normal((4, 6), "f")) for _ in range(3))
+    x, y, z = (paddle.to_tensor(rng.standard_normal((rows, 6), "f")) for _ in range(3))
     x.stop_gradient = y.stop_gradient = False
     paddle.seed(call)
-    results = layer(x, y, z)
-    seen = [each.numpy() for each in (*results, z, paddle.rand([2]))]
-    loss = sum(
-        (each * paddle.to_tensor(rng.standard_normal((4, 6), "f"))).sum() for each in results
-    )
-    loss = loss + (x * x * y).sum()
+    seen = []
     try:
+        results = layer(x, y, z)
+        seen += [each.numpy() for each in (*results, z, weight, paddle.rand([2]))]
+        loss = _loss(results, x, y)
         if call % 3 == 2:
             loss = (paddle.grad(loss, x, create_graph=True)[0] ** 2).sum()
         loss.backward()
     except RuntimeError as error:
-        assert "changed in place" in str(error)
+        if "changed in place" not in str(error):
+            raise
         seen.append(None)
     else:
         grads = (each.grad for each in (x, y, weight))
@@ -154,47 +211,53 @@ def observe(layer, weight, seed, call):
 
 
 def check(seed):
-    """Returns how many graphs the traced program compiled."""
-    has_control_flow = seed % 3 > 0
+    """Compare the ways to run one program. Returns counts that show what was exercised."""
+    has_control_flow, is_open, is_step = seed % 3 > 0, seed % 2 == 1, seed % 5 == 4
     source = Generator(seed, has_control_flow).source()
-    eager, recorded, traced, graphed = (Program(source, seed) for _ in range(4))
+    eager, recorded, traced, graphed = (Program(source, seed, is_step) for _ in range(4))
+    specs = [paddle.static.InputSpec([None, 6])] * 3 if is_open else None
     recorded.function = paddle.jit.to_static(recorded.function)
-    traced.function = paddle.jit.to_static(traced.function, full_graph=True)
+    traced.function = paddle.jit.to_static(traced.function, specs, full_graph=True)
     ways = {"recorded": (recorded, recorded.w), "traced": (traced, traced.w)}
-    if not has_control_flow:
+    if not has_control_flow and not is_step:
         ways["graphed"] = CUDAGraphedLayer(graphed, 1), graphed.w
-    for call in range(6):
-        expected = observe(eager, eager.w, seed, call)
+    counts = collections.Counter()
+    for call, rows in enumerate([4, 5, 4, 5, 4, 5, 5] if is_open else [4] * 6):
+        expected = observe(eager, eager.w, seed, call, rows)
+        counts["calls"] += 1
+        counts["calls with gradients"] += expected[-1] is not None
         for name, way in ways.items():
-            message = f"seed {seed}, call {call}, {name}:\n{source}"
             try:
-                actual = observe(*way, seed, call)
-            except Exception as error:
-                error.add_note(message)
-                raise
-            # Eager mode refuses a gradient that needs an overwritten tensor. A compiled part may
-            # get by without it, or be asked for more, since it is one node.
-            for ours, theirs in zip(actual, expected):
-                if ours is None or theirs is None:
-                    assert theirs is None or name == "traced", message
-                    break
                 tolerance = 0 if name == "graphed" and call % 3 < 2 else 1e-3
-                scale = max(np.abs(theirs).max(), 1)
-                np.testing.assert_allclose(ours, theirs, 0, tolerance * scale, err_msg=message)
-    return traced.function._journal.compilations
+                _compare(observe(*way, seed, call, rows), expected, tolerance)
+            except Exception as error:
+                error.add_note(f"seed {seed}, call {call}, {name}:\n{source[len(PRELUDE) :]}")
+                raise
+        if is_step and expected[0] is None:  # The weights may have parted ways.
+            break
+    for name, (layer, _) in ways.items():
+        journal = getattr(layer, "function", layer)._journal
+        counts[f"{name} compilations"] += journal.compilations
+    counts["abandoned traces"] += traced.function._abandoned
+    return counts
+
+
+def _compare(actual, expected, tolerance):
+    for ours, theirs in zip(actual, expected):
+        if theirs is None:  # A compiled part may get by without the overwritten tensor.
+            return
+        assert ours is not None, "a gradient is refused that eager mode gives"
+        np.testing.assert_allclose(ours, theirs, 0, tolerance * max(np.abs(theirs).max(), 1))
 
 
 if __name__ == "__main__":
-    import traceback
-    import warnings
-
-    warnings.simplefilter("ignore")
     first, count = map(int, sys.argv[1:])
-    failures = 0
+    totals = collections.Counter()
     for seed in range(first, first + count):
         try:
-            check(seed)
+            totals.update(check(seed))
         except Exception:
-            failures += 1
+            totals["failures"] += 1
             traceback.print_exc(limit=-5)
-    sys.exit(f"{failures} of {count} programs failed." if failures else 0)
+    print(f"{count} programs:", ", ".join(f"{number} {name}" for name, number in totals.items()))
+    sys.exit(totals["failures"] > 0)
