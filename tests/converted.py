@@ -66,7 +66,9 @@ def events(function, kind):
 def python_calls():
     """The qualified names of the Python functions that run inside, in a list."""
     names = []
-    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_qualname))
+    sys.setprofile(
+        lambda frame, event, _: event == "call" and names.append(frame.f_code.co_qualname)
+    )
     try:
         yield names
     finally:

@@ -361,7 +361,9 @@ def static_while_loop(x, y):
     def body(i, z):
         return i + 1, static.cond(z.mean() > 0, lambda: z * y, lambda: z + x)
 
-    return static.while_loop(lambda i, _: i < (x[0] > 0).sum(), body, [paddle.full([], 0, "int64"), x])
+    return static.while_loop(
+        lambda i, _: i < (x[0] > 0).sum(), body, [paddle.full([], 0, "int64"), x]
+    )
 
 
 @form
@@ -371,11 +373,16 @@ def static_case_and_switch(x, y):
     return static.case(pairs, lambda: y), static.switch_case(index, {0: lambda: x, 4: lambda: y})
 
 
+# Python reads a rank that varies; a branch fails for the first call's values.
+TRACED_AGAIN = [branches_of_different_size_and_rank, short_circuit_protects_an_index]
+PARTLY_EAGER = [rows_of_a_selection, writes_in_regions, context_managers_and_handlers]
+
+
 @pytest.mark.parametrize("function", FORMS)
 def test_form_is_traced_once(function):
     converted = assert_converts(function)
-    assert count(converted, "traces") == 1
-    assert not events(converted, "fallback")
+    assert (count(converted, "traces") == 1) != (function in TRACED_AGAIN)
+    assert bool(events(converted, "fallback")) == (function in PARTLY_EAGER)
 
 
 @pytest.mark.parametrize("function", FORMS)
@@ -400,7 +407,9 @@ def test_python_runs_once_and_the_loop_body_is_replayed():
 
 
 @pytest.mark.parametrize("full_graph", [False, True])
-@pytest.mark.parametrize("function", [if_elif_else, overwritten_loop_value, lambda x, y: x.sin() * y])
+@pytest.mark.parametrize(
+    "function", [if_elif_else, overwritten_loop_value, lambda x, y: x.sin() * y]
+)
 def test_gradients_of_third_order(function, full_graph):
     def derivatives(function, seed):
         x, y = tensor([3, 4], seed, shift=1.2), tensor([3, 4], 9)

@@ -113,7 +113,9 @@ def test_constant_results_are_new_in_every_call():
 OPEN = [
     lambda x, y: (x * y).reshape([x.shape[0] * 2, -1]) / x.shape[0],
     lambda x, y: x @ y.T * paddle.tril(paddle.ones([x.shape[0]] * 2)) / math.sqrt(len(x)),
-    lambda x, y: x[: x.shape[0] // 2].sum(0) + y[-1] * paddle.arange(paddle.shape(x)[0]).sum().item(),
+    lambda x, y: (
+        x[: x.shape[0] // 2].sum(0) + y[-1] * paddle.arange(paddle.shape(x)[0]).sum().item()
+    ),
     lambda x, y: x if x.shape[0] > 3 else y * 2,
     lambda x, y: F.pad(x, [0, -x.shape[0] % 4, 0, 0]) * y.size,
     lambda x, y: paddle.stack([a * b for a, b in zip(x, y)]),
@@ -314,9 +316,9 @@ def _dtype_drifts(x):
 
 
 def _sometimes_none(x):
-    if x.sum() > 0:  # here
+    if x.sum() > 0:
         return x
-    return None
+    return None  # here
 
 
 def _strings_differ(x):
@@ -347,10 +349,13 @@ def _recurses(x):
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (_dtype_differs, "`value` is a float32 tensor in one branch .* int64 .* Give it the same"),
+        (
+            _dtype_differs,
+            "`value` is a tensor of float32 in one branch .* int64 .* Give it the same",
+        ),
         (_one_branch_only, "`value` is assigned in only one branch .* Give it a value"),
-        (_dtype_drifts, "`hidden` is a float32 tensor before this loop but a int64 .* Cast it"),
-        (_sometimes_none, "the result is a float32 tensor in one branch .* None"),
+        (_dtype_drifts, "`hidden` is a tensor of float32 before this loop but .* int64 .* Cast it"),
+        (_sometimes_none, "the result is None in one branch .* float32"),
         (_strings_differ, "`mode` is 'down' in one branch .* 'up'"),
         (_needs_numpy, "Python needs to know the values .* full_graph=False"),
         (_needs_a_list, "Python needs to know the values .* full_graph=False"),

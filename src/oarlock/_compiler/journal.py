@@ -6,7 +6,7 @@ import collections
 import sys
 import textwrap
 from collections.abc import Hashable
-from types import FrameType
+from types import CodeType, FrameType
 
 from .._core.graph import Executable
 
@@ -17,16 +17,25 @@ _MAX_SIGHTINGS = 4096
 _EAGERLY_COMPILED = 8
 # and up to so many if they come back. The rest run on the eager kernels, which fit every size.
 MAX_COMPILED, _RETURNS = 40, 8
+_LIBRARIES = {_PACKAGE, "contextlib", "numpy", "scipy"}
+# Methods that run in place of the user's code. Their `self.where` says where that is.
+DEPUTIES: set[CodeType] = set()
+
+
+def _package_of(frame: FrameType) -> str:
+    return frame.f_globals.get("__name__", "").partition(".")[0]
 
 
 def is_ours(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__", "").partition(".")[0] in (_PACKAGE, "contextlib")
+    return _package_of(frame) in (_PACKAGE, "contextlib")
 
 
 def user_location() -> str:
-    """The file and line of the innermost code that is not Oarlock's."""
+    """The file and line of the innermost code that is neither Oarlock's nor NumPy's."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and is_ours(frame):
+    while frame is not None and _package_of(frame) in _LIBRARIES:
+        if frame.f_code in DEPUTIES:
+            return frame.f_locals["self"].where
         frame = frame.f_back
     return f"{frame.f_code.co_filename}, line {frame.f_lineno}" if frame else "<unknown>"
 

@@ -84,6 +84,12 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return value if all(a is b for a, b in zip(items, parts[1])) else parts[0].build(items)
 
 
+def copied(value: Any) -> Any:
+    """The same leaves in new containers."""
+    parts = opened(value)
+    return value if parts is None else parts[0].build(list(map(copied, parts[1])))
+
+
 class Fixed:
     """A leaf that is no tensor, as part of a key. Only what cannot change is compared by value."""
 

@@ -43,6 +43,7 @@ _EFFECTS = {
 }
 _CHANGES_A_LIST = {"append", "extend", "insert", "pop", "clear", "remove", "reverse", "sort"}
 _CHANGES_A_DICT = {"update", "setdefault", "pop", "popitem", "clear"}
+_TAKE_A_FUNCTION = (map, filter, functools.reduce)
 _UFUNCS = {
     "absolute": "abs",
     "negative": "neg",
@@ -74,6 +75,10 @@ def converted(tracer: Tracer, function: Any, runtime: types.ModuleType) -> Any:
     if kind is functools.partial:
         inner = converted(tracer, function.func, runtime)
         return functools.partial(inner, *function.args, **function.keywords)
+    if any(function is each for each in _TAKE_A_FUNCTION):
+        return lambda first, *rest: function(converted(tracer, first, runtime), *rest)
+    if function is np.prod:
+        return functools.partial(_product, tracer)
     if kind is types.BuiltinFunctionType or isinstance(function, (type, np.ufunc)):
         return _native(tracer, function)
     if kind is types.MethodType:
@@ -85,9 +90,10 @@ def converted(tracer: Tracer, function: Any, runtime: types.ModuleType) -> Any:
             from .interception import traced_call
 
             return functools.partial(traced_call, tracer, function)
-        return (
-            function if _is_ignored(function) else sources.rewritten(function, runtime) or function
-        )
+        if _is_ignored(function):
+            return function
+        tracer.sightings.look_around(function)
+        return sources.rewritten(function, runtime) or function
     call = inspect.getattr_static(kind, "__call__", None)
     if type(call) is not types.FunctionType or getattr(kind, "_traces_itself", False):
         return function
@@ -134,7 +140,7 @@ def _native(tracer: Tracer, function: Any) -> Any:
         return function
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        needed = special in (_set_attribute, _zip, _enumerate, _reversed, _length)
+        needed = special in (_set_attribute, _zip, _enumerate, _reversed, _length, _any_or_all)
         if needed or any(map(_is_traced, leaves_of(args))):
             return special(tracer, function, *args, **kwargs)
         return function(*args, **kwargs)
@@ -212,6 +218,21 @@ def _of_numbers(tracer: Tracer, function: Any, *args: Any, **kwargs: Any) -> Any
     return tracer.call(function, args, kwargs, Nature.COUNTS if is_known else Nature.READS)
 
 
+def _product(tracer: Tracer, *args: Any, **kwargs: Any) -> Any:
+    """`np.prod`, which is how models multiply sizes."""
+    leaves = list(leaves_of(args))
+    if any(type(leaf) is Number for leaf in leaves) and all(isinstance(x, int) for x in leaves):
+        return tracer.call(np.prod, args, kwargs, Nature.COUNTS)
+    return np.prod(*args, **kwargs)
+
+
+def _any_or_all(tracer: Tracer, function: Any, items: Any) -> Any:
+    if has_spread(items):
+        return tracer.call(function, [items], kind=Nature.READS)
+    found = control.any_is(function is any, items)
+    return found if function is any else control.negation(found)
+
+
 def _sum(tracer: Tracer, function: Any, items: Any, *rest: Any) -> Any:
     if has_spread(items) or isinstance(items, Tensor):
         return tracer.call(function, [items, *rest])
@@ -285,6 +306,7 @@ def _set_attribute(tracer: Tracer, function: Any, holder: Any, name: str, value:
 _SPECIAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("int", "float", "bool"), _convert),
     **dict.fromkeys(("min", "max"), _of_numbers),
+    **dict.fromkeys(("any", "all"), _any_or_all),
     "enumerate": _enumerate,
     "len": _length,
     "print": _print,

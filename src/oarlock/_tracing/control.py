@@ -8,14 +8,15 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from .._compiler.trees import mapped
 from .._core.errors import ShapeError
 from .._core.primitives.checks import ensure_none
 from .._core.tensor import Tensor
 from . import regions
 from .errors import FailedAssertion, TraceError
 from .slots import Slot, Variable
-from .symbols import Number, Unusable, has_spread
-from .tracer import Nature, Tracer, active_tracer
+from .symbols import Number, Text, Unusable, has_spread
+from .tracer import Nature, Tracer, active_tracer, concrete
 
 _MOST_UNROLLED = 64  # Passes of a `for` over a range, once a tensor may end it.
 _MOST_GUARDED = 10_000  # Passes over anything else.
@@ -79,6 +80,22 @@ def either(first: Any, second: Callable[[], Any]) -> Any:
     return choose(truth(first), lambda: first, second)
 
 
+def any_is(wanted: bool, items: Iterable[Any]) -> Any:
+    """Whether the truth of any item is `wanted`. Each is asked for only if none before it was."""
+    iterator, ends = iter(items), []
+
+    def is_next_wanted() -> Any:
+        for item in iterator:
+            return truth(item) if wanted else negation(truth(item))
+        ends.append(True)
+        return False
+
+    found = False
+    while found is not True and not ends:
+        found = either(found, is_next_wanted)
+    return found
+
+
 def _assert(condition: Any, message: str) -> None:
     if not isinstance(condition, Tensor):
         if not condition:
@@ -96,13 +113,16 @@ def check(condition: Any, message: Callable[[], Any]) -> None:
     if tracer is None or not (isinstance(condition, Tensor) or type(condition) is Number):
         if not condition:
             text = message()
-            raise AssertionError(*([] if text is None else [text]))
+            raise AssertionError(
+                *([] if text is None else [str(text) if type(text) is Text else text])
+            )
         return
     try:
         text = message()
     except (TraceError, LookupError, AttributeError):  # It may make sense only after a failure.
         text = None
-    tracer.call(_assert, [condition, "An assertion failed." if text is None else str(text)])
+    text = "An assertion failed." if text is None else str(mapped(concrete, text))
+    tracer.call(_assert, [condition, text])
 
 
 def repeat(test: Callable[[], Any], body: Callable[[], Any], slots: Sequence[Slot]) -> None:

@@ -43,11 +43,15 @@ def describe(value: Any) -> str:
     if value is UNBOUND:
         return "unassigned"
     if isinstance(value, Tensor):
-        return f"a {value.dtype._label} tensor"
+        return f"a tensor of {value.dtype._label}"
     parts = opened(value)
     if parts is not None:
         return f"a {type(value).__name__} of {len(parts[1])}"
-    return repr(value) if value is None or type(value) is str else f"a {value.__class__.__name__}"
+    return (
+        repr(value)
+        if value is None or type(value) is str
+        else f"of type {value.__class__.__name__}"
+    )
 
 
 def _agree_in_dtype(a: Tensor, b: Tensor) -> bool:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._compiler.journal import is_ours, user_location
-from .._compiler.trees import leaves_of, opened
+from .._compiler.trees import copied, leaves_of
 from .._core.dtypes import DType, promote_scalar
 from .._core.tensor import Tensor, constant
 from .errors import Stale, TraceError
@@ -93,11 +93,6 @@ def _rehearsed(tracer: Tracer, function: Callable[[], Any], slots: Sequence[Slot
 
 def _as_it_is_now(slot: Slot, assigned: dict[Slot, Any]) -> Any:
     """The value of `slot`. New containers are copied, since their items will be put back."""
-
-    def copied(value: Any) -> Any:
-        parts = opened(value)
-        return value if parts is None else parts[0].build(list(map(copied, parts[1])))
-
     value = slot.get()
     return value if value is assigned[slot] or type(slot) is Contents else copied(value)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..nn import Layer
 from .callees import converted, is_oarlock
 from .control import both, check, choose, either, for_loop, if_else, negation, truth, while_loop
 from .slots import Attribute, Contents, Item, Variable
-from .symbols import Number, Unusable, has_spread
+from .symbols import Number, Text, Unusable, has_spread
 from .tracer import Nature, Tracer, active_tracer
 
 __all__ = [
@@ -51,6 +52,40 @@ def will_assign(reader: Callable[[], Any], name: str) -> None:
     if tracer := active_tracer():
         cells = reader.__closure__
         tracer.will_assign(Variable(cells[0], name) if cells else Item(reader.__globals__, name))
+
+
+def will_handle() -> None:
+    """A `try` with handlers begins."""
+    if tracer := active_tracer():
+        tracer.has_handlers = True
+
+
+def appended(items: list[Any], item: Any) -> list[Any]:
+    """The list of a comprehension, with one more item."""
+    tracer = active_tracer()
+    if tracer is not None and tracer.is_rehearsing:
+        return [*items, item]
+    items.append(item)
+    return items
+
+
+def text(template: str, *values: Any) -> str | Text:
+    found = Text(template, values)
+    varies = any(isinstance(leaf, Tensor) or type(leaf) is Number for leaf in leaves_of(values))
+    return found if varies and active_tracer() else str(found)
+
+
+def source(holder: Any, name: str) -> Any:
+    """`holder`, whose attribute is about to be read, or a stand-in if that runs the user's code."""
+    tracer = active_tracer()
+    if tracer is None or type(holder) is Number or tracer.symbol_of(holder):
+        return holder
+    member = getattr(type(holder), name, None)
+    if type(member) is property and not isinstance(holder, Tensor):
+        if type(member.fget) is types.FunctionType and not is_oarlock(member.fget):
+            return types.SimpleNamespace(**{name: callee(member.fget)(holder)})
+    tracer.sightings.look_at_attribute(holder, name)
+    return holder
 
 
 class _Target:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from .._compiler.journal import DEPUTIES
 from .._compiler.trees import Kind, flat_results, from_flat_results, joined, opened, split
 from .._core.repeating import unrepeatable
 from .._core.state import state
@@ -128,6 +129,9 @@ class Call:
     def lines(self) -> list[str]:
         results = f"{_shown(self.defines)} = " if self.defines else ""
         return [f"{results}{self.name}({_shown(self.reads)})"]
+
+
+DEPUTIES.add(Call.run.__code__)
 
 
 def _shown(numbers: set[int] | Sequence[int]) -> str:

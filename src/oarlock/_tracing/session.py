@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .._compiler.trees import leaves_of, mapped, opened, split
+from .._compiler.trees import copied, leaves_of, mapped, opened, split
 from .._core.state import recording, state, using
 from .._core.tensor import Tensor
 from .._ops.conversion import to_tensor
@@ -29,8 +29,6 @@ def _references(slot: Slot) -> int:
 
 def _outliving(slots: Sequence[Slot]) -> list[Slot]:
     """The slots of objects that anything else still holds. The rest were the function's own."""
-    if any(type(slot) is not Contents for slot in slots):
-        gc.collect()
     own, alone = collections.Counter(id(slot.holder) for slot in slots), _references(Slot([], 0))
     return [slot for slot in slots if _references(slot) >= alone + own[id(slot.holder)]]
 
@@ -40,6 +38,7 @@ class _Session:
         self.tracer = Tracer()
         self.inputs: list[int] = []
         self.stores: list[Store] = []
+        self.sightings: list[tuple[Slot, Any]] = []
         self._copies: dict[int, tuple[Any, Any]] = {}  # Of the arguments' containers, by id.
 
     def enter(self, value: Any, open_axes: Iterator[frozenset[int]]) -> Any:
@@ -85,8 +84,15 @@ class _Session:
     def settle(self) -> None:
         """Put real values wherever the trace left symbols, and note which of those places last."""
         tracer, assigned = self.tracer, self.tracer.scope.assigned
-        for slot in _outliving(list(assigned)):
-            before, value = assigned[slot], slot.get()
+        if any(type(slot) is not Contents for slot in assigned):
+            gc.collect()
+        lasting = _outliving(
+            [*assigned, *(each for each in tracer.sightings if each not in assigned)]
+        )
+        self._keep_sightings(lasting)
+        # One slot's list may be another slot, so all are read before any is set.
+        for slot, value in [(each, copied(each.get())) for each in lasting if each in assigned]:
+            before = assigned[slot]
             if any(type(leaf) is Unusable for leaf in leaves_of(value)):
                 tracer.abandon(f"each branch leaves another kind of value in `{slot.name}`")
                 slot.set(before)
@@ -101,6 +107,16 @@ class _Session:
                 self._copy_back(slot)
             elif holds_tensors and not self._is_traced(before) and self._is_state(slot):
                 self._add_store(slot, before, pattern)
+
+    def _keep_sightings(self, lasting: list[Slot]) -> None:
+        """Those of places that were there before, and that the function leaves alone."""
+        tracer, assigned = self.tracer, self.tracer.scope.assigned
+        changed = {id(slot.holder) for slot in assigned if type(slot) is Contents}
+        for slot in lasting:
+            value = tracer.sightings.get(slot, UNBOUND)
+            is_left_alone = slot not in assigned and id(slot.holder) not in changed
+            if is_left_alone and value is slot.get() and not self._is_traced(value):
+                self.sightings.append((slot, value))
 
     def _is_state(self, slot: Slot) -> bool:
         """Appending to a list from outside is a side effect of tracing, as it is in Paddle."""
@@ -151,7 +167,9 @@ def traced(
         result, pattern = session.real(result)
         tracer.scope.body.yields.append(pattern)
         session.settle()
-        return result, tracer.abandoned or Trace(tracer, session.inputs, session.stores)
+        if tracer.abandoned:
+            return result, tracer.abandoned
+        return result, Trace(tracer, session.inputs, session.stores, session.sightings)
     except BaseException:
         session.undo()
         raise

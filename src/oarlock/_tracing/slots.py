@@ -71,6 +71,11 @@ class Item(Slot):
         del self.holder[self.key]
 
 
+class Element(Slot):
+    def _get(self) -> Any:
+        return self.holder[self.key] if self.key < len(self.holder) else UNBOUND  # type: ignore[operator]
+
+
 class Contents(Slot):
     def __init__(self, items: list[Any]) -> None:
         super().__init__(items, None, "a list")

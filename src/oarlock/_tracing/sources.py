@@ -9,7 +9,8 @@ import linecache
 import types
 from typing import Any
 
-from .rewriting import RUNTIME, rewrite
+from .rewriting import rewrite
+from .syntax import RUNTIME
 
 
 @functools.lru_cache(maxsize=32)
@@ -85,7 +86,7 @@ def rewritten(function: types.FunctionType, runtime: types.ModuleType) -> Any:
     if key not in _rewritten:
         node = copy.deepcopy(_definition(code, function.__globals__))
         if node is not None:
-            rewrite(node, "__class__" in code.co_freevars)
+            node = rewrite(node, "__class__" in code.co_freevars)
         _rewritten[key] = node and _compiled(node, code, (RUNTIME,))
     new = _rewritten[key]
     if new is None:

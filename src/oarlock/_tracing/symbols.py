@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Symbol:
 
 
 class Number:
-    """A Python number. Its arithmetic is traced; where Python needs its value, that is guarded."""
+    """A Python number. Arithmetic on it is traced; where Python needs its value, that is guarded."""
 
     __slots__ = ("symbol", "tracer", "value")
     __array_priority__ = 99
@@ -55,10 +55,20 @@ class Number:
         return getattr(self.tracer.guarded(self), name)
 
     def __repr__(self) -> str:
-        return repr(self.value)
+        return repr(self.tracer.guarded(self))
 
     def __format__(self, spec: str) -> str:
-        return format(self.value, spec)
+        return format(self.tracer.guarded(self), spec)
+
+
+class Text(NamedTuple):
+    """An f-string for people to read. It is formatted when it is shown, so it needs no guards."""
+
+    template: str
+    values: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        return self.template.format(*self.values)
 
 
 def _traced(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
@@ -74,20 +84,7 @@ def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: function(self.tracer.guarded(self))
 
 
-for _name in [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]:
+for _name in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]:
     setattr(Number, f"__{_name}__", _traced(getattr(operator, f"__{_name}__")))
     setattr(Number, f"__r{_name}__", _traced(getattr(operator, f"__{_name}__"), reflected=True))
 for _name in ["eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"]:

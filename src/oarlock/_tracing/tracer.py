@@ -30,8 +30,11 @@ from ..nn._parameter import Parameter
 from .errors import Stale, TraceError
 from .rehearsal import Doubles, Rehearsing, Skipped, Understudy
 from .script import INHERITED, UNBOUND, Body, Call, Container, Frame, Register, Step
+from .sightings import Sightings
 from .slots import Slot
 from .symbols import NUMBERS, Number, Spread, Symbol, Unusable, Variation
+
+_DEEPEST = 16  # Regions of one line inside each other. A recursion that goes on may never end.
 
 
 class Nature(enum.Flag):
@@ -56,6 +59,7 @@ class Scope:
     """The function itself, or a region of it that is being rehearsed."""
 
     frame: Frame
+    where: str = ""
     body: Body = field(default_factory=Body)
     assigned: dict[Slot, Any] = field(default_factory=dict)  # With their values from before.
 
@@ -99,6 +103,8 @@ class Tracer:
         self.mode: Any = InheritedMode(state.recording)
         self.reads_mode = False
         self.has_guards = self.has_unbound = self.changes_state = self.needs_host = False
+        self.has_handlers = False
+        self.sightings = Sightings()
         self.rewritten_lists: set[int] = set()  # By id: those of which an item was replaced.
         self.abandoned: str | None = None
         self.failure: BaseException | None = None  # The last that a traced call raised.
@@ -181,7 +187,11 @@ class Tracer:
     @contextlib.contextmanager
     def rehearsing(self) -> Iterator[Scope]:
         backend: Backend = Rehearsing(state.backend)
-        self.scopes.append(Scope(Doubles(self.scope.frame)))
+        where = user_location()
+        if sum(scope.where == where for scope in self.scopes) >= _DEEPEST:
+            problem = "a tensor decides how deep this function calls itself."
+            raise TraceError.at(where, f"{problem} Write it as a `while` loop.")
+        self.scopes.append(Scope(Doubles(self.scope.frame), where))
         try:
             with using(backend, self):
                 yield self.scope

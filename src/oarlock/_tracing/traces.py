@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from .._compiler.journal import Budget, Journal
+from .._compiler.journal import Budget, Journal, user_location
 from .._compiler.replay import Replayer
 from .._compiler.trees import flat_results, from_flat_results, leaves_of, split
 from .._core.primitives.random import generator
@@ -76,7 +76,14 @@ class _WholeReplayer(Replayer):
 
 
 class Trace:
-    def __init__(self, tracer: Tracer, inputs: list[int], stores: list[Store]) -> None:
+    def __init__(
+        self,
+        tracer: Tracer,
+        inputs: list[int],
+        stores: list[Store],
+        sightings: list[tuple[Slot, Any]],
+    ) -> None:
+        self._sightings, self._has_handlers = sightings, tracer.has_handlers
         self.body, self._inputs, self._stores = tracer.scope.body, inputs, stores
         self._constants = {n: x for x, n in tracer.constants.values() if n not in inputs}
         self._layers = LayerWatch(tracer.layers, tracer.layers.values())
@@ -130,12 +137,23 @@ class Trace:
         """All the tensors that a run needs, or None if this trace does not hold now."""
         if not self._layers.holds() or self._mode not in (None, state.recording):
             return None
+        for slot, value in self._sightings:
+            if slot.get() is not value:
+                return None
         for store in self._stores:
             stored = store.inputs()
             if stored is None:
                 return None
             tensors = tensors + stored
         return tensors
+
+    def what_changed(self) -> str:
+        """Why `inputs` gives None."""
+        if not self._layers.holds():
+            return "a mode, an attribute or a hook of one of its layers has changed"
+        names = [slot.name for slot, value in self._sightings if slot.get() is not value]
+        names += [store.slot.name for store in self._stores if store.inputs() is None]
+        return f"`{names[0]}` has changed" if names else "the gradient mode has changed"
 
     def _check(self, tensors: list[Tensor]) -> None:
         """Meet any guard that new sizes break while nothing has been changed yet."""
@@ -180,3 +198,9 @@ class Trace:
         except Stale as stale:
             generator.draws, stale.is_harmless = draws, True
             raise
+        except Exception as error:
+            if not self._has_handlers:
+                raise
+            unhandled = Stale(user_location(), f"the code may handle a {type(error).__name__}")
+            generator.draws, unhandled.is_harmless = draws, True
+            raise unhandled from None

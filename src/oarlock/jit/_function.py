@@ -110,7 +110,7 @@ class StaticFunction:
             arguments, tensors, structure, open_axes = (args, kwargs), list(args), None, []
             specs = [(x._data.shape, x._data.dtype, x._fresh()._edge is None) for x in args]
         key = (structure, state.autocast, *specs)
-        reason = "its layers, or the tensors that it keeps, have changed"
+        reason = None
         for trace in self._traces.get(key, ()):
             inputs = trace.inputs(tensors)
             if inputs is not None:
@@ -124,8 +124,10 @@ class StaticFunction:
             return function(*args, **kwargs)
         if self._traces:
             shapes = ", ".join(f"{x.dtype._label}{list(x._shape)}" for x in tensors)
+            if key in self._traces:
+                reason = reason or self._traces[key][0].what_changed()
             new = f"it is called with new arguments or in a new mode: {shapes[:200]}"
-            self._journal.note("new trace", reason if key in self._traces else new)
+            self._journal.note("new trace", reason or new)
         return self._trace(key, arguments, tensors, open_axes or [_CLOSED] * len(tensors))
 
     def _trace(
