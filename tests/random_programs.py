@@ -45,7 +45,7 @@ VALUES = [
     "paddle.clone({x})",
     "({x}.astype('float64') * 0.9).astype('float32')",
     "({x} + 0.1 * paddle.masked_select({y}, {y} > 0.3).sum())",
-    "F.conv2d({x}.reshape([1, 2, 3, n]), w[:2].reshape([2, 2, 1, 3]), None, 1, [0, 1]).view([n, 6])",
+    "F.conv2d({x}.reshape([1, 2, 3, n]), w[:2].reshape([2, 2, 1, 3]), None, 1, [0,1]).view([n, 6])",
     "{x}.reshape([6, n]).T",
     "{x}.flatten().reshape([-1, 6])",
     "{x}.unsqueeze(0)[0]",

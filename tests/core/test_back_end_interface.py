@@ -11,6 +11,9 @@ nn = paddle.nn
 
 
 class Recorder:
+    defers = False
+    literal = read = staticmethod(np.asarray)
+
     def __init__(self):
         self.calls = []
 

@@ -298,7 +298,8 @@ def _dtype_differs(x):
     if x.sum() > 0:  # here
         value = x
     else:
-        value = x.astype("int64")
+        value = x * 2
+        value = value.astype("int64")
     return value + 1
 
 

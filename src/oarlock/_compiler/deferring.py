@@ -32,12 +32,8 @@ class Segments:
         self, graph: Graph, arrays: Sequence[np.ndarray], backend: Backend
     ) -> Executable:
         layouts = [(array.shape, array.strides, array.dtype) for array in arrays]
-        key = (
-            backend,
-            backend.epoch,
-            *map(tuple, (graph.calls, graph.inputs, layouts, graph.outputs)),
-        )
-        key += tuple(graph.writes.items())
+        parts = (graph.calls, graph.inputs, layouts, graph.outputs, graph.writes.items())
+        key = (backend, backend.epoch, *(tuple(part) for part in parts))
         found = self._compiled.get(key)
         if found is not None:
             return found

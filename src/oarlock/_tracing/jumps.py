@@ -28,7 +28,7 @@ class Jumps:
         return statements(end, f"{done} = False\nBODY\nreturn @.load({RESULT})", BODY=lowered)
 
     def block(self, body: list[Any], loops: list[tuple[str, str]], done: str | None) -> list[Any]:
-        """`loops` has the flags that stop each enclosing loop, and that skip the rest of its body."""
+        """`loops` has the flags that stop each enclosing loop, and that skip the rest of it."""
         for position, statement in enumerate(body):
             if self._can_jump(statement, done):
                 lowered = [*body[:position], *self._lowered(statement, loops, done)]

@@ -30,7 +30,7 @@ _READS_ITS_FRAME = {"locals", "globals", "vars", "eval", "exec", "dir"}
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Functions and classes defined inside are left alone. They are rewritten if they are called."""
+    """Functions and classes defined inside are left alone. They are rewritten when called."""
 
     def __init__(self, function: ast.FunctionDef, has_class: bool) -> None:
         body = function.body

@@ -81,9 +81,9 @@ def source(holder: Any, name: str) -> Any:
     if tracer is None or type(holder) is Number or tracer.symbol_of(holder):
         return holder
     member = getattr(type(holder), name, None)
-    if type(member) is property and not isinstance(holder, Tensor):
-        if type(member.fget) is types.FunctionType and not is_oarlock(member.fget):
-            return types.SimpleNamespace(**{name: callee(member.fget)(holder)})
+    getter = member.fget if type(member) is property and not isinstance(holder, Tensor) else None
+    if type(getter) is types.FunctionType and not is_oarlock(getter):
+        return types.SimpleNamespace(**{name: callee(getter)(holder)})
     tracer.sightings.look_at_attribute(holder, name)
     return holder
 

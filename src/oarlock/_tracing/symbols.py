@@ -39,7 +39,7 @@ class Symbol:
 
 
 class Number:
-    """A Python number. Arithmetic on it is traced; where Python needs its value, that is guarded."""
+    """A Python number. Arithmetic on it is traced; a value that Python needs is guarded."""
 
     __slots__ = ("symbol", "tracer", "value")
     __array_priority__ = 99
@@ -84,7 +84,8 @@ def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: function(self.tracer.guarded(self))
 
 
-for _name in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]:
+_NUMERIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+for _name in (*_NUMERIC, "and", "or", "xor", "lshift", "rshift"):
     setattr(Number, f"__{_name}__", _traced(getattr(operator, f"__{_name}__")))
     setattr(Number, f"__r{_name}__", _traced(getattr(operator, f"__{_name}__"), reflected=True))
 for _name in ["eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"]:
