@@ -1,1 +1,6 @@
 """The tensor functions of the `paddle` namespace: they check, promote and compose primitives."""
+
+from . import operators, public
+
+operators.make_operators(public.__name__)
+operators.make_symbols_operators()
