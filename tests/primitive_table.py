@@ -291,6 +291,7 @@ TABLE = [
     *along("prod", False, axes=(0, 3)),
     *along("cumsum cumprod argmax argmin", False, axis=2),
     *along("argsort", False, axis=1, descending=True),
+    Row("first_equal", lambda draw, n: [draw.ints(-n, n, 3 * n) << 20]),
     Row("bounded", lambda d, n: ([d.ints(0, 5, n, 2)], {"size": 5, "name": "f", "what": "id"})),
     Row(
         "expect_zero",

@@ -1,5 +1,6 @@
 """Linear algebra on stacks of matrices."""
 
+from ._ops import operators as _operators
 from ._ops.linalg import matmul
 from ._ops.matrices.factors import cholesky, householder_product, lu, lu_solve, lu_unpack, ormqr, qr
 from ._ops.matrices.powers import matrix_exp, matrix_power, multi_dot
@@ -26,3 +27,5 @@ __all__ = [
     "matrix_transpose", "multi_dot", "norm", "ormqr", "pca_lowrank", "pinv", "qr", "slogdet",
     "solve", "svd", "svd_lowrank", "svdvals", "triangular_solve", "vecdot", "vector_norm",
 ]  # fmt: skip
+
+_operators.make_operators(__name__)

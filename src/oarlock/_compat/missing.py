@@ -18,15 +18,16 @@ _HOMES = {
     "oarlock.base.core.ParallelStrategy": "oarlock.distributed.parallel",
     "oarlock.explain": "oarlock.jit",
     "oarlock.flops": "oarlock.hapi",
+    "oarlock.get_autocast_cpu_dtype": "oarlock.amp",
+    "oarlock.get_autocast_dtype": "oarlock.amp",
+    "oarlock.get_autocast_gpu_dtype": "oarlock.amp",
+    "oarlock.is_autocast_enabled": "oarlock.amp",
     "oarlock.summary": "oarlock.hapi",
 }
 
 # Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
 _FEATURES = frozenset(
-    {
-        *("amp", "audio", "cuda", "geometric", "hub", "incubate", "inference"),
-        *("jit", "onnx", "profiler", "static", "text", "autocast"),
-    }
+    {"audio", "cuda", "geometric", "hub", "inference", "onnx", "profiler", "text"}
 )
 
 # What is left out on purpose, and its names: paths, or last parts in any namespace or class.

@@ -6,14 +6,16 @@ import heapq
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from .dtypes import DType
 from .node import Edge, Identity, Leaf, Node
 from .pending import Pending
-from .primitives.elementwise import add, like
+from .primitives.elementwise import add, astype, like
 from .primitives.indexing import SelectedRows
 from .primitives.movement import Patch, broadcast, concat, copy, embed, filled
 from .primitives.reduction import sum_to
 from .shapes import Shape
-from .state import recording, state
+from .sparse_rows import merged
+from .state import exactly, recording, state
 from .tensor import Storage, Tensor, wrap
 from .views import detach
 from .writes import store, update
@@ -42,6 +44,13 @@ def _plus(a: Tensor, b: Tensor) -> Tensor:
 
 def dense(grad: Tensor) -> Tensor:
     return grad._dense() if isinstance(grad, SelectedRows) else grad
+
+
+def in_dtype(grad: Tensor, dtype: DType) -> Tensor:
+    """`astype` that leaves a sparse gradient sparse."""
+    if isinstance(grad, SelectedRows):
+        return SelectedRows._of(astype(grad, dtype), grad._rows, grad._height)
+    return astype(grad, dtype)
 
 
 def _include(slots: dict[int, Any], index: int, grad: Any, shape: Shape) -> None:
@@ -144,6 +153,8 @@ def accumulate(leaf: Leaf, grad: Tensor) -> None:
     """Add `grad`, which nobody else holds, to the leaf's gradient."""
     if state.watcher is not None:
         state.watcher.touch(leaf)
+    if leaf.dtype is not None:
+        grad = in_dtype(grad, leaf.dtype)
     with leaf.lock:
         earlier = leaf.grad
         if earlier is None:
@@ -151,7 +162,10 @@ def accumulate(leaf: Leaf, grad: Tensor) -> None:
         elif leaf.exposed and SelectedRows not in (type(earlier), type(grad)):
             update(store, earlier, add(earlier, grad))
         else:
-            leaf.grad, leaf.exposed = _plus(earlier, grad), False
+            total = _plus(earlier, grad)
+            if type(total) is SelectedRows and not state.backend.defers:
+                total = merged(total)  # As Paddle does. A compiled shape cannot follow the data.
+            leaf.grad, leaf.exposed = total, False
 
 
 def gradient_of(x: Tensor) -> Tensor | None:
@@ -160,7 +174,7 @@ def gradient_of(x: Tensor) -> Tensor | None:
     if leaf is None:
         return None
     if leaf.cleared:
-        leaf.grad, leaf.cleared = filled(x._shape, 0, x.dtype), False
+        leaf.grad, leaf.cleared = filled(x._shape, 0, leaf.dtype or x.dtype), False
     return leaf.grad
 
 
@@ -181,7 +195,7 @@ def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_g
     """Add the gradients of `outputs` to every leaf that they depend on. A None seed is ones."""
     if state.watcher is not None:
         state.watcher.differentiate(None)
-    with recording(False):
+    with exactly(False):
         walk = _Pass(outputs, seeds)
         finishers: dict[Callable[[], None] | None, None] = {}
 
@@ -210,7 +224,7 @@ def gradients(
     """The gradient for each input, or None if it has no effect. Nothing flows into `blocked`."""
     edges = [x._fresh()._edge or x._parked for x in inputs]
     found: dict[Edge | None, Tensor] = {}
-    with recording(create_graph):
+    with exactly(create_graph):
         walk = _Pass(outputs, seeds)
         walk.runs_leaf_hooks = False
         targets = {edge for edge in edges if edge is not None}

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
+    from .dtypes import DType
     from .shapes import Shape
     from .tensor import Storage, Tensor
 
@@ -56,11 +57,12 @@ class Identity(Node):
 class Leaf(Node):
     """Where a gradient comes to rest."""
 
-    __slots__ = ("cleared", "exposed", "grad", "listeners", "lock")
+    __slots__ = ("cleared", "dtype", "exposed", "grad", "listeners", "lock")
 
     def __init__(self) -> None:
         super().__init__((), ())
         self.grad: Tensor | None = None
+        self.dtype: DType | None = None  # Of `grad`, if that is wider than its tensor's.
         self.lock = threading.Lock()  # Kernels release the GIL while a gradient is added.
         self.cleared = False  # `grad` is None but stands for zeros, which are made on demand.
         self.exposed = False  # The user has the `grad` object, and sees it change.

@@ -78,9 +78,14 @@ class _State(threading.local):
     backend: Backend
     watcher: Watcher | None = None
     autocast: Any = None  # The policy of `auto_cast`. It is hashable.
+    guard: Tensor | None = None  # See `writes.only_if`.
 
 
 state = _State()
+
+
+def default_backend() -> Backend:
+    return _State.backend
 
 
 def set_default_backend(backend: Backend) -> None:
@@ -110,3 +115,14 @@ def recording(enabled: bool) -> Iterator[None]:
         yield
     finally:
         state.recording = previous
+
+
+@contextmanager
+def exactly(recorded: bool) -> Iterator[None]:
+    """For gradients and updates: as `recording`, and outside any `auto_cast` block."""
+    previous = state.recording, state.autocast
+    state.recording, state.autocast = recorded, None
+    try:
+        yield
+    finally:
+        state.recording, state.autocast = previous

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from .dtypes import ANY
 from .node import Edge, Identity, Leaf, Node
 from .pending import layout_of
 from .primitive import Primitive
-from .primitives.indexing import scatter
+from .primitives.elementwise import keep, where
+from .primitives.indexing import gather, scatter
 from .primitives.movement import iota
 from .shapes import Shape, Spec, broadcast_shapes, common_dtype, require
 from .state import recording, state
@@ -69,6 +71,9 @@ def update(primitive: Primitive, *operands: Tensor, **params: Any) -> None:
 
     This is how optimizers and `set_value` change state. As in Paddle, no version moves.
     """
+    if state.guard is not None:
+        _update_if(state.guard, primitive, operands, params)
+        return
     arrays = [operand._fresh()._data for operand in operands]
     mirrors = []
     for position in primitive.overwrites:
@@ -89,6 +94,34 @@ def update(primitive: Primitive, *operands: Tensor, **params: Any) -> None:
         state.backend.update(store, pair, {})
     for position in primitive.overwrites:
         operands[position]._storage.writes += 1
+
+
+@contextmanager
+def only_if(condition: Tensor | None) -> Iterator[None]:
+    """Inside, `update` changes nothing unless the 0-d `condition` holds. Python never reads it."""
+    previous, state.guard = state.guard, condition
+    try:
+        yield
+    finally:
+        state.guard = previous
+
+
+def _update_if(
+    condition: Tensor, primitive: Primitive, operands: Sequence[Tensor], params: dict[str, Any]
+) -> None:
+    with only_if(None), recording(False):
+        if primitive is scatter:  # The work stays in proportion to the rows.
+            table, values, *indices = operands
+            if params["add"]:
+                values = keep(condition, values)
+            else:
+                values = where(condition, values, gather(table, *indices))
+            update(scatter, table, values, *indices, **params)
+            return
+        results = primitive(*operands, **params)
+        results = results if isinstance(results, list) else [results]
+        for position, result in zip(primitive.overwrites, results):
+            update(store, operands[position], where(condition, result, operands[position]))
 
 
 def _is_tracked(*tensors: Tensor) -> bool:

@@ -327,4 +327,6 @@ def _parameters_of(optimizer: Any) -> list[Tensor]:
 
 def _changes_tensors_only(optimizer: Any) -> bool:
     """Whether a step has no effect in Python, which could not be skipped inside compiled code."""
-    return type(optimizer).__module__.startswith(Optimizer.__module__.rpartition(".")[0])
+    is_ours = type(optimizer).__module__.partition(".")[0] == __name__.partition(".")[0]
+    inner = getattr(optimizer, "inner_optimizer", None)
+    return is_ours and (inner is None or _changes_tensors_only(inner))

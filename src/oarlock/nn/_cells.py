@@ -12,6 +12,7 @@ from .._core.primitives.movement import broadcast, filled, narrow, reshape
 from .._core.primitives.recurrent import CELLS, RECURRENT
 from .._core.tensor import Tensor, constant
 from .._ops.arguments import as_ints, tensor_argument
+from .._ops.operators import cast_for
 from ._layer import Layer
 from ._parameter import ParamAttr
 from .initializer import Constant, Uniform
@@ -107,20 +108,28 @@ class _GatedCell(RNNCellBase):
         """Each state at every time, for `[time, batch, features]`. `active` marks the steps."""
         if active is None:
             active = broadcast(constant(True, bool_), shape=(*inputs._shape[:2], 1))
-        gates = matmul(inputs, self.weight_ih, self.bias_ih, transpose_x=False, transpose_y=True)
+        inputs, w_ih, b_ih, w_hh, b_hh, *states = cast_for("rnn", inputs, *self._weights, *states)
+        gates = matmul(inputs, w_ih, b_ih, transpose_x=False, transpose_y=True)
         scan, _ = RECURRENT[self._kind]
-        return scan(gates, self.weight_hh, self.bias_hh, active, *states)[:-1]
+        return scan(gates, w_hh, b_hh, active, *states)[:-1]
+
+    @property
+    def _weights(self) -> list[Tensor]:
+        return [self.weight_ih, self.bias_ih, self.weight_hh, self.bias_hh]
 
     def _projected_step(self, inputs: Tensor, states: Sequence[Tensor]) -> list[Tensor]:
         cell, width = CELLS[self._kind], self.hidden_size
+        inputs, w_ho, w_ih, b_ih, w_hh, b_hh, *states = cast_for(
+            "rnn", inputs, self.weight_ho, *self._weights, *states
+        )
         sides = (
-            matmul(inputs, self.weight_ih, self.bias_ih, transpose_x=False, transpose_y=True),
-            matmul(states[0], self.weight_hh, self.bias_hh, transpose_x=False, transpose_y=True),
+            matmul(inputs, w_ih, b_ih, transpose_x=False, transpose_y=True),
+            matmul(states[0], w_hh, b_hh, transpose_x=False, transpose_y=True),
         )
         gates = [range(i * width, (i + 1) * width) for i in range(cell.gates)]
         from_input, from_state = ([narrow(side, 1, gate) for gate in gates] for side in sides)
         hidden, *rest = cell.rule(from_input, from_state, states)
-        return [matmul(hidden, self.weight_ho, transpose_x=False, transpose_y=False), *rest]
+        return [matmul(hidden, w_ho, transpose_x=False, transpose_y=False), *rest]
 
     def forward(self, inputs: Tensor, states: Any = None) -> tuple[Tensor, Any]:
         name = type(self).__name__

@@ -9,14 +9,14 @@ from typing import TypeAlias
 from .._core.composite import Formula
 from .._core.dtypes import widened
 from .._core.primitives.activation import clip
-from .._core.primitives.elementwise import add, astype, binary, like, multiply, sqrt, where
+from .._core.primitives.elementwise import add, astype, binary, like, maximum, multiply, sqrt, where
 from .._core.primitives.indexing import SelectedRows
 from .._core.primitives.movement import reshape
 from .._core.primitives.reduction import reduce_sum
-from .._core.state import recording
+from .._core.sparse_rows import summed
+from .._core.state import exactly
 from .._core.tensor import Tensor, constant
 from .._core.writes import update
-from .._ops.selected_rows import merged
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 
@@ -36,7 +36,7 @@ def _limit(name: str, clip_norm: float) -> float:
 
 
 def _square_norm(grad: Tensor) -> Tensor:
-    wide = astype(merged(grad) if isinstance(grad, SelectedRows) else grad, widened(grad.dtype))
+    wide = astype(summed(grad) if isinstance(grad, SelectedRows) else grad, widened(grad.dtype))
     total = reduce_sum(multiply(wide, wide), axes=tuple(range(wide.ndim)))
     return reshape(total, shape=())
 
@@ -44,14 +44,14 @@ def _square_norm(grad: Tensor) -> Tensor:
 def _shrinkage(square_norm: Tensor, limit: float) -> Tensor:
     """The factor, at most 1, that brings a norm within `limit`."""
     norm = sqrt(square_norm)
-    return where(norm <= limit, like(norm, 1), limit / norm)
+    return where(norm <= limit, like(norm, 1), limit / maximum(norm, like(norm, limit)))
 
 
 class ClipGradBase:
     """Maps (parameter, gradient) pairs to clipped ones, sparing `need_clip=False` parameters."""
 
     def __call__(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> Pairs:
-        with recording(False):
+        with exactly(False):
             return self._dygraph_clip([(p, grad) for p, grad in params_grads if grad is not None])
 
     def _dygraph_clip(self, params_grads: Pairs) -> Pairs:  # Libraries override it by this name.
@@ -60,7 +60,7 @@ class ClipGradBase:
     def _clip(self, grad: Tensor) -> Tensor:
         if not isinstance(grad, SelectedRows):
             return self._clip_values(grad)
-        grad = merged(grad)
+        grad = summed(grad)
         return SelectedRows._of(self._clip_values(grad), grad._rows, grad._height)
 
     def _clip_values(self, values: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.backward import dense
+from .._core.backward import in_dtype
 from .._core.dtypes import DType
 from .._core.primitives.elementwise import as_operand, astype
 from .._core.state import recording
@@ -34,7 +34,7 @@ def match(
         assert isinstance(value, Tensor)
         if value._shape != target._shape:
             problems[key] = f"it has shape {list(target._shape)}, but got {list(value._shape)}"
-        elif value is given and value.dtype is not target.dtype:
+        elif value is given and value.dtype not in _accepted(target):
             raise AssertionError(  # The type that Paddle raises.
                 f"set_state_dict: {key} has dtype {target.dtype._label}, but got "
                 f"{value.dtype._label}. Cast the value, or the layer."
@@ -42,6 +42,10 @@ def match(
         else:
             found[key] = value
     return found, problems
+
+
+def _accepted(target: Tensor) -> tuple[DType | None, ...]:
+    return target.dtype, getattr(target, "_saved_dtype", None)  # `amp.decorate` sets that.
 
 
 def report(
@@ -98,8 +102,10 @@ def convert(tensor: Tensor, dtype: DType) -> None:
     leaf = tensor._leaf()
     with recording(False):
         converted = astype(tensor, dtype)
+        if leaf is not None and not dtype._narrow:
+            leaf.dtype = None
         if leaf is not None and leaf.grad is not None:
-            leaf.grad, leaf.exposed = astype(dense(leaf.grad), dtype), False
+            leaf.grad, leaf.exposed = in_dtype(leaf.grad, leaf.dtype or dtype), False
     if leaf is not None and leaf is not tensor._retained:
         converted._edge = tensor._edge
     tensor._become(converted)

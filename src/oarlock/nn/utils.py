@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from .._core import dtypes
-from .._core.backward import dense, gradient_of
+from .._core.backward import gradient_of
 from .._core.errors import ShapeError
 from .._core.primitives.activation import clip
 from .._core.primitives.elementwise import astype, like, sqrt
@@ -16,7 +16,8 @@ from .._core.primitives.movement import concat, copy, filled, narrow, reshape
 from .._core.primitives.random import generator
 from .._core.primitives.reduction import reduce_sum
 from .._core.shapes import collapsed
-from .._core.state import recording
+from .._core.sparse_rows import summed
+from .._core.state import exactly
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import store, update
@@ -175,6 +176,13 @@ def _with_gradients(parameters: Tensor | Iterable[Tensor]) -> list[tuple[Tensor,
     return [(each, grad) for each in listed if (grad := gradient_of(each)) is not None]
 
 
+def _nonzero_part(grad: Tensor, order: float) -> Tensor:
+    """As much of `grad` as its norm depends on. Only a negative order notices absent rows."""
+    if not isinstance(grad, SelectedRows):
+        return grad
+    return summed(grad) if order >= 0 and grad._shape[0] else grad._dense()
+
+
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
@@ -185,14 +193,14 @@ def clip_grad_norm_(
     grads, order = [grad for _, grad in _with_gradients(parameters)], float(norm_type)
     if not grads:
         return filled((), 0, dtypes.float32)
-    with recording(False):
-        norms = [flattened(vector_norm(widen(dense(grad)), order)) for grad in grads]
+    with exactly(False):
+        norms = [flattened(vector_norm(widen(_nonzero_part(grad, order)), order)) for grad in grads]
         total = vector_norm(concat(*(astype(n, norms[0].dtype) for n in norms), axis=0), order)
         if error_if_nonfinite and not math.isfinite(total):
             raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {float(total)}.")
         factor = clip(float(max_norm) / (total + 1e-6), like(total, 0), like(total, 1))
         for grad in grads:
-            update(store, grad, grad * factor)
+            update(store, grad, astype(widen(grad) * factor, grad.dtype))
     return total
 
 

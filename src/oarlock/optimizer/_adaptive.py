@@ -36,7 +36,7 @@ def _adadelta(parameter: Tensor, square: Tensor, moved: Tensor, *rest: Tensor) -
 
 
 _ADADELTA = Rule("adadelta", _adadelta, slots=2)
-_ADAGRAD = Rule("adagrad", _adagrad, slots=1)
+_ADAGRAD = Rule("adagrad", _adagrad, slots=1, rests=True)
 _RMSPROP = Rule("rmsprop", _rmsprop, slots=2)
 _CENTERED_RMSPROP = Rule("centered_rmsprop", _rmsprop, slots=3)
 

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from .._core.backward import clear_gradient, gradient_of
+from .._core.backward import clear_gradient, gradient_of, in_dtype
 from .._core.composite import Formula
 from .._core.dtypes import DType, widened
 from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import SelectedRows, gather, scatter
 from .._core.primitives.movement import copy, filled, reshape
 from .._core.repeating import depend_on
-from .._core.state import recording
+from .._core.sparse_rows import row_totals
+from .._core.state import exactly
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import update
 from .._ops.conversion import to_tensor
-from .._ops.selected_rows import merged
 from ..regularizer import L2Decay, WeightDecayRegularizer
 from ._rule import Rule, fuse, hyperparameters
 from ._state import State, by_owner, match_owners
@@ -29,7 +29,16 @@ Pairs: TypeAlias = list[tuple[Tensor, Tensor]]
 Parameters: TypeAlias = "Iterable[Tensor] | Iterable[Group] | None"
 Decay: TypeAlias = "float | WeightDecayRegularizer | None"
 Clip: TypeAlias = "Callable[[Pairs], Pairs] | None"
-Plan: TypeAlias = "tuple[Rule, Formula, list[Tensor]]"
+
+
+class Plan(NamedTuple):
+    """How the parameters with the same settings are updated."""
+
+    rule: Rule
+    formula: Formula
+    constants: list[Tensor]
+    has_master: bool
+    by_rows: bool  # A sparse gradient leaves the other rows alone.
 
 
 class Optimizer:
@@ -223,7 +232,7 @@ class Optimizer:
     def _apply(self, group: Group, pairs: Pairs) -> None:
         if not pairs:
             return
-        with recording(False):
+        with exactly(False):
             clip = self._option(group, "grad_clip")
             self._update(group, pairs if clip is None else clip(pairs))
 
@@ -243,13 +252,18 @@ class Optimizer:
             plan = plans.get(key)
             if plan is None:
                 plan = plans[key] = self._plan(group, *key)
-            rule, formula, constants = plan
+            rule, formula, constants, has_master, by_rows = plan
+            if has_master is (state.master is None):  # The dtype or the setting has changed.
+                state.master = self._new_master(parameter)
+                self._revision += 1
             targets = [parameter] if state.master is None else [parameter, state.master]
             targets += state.slots[: rule.slots]
-            if isinstance(grad, SelectedRows):
-                self._update_rows(group, formula, targets, grad, [*state.scalars, *constants])
-            else:
+            if type(grad) is not SelectedRows:
                 update(formula, *targets, grad, *state.scalars, *constants)
+            elif by_rows:
+                self._update_rows(formula, targets, grad, [*state.scalars, *constants])
+            else:
+                update(formula, *targets, grad._dense(), *state.scalars, *constants)
 
     def _penalty(self, group: Group) -> WeightDecayRegularizer | None:
         if "weight_decay" in group and not self._decouples_decay:
@@ -273,8 +287,10 @@ class Optimizer:
             return [*found, decay._coeff] if decay and penalty else found
 
         rule = self._rule(group, 0.0, traits)[0]
-        formula = fuse(rule, penalty, rescales, self._multi_precision and dtype._narrow)
-        return rule, formula, hyperparameters(values, widened(dtype))
+        has_master = self._multi_precision and dtype._narrow
+        by_rows = self._option(group, "lazy_mode") or (rule.rests and not penalty)
+        formula = fuse(rule, penalty, rescales, has_master)
+        return Plan(rule, formula, hyperparameters(values, widened(dtype)), has_master, by_rows)
 
     def _traits(self, parameter: Tensor) -> Any:
         """Whatever else about a parameter `_rule` depends on."""
@@ -286,20 +302,24 @@ class Optimizer:
 
     def _update_rows(
         self,
-        group: Group,
         formula: Formula,
         targets: Sequence[Tensor],
         grad: SelectedRows,
         others: Sequence[Tensor],
     ) -> None:
-        if not self._option(group, "lazy_mode"):
-            update(formula, *targets, grad._dense(), *others)
-            return
-        grad = merged(grad)
+        """A row that repeats is computed, and written, as often, each time with the same result."""
         parts = [gather(target, grad._rows) for target in targets]
-        update(formula, *parts, grad, *others)
+        update(formula, *parts, row_totals(in_dtype(grad, widened(grad.dtype))), *others)
         for target, part in zip(targets, parts):
             update(scatter, target, part, grad._rows, add=False)
+
+    def _use_master_weights(self, use: bool) -> None:
+        self._multi_precision = use
+        self._revision += 1
+
+    def _new_master(self, parameter: Tensor) -> Tensor | None:
+        has_master = self._multi_precision and parameter.dtype._narrow
+        return astype(detach(parameter), widened(parameter.dtype)) if has_master else None
 
     def _start(self, group: Group, parameter: Tensor) -> State:
         state = self._states[id(parameter)] = self._new_state(group, parameter)
@@ -311,10 +331,8 @@ class Optimizer:
                 f"{type(self).__name__}: only floating parameters can be optimized, but "
                 f"{parameter.name} is {parameter.dtype}."
             )
-        has_master = self._multi_precision and parameter.dtype._narrow
-        master = astype(detach(parameter), widened(parameter.dtype)) if has_master else None
         slots = [self._new_slot(group, parameter) for _ in self._slot_names]
-        return State(parameter, master, slots)
+        return State(parameter, self._new_master(parameter), slots)
 
     def _new_slot(self, group: Group, parameter: Tensor) -> Tensor:
         return filled(parameter._shape, 0, widened(parameter.dtype))

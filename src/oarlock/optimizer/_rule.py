@@ -24,6 +24,7 @@ class Rule(NamedTuple):
     name: str
     function: Callable[..., Sequence[Tensor]]
     slots: int
+    rests: bool = False  # Nothing changes where the gradient is zero.
 
 
 @functools.cache

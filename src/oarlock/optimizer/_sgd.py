@@ -22,7 +22,7 @@ def _momentum(
     return [parameter - lr * (grad + mu * velocity if nesterov else velocity), velocity]
 
 
-_SGD = Rule("sgd", lambda parameter, grad, lr: [parameter - lr * grad], slots=0)
+_SGD = Rule("sgd", lambda parameter, grad, lr: [parameter - lr * grad], slots=0, rests=True)
 _MOMENTUM = Rule("momentum", partial(_momentum, nesterov=False), slots=1)
 _NESTEROV = Rule("nesterov", partial(_momentum, nesterov=True), slots=1)
 _descent = Formula("sgd_descent", lambda grad, lr: -lr * grad)
@@ -48,16 +48,15 @@ class SGD(Optimizer):
 
     def _update_rows(
         self,
-        group: Group,
         formula: Formula,
         targets: Sequence[Tensor],
         grad: SelectedRows,
         others: Sequence[Tensor],
     ) -> None:
-        if formula is fuse(_SGD, None, False, False):  # Then absent rows do not move.
+        if formula is fuse(_SGD, None, False, False) and not targets[0].dtype._narrow:
             update(scatter, *targets, _descent(grad, *others), grad._rows, add=True)
         else:
-            super()._update_rows(group, formula, targets, grad, others)
+            super()._update_rows(formula, targets, grad, others)
 
 
 class Momentum(Optimizer):

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import ANY, int32, int64
+from ..dtypes import ANY, INTEGRAL, int32, int64, widened
 from ..errors import DTypeError, OutOfRangeError
 from ..primitive import Primitive
 from ..shapes import Shape, Spec, broadcast_shapes, common_dtype, require
 from ..tensor import Tensor, wrap
-from .elementwise import equal, keep, like
+from .elementwise import astype, equal, keep, like
 from .movement import broadcast, copy, filled, iota, reshape
 
 
@@ -34,8 +34,7 @@ class SelectedRows(Tensor):
         return result
 
     def _dense(self) -> Tensor:
-        zeros = broadcast(like(self, 0), shape=(self._height, *self._shape[1:]))
-        return scatter(zeros, self, self._rows, add=True)
+        return _spread(self, (self._height, *self._shape[1:]), self._rows)
 
 
 def _selected_shape(x: Spec, indices: Sequence[Spec]) -> Shape:
@@ -87,7 +86,19 @@ def _lookup(table: np.ndarray, ids: np.ndarray, *, sparse: bool) -> np.ndarray:
 
 
 def _spread(g: Tensor, shape: Shape, *indices: Tensor) -> Tensor:
-    return scatter(broadcast(like(g, 0), shape=shape), g, *indices, add=True)
+    wide = astype(g, widened(g.dtype))  # 16 bits would soon stop counting repeats.
+    return astype(scatter(broadcast(like(wide, 0), shape=shape), wide, *indices, add=True), g.dtype)
+
+
+def _infer_first_equal(ids: Spec) -> Spec:
+    require(len(ids.shape) == 1, "the ids must be a vector")
+    common_dtype(INTEGRAL, ids)
+    return Spec(ids.shape, int64)
+
+
+def _first_equal(ids: np.ndarray) -> np.ndarray:
+    _, firsts, places = np.unique(ids, return_index=True, return_inverse=True)
+    return firsts[places]
 
 
 def _gather_vjp(g: Tensor, shapes: Sequence[Shape], indices: Sequence[Tensor]) -> list[Any]:
@@ -146,6 +157,9 @@ lookup = Primitive(  # table[ids], where a negative id is an error.
     screen=_screen_ids,
     vjp=[_lookup_vjp, None],
     moves_only=True,
+)
+first_equal = Primitive(  # For each id, the position at which it first occurs.
+    "first_equal", infer=_infer_first_equal, reference=_first_equal
 )
 
 

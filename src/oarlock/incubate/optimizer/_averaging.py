@@ -44,6 +44,9 @@ class LookAhead(Optimizer):
     def _new_slot(self, group: Group, parameter: Tensor) -> Tensor:
         return copy(widen(self._fast(parameter)))
 
+    def _use_master_weights(self, use: bool) -> None:
+        self.inner_optimizer._use_master_weights(use)
+
     def _fast(self, parameter: Tensor) -> Tensor:
         state = self.inner_optimizer._states.get(id(parameter))
         return parameter if state is None or state.master is None else state.master

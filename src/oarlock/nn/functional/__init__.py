@@ -1,5 +1,6 @@
 """The operations of neural networks, as functions without state."""
 
+from ..._ops import operators as _operators
 from ..._ops.distances import pdist as pdist
 from ..._ops.patterns import diag_embed as diag_embed
 from ._activation import *
@@ -23,3 +24,5 @@ from .flash_attention import flash_attn_qkvpacked as flash_attn_qkvpacked
 from .flash_attention import flash_attn_varlen_qkvpacked as flash_attn_varlen_qkvpacked
 from .flash_attention import flashmask_attention as flashmask_attention
 from .flash_attention import sdp_kernel as sdp_kernel
+
+_operators.make_operators(__name__)

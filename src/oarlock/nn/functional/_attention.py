@@ -14,6 +14,7 @@ from ..._core.primitives.movement import broadcast, narrow, reshape, transpose
 from ..._core.tensor import Tensor
 from ..._core.views import as_whole
 from ..._ops.arguments import tensor_argument
+from ..._ops.operators import operator
 from ._dropout import dropout
 
 __all__ = ["scaled_dot_product_attention"]
@@ -24,6 +25,7 @@ def swap_heads(x: Tensor) -> Tensor:
     return transpose(x, axes=(0, 2, 1, 3))
 
 
+@operator("flash_attn")
 def attend(
     query: Tensor,
     key: Tensor,

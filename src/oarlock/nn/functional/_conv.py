@@ -10,6 +10,7 @@ from ..._core.primitives.elementwise import add
 from ..._core.primitives.movement import reshape
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, as_int, tensor_argument
+from ..._ops.operators import operator
 from ._geometry import (
     Padding,
     Sizes,
@@ -105,6 +106,7 @@ def _transposed_sizes(
     return sizes
 
 
+@operator("conv2d_transpose")
 def convolve_transposed(
     axes: int,
     x: Tensor,

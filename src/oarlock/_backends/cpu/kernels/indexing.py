@@ -21,6 +21,7 @@ from ..plan import Plan, Unsupported
 from .loops import UNIT_ELEMENTS, copied, copy, elementwise, raw, reshaped, with_runs
 
 _LOOK_AHEAD = 12  # Rows of a large table miss the cache, and only we know which come next.
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15  # As a factor, it spreads regular ids over a hash table.
 
 
 def _emit_check_range(
@@ -190,4 +191,37 @@ def _scatter(
         width=width,
         first=Varying(low, [owned]),
         owned=owned,
+    )
+
+
+def _emit_first_equal(
+    b: Builder, *, ids: Pointer, out: Pointer, table: Pointer, count: Value, mask: Value
+) -> None:
+    """`table` is a hash table of positions, with linear probing. It is never over half full."""
+    for slot in b.range(0, mask + 1, hint="clear"):
+        table[slot] = -1
+    for position in b.range(0, count, hint="ids"):
+        wanted = ids[position].to("i64")
+        cursor = b.variable((wanted * _GOLDEN_RATIO >> 32) & mask)
+        with b.loop("probes") as proceed:
+            found = table[cursor.value]
+            proceed((found >= 0) & ids[found.at_least(0)].to("i64").differs(wanted))
+            cursor.value = (cursor.value + 1) & mask
+        found = table[cursor.value]
+        out[position] = table[cursor.value] = (found < 0).select(position, found)
+
+
+@lowers(indexing.first_equal)
+def _first_equal(plan: Plan, results: list[Spec], ids: Buffer) -> None:
+    expect(ids, [int32, int64])
+    slots = 2 << ids.size.bit_length()
+    plan.launch(
+        _emit_first_equal,
+        grid=[1],
+        cycles=ids.size * 20,
+        ids=with_runs(plan, ids),
+        out=plan.result(results[0]),
+        table=plan.temporary([slots], int64),
+        count=ids.size,
+        mask=slots - 1,
     )
