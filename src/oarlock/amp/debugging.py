@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._compiler.journal import is_ours
-from .._compiler.trees import flatten
+from .._compiler.trees import leaves_of
 from .._core.dtypes import BY_NUMPY, float32
 from .._core.primitive import Application, Primitive
 from .._core.tensor import Tensor, literal
@@ -96,8 +96,8 @@ def check_layer_numerics(func: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(func)
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
         def check(role: str, values: Any) -> Any:
-            for position, tensor in enumerate(flatten(values)[0]):
-                if tensor.dtype._kind == "float":
+            for position, tensor in enumerate(leaves_of(values)):
+                if isinstance(tensor, Tensor) and tensor.dtype._kind == "float":
                     check_numerics(tensor, type(self).__name__, f"{role} {position}")
             return values
 

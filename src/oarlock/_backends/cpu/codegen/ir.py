@@ -15,7 +15,7 @@ from .targets import Target
 
 
 class Type(NamedTuple):
-    element: str  # i1, i8, i16, i32, i64, u32, half, float, double or ptr.
+    element: str  # i1, i8, i16, i32, i64, u32, half, bfloat, float, double or ptr.
     lanes: int = 1
 
     def __str__(self) -> str:

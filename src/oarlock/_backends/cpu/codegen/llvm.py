@@ -46,7 +46,11 @@ def _machine(target: Target) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     return binding.Target.from_triple(_triple(target)).create_target_machine(
-        cpu=target.cpu, opt=2, reloc="pic", codemodel="small"
+        cpu=target.cpu,
+        features=target.extension and f"+{target.extension}",
+        opt=2,
+        reloc="pic",
+        codemodel="small",
     )
 
 
@@ -93,7 +97,7 @@ def load(
     source: str, target: Target, exports: Sequence[str], imports: Mapping[str, int] | None = None
 ) -> list[int]:
     """The addresses of the functions `exports` of the module `source`. They stay valid for good."""
-    identity = f"{binding.llvm_version_info} {_triple(target)} {target.cpu}\n{source}"
+    identity = f"{binding.llvm_version_info} {_triple(target)} {target.name}\n{source}"
     key = hashlib.sha256(identity.encode()).hexdigest()
     with _lock:
         code = disk_cache().read(key)

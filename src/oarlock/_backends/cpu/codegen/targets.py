@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -20,21 +20,33 @@ class Target:
     l2_bytes: int  # Per core, at the small end of what such processors have.
     converts_float16: bool
     pause: tuple[Any, ...]  # The intrinsic with which a thread waits politely, and its arguments.
+    extension: str = ""  # A feature that `cpu` does not imply.
+    pair_dot: str = ""  # The intrinsic that adds the products of pairs of bfloat16 to float32.
 
     def lanes(self, itemsize: int) -> int:
         return self.vector_bytes // itemsize
 
 
 _PAUSE = ("llvm.x86.sse2.pause",)
-_AVX2 = "avx avx2 fma f16c bmi bmi2 lzcnt movbe"
-_AVX512 = f"{_AVX2} avx512f avx512bw avx512cd avx512dq avx512vl"
+_V3 = "avx avx2 fma f16c bmi bmi2 lzcnt movbe"
+_V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
+_AVX512 = Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, _PAUSE)
+_NEON = Target("neon", "aarch64", "generic", "", 16, 32, 1 << 20, True, ("llvm.aarch64.isb", 15))
+
+
+def _with_bfloat16(target: Target, extension: str, pair_dot: str) -> Target:
+    return replace(target, name=f"{target.name}-bf16", extension=extension, pair_dot=pair_dot)
+
+
 TARGETS = {  # The best first.
     target.name: target
     for target in (
-        Target("avx512", "x86_64", "x86-64-v4", _AVX512, 64, 32, 1 << 20, True, _PAUSE),
-        Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, 16, 1 << 19, True, _PAUSE),
+        _with_bfloat16(_AVX512, "avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512"),
+        _AVX512,
+        Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 1 << 19, True, _PAUSE),
         Target("baseline", "x86_64", "x86-64", "", 16, 16, 1 << 18, False, _PAUSE),
-        Target("neon", "aarch64", "generic", "", 16, 32, 1 << 20, True, ("llvm.aarch64.isb", 15)),
+        _with_bfloat16(_NEON, "bf16", "llvm.aarch64.neon.bfdot.v4f32.v8bf16"),
+        _NEON,
     )
 }
 
@@ -50,7 +62,8 @@ def runnable_targets() -> tuple[Target, ...]:
     from . import llvm
 
     candidates = [t for t in TARGETS.values() if t.architecture == host_architecture()]
-    return tuple(t for t in candidates if llvm.host_features() >= {*t.features.split()})
+    has = llvm.host_features()
+    return tuple(t for t in candidates if has >= {*t.features.split(), *t.extension.split()})
 
 
 def chosen_target() -> Target | None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...._core.dtypes import float32
+from ...._core.dtypes import bfloat16, float16, float32
 from ...._core.primitives.attention import attention, attention_grad
 from ...._core.shapes import Spec
 from ..buffers import Buffer
@@ -21,6 +21,7 @@ from ..lowering import expect, lowers
 from ..plan import Plan
 from .loops import along
 from .matmul import contract
+from .precision import can_pair
 from .softmax import emit_softmax_grad, exponentiate, peak_of, rescale, rowwise, spans
 
 _SCORES_PER_PART = 1 << 21  # 8 MB, which a last-level cache holds.
@@ -35,6 +36,7 @@ def _emit_attention_weights(
     scale: Pointer,
     visible: Pointer,
     mask: Pointer,
+    out: Pointer,
 ) -> None:
     seen, factor, shift = visible[0].at_most(count), scale[0], mask[0]
 
@@ -45,9 +47,9 @@ def _emit_attention_weights(
 
     peak = peak_of(b, seen, masked)
     total = exponentiate(b, seen, scores, peak.equals(-math.inf).select(0.0, peak), scores)
-    rescale(b, seen, scores, total.equals(0.0).select(0.0, 1.0 / total))
+    rescale(b, seen, scores, total.equals(0.0).select(0.0, 1.0 / total), out)
     for span in spans(b, count - seen):
-        span.store(scores + seen, 0.0)
+        span.store(out + seen, 0.0)
 
 
 def _parts(plan: Plan, scores: int, buffers: Sequence[Buffer]) -> Iterator[list[Buffer]]:
@@ -78,9 +80,10 @@ class _Weights:
         scale: float,
         causal: bool,
     ) -> None:
-        expect(query, [float32])
+        expect(query, [float32, float16, bfloat16])
         rows, columns = query.shape[2], key.shape[2]
         self.plan, self.scores = plan, rows * columns
+        self._narrows = can_pair(plan, columns, query)
         self.scale = plan.constant([scale], float32)
         self.visible = plan.constant(np.arange(1, rows + 1)[:, None] if causal else [columns])
         added = mask or [plan.constant(0, float32)]
@@ -89,6 +92,7 @@ class _Weights:
     def of(self, query: Buffer, key: Buffer, mask: Buffer) -> Buffer:
         scores = self.plan.temporary(mask.shape, float32)
         contract(self.plan, query, key.transposed, scores, batch=2)
+        weights = self.operand_from(scores)
         rowwise(
             self.plan,
             _emit_attention_weights,
@@ -97,8 +101,13 @@ class _Weights:
             scale=self.scale,
             visible=self.visible,
             mask=mask.unbroadcast,
+            out=weights,
         )
-        return scores
+        return weights
+
+    def operand_from(self, scores: Buffer) -> Buffer:
+        """Where a function of `scores` goes, to be multiplied with. Only pairs repay rounding."""
+        return self.plan.temporary(scores.shape, bfloat16) if self._narrows else scores
 
 
 def _result_like(plan: Plan, spec: Spec, like: Buffer) -> Buffer:
@@ -106,7 +115,7 @@ def _result_like(plan: Plan, spec: Spec, like: Buffer) -> Buffer:
     return plan.result(spec, (0, 2, 1, 3) if like.strides[1] < like.strides[2] else None)
 
 
-@lowers(attention, widened=True)
+@lowers(attention)
 def _attention(
     plan: Plan, results: list[Spec], *operands: Buffer, scale: float, causal: bool
 ) -> None:
@@ -116,7 +125,7 @@ def _attention(
         contract(plan, weights.of(query, key, mask), value, out, batch=2)
 
 
-@lowers(attention_grad, widened=True)
+@lowers(attention_grad)
 def _attention_grad(
     plan: Plan,
     results: list[Spec],
@@ -134,8 +143,9 @@ def _attention_grad(
     ):
         p = weights.of(query, key, mask)
         contract(plan, p.transposed, g, d_value, batch=2)
-        d_scores = plan.temporary(p.shape, float32)
-        contract(plan, g, value.transposed, d_scores, batch=2)
-        rowwise(plan, emit_softmax_grad, False, g=d_scores, y=p, out=d_scores, scale=weights.scale)
+        d_p = plan.temporary(p.shape, float32)
+        contract(plan, g, value.transposed, d_p, batch=2)
+        d_scores = weights.operand_from(d_p)
+        rowwise(plan, emit_softmax_grad, False, g=d_p, y=p, out=d_scores, scale=weights.scale)
         contract(plan, d_scores, key, d_query, batch=2)
         contract(plan, d_scores.transposed, query, d_key, batch=2)

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...._core.dtypes import widened
 from ...._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
 from ...._core.shapes import Shape, Spec
 from ..buffers import Buffer
@@ -16,16 +17,24 @@ from ..plan import Plan
 from . import depthwise
 from .loops import clear, copied, copy, elementwise
 from .matmul import contract
+from .precision import can_pair, paired, unrounded
 from .windows import channels_last, channels_last_result
 
 
-def _padded(plan: Plan, x: Buffer, padding: Sequence[tuple[int, int]]) -> Buffer:
-    """`x` channels-last, inside a border of zeros."""
-    if not any(before or after for before, after in padding):
+def _padded(
+    plan: Plan, x: Buffer, padding: Sequence[tuple[int, int]], groups: int | None
+) -> Buffer:
+    """`x` channels-last, inside a border of zeros.
+
+    Windows overlap, so it is widened now, unless the channels of each of `groups` can be paired.
+    """
+    keeps = groups is not None and can_pair(plan, x.shape[1] // groups, x)
+    dtype = x.dtype if keeps else widened(x.dtype)
+    if dtype is x.dtype and not any(before or after for before, after in padding):
         return channels_last(plan, x)
     x = x.move(1, -1)
     sizes = [size + sum(pads) for size, pads in zip(x.shape[1:-1], padding)]
-    inner = whole = plan.temporary((x.shape[0], *sizes, x.shape[-1]), x.dtype)
+    inner = whole = plan.temporary((x.shape[0], *sizes, x.shape[-1]), dtype)
     for axis, (before, after) in enumerate(padding, 1):
         for start, count in ((0, before), (before + x.shape[axis], after)):
             if count:
@@ -57,7 +66,7 @@ def _by_group(x: Buffer, groups: int) -> Buffer:
     return x.split(-1, groups).move(-2, 0)
 
 
-@lowers(conv, widened=True)
+@lowers(conv)
 def _conv(
     plan: Plan,
     results: list[Spec],
@@ -69,11 +78,12 @@ def _conv(
 ) -> None:
     out, groups = channels_last_result(plan, results[0]), geometry.groups
     if depthwise.suits(weight.shape, groups):
-        depthwise.forward(plan, x, weight, out, geometry)
+        sums = out if bias is None else unrounded(plan, out)
+        depthwise.forward(plan, x, weight, sums, geometry)
         if bias is not None:
-            elementwise(plan, operator.add, [out, bias], [out])
+            elementwise(plan, operator.add, [sums, bias], [out])
         return
-    padded, taps = _padded(plan, x, geometry.padding), weight.shape[2:]
+    padded, taps = _padded(plan, x, geometry.padding, groups), weight.shape[2:]
     contract(
         plan,
         _windows(padded, groups, out.shape[1:-1], geometry.stride, taps, geometry.dilation),
@@ -112,7 +122,7 @@ def _border_for(phases: Sequence[_Phase], length: int) -> tuple[int, int]:
     return max([0, *(-phase.start for phase in used)]), max([0, *ends])
 
 
-@lowers(conv_input, widened=True)
+@lowers(conv_input)
 def _conv_input(
     plan: Plan, results: list[Spec], y: Buffer, weight: Buffer, *, shape: Shape, geometry: Geometry
 ) -> None:
@@ -128,7 +138,7 @@ def _conv_input(
         )
     ]
     border = [_border_for(phases, length) for phases, length in zip(axes, y.shape[2:])]
-    padded = _padded(plan, y, border)
+    padded = _padded(plan, y, border, groups)
     by_tap = weight.split(0, groups).move(1, -1).move(1, -1)  # [group, *taps, output, input]
     by_tap = by_tap if by_tap.is_run(-1) else copied(plan, by_tap)
     for phases in itertools.product(*axes):
@@ -147,7 +157,7 @@ def _conv_input(
         contract(plan, windows, filters, _by_group(target, groups), batch=1)
 
 
-@lowers(conv_weight, widened=True)
+@lowers(conv_weight)
 def _conv_weight(
     plan: Plan, results: list[Spec], x: Buffer, y: Buffer, *, shape: Shape, geometry: Geometry
 ) -> None:
@@ -155,7 +165,9 @@ def _conv_weight(
     if depthwise.suits(shape, groups):
         depthwise.weight_gradient(plan, x, y, out, geometry)
         return
-    padded = _padded(plan, x, geometry.padding)
+    if can_pair(plan, x.shape[0], x, y):  # Samples pair up whatever the geometry.
+        x, y = paired(plan, x, 0), paired(plan, y, 0)
+    padded = _padded(plan, x, geometry.padding, None)
     windows = _windows(padded, groups, y.shape[2:], geometry.stride, taps, geometry.dilation)
     windows = windows.permute(0, *range(x.rank, windows.rank), *range(1, x.rank))
     by_tap = out.split(0, groups).move(2, -1).move(1, -1)  # [group, *taps, input, output]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...._core.dtypes import widened
 from ...._core.primitives.convolution import Geometry
 from ...._core.shapes import Shape
 from ..buffers import Buffer
@@ -92,6 +93,6 @@ def weight_gradient(plan: Plan, x: Buffer, y: Buffer, out: Buffer, geometry: Geo
     axes = [_summed(out.shape[1]), *_contacts(x.shape[2:], out.shape[2:], y.shape[2:], geometry)]
     spread = _spread(plan, x, geometry.groups, out.shape[0] // geometry.groups)
     grads = _with_channel_axis(with_runs(plan, y.move(1, -1)))
-    by_sample = plan.temporary((x.shape[0], *out.shape[1:], out.shape[0]), x.dtype)
+    by_sample = plan.temporary((x.shape[0], *out.shape[1:], out.shape[0]), widened(x.dtype))
     _multiply(plan, [(a.inputs, a.outputs, a.taps) for a in axes], spread, grads, by_sample)
     reduce(plan, identity, [by_sample], [out.move(0, -1)])

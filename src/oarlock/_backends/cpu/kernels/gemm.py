@@ -9,14 +9,18 @@ It computes `c[row, :] (+)= sum over k of a[row, k] * b[k, :]` for a block of ro
   packs each block of it into scratch memory, with zeros past the last column.
 - The columns of `c` are adjacent. It is read only where the kernel adds to it.
 - A tile that hangs over the last row repeats that row; what hangs over is never stored.
+- Sums are float32 or float64. `b` may have 16 bits if the kernel packs it, and so may `c`, whose
+  sums then wait in scratch memory between blocks. `a` and `b` may both be pairs (see `precision`).
 - An *epilogue* is elementwise work on each stripe of `c`, once that is complete.
 """
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+from ...._core.dtypes import widened
 from ..codegen.ir import Builder, Type, Value, Variable
 from ..codegen.memory import COMPUTED, Pointer, first_lanes, sweep
 from ..codegen.targets import Target
@@ -103,7 +107,7 @@ def emit_gemm(
     accumulates: Value,
     extras: list[Pointer],
 ) -> None:
-    a_rows, c_rows, packed = scratch
+    a_rows, c_rows, packed, waiting = scratch
     for table, starts, step in zip((a_rows, c_rows), tables, row_run[1:]):
         _list_rows(builder, tile, table, _Runs(starts, row_run[0], step), first_row, rows)
     runs, packs = _Runs(tables[2], *depth_run), packs_b.differs(0)
@@ -112,12 +116,14 @@ def emit_gemm(
         count, source = (depth - k).at_most(depth_block), b + k * b_steps[0]
         with builder.when(packs):
             _pack(builder, tile, source, b_steps[0], packed, count, columns)
-        panels = Pointer(packs.select(packed.address, source.address), b.dtype)
+        panels = Pointer(packs.select(packed.address, source.address), packed.dtype)
         panel_step = packs.select(count * tile.columns, b_steps[1])
         start = first_k + k
         b_step = packs.select(tile.columns, b_steps[0])
         block = _Block(a, runs, start // runs.length, start % runs.length, count, b_step)
-        adds_bias, adds_c = has_bias.differs(0) & k.equals(0), accumulates.differs(0) | (k > 0)
+        adds_bias, is_last = has_bias.differs(0) & k.equals(0), k + count >= depth
+        adds_c = accumulates.differs(0) if c.dtype._narrow else accumulates.differs(0) | (k > 0)
+        padded_width = (columns + (tile.columns - 1)) // tile.columns * tile.columns
 
         for row in builder.range(0, rows, tile.rows, "rows"):
             for column in builder.range(0, columns, tile.columns, "panels"):
@@ -126,17 +132,16 @@ def emit_gemm(
                     for j in range(0, tile.columns, _CACHE_LINE // c.dtype.itemsize):
                         (c + (c_rows[row + i] + column + j)).prefetch()
                 sums = _start_sums(builder, tile, bias + column, adds_bias, width)
-                _multiply(
-                    builder,
-                    tile,
-                    block,
-                    a_rows + row,
-                    panels + column // tile.columns * panel_step,
-                    sums,
-                )
-                _store(builder, tile, sums, c + column, c_rows + row, rows - row, width, adds_c)
+                panel = panels + column // tile.columns * panel_step
+                _multiply(builder, tile, block, a_rows + row, panel, sums)
+                with contextlib.ExitStack() as stack:
+                    if c.dtype._narrow:
+                        place = waiting + (row * padded_width + column * tile.rows)
+                        _carry(builder, tile, sums, place, k > 0, ~is_last)
+                        stack.enter_context(builder.when(is_last))
+                    _store(builder, tile, sums, c + column, c_rows + row, rows - row, width, adds_c)
             if finish is not None:
-                with builder.when(k + count >= depth):
+                with builder.when(is_last):
                     for done in builder.range(row, (row + tile.rows).at_most(rows), hint="finish"):
                         _finish_row(builder, tile, finish, extras, c_rows[done], columns)
 
@@ -207,6 +212,13 @@ def _start_sums(
     return [[builder.variable(start.value) for start in starts] for _ in range(tile.rows)]
 
 
+def pair_dot(x: Value, y: Value, total: Value) -> Value:
+    """`total` plus both products of each lane's pairs."""
+    builder, halves = x.builder, Type("bfloat", 2 * x.type.lanes)
+    operands = (builder.emit(halves, f"bitcast {pairs} to {halves}") for pairs in (x, y))
+    return builder.call(total.type, builder.target.pair_dot, total, *operands)
+
+
 def _multiply(
     builder: Builder,
     tile: Tile,
@@ -217,6 +229,7 @@ def _multiply(
 ) -> None:
     """The microkernel: for each `k`, an outer product added to `sums`."""
     runs, dtype = block.depth, panel.dtype
+    combine = Value.multiply_add if dtype._kind == "float" else pair_dot
     rows = [block.a + row_offsets[i] for i in range(tile.rows)]
     run, skipped = builder.variable(block.first_run), builder.variable(block.first_offset)
     left, cursor = builder.variable(block.length), builder.variable(panel.address)
@@ -231,7 +244,7 @@ def _multiply(
             for row, totals in zip(rows, sums):
                 factor = row[offset.value].spread(tile.lanes)
                 for vector, total in zip(vectors, totals):
-                    total.value = factor.multiply_add(vector, total.value)
+                    total.value = combine(factor, vector, total.value)
             offset.value += runs.step
             cursor.value = (b + block.b_step).address
             remaining.value -= 1
@@ -240,6 +253,24 @@ def _multiply(
         run.value += 1
         skipped.value = 0
         proceed(left.value > 0)
+
+
+def _carry(
+    builder: Builder,
+    tile: Tile,
+    sums: list[list[Variable]],
+    place: Pointer,
+    resumes: Value,
+    continues: Value,
+) -> None:
+    """Add the sums of earlier blocks, which wait at `place`, and leave them there for the next."""
+    totals = [total for row in sums for total in row]
+    with builder.when(resumes):
+        for i, total in enumerate(totals):
+            total.value += (place + i * tile.lanes).load(tile.lanes)
+    with builder.when(continues):
+        for i, total in enumerate(totals):
+            (place + i * tile.lanes).store(total.value, tile.lanes)
 
 
 def _store(
@@ -264,7 +295,9 @@ def _store(
             for i, j, total in cells:
                 (rows[i] + j).store(total.value, lanes)
     with builder.when(~whole):
-        spilled = Pointer(builder.stack(Type(COMPUTED[c.dtype], lanes), len(cells)), c.dtype)
+        spilled = Pointer(
+            builder.stack(Type(COMPUTED[c.dtype], lanes), len(cells)), widened(c.dtype)
+        )
         for i, j, total in cells:
             (spilled + (i * tile.columns + j)).store(total.value, lanes)
         for row in builder.range(0, height.at_most(tile.rows), hint="edge"):

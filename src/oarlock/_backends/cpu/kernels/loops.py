@@ -194,8 +194,10 @@ def raw(buffer: Buffer) -> Buffer:
 
 
 def copy(plan: Plan, source: Buffer, target: Buffer) -> None:
-    """`target[...] = source`, for buffers of one dtype that do not overlap."""
-    pair = merged([raw(source).broadcast(target.shape), raw(target)], target.order, 2)
+    """`target[...] = source`, for buffers that do not overlap: of one dtype, or both floating."""
+    if source.dtype is target.dtype:
+        source, target = raw(source), raw(target)
+    pair = merged([source.broadcast(target.shape), target], target.order, 2)
     source, target = pair
     if target.is_run(-1) and source.strides[-1] in (0, 1):
         elementwise(plan, identity, [source], [target])

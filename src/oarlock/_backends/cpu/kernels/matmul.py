@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._core.dtypes import int64
+from ...._core.dtypes import int64, widened
 from ...._core.primitives.matmul import matmul
 from ...._core.shapes import Spec
 from ..buffers import Buffer, merged
@@ -19,7 +19,8 @@ from ..kernel import At, Varying, block_size
 from ..lowering import expect, lowers
 from ..plan import TASK_CYCLES, Plan
 from .gemm import Finish, Tile, emit_gemm, tile_for
-from .loops import clear, copied, copy, elementwise, identity, with_runs
+from .loops import clear, copy, elementwise, identity, with_runs
+from .precision import can_pair, paired, unrounded, wide
 from .reduction import reduce
 
 _DEPTH_BYTES = 2048  # Of each row of `a` per block, so that a tile's rows stay in the L1 cache.
@@ -37,12 +38,12 @@ class Panels(NamedTuple):
 
 def pack(plan: Plan, b: Buffer, batch: int = 0) -> Panels:
     """Lay out `b`, which is `[*batch, *k, columns]`, as the kernel reads it."""
-    columns = b.shape[-1]
-    width = tile_for(plan.target, b.dtype.itemsize, columns).columns
+    columns, dtype = b.shape[-1], widened(b.dtype)
+    width = tile_for(plan.target, dtype.itemsize, columns).columns
     full_batch, depth = b.shape[:batch], b.shape[batch:-1]
     b = b.view((*b.unbroadcast.shape[:batch], *b.shape[batch:]), b.strides)
     whole, rest = divmod(columns, width)
-    panels = plan.temporary((*b.shape[:batch], whole + bool(rest), *depth, width), b.dtype)
+    panels = plan.temporary((*b.shape[:batch], whole + bool(rest), *depth, width), dtype)
     if whole:
         source = b.narrow(-1, 0, whole * width).split(-1, whole).move(-2, batch)
         copy(plan, source, panels.narrow(batch, 0, whole))
@@ -118,13 +119,16 @@ def contract(
     assert c.is_run(-1)
     assert a.shape[: c.rank - 1] == c.shape[:-1]
     with plan.scope():
+        if isinstance(b, Buffer) and can_pair(plan, a.shape[-1], a, b):
+            a, b = paired(plan, a, -1), paired(plan, b, -2)
+        a, dtype = wide(plan, a), widened(c.dtype)
         columns, depth_axes = c.shape[-1], range(c.rank - 1, a.rank)
-        tile = tile_for(plan.target, c.dtype.itemsize, columns)
+        tile = tile_for(plan.target, dtype.itemsize, columns)
         size = _Split(math.prod(c.shape[batch:-1]), columns, math.prod(a.shape[c.rank - 1 :]))
         b, b_steps, packs = _right_operand(plan, b, batch, size, tile)
-        blocks = -(-size.depth * c.dtype.itemsize // _DEPTH_BYTES)
+        blocks = -(-size.depth * dtype.itemsize // _DEPTH_BYTES)
         depth_block = -(-size.depth // blocks)
-        fitting = plan.target.l2_bytes // 2 // (depth_block * c.dtype.itemsize * tile.columns)
+        fitting = plan.target.l2_bytes // 2 // (depth_block * dtype.itemsize * tile.columns)
         count = math.prod(c.shape[:batch])
         cycles = count * size.depth * size.columns * (size.rows / tile.lanes + 0.3) + c.size / 2
         unit = _split(
@@ -137,7 +141,7 @@ def contract(
             bias is None and not accumulate,
         )
         parts = _Split(*(-(-total // part) for total, part in zip(size, unit)))
-        out = plan.temporary((parts.depth, *c.shape), c.dtype) if parts.depth > 1 else None
+        out = plan.temporary((parts.depth, *c.shape), dtype) if parts.depth > 1 else None
         target = c if out is None else out.item(0)
         a_rows, c_rows = merged([a, target], range(batch, c.rank - 1), 1)
         (a_depth,) = merged([a], depth_axes, 1)
@@ -146,6 +150,7 @@ def contract(
         def moving(buffer: Buffer, by_depth: int, by_columns: int) -> At:
             return At(buffer, (*buffer.strides[:batch], by_depth, by_columns, 0))
 
+        waits = target.dtype._narrow and unit.depth > depth_block
         rank, fixed = batch + 3, [0] * batch
         finish, extras, cost = _take_epilogue(plan, target)
         plan.launch(
@@ -162,7 +167,8 @@ def contract(
             scratch=[
                 plan.scratch(unit.rows + tile.rows, int64),
                 plan.scratch(unit.rows + tile.rows, int64),
-                plan.scratch(depth_block * unit.columns if packs else 1, c.dtype),
+                plan.scratch(depth_block * unit.columns if packs else 1, a.dtype),
+                plan.scratch(unit.rows * unit.columns if waits else 1, dtype),
             ],
             first_row=Varying(0, [*fixed, 0, 0, unit.rows]),
             rows=block_size(size.rows, unit.rows, -1, rank),
@@ -220,7 +226,7 @@ def _right_operand(
             step = rows.strides[0]
             as_good_as_packed = abs(step) <= 2 * tile.columns or size.rows <= 2 * tile.rows
             in_place = as_good_as_packed and size.columns % tile.columns == 0
-            return b, [step, tile.columns], not in_place
+            return b, [step, tile.columns], b.dtype._narrow or not in_place
         b = pack(plan, b, batch)
     assert b.buffer.shape[batch:] == (-(-size.columns // tile.columns), size.depth, tile.columns)
     return b.buffer, [tile.columns, size.depth * tile.columns], False
@@ -238,11 +244,11 @@ def _is_thin(a: Buffer, b: Buffer) -> bool:
 
 def _collides(a: Buffer) -> bool:
     """Whether steps along `k` are so round that they all fall into the same few cache sets."""
-    pitch = a.strides[1] * a.dtype.itemsize
+    pitch = a.strides[1] * widened(a.dtype).itemsize
     return a.is_run(0) and a.shape[0] % _GROUP_ROWS == 0 and pitch > 0 and pitch % 2048 == 0
 
 
-@lowers(matmul, widened=True)
+@lowers(matmul)
 def _matmul(
     plan: Plan,
     results: list[Spec],
@@ -258,12 +264,17 @@ def _matmul(
     a, b = x.transposed if transpose_x else x, y.transposed if transpose_y else y
     if _is_thin(a, b):
         products = [a.split(-1, 1), b.transposed.split(-2, 1)]  # [..., row, column, k]
-        reduce(plan, operator.mul, products, [out.split(-1, out.shape[-1])])
+        sums = out if bias is None else unrounded(plan, out)
+        reduce(plan, operator.mul, products, [sums.split(-1, out.shape[-1])])
         if bias is not None:
-            elementwise(plan, operator.add, [out, bias], [out])
+            elementwise(plan, operator.add, [sums, bias], [out])
     elif a.rank == b.rank == 2 and _collides(a) and b.shape[1] >= _REGROUP_COLUMNS:
+        if can_pair(plan, a.shape[1], a, b):
+            a, b = paired(plan, a, 1), paired(plan, b, 0)
         groups = a.shape[0] // _GROUP_ROWS
-        regrouped = copied(plan, a.split(0, groups), (0, 2, 1))
+        by_group = a.split(0, groups)
+        regrouped = plan.temporary(by_group.shape, widened(a.dtype), (0, 2, 1))
+        copy(plan, by_group, regrouped)
         contract(plan, regrouped, b, out.split(0, groups), bias=bias)
     elif b.rank == 2:  # The batch is just more rows.
         contract(plan, a, b, out, bias=bias)

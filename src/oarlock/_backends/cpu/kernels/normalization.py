@@ -60,7 +60,7 @@ def _inverse_of(plan: Plan, variance: Buffer, epsilon: float) -> Buffer:
     return inverse
 
 
-@lowers(normalize, widened=True)
+@lowers(normalize)
 def _normalize(
     plan: Plan,
     results: list[Spec],
@@ -73,7 +73,7 @@ def _normalize(
 ) -> None:
     order = common_order([x], x.shape)
     out, mean, variance = (plan.result(spec, order) for spec in results)
-    count = plan.constant(x.size // mean.size, x.dtype)
+    count = plan.constant(x.size // mean.size, mean.dtype)
     reduce(plan, identity, [x], [mean])
     elementwise(plan, operator.truediv, [mean, count], [mean])
     reduce(plan, _squared_distance, [x, mean], [variance])
@@ -82,7 +82,7 @@ def _normalize(
     elementwise(plan, _normalized, [x, mean, inverse, weight, bias], [out])
 
 
-@lowers(normalize_grad, widened=True)
+@lowers(normalize_grad)
 def _normalize_grad(
     plan: Plan, results: list[Spec], *operands: Buffer, arity: int, axes: Shape, epsilon: float
 ) -> None:
@@ -92,16 +92,16 @@ def _normalize_grad(
     (g,) = along(plan, [g], x.shape, d_x.order)
     inverse = _inverse_of(plan, variance, epsilon)
     shared = [g, x, mean, inverse]
-    sums = [plan.temporary(mean.shape, x.dtype, order) for _ in range(2)]
+    sums = [plan.temporary(mean.shape, mean.dtype, order) for _ in range(2)]
     # The shape decides: a weight that repeats one number still has a gradient for each place.
     if any(d_weight.broadcast(x.shape).strides[axis] for axis in axes):
         reduce(plan, _weighted_moments, [*shared, weight], sums)
         reduce(plan, _moments, shared, [d_bias, d_weight])
-        factor = plan.constant(1, x.dtype)
+        factor = plan.constant(1, mean.dtype)
     else:  # The weight comes out of the sums, so one pass serves all three gradients.
         reduce(plan, _moments, shared, sums)
         factor = weight
         reduce(plan, identity, sums, [d_bias, d_weight])
-    count = plan.constant(x.size // mean.size, x.dtype)
+    count = plan.constant(x.size // mean.size, mean.dtype)
     elementwise(plan, _averages, [*sums, inverse, count, factor], sums)
     elementwise(plan, _input_grad, [*shared, weight, *sums], [d_x])

@@ -71,9 +71,9 @@ def exponentiate(b: Builder, count: Value, x: Pointer, peak: Value, out: Pointer
     return fold(b, count, term)
 
 
-def rescale(b: Builder, count: Value, x: Pointer, factor: Value) -> None:
+def rescale(b: Builder, count: Value, x: Pointer, factor: Value, out: Pointer) -> None:
     for span in spans(b, count):
-        span.store(x, span.load(x) * factor)
+        span.store(out, span.load(x) * factor)
 
 
 def _log_total(b: Builder, count: Value, x: Pointer) -> tuple[Value, Value]:
@@ -88,7 +88,7 @@ def _emit_softmax(b: Builder, logarithm: bool, *, count: Value, x: Pointer, out:
             span.store(out, span.load(x) - peak - log_total)
     else:
         peak = peak_of(b, count, lambda span: span.load(x))
-        rescale(b, count, out, 1.0 / exponentiate(b, count, x, peak, out))
+        rescale(b, count, out, 1.0 / exponentiate(b, count, x, peak, out), out)
 
 
 def emit_softmax_grad(

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ...._core.dtypes import widened
 from ...._core.primitives import windows
 from ...._core.primitives.windows import Taps
 from ...._core.shapes import Spec, dense_strides
@@ -116,7 +117,7 @@ def combine(
         order = np.argsort(table.targets, kind="stable")
         starts = np.searchsorted(table.targets[order], np.arange(table.outputs + 1))
         entries = np.stack([table.first[order], table.second[order]], axis=1)
-        weights = plan.constant(table.weights[order] if mode == "scale" else 0, out.dtype)
+        weights = plan.constant(table.weights[order] if mode == "scale" else 0, widened(out.dtype))
         return [plan.constant(starts), plan.constant(entries), weights]
 
     batch, channels, lanes = out.shape[0], out.shape[-1], plan.lanes(out.dtype)
@@ -156,21 +157,21 @@ def _tables(taps: Sequence[Taps], first: Sequence[int], second: Sequence[int]) -
     ]
 
 
-@lowers(windows.resample, widened=True)
+@lowers(windows.resample)
 def _resample(plan: Plan, results: list[Spec], x: Buffer, *, taps: tuple[Taps, ...]) -> None:
     x = channels_last(plan, x)
     tables = _tables(taps, x.strides[1:], [0] * len(taps))
     combine(plan, "scale", x, x, channels_last_result(plan, results[0]), tables)
 
 
-@lowers(windows.max_pool, widened=True)
+@lowers(windows.max_pool)
 def _max_pool(plan: Plan, results: list[Spec], x: Buffer, *, taps: tuple[Taps, ...]) -> None:
     x = channels_last(plan, x)
     out, places = (channels_last_result(plan, spec) for spec in results)
     combine(plan, "max", x, places, out, _tables(taps, x.strides[1:], dense_strides(x.shape[1:-1])))
 
 
-@lowers(windows.max_pool_grad, widened=True)
+@lowers(windows.max_pool_grad)
 def _max_pool_grad(
     plan: Plan, results: list[Spec], g: Buffer, places: Buffer, *, taps: tuple[Taps, ...]
 ) -> None:

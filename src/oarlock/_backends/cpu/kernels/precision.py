@@ -1,0 +1,54 @@
+"""How 16-bit operands reach the product kernel: in pairs where it has an instruction, else widened.
+
+A *pair* is two bfloat16 numbers, neighbours along the summed axis, that travel as one int32.
+"""
+
+from __future__ import annotations
+
+from ...._core.dtypes import bfloat16, int32, widened
+from ..buffers import Allocation, Buffer, reach
+from ..codegen.ir import Value
+from ..plan import Plan
+from .loops import copy, elementwise, raw
+
+PAIR = int32
+
+
+def can_pair(plan: Plan, count: int, *operands: Buffer) -> bool:
+    """Whether a sum of `count` products of `operands` can use the dot-product instruction."""
+    fits = count % 2 == 0 and all(operand.dtype is bfloat16 for operand in operands)
+    return fits and bool(plan.target.pair_dot)
+
+
+def _pair(first: Value, second: Value) -> Value:
+    return (first.to("i32") & 0xFFFF) | (second.to("i32") << 16)
+
+
+def paired(plan: Plan, x: Buffer, axis: int) -> Buffer:
+    """`x` with half as many elements along `axis`, each a pair. It is copied only if it must be."""
+    first, second = (raw(x).narrow(axis, start, x.shape[axis] // 2, 2) for start in (0, 1))
+    strides = [stride if size > 1 else 0 for size, stride in zip(first.shape, first.strides)]
+    if x.strides[axis] == 1 and not any(stride % 2 for stride in strides):
+        steps = tuple(stride // 2 for stride in strides)
+        start = x.allocation.start + x.offset * x.dtype.itemsize
+        allocation = Allocation(x.allocation.slot, start, *reach(first.shape, steps))
+        return Buffer(allocation, PAIR, first.shape, steps)
+    first, second = first.unbroadcast, second.unbroadcast
+    pairs = plan.temporary(first.shape, PAIR, first.order)
+    elementwise(plan, _pair, [first, second], [pairs])
+    return pairs.broadcast(x.narrow(axis, 0, x.shape[axis] // 2).shape)
+
+
+def wide(plan: Plan, x: Buffer) -> Buffer:
+    """`x`, or a float32 copy in the same layout if it has 16 bits."""
+    if not x.dtype._narrow:
+        return x
+    source = x.unbroadcast
+    result = plan.temporary(source.shape, widened(x.dtype), source.order)
+    copy(plan, source, result)
+    return result.broadcast(x.shape)
+
+
+def unrounded(plan: Plan, out: Buffer) -> Buffer:
+    """Where to keep sums that are still to be added to, on their way into `out`."""
+    return plan.temporary(out.shape, widened(out.dtype), out.order) if out.dtype._narrow else out
