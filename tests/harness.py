@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import dataclasses
 import functools
 import mmap
 from unittest import mock
@@ -11,10 +12,13 @@ import numpy as np
 from oarlock._backends.cpu import program
 from oarlock._backends.cpu.backend import CpuBackend
 from oarlock._backends.cpu.codegen.targets import TARGETS, runnable_targets
+from oarlock._backends.cpu.kernels import gemm
 from oarlock._core.dtypes import as_dtype
 from oarlock._core.state import using
 
 RUNNABLE = [target.name for target in runnable_targets()]
+# It takes the paths of a target with a bfloat16 dot product, and emulates just that instruction.
+PAIRS = dataclasses.replace(runnable_targets()[0], name="pairs", pair_dot="emulated")
 LAYOUTS = ["dense", "reversed", "channels_last", "stepped", "backwards"]
 TOLERANCE = {"float64": 1e-10, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
@@ -37,10 +41,20 @@ def _fenced_allocator(shape, dtype, strides, size):
     return lambda: np.ndarray(shape, dtype, fenced(size), 0, strides)
 
 
+def _pair_dot(x, y, total, native=gemm.pair_dot):
+    if x.builder.target is not PAIRS:
+        return native(x, y, total)
+    low, high = (
+        [half(each).bits_as("float") for each in (x, y)]
+        for half in (lambda pair: pair << 16, lambda pair: pair & -0x10000)
+    )
+    return low[0].multiply_add(low[1], high[0].multiply_add(high[1], total))
+
+
 @functools.cache
 def backend_for(target, threads=2):
     backend = CpuBackend()
-    backend.target, backend.threads = TARGETS[target], threads
+    backend.target, backend.threads = TARGETS.get(target, PAIRS), threads
     return backend
 
 
@@ -50,6 +64,7 @@ def kernels(target, threads=2):
     with (
         using(backend_for(target, threads)),
         mock.patch.object(program, "allocator", _fenced_allocator),
+        mock.patch.object(gemm, "pair_dot", _pair_dot),
     ):
         yield
 
