@@ -68,16 +68,20 @@ def train(model, ids, seconds):
     windows = np.lib.stride_tricks.sliding_window_view(ids, CONTEXT + 1)
     rng = np.random.default_rng(0)
 
-    def step(progress):
-        optimizer.set_lr(PEAK_RATE * min(progress / WARM_UP, 1 - progress))
-        batch = paddle.to_tensor(windows[rng.integers(len(windows), size=BATCH_SIZE)])
+    @paddle.jit.to_static(full_graph=True)
+    def learn(batch):
         loss = F.cross_entropy(model(batch[:, :-1]), batch[:, 1:])
         loss.backward()
         optimizer.step()
         optimizer.clear_grad()
-        return float(loss)
+        return loss
 
-    step(0.0)  # The first step compiles the kernels, so it is not timed.
+    def step(progress):
+        optimizer.set_lr(PEAK_RATE * min(progress / WARM_UP, 1 - progress))
+        return float(learn(paddle.to_tensor(windows[rng.integers(len(windows), size=BATCH_SIZE)])))
+
+    for _ in range(3):  # The first steps compile, so they are not timed.
+        step(0.0)
     losses, elapsed, start = [], 0.0, time.perf_counter()
     layout = "training {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
     with tqdm(total=seconds, bar_format=layout, mininterval=0.5) as bar:

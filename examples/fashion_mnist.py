@@ -4,6 +4,7 @@ On Debian and Ubuntu, `apt install dataset-fashion-mnist` puts the data in the d
 """
 
 import argparse
+import functools
 import time
 from pathlib import Path
 
@@ -42,14 +43,17 @@ def stage(channels_in, channels_out):
     )
 
 
-def train_epoch(model, batches, optimizer, schedule):
+def train_epoch(model, batches, optimizer, schedule, casts, scaler):
     """The mean loss."""
     model.train()
     losses = []
     for images, labels in batches:
-        loss = F.cross_entropy(model(images), labels)
-        loss.backward()
-        optimizer.step()
+        with casts():
+            logits = model(images)
+        loss = F.cross_entropy(logits.astype("float32"), labels)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
         optimizer.clear_grad()
         schedule.step()
         losses.append(float(loss))
@@ -72,6 +76,8 @@ def main():
         help="the folder of the four idx files (default: %(default)s)",
     )
     parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--amp", choices=["O1", "O2"], help="the level of mixed precision")
+    parser.add_argument("--dtype", choices=["bfloat16", "float16"], default="bfloat16")
     options = parser.parse_args()
 
     paddle.seed(0)
@@ -88,12 +94,17 @@ def main():
     )
     schedule = paddle.optimizer.lr.OneCycleLR(5e-3, total_steps=options.epochs * len(training))
     optimizer = paddle.optimizer.Adam(schedule, parameters=model.parameters())
+    precision = {"level": options.amp or "O1", "dtype": options.dtype}
+    model, optimizer = paddle.amp.decorate(model, optimizer, **precision)
+    casts = functools.partial(paddle.amp.auto_cast, bool(options.amp), **precision)
+    scaler = paddle.amp.GradScaler(bool(options.amp) and options.dtype == "float16")
 
     for epoch in range(1, options.epochs + 1):
         start = time.perf_counter()
-        loss = train_epoch(model, training, optimizer, schedule)
+        loss = train_epoch(model, training, optimizer, schedule, casts, scaler)
         seconds = time.perf_counter() - start
-        score = accuracy(model, test)
+        with casts():
+            score = accuracy(model, test)
         print(f"epoch {epoch}: {seconds:.1f} s, loss {loss:.3f}, test accuracy {score:.2%}")
 
 

@@ -25,10 +25,36 @@ _SYMBOLS = {
     "matmul": "matmul",
 }
 # Modules and functions that make, convert, compare or view tensors. They see what they are given.
-_UNCAST = """
-    arrays attributes broadcasting constructors conversion creation dlpack flags gathering indexing
-    logic members patterns permuting places printing reshaping sampling strides variates
-    chunk dsplit hsplit split tensor_split unbind unstack vsplit""".split()
+_UNCAST = [
+    "arrays",
+    "attributes",
+    "broadcasting",
+    "constructors",
+    "conversion",
+    "creation",
+    "dlpack",
+    "flags",
+    "gathering",
+    "indexing",
+    "logic",
+    "members",
+    "patterns",
+    "permuting",
+    "places",
+    "printing",
+    "reshaping",
+    "sampling",
+    "strides",
+    "variates",
+    "chunk",
+    "dsplit",
+    "hsplit",
+    "split",
+    "tensor_split",
+    "unbind",
+    "unstack",
+    "vsplit",
+]
 
 _operators: dict[Callable[..., Any], Callable[..., Any]] = {}  # By function, and by operator.
 

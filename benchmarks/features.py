@@ -1,0 +1,90 @@
+"""Time single features of Oarlock, each against its own baseline.
+
+python features.py [replay] [sparse] [narrow]
+"""
+
+import functools
+import sys
+import time
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+from paddle import nn
+from paddle.device.cuda.cuda_graphed_layer import CUDAGraphedLayer
+
+
+def medians(*functions, seconds=2.0):
+    """Milliseconds per call. The functions take turns, so a change of clock speed hits them all."""
+    times = [[] for _ in functions]
+    for function in functions * 6:
+        function()
+    end = time.perf_counter() + seconds
+    while len(times[0]) < 20 or time.perf_counter() < end:
+        for function, own in zip(functions, times):
+            for _ in range(4):
+                start = time.perf_counter()
+                function()
+                own.append(time.perf_counter() - start)
+    return [float(np.median(own)) * 1e3 for own in times]
+
+
+def replay():
+    stack = nn.Sequential(*(nn.Sequential(nn.Linear(32, 32), nn.ReLU()) for _ in range(20)))
+    x = paddle.randn([8, 32])
+
+    def passes(layer):
+        layer(x).sum().backward()
+
+    eager, graphed = medians(
+        *(functools.partial(passes, f) for f in (stack, CUDAGraphedLayer(stack)))
+    )
+    print(f"20 layers: eager {eager:.3f} ms, graphed {graphed:.3f} ms, {eager / graphed:.2f}x")
+
+
+def sparse():
+    def stepper(kind, rows):
+        table = nn.Embedding(rows, 32, sparse=True)
+        optimizer = kind(0.01, parameters=table.parameters())
+        rng = np.random.default_rng(0)
+
+        def step():
+            paddle.tanh(table(paddle.to_tensor(rng.integers(0, rows, (256, 16))))).sum().backward()
+            optimizer.step()
+            optimizer.clear_grad()
+
+        return step
+
+    for name in ("SGD", "Adagrad", "Adam", "AdamW"):
+        kind = getattr(paddle.optimizer, name)
+        kind = functools.partial(kind, lazy_mode=True) if name.startswith("Adam") else kind
+        small, large = medians(stepper(kind, 100_000), stepper(kind, 10_000_000))
+        print(
+            f"{name}: 100,000 rows {small:.2f} ms, 10 million {large:.2f} ms, {large / small:.2f}x"
+        )
+
+
+def narrow():
+    convolve = functools.partial(F.conv2d, padding=1)
+    for name, function, shapes in [
+        ("matmul", paddle.matmul, [(1024, 1024)] * 2),
+        ("thin matmul", paddle.matmul, [(4096, 256), (256, 96)]),
+        ("convolution", convolve, [(16, 64, 28, 28), (64, 64, 3, 3)]),
+        ("attention", F.scaled_dot_product_attention, [(8, 256, 4, 64)] * 3),
+    ]:
+
+        def passes(operands, function=function):
+            out = function(*operands)
+            paddle.grad(out, operands, out.detach())
+
+        dtypes = ("float32", "bfloat16", "float16")
+        operands = [[paddle.randn(s).astype(t).requires_grad_() for s in shapes] for t in dtypes]
+        wide, *times = medians(*(functools.partial(passes, each) for each in operands))
+        speeds = (f"{dtype} {wide / ms:.0%}" for dtype, ms in zip(dtypes[1:], times))
+        print(f"{name} with gradients: float32 {wide:.1f} ms; the speed of", ", ".join(speeds))
+
+
+if __name__ == "__main__":
+    features = {feature.__name__: feature for feature in (replay, sparse, narrow)}
+    for name in sys.argv[1:] or features:
+        features[name]()
