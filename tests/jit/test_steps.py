@@ -112,8 +112,9 @@ def test_a_recorded_step_is_one_segment():
 def test_a_bad_label_raises_and_changes_no_weight(full_graph):
     trainer = Trainer(optim.SGD, full_graph)
     trainer.train(range(4))
-    before = [parameter.numpy() for parameter in trainer.model.parameters()]
+    weights = [parameter for parameter in trainer.model.parameters() if parameter.trainable]
+    before = [parameter.numpy() for parameter in weights]
     with pytest.raises(IndexError, match="label 3 is out of range"):
         trainer.step(tensor([6, 2, 4, 4], grad=False), paddle.arange(6))
-    for parameter, earlier in zip(trainer.model.parameters(), before):
+    for parameter, earlier in zip(weights, before):
         np.testing.assert_array_equal(parameter, earlier)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from .primitives.elementwise import equal
+from .dtypes import widened
+from .primitives.elementwise import astype, equal
 from .primitives.indexing import SelectedRows, first_equal, gather
 from .primitives.movement import iota, reshape
 from .primitives.reduction import argsort, nonzero
 from .tensor import Tensor
 
 
-def _sums_at(grad: SelectedRows, firsts: Tensor) -> Tensor:
-    return SelectedRows._of(grad, firsts, grad._shape[0])._dense()
+def _sums_at(values: Tensor, firsts: Tensor) -> Tensor:
+    return SelectedRows._of(values, firsts, values._shape[0])._dense()
 
 
 def summed(grad: SelectedRows) -> SelectedRows:
@@ -22,9 +23,9 @@ def summed(grad: SelectedRows) -> SelectedRows:
 
 
 def row_totals(grad: SelectedRows) -> Tensor:
-    """`dense[grad._rows]`, without making the dense gradient."""
+    """`dense[grad._rows]`, in at least float32, without making the dense gradient."""
     firsts = first_equal(grad._rows)
-    return gather(_sums_at(grad, firsts), firsts)
+    return gather(_sums_at(astype(grad, widened(grad.dtype)), firsts), firsts)
 
 
 def merged(grad: SelectedRows) -> SelectedRows:

@@ -26,35 +26,11 @@ _SYMBOLS = {
 }
 # Modules and functions that make, convert, compare or view tensors. They see what they are given.
 _UNCAST = [
-    "arrays",
-    "attributes",
-    "broadcasting",
-    "constructors",
-    "conversion",
-    "creation",
-    "dlpack",
-    "flags",
-    "gathering",
-    "indexing",
-    "logic",
-    "members",
-    "patterns",
-    "permuting",
-    "places",
-    "printing",
-    "reshaping",
-    "sampling",
-    "strides",
-    "variates",
-    "chunk",
-    "dsplit",
-    "hsplit",
-    "split",
-    "tensor_split",
-    "unbind",
-    "unstack",
-    "vsplit",
-]
+    "arrays", "attributes", "broadcasting", "constructors", "conversion", "creation", "dlpack",
+    "flags", "gathering", "indexing", "logic", "members", "patterns", "permuting", "places",
+    "printing", "reshaping", "sampling", "strides", "variates", "chunk", "dsplit", "hsplit",
+    "split", "tensor_split", "unbind", "unstack", "vsplit",
+]  # fmt: skip
 
 _operators: dict[Callable[..., Any], Callable[..., Any]] = {}  # By function, and by operator.
 

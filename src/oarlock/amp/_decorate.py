@@ -72,7 +72,7 @@ def _narrow(model: nn.Layer, dtype: DType, excluded: list[Any], master_grad: boo
     classes = [_RunningNorm, *(each for each in excluded if isinstance(each, type))]
     classes += [nn.LayerNorm, _InstanceNormBase] if dtype is float16 else []
     layers = model.sublayers(include_self=True)
-    roots = [layer for layer in layers if isinstance(layer, tuple(classes))]
+    roots: list[Any] = [layer for layer in layers if isinstance(layer, tuple(classes))]
     roots += [each for each in excluded if not isinstance(each, type)]
     spared = {id(layer) for root in roots for layer in root.sublayers(include_self=True)}
     for layer in layers:

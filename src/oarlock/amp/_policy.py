@@ -37,7 +37,7 @@ class Policy:
         args: Sequence[Any],
         kwargs: dict[str, Any],
     ) -> Any:
-        """Run the operator `name`. What it is made of, and an operator without a name, is not cast."""
+        """Run the operator `name`. Its parts are not cast, nor is an operator without a name."""
         state.autocast = None
         try:
             if name is None or kwargs.get("out") is not None:

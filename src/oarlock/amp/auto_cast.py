@@ -114,7 +114,7 @@ def autocast(
     enabled: bool = True,
     cache_enabled: bool = True,
 ) -> auto_cast:
-    """`auto_cast` in PyTorch's spelling. It applies to every device; the cache changes no result."""
+    """`auto_cast` in PyTorch's spelling. The device and the cache are hints."""
     return auto_cast(enabled, dtype=dtype)
 
 

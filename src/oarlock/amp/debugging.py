@@ -230,9 +230,10 @@ def disable_operator_stats_collection() -> None:
     """Stop counting, and print the table."""
     tally = observe("statistics", None)
     if isinstance(tally, _Tally):
-        rows = [[name, *(counts[c] for c in _COLUMNS)] for name, counts in sorted(tally.items())]
-        for row in (["operation", *_COLUMNS], *rows):
-            print("{:<32}{:>10}{:>10}{:>10}{:>10}".format(*row))
+        line = ("{:<32}" + "{:>10}" * len(_COLUMNS)).format
+        print(line("operation", *_COLUMNS))
+        for name, counts in sorted(tally.items()):
+            print(line(name, *(counts[column] for column in _COLUMNS)))
 
 
 @contextlib.contextmanager

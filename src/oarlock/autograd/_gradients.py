@@ -139,9 +139,10 @@ def _set_grad(self: Tensor, value: Tensor | None) -> None:
             return
         leaf = self._retained = Leaf()
     if value is not None and not isinstance(value, SelectedRows):
-        is_master = isinstance(value, Tensor) and value.dtype is leaf.dtype
-        check_gradient("grad", value, self._spec._replace(dtype=leaf.dtype) if is_master else self)
-        value = copy(_detach(engine.in_dtype(value, leaf.dtype or value.dtype)))
+        dtype = leaf.dtype or self.dtype
+        if tensor_argument("grad", value)._spec != (self._shape, dtype):
+            check_gradient("grad", value, self)
+        value = copy(engine.in_dtype(_detach(value), dtype))
     leaf.grad, leaf.cleared, leaf.exposed = value, False, False
 
 

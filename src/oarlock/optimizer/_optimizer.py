@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .._core.backward import clear_gradient, gradient_of, in_dtype
+from .._core.backward import clear_gradient, gradient_of
 from .._core.composite import Formula
 from .._core.dtypes import DType, widened
 from .._core.primitives.elementwise import astype
@@ -309,7 +309,7 @@ class Optimizer:
     ) -> None:
         """A row that repeats is computed, and written, as often, each time with the same result."""
         parts = [gather(target, grad._rows) for target in targets]
-        update(formula, *parts, row_totals(in_dtype(grad, widened(grad.dtype))), *others)
+        update(formula, *parts, row_totals(grad), *others)
         for target, part in zip(targets, parts):
             update(scatter, target, part, grad._rows, add=False)
 
