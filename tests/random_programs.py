@@ -197,7 +197,9 @@ def observe(layer, weight, seed, call, rows):
         seen += [each.numpy() for each in (*results, z, weight, paddle.rand([2]))]
         loss = _loss(results, x, y)
         if call % 3 == 2:
-            loss = (paddle.grad(loss, x, create_graph=True)[0] ** 2).sum()
+            # With fewer targets, eager mode may pass by an overwritten tensor that a graph needs.
+            grads = paddle.grad(loss, [x, y, weight], create_graph=True, allow_unused=True)
+            loss = (grads[0] ** 2).sum()
         loss.backward()
     except RuntimeError as error:
         if "changed in place" not in str(error):

@@ -71,8 +71,8 @@ class Recording:
 
 
 class _Scribe:
-    def __init__(self, sandbox: Sandbox, recording: Recording) -> None:
-        self.sandbox, self.recording = sandbox, recording
+    def __init__(self, sandbox: Sandbox, recording: Recording, exact: bool) -> None:
+        self.sandbox, self.recording, self.exact = sandbox, recording, exact
         given = {id(tensor): tensor for tensor, _ in sandbox.stand_ins}
         outside = (snapshot.tensor() for snapshot in sandbox.snapshots.values())
         given |= {id(tensor): tensor for tensor in outside if tensor is not None}
@@ -154,7 +154,8 @@ class _Scribe:
         if not self.sandbox.is_own(whole):
             raise Refusal("it returns memory that NumPy made")
         apart = [x for x in group if x._edge and x._data.looks and self._root_edge(x) is x._edge]
-        if len(group) == 1 and (apart or all(look[0] is reshape for look in looks)):
+        # A view that is taken afterwards has its gradient added in another order.
+        if len(group) == 1 and (apart or self.exact or all(look[0] is reshape for look in looks)):
             self.numbers[id(first)] = self._make(whole, first._data, first._edge)
             return []
         edges = set(map(self._root_edge, group)) - {None}
@@ -179,7 +180,7 @@ class _Scribe:
             residuals.append(number)
         return Saved(residuals.index(number), looks)
 
-    def write_down(self, results: list[Any], exact: bool) -> None:
+    def write_down(self, results: list[Any]) -> None:
         sandbox, recording = self.sandbox, self.recording
         returned = {i: x for i, x in enumerate(results) if isinstance(x, Tensor)}
         self.number([*returned.values(), *(x.grad for x in sandbox.leaves if x.grad is not None)])
@@ -193,7 +194,7 @@ class _Scribe:
             if before.grad is not None or after != before[:3]:
                 recording.gradients[key] = after
         if self.edges:
-            template = Template(list(self.edges.items()), sandbox.start, self.saved, exact)
+            template = Template(list(self.edges.items()), sandbox.start, self.saved, self.exact)
             recording.template = template
             recording.border = [sandbox.positions.get(edge, edge) for edge in template.border]
         self._write_down_graph()
@@ -231,8 +232,8 @@ def record(
             for result in results:
                 if isinstance(result, Tensor):
                     result._fresh()
-            scribe = _Scribe(sandbox, recording)
-            scribe.write_down(results, exact)
+            scribe = _Scribe(sandbox, recording, exact)
+            scribe.write_down(results)
         count = len(sandbox.stand_ins)
         held = [(weakref.ref(x), x._data, x._storage) for x in scribe.given[count:]]
         lasting = {number - count for number in (*scribe.exposed, *recording.written)}

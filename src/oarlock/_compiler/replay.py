@@ -325,9 +325,7 @@ class Replayer:
     ) -> Replay | None:
         try:
             recorded = self.record(static, tensors)
-        except (
-            Exception
-        ) as error:  # Any but a refusal comes again, from the code as it really runs.
+        except Exception as error:  # Any but a refusal comes again as the code really runs.
             self.refused(error)
             if len(self._refusals) > 8 * MAX_COMPILED:
                 self._refusals.clear()

@@ -22,17 +22,18 @@ from .writes import store, update
 
 
 class _Sum:
-    """The gradient of one value while some of its terms are patches."""
+    """The gradient of one value while its latest terms are patches.
 
-    def __init__(self, shape: Shape, dense: Tensor | None) -> None:
+    Terms always add up in the order in which they come, so a replay can take over at any point.
+    """
+
+    def __init__(self, shape: Shape, earlier: Tensor | None) -> None:
         self.shape = shape
-        self.dense = dense
-        self.patches: list[Patch] = []
+        self.patches = [] if earlier is None else [Patch(dense(earlier), ())]
 
     def total(self) -> Tensor:
         parts, regions = zip(*self.patches)
-        result = embed(*parts, shape=self.shape, regions=regions)
-        return result if self.dense is None else _plus(self.dense, result)
+        return embed(*parts, shape=self.shape, regions=regions)
 
 
 def _plus(a: Tensor, b: Tensor) -> Tensor:
@@ -64,10 +65,8 @@ def _include(slots: dict[int, Any], index: int, grad: Any, shape: Shape) -> None
         grad = sum_to(grad, shape)
     if earlier is None:
         slots[index] = grad
-    elif type(earlier) is _Sum:
-        earlier.dense = grad if earlier.dense is None else _plus(earlier.dense, grad)
     else:
-        slots[index] = _plus(earlier, grad)
+        slots[index] = _plus(earlier.total() if type(earlier) is _Sum else earlier, grad)
 
 
 class _Pass:

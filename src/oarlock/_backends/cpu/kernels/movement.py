@@ -70,7 +70,7 @@ def _embed(
     same_rank = all(part.rank == len(shape) for part in parts)
     out = plan.result(results[0], _order_of(parts) if same_rank else None)
     tiled = sum(part.size for part in parts) == math.prod(shape) and _tile_exactly(regions, shape)
-    if not tiled:
+    if not tiled and parts[0].size < out.size:
         clear(plan, out)
     for index, (part, region) in enumerate(zip(parts, regions)):
         target = _inside(out, region)

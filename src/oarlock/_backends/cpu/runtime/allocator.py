@@ -32,9 +32,7 @@ class _Lease(weakref.ref):
 class _Pool:
     def __init__(self) -> None:
         self.idle: dict[int, list[_Lease]] = {}
-        self.leases: dict[
-            int, _Lease
-        ] = {}  # By the block's id. A dead lease would never call back.
+        self.leases: dict[int, _Lease] = {}  # By the block's id. Only a live one calls back.
         self.peak = self.held = 0
         self.renew_lock()
 
