@@ -141,6 +141,32 @@ def check_whole_steps():
     agree(program, traced, to_static, by_rank)
 
 
+def check_that_all_ranks_skip_an_overflow():
+    def program(convert):
+        layer = nn.Linear(6, 2)
+        optimizer, scaler = momentum(layer), paddle.amp.GradScaler(init_loss_scaling=16)
+        paddle.amp.decorate(layer, optimizer, "O2", master_grad=True)
+        model = paddle.DataParallel(layer, **TINY)
+
+        @convert
+        def step(x):
+            with paddle.amp.auto_cast(level="O2"):
+                out = model(x)
+            scaler.scale(out.astype("float32").mean()).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.clear_grad()
+
+        for number in range(STEPS):
+            before = layer.weight.numpy()
+            step(samples(RANK, number) * (1e5 if (RANK, number) == (1, 4) else 1))
+            assert (before == layer.weight.numpy()).all() == (number == 4)
+        assert scaler.state_dict()["scale"] == 8
+        return [parameter.astype("float32") for parameter in layer.parameters()]
+
+    agree(program, traced, to_static, by_rank)
+
+
 def check_no_sync_around_a_step():
     def program(convert):
         model = paddle.DataParallel(Net())
