@@ -177,3 +177,36 @@ def test_usage(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(arguments)
     assert "usage: oarlock" in capsys.readouterr().err
+
+
+def test_importing_a_module_leaves_the_function_of_its_name():
+    script = """
+import paddle
+from paddle.amp.auto_cast import amp_state
+from paddle.distributed.communication.reduce import ReduceOp
+from paddle.distributed.fleet.recompute import recompute_sequential
+assert callable(paddle.distributed.fleet.recompute)
+assert callable(paddle.distributed.communication.reduce)
+with paddle.amp.auto_cast():
+    assert amp_state()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_modules_of_features_that_are_left_out_import_but_refuse_work():
+    script = """
+import paddle, pytest
+assert not hasattr(paddle, "sparse")
+from paddle import sparse
+import paddle._C_ops as ops
+from paddle.distributed.fleet.layers.mpu import mp_ops
+from paddle.distributed.fleet.layers.mpu.mp_layers import RowParallelLinear
+assert not hasattr(ops, "matmul") and not isinstance(1, RowParallelLinear)
+with pytest.raises(AttributeError, match="does not support sparse tensors"):
+    sparse.sparse_coo_tensor
+with pytest.raises(NotImplementedError, match="tensor and pipeline parallelism"):
+    RowParallelLinear(2, 2)
+with pytest.raises(ImportError):
+    from paddle.distributed.fleet.layers.mpu import absent
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

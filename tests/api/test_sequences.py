@@ -190,3 +190,22 @@ def test_stacked_layers_start_from_weights_of_their_own():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call(paddle.ones([2, 3, 4]))
+
+
+@pytest.mark.parametrize("has_ends", [False, True])
+def test_viterbi_finds_the_best_of_all_paths(has_ends):
+    rng, lengths = np.random.default_rng(0), [4, 1, 3]
+    potentials, moves = rng.standard_normal((3, 5, 4)), rng.standard_normal((4, 4))
+    decoder = paddle.text.ViterbiDecoder(paddle.to_tensor(moves), has_ends)
+    scores, paths = decoder(paddle.to_tensor(potentials), paddle.to_tensor(lengths))
+    for row, length, score, path in zip(potentials, lengths, scores, paths):
+        expected = max(
+            (
+                row[range(length), tags].sum()
+                + moves[tags[:-1], tags[1:]].sum()
+                + has_ends * (moves[-1, tags[0]] + moves[-2, tags[-1]]),
+                [*tags, *[0] * (4 - length)],
+            )
+            for tags in map(list, np.ndindex(*[4] * length))
+        )
+        assert (float(score), path.tolist()) == (pytest.approx(expected[0]), expected[1])

@@ -66,6 +66,8 @@ def _missing_part(dotted: str) -> Gap | None:
             return Gap(path, getattr(error, "feature", None))
         if found is enable_static or found is LayerHelper:  # These exist, and only raise.
             return Gap(path, "hand-built static programs")
+        if isinstance(found, (ModuleType, type)) and "_feature" in vars(found):
+            return Gap(path, found._feature)  # type: ignore[union-attr]
     return None
 
 

@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import CodeType, ModuleType
 
 from .forwarding import forwarded, is_forwarded
+from .hollow import hollow, is_hollow
 from .missing import explain_missing_names, not_built, paddle_name
 
 
@@ -25,12 +26,27 @@ class _Alias:
         return None
 
     def exec_module(self, blank: ModuleType) -> None:
-        load = importlib.import_module if self._real.loader else forwarded
-        sys.modules[blank.__name__] = load(self._real.name)
+        name = self._real.name
+        if self._real.loader:
+            module = importlib.import_module(name)
+        elif is_forwarded(name):
+            module = forwarded(name)
+        else:
+            module = hollow(name)
+        sys.modules[blank.__name__] = module
         explain_missing_names()
+        _alias_shadowed_modules(blank.__name__, module)
 
     def get_code(self, name: str) -> CodeType | None:  # For `python -m paddle.x`.
         return self._real.loader.get_code(self._real.name)  # type: ignore[union-attr]
+
+
+def _alias_shadowed_modules(alias: str, package: ModuleType) -> None:
+    """Importing `paddle.amp.auto_cast` must not put that module in place of the function."""
+    for name, member in list(vars(package).items()):
+        module = sys.modules.get(f"{package.__name__}.{name}")
+        if module is not None and module is not member:
+            sys.modules.setdefault(f"{alias}.{name}", module)
 
 
 class _Finder:
@@ -42,7 +58,8 @@ class _Finder:
         if root not in ("paddle", "oarlock") or not rest:
             return None
         real = PathFinder.find_spec(f"oarlock.{rest}", path)
-        if real is None and root == "paddle" and is_forwarded(f"oarlock.{rest}"):
+        is_made = root == "paddle" and is_forwarded(f"oarlock.{rest}")
+        if real is None and (is_made or is_hollow(f"oarlock.{rest}")):
             real = ModuleSpec(f"oarlock.{rest}", None, is_package=True)
         if real is None:
             # An import gets the explanation, while `importlib.util.find_spec` still gets None.
@@ -50,7 +67,7 @@ class _Finder:
             if sys._getframe(2).f_code.co_name == "_find_and_load_unlocked":
                 raise ModuleNotFoundError(not_built(name), name=paddle_name(name))
             return None
-        if root == "oarlock":
+        if root == "oarlock" and real.loader:
             return None
         spec = ModuleSpec(name, _Alias(real), origin=real.origin)  # type: ignore[arg-type]
         spec.submodule_search_locations = real.submodule_search_locations

@@ -26,9 +26,14 @@ _INNER = {
     },
     "base.dygraph": dict.fromkeys(["base", "container", "layers"], "base.dygraph"),
     "framework": {
-        **dict.fromkeys(["dtype", "framework", "io", "random"], ""),
+        **dict.fromkeys(["dtype", "framework", "random"], ""),
         "core": "base.core",
+        "io": "framework",
     },
+    "distributed.fleet": {"base": "distributed.fleet"},
+    "distributed.fleet.base": dict.fromkeys(
+        ["distributed_strategy", "role_maker", "topology"], "distributed.fleet"
+    ),
     "utils": dict.fromkeys(
         ["environments", "install_check", "layers_utils", "lazy_import"], "utils"
     ),

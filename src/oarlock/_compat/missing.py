@@ -22,13 +22,12 @@ _HOMES = {
     "oarlock.get_autocast_dtype": "oarlock.amp",
     "oarlock.get_autocast_gpu_dtype": "oarlock.amp",
     "oarlock.is_autocast_enabled": "oarlock.amp",
+    "oarlock.nn.layer.layers.in_declarative_mode": "oarlock.base.dygraph",
     "oarlock.summary": "oarlock.hapi",
 }
 
 # Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
-_FEATURES = frozenset(
-    {"audio", "cuda", "geometric", "hub", "inference", "onnx", "profiler", "text"}
-)
+_FEATURES = frozenset({"audio", "cuda", "geometric", "hub", "inference", "onnx", "profiler"})
 
 # What is left out on purpose, and its names: paths, or last parts in any namespace or class.
 _LEFT_OUT = {

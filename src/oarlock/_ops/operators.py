@@ -75,9 +75,10 @@ def make_operators(namespace: str) -> None:
                 _operators[function] = _operators[made] = made
             public[name] = _operators[function]
     for _, home in homes:
-        for name in home.get("__all__", ()):
-            if type(home[name]) is FunctionType:
-                home[name] = _operators.get(home[name], home[name])
+        for name, function in home.items():
+            if type(function) is FunctionType and function in _operators:
+                is_own = function.__module__ == home["__name__"] or name in home.get("__all__", ())
+                home[name] = _operators[function] if is_own else function
     for name, member in vars(Tensor).items():
         if type(member) is FunctionType and member in _operators and not name.startswith("__"):
             setattr(Tensor, name, _operators[member])

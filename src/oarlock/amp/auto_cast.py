@@ -108,6 +108,11 @@ class auto_cast:
 amp_guard = auto_cast
 
 
+def amp_state() -> Policy | None:
+    """Something true inside an enabled block, as libraries test it."""
+    return state.autocast
+
+
 def autocast(
     device_type: str | None,
     dtype: DTypeLike = "float16",

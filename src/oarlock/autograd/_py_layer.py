@@ -52,6 +52,9 @@ class PyLayerContext:
         """Declare that no gradient flows through these outputs."""
         self._non_differentiable = args
 
+    def set_grad_in_dtype_consistent(self, flag: bool) -> None:
+        """A hint: every gradient has the dtype of its output, so none is ever cast."""
+
     def set_materialize_grads(self, value: bool) -> None:
         """Whether `backward` gets zeros, or else None, for an output without a gradient."""
         self._materialize = value

@@ -20,6 +20,8 @@ from ..autograd import grad, no_grad
 from ..nn._parameter import ParamAttr, Parameter
 from ._queries import *
 
+EagerParamBase = Parameter
+
 __all__ = [
     "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "ParamAttr", "Parameter", "XPUPlace",
     "async_save", "clear_async_save_task_queue", "disable_signal_handler", "disable_static",

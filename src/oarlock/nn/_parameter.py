@@ -71,6 +71,7 @@ class Parameter(Tensor):
     optimize_attr: dict[str, Any]
     regularizer: Any
     need_clip: bool
+    block = None  # Its part of a static program, which libraries pass on to initializers.
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
         data = filled((0,), 0, dtypes.default_float()) if data is None else data

@@ -11,6 +11,7 @@ import tempfile
 import urllib.error
 import urllib.request
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 __all__ = ["get_weights_path_from_url"]
@@ -50,11 +51,18 @@ def get_path_from_url(
 
 
 def _md5check(fullname: str | os.PathLike[str], md5sum: str | None = None) -> bool:
-    if md5sum is None:
-        return True
-    with open(fullname, "rb") as file:
-        digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
-    return digest.hexdigest() == md5sum.lower()
+    return md5sum is None or _md5sum(fullname) == md5sum.lower()
+
+
+def _md5sum(path: str | os.PathLike[str]) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+
+
+def _get_unique_endpoints(trainer_endpoints: Iterable[str]) -> set[str]:
+    """One "host:port" for each host: the ranks that download for the others."""
+    by_host = {each.partition(":")[0]: each for each in sorted(trainer_endpoints, reverse=True)}
+    return set(by_host.values())
 
 
 def _fetch(url: str, path: Path, md5sum: str | None) -> None:

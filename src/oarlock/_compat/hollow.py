@@ -1,0 +1,83 @@
+"""Modules of features that are left out, which libraries import whether they use them or not.
+
+Each imports, with the names listed here. None is an attribute of its package before that, so
+`hasattr` probes fail as they should.
+"""
+
+from __future__ import annotations
+
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import NoReturn
+
+from ..utils._unsupported import refusals
+from .missing import paddle_name
+
+_EXTENSIONS = """BuildExtension CUDAExtension CUDA_HOME CppExtension _import_module_from_library
+    _jit_compile load load_op_meta_info_and_register_op setup"""
+_SHARDING = "DygraphShardingOptimizer GroupShardedOptimizerStage2 HybridParallelOptimizer"
+_SPLIT_LAYERS = """ColumnParallelLinear LayerDesc ParallelCrossEntropy PipelineLayer
+    PipelineParallel RowParallelLinear SharedLayerDesc VocabParallelEmbedding"""
+_SPLIT_SEQUENCES = """AllGatherOp ColumnSequenceParallelLinear GatherOp ReduceScatterOp
+    RowSequenceParallelLinear ScatterOp all_gather mark_as_sequence_parallel_parameter scatter"""
+_OPTIMIZERS = "distributed.fleet.meta_optimizers.dygraph_optimizer"
+
+# A feature, its names, and the modules that have them. Their parents exist too.
+_FEATURES = [
+    ("Paddle's C++ operators", "", ["_C_ops", "_legacy_C_ops"]),
+    (
+        "C++ extensions",
+        _EXTENSIONS,
+        [f"utils.cpp_extension{inner}" for inner in ("", ".cpp_extension", ".extension_utils")],
+    ),
+    ("sparse tensors", "", ["sparse"]),
+    ("quantisation", "ConvertibleQuantedLayer", ["nn.quant.format"]),
+    ("offloading from a GPU", "create_async_load", ["incubate.tensor.manipulation"]),
+    (
+        "sharded training",
+        _SHARDING,
+        [
+            _OPTIMIZERS,
+            f"{_OPTIMIZERS}.dygraph_sharding_optimizer",
+            f"{_OPTIMIZERS}.hybrid_parallel_optimizer",
+            "distributed.fleet.meta_parallel.sharding.group_sharded_optimizer_stage2",
+        ],
+    ),
+    (
+        "tensor and pipeline parallelism",
+        _SPLIT_LAYERS,
+        [
+            "distributed.fleet.layers.mpu.mp_layers",
+            "distributed.fleet.layers.mpu.mp_ops",
+            "distributed.fleet.meta_parallel.parallel_layers",
+            "distributed.fleet.model",
+        ],
+    ),
+    ("sequence parallelism", _SPLIT_SEQUENCES, ["distributed.fleet.utils.sequence_parallel_utils"]),
+]
+_MODULES = {
+    f"oarlock.{path}": (feature, names) for feature, names, paths in _FEATURES for path in paths
+}
+
+
+def is_hollow(name: str) -> bool:
+    return any(f"{path}.".startswith(f"{name}.") for path in _MODULES)
+
+
+def hollow(name: str) -> ModuleType:
+    """The module of this dotted name, for which `is_hollow` holds."""
+    module = sys.modules.get(name)
+    if module is not None and "__getattr__" in vars(module):
+        return module
+    feature = next(each for path, (each, _) in _MODULES.items() if path.startswith(name))
+
+    def missing(attribute: str) -> NoReturn:
+        path = paddle_name(f"{name}.{attribute}")
+        raise AttributeError(f"{path} is missing, because Oarlock does not support {feature}.")
+
+    module = sys.modules[name] = ModuleType(name)
+    spec = ModuleSpec(name, None, is_package=True)
+    vars(module).update(refusals(*_MODULES.get(name, (feature, ""))), _feature=feature)
+    vars(module).update(__spec__=spec, __path__=[], __getattr__=missing)
+    return module

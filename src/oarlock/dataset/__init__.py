@@ -1,0 +1,3 @@
+"""What is left of Paddle's old data set readers. The data sets are in `paddle.vision.datasets`."""
+
+from . import common as common

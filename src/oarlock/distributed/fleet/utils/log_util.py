@@ -1,0 +1,5 @@
+"""The logger that libraries share with Fleet."""
+
+import logging
+
+logger = logging.getLogger("oarlock.fleet")
