@@ -134,3 +134,14 @@ def test_python_keeps_its_meaning_by_default():
     layer = paddle.jit.to_static(Counting())
     assert [float(layer(paddle.full([1], n, "float32"))) for n in (1, 2, 3)] == [1, 4, 9]
     assert layer.seen == (2, 4, 6)
+
+
+def test_sizes_that_pass_through_tensors_are_folded():
+    def function(x):
+        sizes = paddle.shape(x)
+        wide = F.interpolate(x[:, :, ::2], sizes[2:], mode="bilinear")
+        return wide.reshape([sizes[0], sizes[1] * sizes[2], -1])
+
+    for full_graph in (False, True):
+        converted, _ = compiled(function, (2, 3, 4, 5), full_graph=full_graph)
+        assert events(converted, "(?:fallback|graph break)") == []

@@ -14,7 +14,7 @@ from typing import NoReturn
 from ..utils._unsupported import refusals
 from .missing import paddle_name
 
-_EXTENSIONS = """BuildExtension CUDAExtension CUDA_HOME CppExtension _import_module_from_library
+_EXTENSIONS = """BuildExtension CUDAExtension CppExtension _import_module_from_library
     _jit_compile load load_op_meta_info_and_register_op setup"""
 _SHARDING = "DygraphShardingOptimizer GroupShardedOptimizerStage2 HybridParallelOptimizer"
 _SPLIT_LAYERS = """ColumnParallelLinear LayerDesc ParallelCrossEntropy PipelineLayer
@@ -59,6 +59,7 @@ _FEATURES = [
 _MODULES = {
     f"oarlock.{path}": (feature, names) for feature, names, paths in _FEATURES for path in paths
 }
+_SETTINGS = {"oarlock.utils.cpp_extension.cpp_extension": {"CUDA_HOME": None}}
 
 
 def is_hollow(name: str) -> bool:
@@ -79,5 +80,6 @@ def hollow(name: str) -> ModuleType:
     module = sys.modules[name] = ModuleType(name)
     spec = ModuleSpec(name, None, is_package=True)
     vars(module).update(refusals(*_MODULES.get(name, (feature, ""))), _feature=feature)
+    vars(module).update(_SETTINGS.get(name, {}))
     vars(module).update(__spec__=spec, __path__=[], __getattr__=missing)
     return module

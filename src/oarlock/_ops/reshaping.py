@@ -14,7 +14,7 @@ from .._core.dtypes import DType, as_dtype, int32
 from .._core.errors import ShapeError
 from .._core.shapes import Shape, describe
 from .._core.state import state
-from .._core.tensor import Tensor, constant, wrap
+from .._core.tensor import Tensor, constant, literal, wrap
 from .._core.writes import check_writable
 from .arguments import aliases, as_axis, as_ints, method, tensor_argument
 from .attributes import is_tensor, rebind
@@ -67,7 +67,7 @@ def rebinding(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 def shape(input: Tensor) -> Tensor:
     """The sizes of the axes, as an int64 tensor."""
-    return wrap(np.array(tensor_argument("shape", input)._shape, np.int64))
+    return literal(np.array(tensor_argument("shape", input)._shape, np.int64))
 
 
 @method

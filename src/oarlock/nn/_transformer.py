@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core.dtypes import default_float
-from .._core.tensor import Tensor, wrap
+from .._core.tensor import Tensor, literal
 from .._ops.arguments import as_int
 from . import functional
 from ._attention import MultiHeadAttention
@@ -264,4 +264,4 @@ class Transformer(Layer):
     def generate_square_subsequent_mask(self, length: int) -> Tensor:
         """An added mask by which each position sees only itself and those before it."""
         size = as_int("generate_square_subsequent_mask", length)
-        return wrap(np.triu(np.full((size, size), -np.inf), 1).astype(default_float()._numpy))
+        return literal(np.triu(np.full((size, size), -np.inf), 1).astype(default_float()._numpy))
