@@ -121,16 +121,21 @@ class Trace:
                 self._interpret, title, journal, False, budgets.setdefault(0, Budget())
             )
 
+    @property
+    def keeps_tensors(self) -> bool:
+        """Whether a call reads what an earlier one left outside the function."""
+        return any(store.used for store in self._stores)
+
     def prepare(self, tensors: list[Tensor]) -> None:
         inputs = self.inputs(tensors)
         if inputs is not None and isinstance(self._run, Replayer):
             self._run.prepare(None, inputs)
 
-    def _frame(self, tensors: list[Tensor]) -> Frame:
+    def frame(self, tensors: list[Tensor]) -> Frame:
         return self._constants | dict(zip(self._inputs, tensors))
 
     def _interpret(self, _: None, tensors: list[Tensor]) -> list[Any]:
-        results = self.body.run(self._frame(tensors))
+        results = self.body.run(self.frame(tensors))
         return flat_results(results if self._stores else results[0])
 
     def inputs(self, tensors: list[Tensor]) -> list[Tensor] | None:
@@ -160,7 +165,7 @@ class Trace:
         assert self._checked is not None
         sizes = tuple(specs_of(tensors))
         if sizes not in self._checked:
-            frame = Doubles(self._frame(tensors))
+            frame = Doubles(self.frame(tensors))
             with using(Rehearsing(state.backend), Understudy()):
                 for step in self.body.steps:
                     try:

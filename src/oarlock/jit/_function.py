@@ -42,6 +42,7 @@ class StaticFunction:
 
     is_enabled = True
     _traces_itself = True
+    _latest: Any = None  # The specs of the latest call's arguments, for `jit.save`.
 
     def __init__(
         self, function: Callable[..., Any], input_spec: Sequence[Any] | None, full_graph: bool
@@ -96,6 +97,7 @@ class StaticFunction:
             return function(*args, **kwargs)
         if state.watcher is not None and active_tracer():
             return runtime.callee(function)(*args, **kwargs)
+        self._latest = None if kwargs else [x._spec if type(x) is Tensor else None for x in args]
         if not self.full_graph or self._abandoned >= _MAX_ABANDONED:
             if state.backend.defers:
                 return function(*args, **kwargs)

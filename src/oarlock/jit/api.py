@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 from .._tracing.callees import IGNORED_MODULES, NOT_CONVERTED
 from ..nn import Layer
@@ -15,9 +15,7 @@ __all__ = [
     "enable_to_static",
     "explain",
     "ignore_module",
-    "load",
     "not_to_static",
-    "save",
     "set_code_level",
     "set_verbosity",
     "to_static",
@@ -110,11 +108,3 @@ def set_verbosity(level: int = 0, also_to_stdout: bool = False) -> None:
 
 def set_code_level(level: int = 100, also_to_stdout: bool = False) -> None:
     """A hint for Paddle's logs. Use `explain`."""
-
-
-def save(layer: Any, path: str, input_spec: Any = None, **configs: Any) -> NoReturn:
-    raise NotImplementedError("Oarlock does not have paddle.jit.save yet. Use paddle.save.")
-
-
-def load(path: str, **configs: Any) -> NoReturn:
-    raise NotImplementedError("Oarlock does not have paddle.jit.load yet.")

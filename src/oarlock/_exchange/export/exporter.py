@@ -1,0 +1,125 @@
+"""From a function and its input specs to a program that has been checked against it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._compiler.trees import leaves_of, mapped
+from ..._core.state import recording
+from ..._core.tensor import Tensor
+from ..._formats.programs import Tagged, read_program, write_program
+from ..._tracing.session import traced
+from ..._tracing.traces import Trace
+from ...static import InputSpec
+from ..interpreter import Runner
+from .builder import OPEN, PLACE, Builder, NoCounterpart, Value, dtype_attribute
+from .examples import candidates
+from .regions import ScriptWriter
+
+_TOLERANCE = {2: 5e-2, 4: 1e-3, 8: 1e-3}  # By a number's bytes. Attributes have 32 bits.
+
+
+class Exported(NamedTuple):
+    program: bytes
+    arrays: dict[str, np.ndarray]
+
+
+def _with_tensors(arguments: Any, tensors: Iterable[Tensor]) -> Any:
+    supply = (x.clone() for x in tensors)
+    return mapped(lambda x: next(supply) if isinstance(x, InputSpec) else x, arguments)
+
+
+def _tensors_of(results: Any) -> list[Tensor]:
+    return [x for x in leaves_of(results) if isinstance(x, Tensor)]
+
+
+def _accepted(
+    function: Callable[..., Any], arguments: Any, specs: Sequence[InputSpec]
+) -> tuple[list[list[Tensor]], list[list[Tensor]]]:
+    """Samples on which `function` runs, and its results for them."""
+    errors = []
+    for samples in candidates(specs):
+        try:
+            return samples, [_tensors_of(function(*_with_tensors(arguments, s))) for s in samples]
+        except (ValueError, IndexError, AssertionError) as error:
+            errors.append(error)
+    errors[0].add_note(
+        "jit.save runs the model on examples, and it failed for every size that was tried for the "
+        "open axes. Give those axes fixed sizes in input_spec."
+    )
+    raise errors[0]
+
+
+def _write(
+    b: Builder, trace: Trace, specs: Sequence[InputSpec], samples: Sequence[Sequence[Tensor]]
+) -> None:
+    columns = [[x.clone() for x in column] for column in zip(*samples)]
+    for position, (spec, column) in enumerate(zip(specs, columns)):
+        value = b.new([x.clone() for x in column], True)
+        shape, name = Tagged("1.a_intarray", list(value.shape)), spec.name or f"x{position}"
+        attributes = {"name": name, "shape": shape, "dtype": dtype_attribute(value.dtype)}
+        b.append("data", [], [value], attributes | {"place": PLACE})
+        b.bind(column[0]._data, value)
+        b.tracked.update([value.id] * (value.dtype._kind == "float" and not spec.stop_gradient))
+    writer = ScriptWriter(b)
+    frames = [trace.frame([column[k] for column in columns]) for k in range(b.count)]
+    writer.run(trace.body, frames)
+    for position, output in enumerate(_outputs(writer.resolved(trace.body.yields[0], frames))):
+        output = b.op("assign", output)  # Even an input or a repeat gets a value of its own.
+        attributes = {"name": f"fetch_name_{position}", "col": position}
+        b.append("fetch", [output], [b.new(output.samples)], attributes)
+    b.finish()
+
+
+def _outputs(results: Any) -> Iterator[Value]:
+    if isinstance(results, Value):
+        if isinstance(results.samples[0], list):
+            raise NoCounterpart("it returns a list whose length varies")
+        yield results
+    elif isinstance(results, (list, tuple, dict)):
+        for each in results.values() if isinstance(results, dict) else results:
+            yield from _outputs(each)
+
+
+def _verify(runner: Runner, weights: Any, inputs: list[Tensor], expected: list[Tensor]) -> None:
+    found = runner(inputs, weights)
+    if len(found) != len(expected):  # Numbers that vary leave as tensors.
+        return
+    for position, (ours, theirs) in enumerate(zip(found, expected)):
+        a, b = (np.asarray(x._array(), np.complex128) for x in (ours, theirs))
+        margin = _TOLERANCE.get(theirs.dtype.itemsize, 0) * np.abs(b[np.isfinite(b)]).max(initial=1)
+        if ours._spec != theirs._spec or not np.allclose(a, b, 0, margin, equal_nan=True):
+            shapes = [list(x._shape) for x in inputs]
+            raise NoCounterpart(f"its output {position} would be wrong for inputs of {shapes}")
+
+
+def exported(
+    function: Callable[..., Any], arguments: Sequence[Any], state: Iterable[Tensor]
+) -> Exported:
+    """`arguments` hold an `InputSpec` for each tensor. `state` keeps its names in the program."""
+    specs = [leaf for leaf in leaves_of(arguments) if isinstance(leaf, InputSpec)]
+    open_axes = [frozenset(a for a, size in enumerate(s.shape) if size == OPEN) for s in specs]
+    with recording(False):
+        samples, expected = _accepted(function, arguments, specs)
+        _, trace = traced(function, (_with_tensors(arguments, samples[0]), {}), open_axes)
+        b = Builder(len(samples) - 1)
+        b.outside_tensors = {id(x._fresh()._data): x for x in state}
+        try:
+            if isinstance(trace, str):
+                raise NoCounterpart(trace)
+            if trace.keeps_tensors:
+                raise NoCounterpart("it keeps a tensor from one call to the next")
+            _write(b, trace, specs, samples[:-1])
+            if not b.program.named("fetch"):
+                raise NoCounterpart("it returns no tensor")
+            text = write_program(b.program, b.types, b.tracked)
+            program = read_program(text)
+            weights = {value: b.arrays[each.name] for value, each in program.weights.items()}
+            for inputs, outputs in zip(samples, expected):
+                _verify(Runner(program, "the exported program"), weights, inputs, outputs)
+        except NoCounterpart as reason:
+            raise NotImplementedError(f"jit.save: cannot export this model: {reason}.") from None
+    return Exported(text, b.arrays)

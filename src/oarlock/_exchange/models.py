@@ -1,0 +1,103 @@
+"""An exported model's pair of files."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from .._core.dtypes import as_dtype
+from .._core.errors import DTypeError, ShapeError
+from .._core.shapes import Spec
+from .._formats.programs import MAX_BYTES, Operation, Program, read_program
+from .._formats.source import BadFile
+from .._formats.weights import read_weights
+from .interpreter import check
+
+PROGRAM_SUFFIX, WEIGHTS_SUFFIX, OLD_SUFFIX = ".json", ".pdiparams", ".pdmodel"
+_CONVERT = (
+    "is in the .pdmodel format of Paddle 2, which Oarlock does not read. Convert it with "
+    "PaddlePaddle 3: paddle.jit.save(paddle.jit.load(old_prefix), new_prefix), or export the "
+    "network again"
+)
+
+
+class Input(NamedTuple):
+    name: str
+    spec: Spec  # With -1 for an open size.
+
+    def check(self, given: Spec) -> None:
+        shape, dtype = self.spec
+        if given.dtype is not dtype:
+            raise DTypeError(
+                f"The input {self.name!r} must be {dtype._label}, but it is {given.dtype._label}."
+            )
+        if len(given.shape) != len(shape):
+            raise ShapeError(
+                f"The input {self.name!r} must be like {list(shape)}, but has shape "
+                f"{list(given.shape)}."
+            )
+
+
+class Model(NamedTuple):
+    source: str
+    program: Program
+    arrays: dict[str, np.ndarray]  # By name.
+    inputs: list[Input]
+    outputs: list[str]
+
+
+@contextlib.contextmanager
+def _opened(source: str | bytes, title: str) -> Iterator[IO[bytes]]:
+    """A path's file, or contents that are in memory. Errors get its name."""
+    try:
+        with open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
+            yield file
+    except BadFile as error:
+        raise ValueError(f"{title} {error}.") from None
+    except NotImplementedError as error:
+        raise NotImplementedError(f"{title} {error}.") from None
+    except (FileNotFoundError, IsADirectoryError):
+        raise ValueError(f"There is no file {title}.") from None
+
+
+def _name_of(operation: Operation) -> str:
+    name = operation.attributes.get("name")
+    if type(name) is not str:
+        raise BadFile("is damaged: an input or an output has no name")
+    return name
+
+
+def _input(operation: Operation) -> Input:
+    attributes: dict[str, Any] = operation.attributes
+    try:
+        spec = Spec(tuple(map(int, attributes["shape"])), as_dtype(str(attributes["dtype"])))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise BadFile("is damaged: an input has no shape or dtype") from None
+    return Input(_name_of(operation), spec)
+
+
+def read_model(program_source: str | bytes, weights_source: str | bytes) -> Model:
+    """Each source is a path, or the contents of a file."""
+    title = program_source if isinstance(program_source, str) else "the program in memory"
+    old = title.removesuffix(PROGRAM_SUFFIX) + OLD_SUFFIX
+    if title == program_source and not os.path.exists(title) and os.path.exists(old):
+        raise ValueError(f"{old} {_CONVERT}.")
+    with _opened(program_source, title) as file:
+        text = file.read(MAX_BYTES + 1)
+        if text.startswith(b"\n") and not text.lstrip().startswith(b"{"):  # A protocol buffer.
+            raise BadFile(_CONVERT)
+        program = read_program(text)
+        check(program)
+        inputs = list(map(_input, program.named("data")))
+        outputs = list(map(_name_of, program.named("fetch")))
+    arrays = {}
+    if program.weights:
+        name = weights_source if isinstance(weights_source, str) else "the weights in memory"
+        with _opened(weights_source, name) as file:
+            arrays = read_weights(file, program.weights.values())
+    return Model(title, program, arrays, inputs, outputs)

@@ -1,0 +1,91 @@
+"""Arithmetic, comparisons and activations."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ..._core.tensor import Tensor
+from ..._ops import public as ops
+from ...nn import functional as F
+from .table import OPERATORS, implements, number
+
+_UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil conj cos cosh digamma erf erfinv
+    exp expm1 floor imag isfinite isinf isnan lgamma log log10 log1p log2 logical_not nonzero numel
+    real reciprocal rsqrt sign sin sinh sqrt square tan tanh trunc"""
+_BINARY = """add atan2 bitwise_and bitwise_or bitwise_xor bmm dot equal floor_divide fmax fmin
+    gather_nd greater_equal greater_than index_sample less_equal less_than logical_and logical_or
+    logical_xor masked_select maximum minimum multiply not_equal remainder subtract"""
+_ACTIVATIONS = "hardswish relu relu6 sigmoid silu softsign swish"
+
+
+def _unary(function: Callable[..., Tensor]) -> Callable[[Tensor], Tensor]:
+    return lambda x: function(x)
+
+
+def _binary(function: Callable[..., Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+    return lambda x, y: function(x, y)
+
+
+OPERATORS.update({name: _unary(getattr(ops, name)) for name in _UNARY.split()})
+OPERATORS.update({name: _unary(getattr(F, name)) for name in _ACTIVATIONS.split()})
+OPERATORS.update({name: _binary(getattr(ops, name)) for name in _BINARY.split()})
+OPERATORS.update(
+    add_n=lambda parts: functools.reduce(ops.add, parts),
+    assign=lambda x: x,
+    assign_out_=lambda x, _: x,
+    cast=lambda x, *, dtype: x.astype(dtype),
+    celu=lambda x, *, alpha: F.celu(x, alpha),
+    clip=lambda x, low, high: ops.clip(x, *(_bound(x, each) for each in (low, high))),
+    elementwise_pow=_binary(ops.pow),
+    elu=lambda x, *, alpha: F.elu(x, alpha),
+    gelu=lambda x, *, approximate: F.gelu(x, approximate),
+    hardshrink=lambda x, *, threshold: F.hardshrink(x, threshold),
+    hardsigmoid=lambda x, *, slope, offset: F.hardsigmoid(x, slope, offset),
+    hardtanh=lambda x, *, t_min, t_max: F.hardtanh(x, t_min, t_max),
+    increment=lambda x, *, value: x + _scalar_like(x, value),
+    leaky_relu=lambda x, *, negative_slope: F.leaky_relu(x, negative_slope),
+    lerp=lambda x, y, weight: ops.lerp(x, y, weight),
+    log_softmax=lambda x, *, axis: F.log_softmax(x, axis),
+    logsigmoid=_unary(F.log_sigmoid),
+    masked_fill=lambda x, mask, value: ops.masked_fill(x, mask, value),
+    mish=lambda x, *, lambda_: x * ops.tanh(F.softplus(x, 1, lambda_)),
+    pow=lambda x, *, y: ops.pow(x, _scalar_like(x, y)),
+    round=lambda x, *, decimals=0: ops.round(x, decimals),
+    selu=lambda x, *, scale, alpha: F.selu(x, scale, alpha),
+    share_data_=lambda x: x,
+    softmax=lambda x, *, axis: F.softmax(x, axis),
+    softplus=lambda x, *, beta, threshold: F.softplus(x, beta, threshold),
+    softshrink=lambda x, *, threshold: F.softshrink(x, threshold),
+    tanh_shrink=_unary(F.tanhshrink),
+    thresholded_relu=lambda x, *, threshold, value=0.0: F.thresholded_relu(x, threshold, value),
+    where=lambda condition, x, y: ops.where(condition, x, y),
+)
+
+
+def _scalar_like(x: Tensor, value: float) -> Any:
+    """Paddle's kernels first give a number the type of the tensor."""
+    return int(value) if x.dtype._kind == "int" else value
+
+
+def _bound(x: Tensor, limit: Tensor) -> Tensor:
+    return limit.reshape([]).astype(x.dtype)
+
+
+@implements("divide")
+def _divide(x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype._kind == "int":
+        return ops.divide(x, y, rounding_mode="trunc")
+    return ops.divide(x, y)
+
+
+@implements("scale")
+def _scale(x: Tensor, scale: Tensor, *, bias: float, bias_after_scale: bool) -> Tensor:
+    if x.dtype._kind == "bool":
+        wide = _scale(x.astype("int64"), scale, bias=bias, bias_after_scale=bias_after_scale)
+        return wide.astype("bool")
+    factor, shift = _scalar_like(x, number(scale)), _scalar_like(x, bias)
+    x = x + shift if shift and not bias_after_scale else x
+    x = x * factor if factor != 1 else x
+    return x + shift if shift and bias_after_scale else x

@@ -1,0 +1,83 @@
+"""Reading and replacing parts of tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._core.tensor import Tensor
+from ..._ops import public as ops
+from .table import OPERATORS, Ints, implements, ints, number
+
+
+def _part(x: Tensor, axes: list[int], dropped: list[int], *bounds: Sequence[int]) -> Tensor:
+    """Along a `dropped` axis, the start is an index."""
+    index: list[Any] = [slice(None)] * x.ndim
+    for axis, start, end, step in zip(axes, *bounds, strict=True):
+        index[axis] = start if axis in dropped else slice(start, end, step)
+    return x[tuple(index)]
+
+
+@implements("slice")
+def _slice(
+    x: Tensor, starts: Ints, ends: Ints, *, axes: list[int], decrease_axis: list[int]
+) -> Tensor:
+    return _part(x, axes, decrease_axis, ints(starts), ints(ends), [1] * len(axes))
+
+
+@implements("strided_slice")
+def _strided_slice(
+    x: Tensor, starts: Ints, ends: Ints, strides: Ints, *, axes: list[int]
+) -> Tensor:
+    return _part(x, axes, [], ints(starts), ints(ends), ints(strides))
+
+
+@implements("set_value_with_tensor")
+def _set_value_with_tensor(
+    x: Tensor,
+    value: Tensor,
+    starts: Ints,
+    ends: Ints,
+    steps: Ints,
+    *,
+    axes: list[int],
+    decrease_axes: list[int],
+    none_axes: list[int],
+) -> Tensor:
+    result = x.clone()
+    part = _part(result, axes, decrease_axes, ints(starts), ints(ends), ints(steps))
+    (part.unsqueeze(none_axes) if none_axes else part)[...] = value
+    return result
+
+
+@implements("set_value")
+def _set_value(
+    x: Tensor,
+    *bounds: Ints,
+    axes: list[int],
+    decrease_axes: list[int],
+    none_axes: list[int],
+    shape: list[int],
+    values: list[Any],
+) -> Tensor:
+    value = ops.to_tensor(values, x.dtype).reshape(shape if len(values) > 1 else [])
+    return _set_value_with_tensor(
+        x, value, *bounds, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes
+    )
+
+
+@implements("put_along_axis")
+def _put_along_axis(
+    x: Tensor, index: Tensor, values: Tensor, *, axis: int, reduce: str, include_self: bool
+) -> Tensor:
+    return ops.put_along_axis(x, index, values, axis, reduce, include_self, False)
+
+
+OPERATORS.update(
+    gather=lambda x, index, axis: ops.gather(x, index, int(number(axis))),
+    index_put=lambda x, index, value, *, accumulate: ops.index_put(x, index, value, accumulate),
+    index_select=lambda x, index, *, axis: ops.index_select(x, index, axis),
+    scatter=lambda x, index, rows, *, overwrite: ops.scatter(x, index, rows, overwrite),
+    scatter_nd_add=lambda x, index, values: ops.scatter_nd_add(x, index, values),
+    take_along_axis=lambda x, index, *, axis: ops.take_along_axis(x, index, axis, False),
+)

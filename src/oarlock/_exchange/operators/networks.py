@@ -1,0 +1,250 @@
+"""Convolution, pooling, resizing, normalisation and recurrent layers."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from ..._core.dtypes import bool_
+from ..._core.primitives.recurrent import RECURRENT
+from ..._core.tensor import Tensor
+from ..._ops import public as ops
+from ...nn import functional as F
+from .table import OPERATORS, Ints, implements, ints, number
+
+_FORMATS = {3: ("NCL", "NLC"), 4: ("NCHW", "NHWC"), 5: ("NCDHW", "NDHWC")}
+CELL_MODES = {"LSTM": "lstm", "GRU": "gru", "RNN_TANH": "rnn_tanh", "RNN_RELU": "rnn_relu"}
+
+
+def _format(x: Tensor, data_format: str) -> str:
+    """Operators say NCHW or NHWC whatever the rank."""
+    return _FORMATS.get(x.ndim, _FORMATS[4])[x.ndim > 2 and data_format.endswith("C")]
+
+
+def _padding(paddings: list[int], algorithm: str) -> Any:
+    return paddings if algorithm == "EXPLICIT" else algorithm
+
+
+@implements("conv2d", "conv3d", "depthwise_conv2d")
+def _conv(
+    x: Tensor,
+    weight: Tensor,
+    *,
+    strides: list[int],
+    paddings: list[int],
+    padding_algorithm: str,
+    dilations: list[int],
+    groups: int,
+    data_format: str,
+) -> Tensor:
+    function, padding = F.conv3d if x.ndim == 5 else F.conv2d, _padding(paddings, padding_algorithm)
+    return function(x, weight, None, strides, padding, dilations, groups, _format(x, data_format))
+
+
+@implements("conv2d_transpose", "conv3d_transpose", "depthwise_conv2d_transpose")
+def _conv_transpose(
+    x: Tensor,
+    weight: Tensor,
+    size: Ints | None = None,
+    *,
+    strides: list[int],
+    paddings: list[int],
+    output_padding: list[int],
+    padding_algorithm: str,
+    dilations: list[int],
+    groups: int,
+    data_format: str,
+    output_size: list[int] | None = None,
+) -> Tensor:
+    return (F.conv3d_transpose if x.ndim == 5 else F.conv2d_transpose)(
+        *(x, weight, None, strides, _padding(paddings, padding_algorithm), output_padding or 0),
+        groups=groups,
+        dilation=dilations,
+        output_size=(output_size if size is None else ints(size)) or None,
+        data_format=_format(x, data_format),
+    )
+
+
+@implements("pool2d", "pool3d")
+def _pool(
+    x: Tensor,
+    window: Ints | None = None,
+    *,
+    kernel_size: Any = None,
+    strides: list[int],
+    paddings: list[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+) -> Tensor:
+    kind, last = {"max": "max", "avg": "avg"}[pooling_type], data_format.endswith("C")
+    sizes = 1 if global_pooling else kernel_size if window is None else ints(window)
+    x = x.moveaxis(-1, 1) if last else x
+    if adaptive or global_pooling:
+        result = getattr(F, f"adaptive_{kind}_pool{x.ndim - 2}d")(x, sizes)
+    else:
+        options = {"ceil_mode": ceil_mode} | ({"exclusive": exclusive} if kind == "avg" else {})
+        padding = _padding(paddings, padding_algorithm)
+        result = getattr(F, f"{kind}_pool{x.ndim - 2}d")(x, sizes, strides, padding, **options)
+    return result.moveaxis(1, -1) if last else result
+
+
+@implements("max_pool2d_with_index", "max_pool3d_with_index")
+def _max_pool_with_index(
+    x: Tensor,
+    *,
+    kernel_size: list[int],
+    strides: list[int],
+    paddings: list[int],
+    global_pooling: bool,
+    adaptive: bool,
+    ceil_mode: bool = False,
+) -> tuple[Tensor, ...]:
+    name = f"max_pool{x.ndim - 2}d"
+    if adaptive or global_pooling:
+        return tuple(getattr(F, f"adaptive_{name}")(x, 1 if global_pooling else kernel_size, True))
+    return tuple(getattr(F, name)(x, kernel_size, strides, paddings, True, ceil_mode))
+
+
+@implements(*(f"{m}_interp" for m in ("bicubic", "bilinear", "linear", "nearest", "trilinear")))
+def _interpolate(
+    x: Tensor,
+    out_size: Tensor | None,
+    size_parts: list[Tensor] | None,
+    scales: Tensor | None,
+    *,
+    data_format: str,
+    out_d: int,
+    out_h: int,
+    out_w: int,
+    scale: list[float],
+    interp_method: str,
+    align_corners: bool,
+    align_mode: int,
+) -> Tensor:
+    size: Any = size_parts or out_size
+    factors = (scale or None) if scales is None else scales._array().ravel().tolist()
+    if size is not None:
+        size, factors = ints(size), None
+    elif factors is None:
+        size = [out_d, out_h, out_w][5 - x.ndim :]
+    settings = (interp_method, align_corners, align_mode, _format(x, data_format))
+    return F.interpolate(x, size, factors, *settings)
+
+
+@implements("batch_norm")
+def _batch_norm(
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    *,
+    is_test: bool,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+    use_global_stats: bool,
+    trainable_statistics: bool,
+) -> tuple[Tensor, ...]:
+    """In training, this is the one operator that changes operands: the statistics."""
+    trains = not (use_global_stats or (is_test and not trainable_statistics))
+    settings = (trains, momentum, epsilon, _format(x, data_format))
+    return F.batch_norm(x, mean, variance, weight, bias, *settings), mean, variance
+
+
+@implements("layer_norm")
+def _layer_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *, epsilon: float, begin_norm_axis: int
+) -> Tensor:
+    return F.layer_norm(x, x.shape[begin_norm_axis:], weight, bias, epsilon)
+
+
+@implements("group_norm")
+def _group_norm(
+    x: Tensor, weight: Tensor, bias: Tensor, *, epsilon: float, groups: int, data_format: str
+) -> Tensor:
+    return F.group_norm(x, groups, epsilon, weight, bias, _format(x, data_format))
+
+
+@implements("dropout")
+def _dropout(x: Tensor, seed: Tensor | None, p: Tensor, *, is_test: bool, mode: str) -> Tensor:
+    mode = {"downgrade_in_infer": "downscale_in_infer"}.get(mode, mode)
+    return F.dropout(x, number(p), training=not is_test, mode=mode)
+
+
+@implements("embedding")
+def _embedding(ids: Tensor, table: Tensor, *, padding_idx: int, sparse: bool) -> Tensor:
+    return F.embedding(ids, table, None if padding_idx == -1 else padding_idx, sparse=sparse)
+
+
+@implements("prelu")
+def _prelu(x: Tensor, slopes: Tensor, *, data_format: str, mode: str) -> Tensor:
+    if mode == "element":
+        return ops.where(x > 0, x, x * slopes)
+    return F.prelu(x, slopes.flatten(), _format(x, data_format))
+
+
+@implements("rnn")
+def _rnn(
+    x: Tensor,
+    states: list[Tensor],
+    weights: list[Tensor],
+    lengths: Tensor | None,
+    dropout_state: Tensor | None,
+    *,
+    dropout_prob: float,
+    is_bidirec: bool,
+    input_size: int,
+    hidden_size: int,
+    num_layers: int,
+    mode: str,
+    is_test: bool,
+) -> tuple[Any, ...]:
+    """Time comes first. `weights` has two matrices for each cell, and then two biases for each."""
+    (scan, _), directions, finals = RECURRENT[CELL_MODES[mode]], 1 + is_bidirec, []
+    cells = num_layers * directions
+    if len(weights) != 4 * cells:
+        raise ValueError(f"{cells} recurrent cells need {4 * cells} weights, not {len(weights)}.")
+    if lengths is None:
+        active = ops.ones([*x.shape[:2], 1], bool_)
+    else:
+        active = ops.arange(x.shape[0]).reshape([-1, 1, 1]) < lengths.astype("int64")[:, None]
+    for depth in range(num_layers):
+        x, outputs = F.dropout(x, dropout_prob, training=bool(depth) and not is_test), []
+        for cell in range(depth * directions, (depth + 1) * directions):
+            turn = functools.partial(ops.flip, axis=0) if cell % directions else lambda each: each
+            (w_ih, w_hh), (b_ih, b_hh) = (
+                weights[i : i + 2] for i in (2 * cell, 2 * (cells + cell))
+            )
+            gates = F.linear(turn(x), w_ih.T, b_ih)
+            histories = scan(gates, w_hh, b_hh, turn(active), *(s[cell] for s in states))[:-1]
+            outputs.append(turn(histories[0]))
+            finals.append([history[-1] for history in histories])
+        x = ops.concat(outputs, 2) if is_bidirec else outputs[0]
+    x = x if lengths is None else x * active.astype(x.dtype)
+    return x, dropout_state, [ops.stack(list(parts)) for parts in zip(*finals)]
+
+
+OPERATORS.update(
+    channel_shuffle=lambda x, *, groups, data_format: F.channel_shuffle(x, groups, data_format),
+    grid_sample=lambda x, grid, *, mode, padding_mode, align_corners: F.grid_sample(
+        x, grid, mode, padding_mode, align_corners
+    ),
+    instance_norm=lambda x, weight, bias, *, epsilon: F.instance_norm(
+        x, weight=weight, bias=bias, eps=epsilon, data_format=_format(x, "NCHW")
+    ),
+    linear_v2=lambda x, weight, bias: F.linear(x, weight, bias),
+    one_hot=lambda x, count: F.one_hot(x, int(number(count))),
+    pad=lambda x, value, *, paddings: F.pad(x, paddings, value=number(value)),
+    pad3d=lambda x, paddings, *, mode, pad_value, data_format: F.pad(
+        x, ints(paddings), mode, pad_value, data_format
+    ),
+    pixel_shuffle=lambda x, *, upscale_factor, data_format: F.pixel_shuffle(
+        x, upscale_factor, data_format
+    ),
+)

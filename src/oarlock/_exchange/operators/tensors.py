@@ -1,0 +1,169 @@
+"""Making, shaping, joining, reducing and multiplying tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ... import linalg
+from ..._core.dtypes import as_dtype
+from ..._core.tensor import Tensor, literal
+from ..._ops import public as ops
+from .table import OPERATORS, Ints, dtype_or, implements, ints, number
+
+
+def _from_values(values: Any, dtype: str) -> Tensor:
+    return literal(np.array(values, np.float64 if "float" in dtype else np.int64)).astype(dtype)
+
+
+def _full(shape: list[int], value: Any, dtype: Any) -> Tensor:
+    if as_dtype(dtype)._kind == "int":  # The largest integers do not survive as floats.
+        limits = np.iinfo(as_dtype(dtype)._numpy)
+        value = min(max(int(value), limits.min), limits.max)
+    return ops.full(shape, value, dtype)
+
+
+def _axes(axis: list[int], reduce_all: bool = False) -> list[int] | None:
+    return None if reduce_all else axis or None
+
+
+def _by_operand(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def reduce(x: Tensor, axis: Ints, *, keepdim: bool, reduce_all: bool = False) -> Tensor:
+        return function(x, _axes(ints(axis), reduce_all), keepdim)
+
+    return reduce
+
+
+def _by_attribute(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def reduce(x: Tensor, *, axis: list[int], keepdim: bool, reduce_all: bool = False) -> Tensor:
+        return function(x, _axes(axis, reduce_all), keepdim)
+
+    return reduce
+
+
+def _position(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def find(x: Tensor, axis: Tensor, *, keepdims: bool, flatten: bool, dtype: str) -> Tensor:
+        return function(x, None if flatten else int(number(axis)), keepdims, dtype)
+
+    return find
+
+
+def _scan(function: Any, x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Tensor:
+    if exclusive:
+        raise NotImplementedError(f"Oarlock does not have an exclusive {function.__name__}.")
+    return function(x.flip(axis), axis).flip(axis) if reverse else function(x, axis)
+
+
+OPERATORS.update({n: _by_operand(getattr(ops, n)) for n in ("max", "mean", "min", "prod")})
+OPERATORS.update(
+    {n: _by_attribute(getattr(ops, n)) for n in ("all", "amax", "amin", "any", "logsumexp")}
+)
+OPERATORS.update(
+    arange=lambda *bounds, dtype: ops.arange(*map(number, bounds), dtype=dtype),
+    argmax=_position(ops.argmax),
+    argmin=_position(ops.argmin),
+    array_length=lambda items: _from_values([len(items)], "int64"),
+    array_read=lambda items, position: items[number(position)],
+    assign_value=lambda *, shape, dtype, values: _from_values(values, dtype).reshape(shape),
+    assign_value_=lambda _, *, shape, dtype, values: _from_values(values, dtype).reshape(shape),
+    combine=lambda *parts: list(parts),
+    concat=lambda parts, axis: ops.concat(parts, int(number(axis))),
+    create_array=lambda *, dtype: [],
+    cumprod=lambda x, *, dim, exclusive, reverse: _scan(ops.cumprod, x, dim, exclusive, reverse),
+    einsum=lambda operands, *, equation: ops.einsum(equation, *operands),
+    expand=lambda x, shape: ops.expand(x, ints(shape)),
+    expand_as=lambda x, y, *, target_shape: ops.expand(x, target_shape if y is None else y.shape),
+    eye=lambda rows, columns, *, dtype: ops.eye(*ints([rows, columns]), dtype=dtype),
+    flatten=lambda x, *, start_axis, stop_axis: ops.flatten(x, start_axis, stop_axis),
+    flip=lambda x, *, axis: ops.flip(x, axis),
+    full=lambda *, shape, value, dtype: _full(shape, value, dtype),
+    full_int_array=lambda *, value, dtype: _from_values(value, dtype),
+    full_like=lambda x, value, *, dtype: _full(x.shape, number(value), dtype_or(dtype, x.dtype)),
+    full_with_tensor=lambda x, shape, *, dtype: x.reshape([]).astype(dtype).expand(ints(shape)),
+    linspace=lambda *settings, dtype: ops.linspace(*map(number, settings), dtype=dtype),
+    matmul=lambda x, y, *, transpose_x, transpose_y: ops.matmul(x, y, transpose_x, transpose_y),
+    meshgrid=lambda parts: list(ops.meshgrid(*parts)),
+    pick=lambda parts, *, index: parts[index],
+    reshape=lambda x, shape: ops.reshape(x, ints(shape)),
+    roll=lambda x, shifts, *, axis: ops.roll(x, ints(shifts), axis or None),
+    shape=lambda x: ops.shape(x).astype("int32"),
+    shape64=lambda x: ops.shape(x),
+    slice_array_dense=lambda items, position: items[number(position)],
+    split=lambda x, sections, axis: list(ops.split(x, ints(sections), int(number(axis)))),
+    split_with_num=lambda x, axis, *, num: list(ops.split(x, num, int(number(axis)))),
+    squeeze=lambda x, axis: ops.squeeze(x, ints(axis) or None),
+    stack=lambda parts, *, axis: ops.stack(parts, axis),
+    tile=lambda x, times: ops.tile(x, ints(times)),
+    transpose=lambda x, *, perm: ops.transpose(x, perm),
+    tril=lambda x, *, diagonal: ops.tril(x, diagonal),
+    triu=lambda x, *, diagonal: ops.triu(x, diagonal),
+    unbind=lambda x, *, axis: list(ops.unbind(x, axis)),
+    unpack=lambda parts: tuple(parts),
+    unsqueeze=lambda x, axis: ops.unsqueeze(x, ints(axis)),
+    unstack=lambda x, *, axis, num: list(ops.unstack(x, axis)),
+)
+
+
+@implements("sum")
+def _sum(x: Tensor, axis: Ints, *, dtype: str, keepdim: bool) -> Tensor:
+    return ops.sum(x, _axes(ints(axis)), dtype=dtype_or(dtype, None), keepdim=keepdim)  # type: ignore[arg-type]
+
+
+@implements("cumsum")
+def _cumsum(x: Tensor, axis: Tensor, *, flatten: bool, exclusive: bool, reverse: bool) -> Tensor:
+    x, along = (x.flatten(), 0) if flatten else (x, int(number(axis)))
+    return _scan(ops.cumsum, x, along, exclusive, reverse).astype(x.dtype)
+
+
+@implements("p_norm")
+def _p_norm(
+    x: Tensor, *, porder: float, axis: int, epsilon: float, keepdim: bool, asvector: bool
+) -> Tensor:
+    return linalg.vector_norm(x, porder, None if asvector else axis, keepdim)
+
+
+@implements("argsort")
+def _argsort(x: Tensor, *, axis: int, descending: bool, stable: bool = False) -> tuple[Tensor, ...]:
+    return ops.sort(x, axis, descending), ops.argsort(x, axis, descending)
+
+
+@implements("topk")
+def _topk(x: Tensor, k: Tensor, *, axis: int, largest: bool, sorted: bool) -> tuple[Tensor, ...]:
+    return tuple(ops.topk(x, int(number(k)), axis, largest))
+
+
+@implements("repeat_interleave")
+def _repeat_interleave(x: Tensor, *, repeats: int, axis: int, output_size: int = -1) -> Tensor:
+    return ops.repeat_interleave(x, repeats, axis)
+
+
+@implements("full_batch_size_like")
+def _full_batch_size_like(
+    x: Tensor,
+    *,
+    shape: list[int],
+    dtype: str,
+    value: float,
+    input_dim_idx: int,
+    output_dim_idx: int,
+) -> Tensor:
+    sizes = list(shape)
+    sizes[output_dim_idx] = x.shape[input_dim_idx]
+    return _full(sizes, value, dtype)
+
+
+@implements("array_write_")
+def _array_write(items: list[Tensor], x: Tensor, position: Tensor) -> list[Tensor]:
+    index = number(position)
+    if not 0 <= index <= len(items):
+        raise IndexError(f"A list of {len(items)} tensors cannot be written at {index}.")
+    items[index : index + 1] = [x]
+    return items
+
+
+@implements("array_to_tensor")
+def _array_to_tensor(items: list[Tensor], *, axis: int, use_stack: bool) -> tuple[Tensor, ...]:
+    sizes = [1 if use_stack else item.shape[axis] for item in items]
+    return (ops.stack if use_stack else ops.concat)(items, axis), _from_values(sizes, "int32")
