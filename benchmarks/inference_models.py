@@ -49,7 +49,9 @@ def open_paddlex(folder):
         sys.modules[name] = types.ModuleType(name)
         sys.modules[name].__path__ = [str(path.parent)]
     vars(sys.modules["paddlex.inference.models.common.transformers.transformers"]).update(
-        PretrainedConfig=Settings, PretrainedModel=Model, BatchNormHFStateDictMixin=type("_", (), {})
+        PretrainedConfig=Settings,
+        PretrainedModel=Model,
+        BatchNormHFStateDictMixin=type("_", (), {}),
     )
     sys.modules["paddlex.inference.utils.benchmark"] = types.SimpleNamespace(
         add_inference_operations=lambda *_: None,

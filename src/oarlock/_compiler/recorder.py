@@ -67,6 +67,9 @@ class Recorder:
         """End the graph, after which all that it recorded has values. A new one begins."""
         raise NotImplementedError
 
+    def with_threads(self, count: int) -> Backend:
+        return self.inner.with_threads(count)
+
     def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
         return self.inner.compile(graph, inputs, exact)
 

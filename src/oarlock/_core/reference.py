@@ -15,7 +15,7 @@ from .interpreter import Interpreter
 from .pending import resolved
 from .primitive import Primitive
 from .shapes import Spec, describe
-from .state import recording, using
+from .state import Backend, recording, using
 from .tensor import wrap
 from .views import ViewPrimitive
 
@@ -102,6 +102,9 @@ class NumpyBackend:
 
     def settle(self, reason: str) -> None:
         """Nothing is ever queued up."""
+
+    def with_threads(self, count: int) -> Backend:
+        return self
 
     def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
         return Interpreter(graph, self, "this back end does not compile")

@@ -41,6 +41,9 @@ class Backend(Protocol):
     def settle(self, reason: str) -> None:
         """Finish whatever it has queued up."""
 
+    def with_threads(self, count: int) -> Backend:
+        """A back end like this one, whose kernels use `count` threads."""
+
     def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
         """`graph` for inputs laid out as these are. If `exact`, it gives the same bits as `run`."""
 

@@ -54,6 +54,9 @@ class CpuBackend(reference.NumpyBackend):
         self._threads = count
         self._forget_plans()
 
+    def with_threads(self, count: int) -> CpuBackend:
+        return _with_threads(count)
+
     def _forget_plans(self) -> None:
         self._plans.clear()
         self.epoch += 1
@@ -133,6 +136,13 @@ class CpuBackend(reference.NumpyBackend):
         program = Program(plan, explain_failure)
         has_one_result = not in_place and type(specs) is not list
         return program.run_for_one if has_one_result else program.run, program.nbytes
+
+
+@functools.cache
+def _with_threads(count: int) -> CpuBackend:
+    backend = CpuBackend()
+    backend.threads = min(count, threads.default_count())  # More would only wait for each other.
+    return backend
 
 
 def _in_float32(primitive: Primitive, params: dict[str, Any], specs: Any, arrays: list[Any]) -> Any:

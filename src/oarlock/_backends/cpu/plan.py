@@ -60,7 +60,8 @@ class Plan:
         self.steps: list[Step] = []
         self.loops: list[Loop] = []
         self.results: list[Buffer] = []
-        self.constants: dict[bytes, np.ndarray] = {}
+        self.constants: dict[Hashable, np.ndarray] = {}
+        self.frozen: dict[int, np.ndarray] = {}  # Operands that never change, by address.
         self.workspace_bytes = 0
         # Work for the kernel that makes a product to do while it is in the cache, if it can.
         self.epilogue: Epilogue | None = None
@@ -114,9 +115,13 @@ class Plan:
 
     def constant(self, values: ArrayLike, dtype: DType = int64) -> Buffer:
         array = np.array(values, dtype._numpy, order="C")
-        kept = self.constants.setdefault(array.tobytes(), array)
+        return self.holding(array, array.tobytes())
+
+    def holding(self, array: np.ndarray, key: Hashable) -> Buffer:
+        """A row-major array that lives as long as the plan. Those with one `key` are equal."""
+        kept = self.constants.setdefault(key, array)
         allocation = Allocation(0, kept.ctypes.data, 0, array.size - 1)
-        return Buffer(allocation, dtype, array.shape, dense_strides(array.shape))
+        return Buffer(allocation, BY_NUMPY[array.dtype], array.shape, dense_strides(array.shape))
 
     def launch(
         self,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,14 +26,13 @@ class NoCounterpart(Exception):
     """Something cannot be exported. The message says what."""
 
 
-@dataclass(eq=False)
 class Value:
     """A value of the program, with a tensor or a list of them for each sample."""
 
-    id: int
-    samples: list[Any]
-    is_data: bool = False  # It depends on the values of the inputs, and not only on their sizes.
-    constant: np.ndarray | None = None
+    def __init__(self, id: int, samples: list[Any], is_data: bool = False) -> None:
+        self.id, self.samples = id, samples
+        self.is_data = is_data  # It depends on the inputs' values, and not only on their sizes.
+        self.constant: np.ndarray | None = None
 
     @property
     def dtype(self) -> DType:

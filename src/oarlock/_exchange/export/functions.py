@@ -39,7 +39,7 @@ def has_rule(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool
         return function in RULES and bool(
             RULES[function][1](**arguments_of(function, args, kwargs))
         )
-    except TypeError:  # Another spelling of an argument. The function then calls itself.
+    except (TypeError, AttributeError):  # Another spelling. Its primitives are heard then.
         return False
 
 
@@ -136,6 +136,16 @@ def _slice(
 @_rule(ops.shape)
 def _shape(b: Builder, input: Value) -> Value:
     return b.op("shape64", input)
+
+
+@_rule(ops.numel)
+def _numel(b: Builder, x: Value, **_: Any) -> Value:
+    return b.op("numel", x)
+
+
+@_rule(ops.index_select, ops.gather, when=lambda index, out, **_: index.ndim == 1 and out is None)
+def _index_select(b: Builder, x: Value, index: Value, axis: Any, **_: Any) -> Value:
+    return b.op("gather", x, index, b.cast(b.ints([axis or 0]), int32))
 
 
 @_rule(ops.reshape)

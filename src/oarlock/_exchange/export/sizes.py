@@ -13,10 +13,11 @@ from .builder import OPEN, Builder, NoCounterpart, Value
 _MOST_FACTORS, _MOST_KNOWN = 4, 12
 
 
-class Varying(NamedTuple):
+class Varying:
     """A number, or any other setting, in each sample."""
 
-    samples: tuple[Any, ...]
+    def __init__(self, samples: tuple[Any, ...]) -> None:
+        self.samples = samples
 
 
 class Known(NamedTuple):

@@ -29,6 +29,7 @@ def _padding(paddings: list[int], algorithm: str) -> Any:
 def _conv(
     x: Tensor,
     weight: Tensor,
+    bias: Tensor | None = None,  # Only `folding` adds one.
     *,
     strides: list[int],
     paddings: list[int],
@@ -38,7 +39,7 @@ def _conv(
     data_format: str,
 ) -> Tensor:
     function, padding = F.conv3d if x.ndim == 5 else F.conv2d, _padding(paddings, padding_algorithm)
-    return function(x, weight, None, strides, padding, dilations, groups, _format(x, data_format))
+    return function(x, weight, bias, strides, padding, dilations, groups, _format(x, data_format))
 
 
 @implements("conv2d_transpose", "conv3d_transpose", "depthwise_conv2d_transpose")

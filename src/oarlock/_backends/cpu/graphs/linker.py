@@ -47,6 +47,7 @@ class Linker:
     ) -> None:
         self._graph, self._steps, self._exact = graph, steps, exact
         self._plan = _GraphPlan(target, threads)
+        self._plan.frozen = {array.ctypes.data: array for array in graph.constants.values()}
         self._places = Places(graph, inputs, (step.operands for step in steps))
         self._stages: list[Stage] = []
         self._checks: list[tuple[int, HostStage]] = []

@@ -18,6 +18,7 @@ from ..buffers import Buffer, merged
 from ..kernel import At, Varying, block_size
 from ..lowering import expect, lowers
 from ..plan import TASK_CYCLES, Plan
+from .frozen import prepared
 from .gemm import Finish, Tile, emit_gemm, tile_for
 from .loops import clear, copy, elementwise, identity, with_runs
 from .precision import can_pair, paired, unrounded, wide
@@ -54,6 +55,13 @@ def pack(plan: Plan, b: Buffer, batch: int = 0) -> Panels:
     tail = (panels.shape[batch], math.prod(depth), width)
     flat = panels.view((*b.shape[:batch], *tail), (*panels.strides[: batch + 1], width, 1))
     return Panels(flat.broadcast((*full_batch, *tail)))
+
+
+def _in_panels(b: np.ndarray, batch: int, width: int) -> np.ndarray:
+    """What `pack` does, on the host."""
+    matrices = b.reshape(*b.shape[:batch], -1, b.shape[-1])
+    padded = np.pad(matrices, [(0, 0)] * (batch + 1) + [(0, -b.shape[-1] % width)])
+    return padded.reshape(*padded.shape[:-1], -1, width).swapaxes(-2, -3)
 
 
 class _Split(NamedTuple):
@@ -221,6 +229,9 @@ def _right_operand(
     """The buffer, its steps along `k` and between panels, and whether the kernel packs it."""
     if isinstance(b, Buffer):
         assert (math.prod(b.shape[batch:-1]), b.shape[-1]) == (size.depth, size.columns)
+        is_plain = not b.dtype._narrow and b.unbroadcast.size == b.size
+        if is_plain and (panels := prepared(plan, b, _in_panels, batch, tile.columns)):
+            return panels, [tile.columns, size.depth * tile.columns], False
         (rows,) = merged([b], range(batch, b.rank - 1), 1)
         if b.is_run(-1) and rows.rank == 1:
             step = rows.strides[0]

@@ -1,0 +1,4 @@
+"""Serving exported models."""
+
+from ._config import *
+from ._predictor import *

@@ -1,0 +1,168 @@
+"""Which model to serve, and how."""
+
+from __future__ import annotations
+
+import enum
+import os
+from typing import Any, NoReturn
+
+from .._exchange.models import OLD_SUFFIX, PROGRAM_SUFFIX, WEIGHTS_SUFFIX
+from .._ops.arguments import as_int
+
+__all__ = ["Config", "PlaceType", "PrecisionType"]
+
+# Switches of Paddle's own engine. Each is remembered, for the question that goes with it.
+_SWITCHES = {
+    "enable_memory_optim": "memory_optim_enabled",
+    "enable_new_executor": "new_executor_enabled",
+    "enable_new_ir": "new_ir_enabled",
+    "switch_ir_optim": "ir_optim",
+    "switch_specify_input_names": "specify_input_name",
+    "switch_use_feed_fetch_ops": "use_feed_fetch_ops_enabled",
+}
+_HINTS = """delete_pass disable_cinn disable_gpu disable_mkldnn_fc_passes disable_onednn_fc_passes
+    enable_cinn enable_custom_passes enable_profile enable_save_optim_model
+    exp_disable_mixed_precision_ops set_mkldnn_cache_capacity set_mkldnn_op
+    set_onednn_cache_capacity set_onednn_op set_optim_cache_dir set_optimization_level
+    switch_ir_debug use_optimized_model"""
+_REFUSED = {
+    "other devices or engines": """collect_shape_range_info enable_custom_device enable_ipu
+        enable_onnxruntime enable_openvino_engine enable_tensorrt_engine
+        enable_tuned_tensorrt_dynamic_shape enable_use_gpu enable_xpu set_trt_dynamic_shape_info
+        set_xpu_device_id""",
+    "a lower precision than the model's": """enable_low_precision_io enable_mkldnn_bfloat16
+        enable_mkldnn_int8 enable_onednn_bfloat16 enable_onednn_int8""",
+}
+
+
+class PrecisionType(enum.Enum):
+    Float32 = 0
+    Int8 = 1
+    Half = 2
+    Bfloat16 = 3
+
+
+class PlaceType(enum.Enum):
+    UNK = -1
+    CPU = 0
+    GPU = 1
+    XPU = 2
+    CUSTOM = 4
+
+
+class Config:
+    """`Config(program_file, weights_file)`, `Config(folder, prefix)`, `Config(folder)` or a copy.
+
+    Without `set_cpu_math_library_num_threads`, a predictor uses `paddle.get_num_threads()` threads.
+    """
+
+    def __init__(self, *model: Any) -> None:
+        self._sources: tuple[str | bytes, str | bytes] | None = None
+        self._folder, self._threads = "", 0
+        self._switches = dict.fromkeys(_SWITCHES.values(), True)
+        self._uses_onednn, self._is_quiet = True, False
+        if len(model) == 1 and isinstance(model[0], Config):
+            vars(self).update(vars(model[0]), _switches=dict(model[0]._switches))
+        elif model:
+            self.set_model(*model)
+
+    def set_model(self, first: Any, second: Any = None, /) -> None:
+        first = os.fspath(first)
+        if second is not None and not os.path.isdir(first):
+            self._sources, self._folder = (first, os.fspath(second)), ""
+            return
+        prefix = os.path.join(first, os.fspath(second or _only_model(first)))
+        self._sources, self._folder = (prefix + PROGRAM_SUFFIX, prefix + WEIGHTS_SUFFIX), first
+
+    def set_prog_file(self, path: str) -> None:
+        self._sources = os.fspath(path), self.params_file()
+
+    def set_params_file(self, path: str) -> None:
+        self._sources = self.prog_file(), os.fspath(path)
+
+    def set_model_buffer(
+        self, program: Any, program_size: int, params: Any, params_size: int
+    ) -> None:
+        """The contents of the two files."""
+        text = program.encode() if isinstance(program, str) else bytes(program)
+        self._sources = text[:program_size], bytes(params)[:params_size]
+
+    def model_from_memory(self) -> bool:
+        return self._sources is not None and isinstance(self._sources[0], bytes)
+
+    def model_dir(self) -> str:
+        return self._folder
+
+    def prog_file(self) -> Any:
+        return self._sources[0] if self._sources else ""
+
+    def params_file(self) -> Any:
+        return self._sources[1] if self._sources else ""
+
+    def set_cpu_math_library_num_threads(self, count: int) -> None:
+        if as_int("set_cpu_math_library_num_threads", count) < 1:
+            raise ValueError(f"A predictor needs at least one thread, but got {count}.")
+        self._threads = int(count)
+
+    def cpu_math_library_num_threads(self) -> int:
+        """The count that was set, or else 0."""
+        return self._threads
+
+    def enable_onednn(self) -> None:
+        self._uses_onednn = True
+
+    def disable_onednn(self) -> None:
+        self._uses_onednn = False
+
+    def onednn_enabled(self) -> bool:
+        return self._uses_onednn
+
+    enable_mkldnn, disable_mkldnn, mkldnn_enabled = enable_onednn, disable_onednn, onednn_enabled
+
+    def disable_glog_info(self) -> None:
+        self._is_quiet = True
+
+    def glog_info_disabled(self) -> bool:
+        return self._is_quiet
+
+    def use_gpu(self) -> bool:
+        return False
+
+    use_xpu = tensorrt_engine_enabled = use_gpu
+
+    def summary(self) -> str:
+        model = "in memory" if self.model_from_memory() else self.prog_file()
+        return f"model: {model}\ndevice: cpu\nthreads: {self._threads or 'as the process'}"
+
+
+def _only_model(folder: str) -> str:
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    stems = {name.removesuffix(WEIGHTS_SUFFIX) for name in names if name.endswith(WEIGHTS_SUFFIX)}
+    found = [stem for stem in stems if {stem + PROGRAM_SUFFIX, stem + OLD_SUFFIX} & {*names}]
+    if len(found) != 1:
+        raise ValueError(f"Config: {folder} must be a folder with one exported model in it.")
+    return found[0]
+
+
+def _add_switch(setter: str, getter: str) -> None:
+    def set_(self: Config, x: bool = True) -> None:
+        self._switches[getter] = bool(x)
+
+    setattr(Config, setter, set_)
+    setattr(Config, getter, lambda self: self._switches[getter])
+
+
+def _add_refusal(name: str, feature: str) -> None:
+    def refuse(self: Config, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(f"{name}: Oarlock's predictor does not support {feature}.")
+
+    setattr(Config, name, refuse)
+
+
+for _names in _SWITCHES.items():
+    _add_switch(*_names)
+for _name in _HINTS.split():
+    setattr(Config, _name, lambda self, *args, **kwargs: None)
+for _feature, _refused in _REFUSED.items():
+    for _name in _refused.split():
+        _add_refusal(_name, _feature)
