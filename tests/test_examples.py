@@ -72,3 +72,9 @@ def test_bad_arguments_get_advice(run_example, command, advice):
     assert done.returncode != 0
     assert advice in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_model_is_trained_exported_and_served(run_example):
+    done = run_example("serve_model.py")
+    assert done.returncode == 0, done.stderr
+    assert int(re.match(r"(\d+)% of 100", done.stdout)[1]) >= 95

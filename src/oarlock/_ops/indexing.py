@@ -17,10 +17,10 @@ from .._core.dtypes import bool_, int32, int64
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
 from .._core.primitives.elementwise import astype, where
 from .._core.primitives.indexing import gather, scatter
-from .._core.primitives.movement import narrow, reshape, select, transpose
+from .._core.primitives.movement import iota, narrow, reshape, select, transpose
 from .._core.primitives.reduction import nonzero
 from .._core.shapes import Shape, broadcast_shapes
-from .._core.tensor import Tensor, constant, literal, wrap
+from .._core.tensor import Tensor, constant, wrap
 from .._core.writes import modify, write
 from .arguments import attribute
 from .conversion import to_tensor
@@ -42,7 +42,7 @@ def as_index(name: str, index: Any) -> Tensor:
 def positions(sizes: Shape, trailing: int) -> list[Tensor]:
     """Indices that take all of axes of `sizes`, ahead of `trailing` further axes of the result."""
     return [
-        literal(np.arange(size).reshape(size, *[1] * (len(sizes) - 1 - axis + trailing)))
+        reshape(iota(size=size), shape=(size, *[1] * (len(sizes) - 1 - axis + trailing)))
         for axis, size in enumerate(sizes)
     ]
 

@@ -84,7 +84,11 @@ def save(
     arguments = _arguments(layer, input_spec)
     with _evaluating(layers):
         program, arrays = exported(function, arguments, (x for x in state if x is not None))
-    with replacing(prefix + PROGRAM_SUFFIX) as first, replacing(prefix + WEIGHTS_SUFFIX) as second:
-        first.write(program)
-        first.flush()  # Both are written before either takes its name.
-        write_weights(second, arrays)
+    with replacing(prefix + PROGRAM_SUFFIX) as file:
+        file.write(program)
+        file.flush()  # Both files are written before either takes its name.
+        if arrays:
+            with replacing(prefix + WEIGHTS_SUFFIX) as weights:
+                write_weights(weights, arrays)
+        elif os.path.isfile(prefix + WEIGHTS_SUFFIX):  # Paddle cannot load one that is of no use.
+            os.remove(prefix + WEIGHTS_SUFFIX)

@@ -194,6 +194,8 @@ class CallWriter:
 
     def _event(self, events: Sequence[Event], known: list[Known]) -> list[Value]:
         b, first = self.b, events[0]
+        if isinstance(first.what, Primitive) and first.what.name not in LOWERINGS:
+            raise NoCounterpart(f"its step {first.what.name} has no counterpart")
         outer = Site(b, [], known)
         operands = self._zipped([list(each.operands) for each in events], outer)
         settings = self._zipped([each.settings for each in events], outer)
@@ -201,10 +203,8 @@ class CallWriter:
             given = arguments_of(first.what, operands, settings)
             given = mapped(lambda x: outer.size(x) if isinstance(x, Varying) else x, given)
             made = RULES[first.what][0](b, **given)
-        elif first.what.name in LOWERINGS:
-            made = LOWERINGS[first.what.name](Site(b, operands, known), *operands, **settings)
         else:
-            raise NoCounterpart(f"its step {first.what.name} has no counterpart")
+            made = LOWERINGS[first.what.name](Site(b, operands, known), *operands, **settings)
         made = made if isinstance(made, list) else [made]
         for value, arrays in zip(made, zip(*(each.results for each in events)), strict=True):
             expected = [(array.shape, BY_NUMPY[array.dtype]) for array in arrays]

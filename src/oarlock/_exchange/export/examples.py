@@ -10,8 +10,16 @@ from ..._core.tensor import Tensor, wrap
 from ...static import InputSpec
 
 _BATCHES = (2, 3, 5, 4)
-# Sizes for the other axes. Irregular ones show the most, but some networks need round or small ones.
-_SERIES = ((67, 101, 139, 83), (64, 128, 192, 96), (224, 256, 320, 288), (7, 11, 13, 9))
+# Sizes for the other axes. Irregular ones show most, but some networks need round or small ones.
+_SERIES = (
+    (67, 101, 139, 83),
+    (64, 128, 192, 96),
+    (224, 256, 320, 288),
+    (19, 23, 37, 29),
+    (16, 32, 48, 64),
+    (5, 7, 8, 6),
+)
+_MODEST = 1 << 17  # Positions in one input. Volumes try the smaller series first.
 
 
 def _sizes(spec: InputSpec, series: Sequence[int], sample: int, shifts: Sequence[int]) -> list[int]:
@@ -34,7 +42,8 @@ def _filled(spec: InputSpec, shape: list[int], rng: np.random.Generator) -> Tens
 def candidates(specs: Sequence[InputSpec]) -> Iterator[list[list[Tensor]]]:
     """Sets of samples, the most telling first. In those, axes have sizes of their own."""
     seen, rng = [], np.random.default_rng(0)
-    for series in _SERIES:
+    axes = max((spec.shape[1:].count(-1) for spec in specs), default=0)
+    for series in sorted(_SERIES, key=lambda series: max(series) ** axes > _MODEST):
         for by_input, by_axis in ((1, 1), (0, 1), (0, 0)):
             shapes = [
                 [

@@ -112,15 +112,15 @@ def _get_item(b: Builder, **given: Any) -> Value:
 
 
 def _is_plain_assignment(**given: Any) -> bool:
-    _, index, value = given.values()
+    _, index, value, adds = given.values()
     parts = index if type(index) is tuple else [index]
     is_simple = isinstance(value, (Tensor, int, float)) and all(part is not None for part in parts)
-    return is_simple and _is_basic(index)
+    return is_simple and not adds and _is_basic(index)
 
 
 @_rule(indexing.set_item, when=_is_plain_assignment)
 def _set_item(b: Builder, **given: Any) -> Value:
-    x, index, value = given.values()
+    x, index, value, *_ = given.values()
     return assigned(b, x, b.scalar(value, x.dtype), _parsed(x, index)[0] or {0: slice(0, END, 1)})
 
 
