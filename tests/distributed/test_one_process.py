@@ -203,3 +203,15 @@ def test_recompute_notices_a_different_second_run():
     x.add_(x)
     with pytest.raises(RuntimeError, match="changed in place"):
         y.backward()
+
+
+def test_named_streams_of_random_numbers_leave_the_main_one_alone():
+    tracker = type(paddle.distributed.fleet.meta_parallel.get_rng_state_tracker())()
+    paddle.seed(5)
+    expected = [float(paddle.rand([])) for _ in range(2)]
+    paddle.seed(5)
+    tracker.add("own", 5)
+    for number in expected:
+        with tracker.rng_state("own"):
+            assert float(paddle.rand([])) == number
+        assert float(paddle.rand([])) == number

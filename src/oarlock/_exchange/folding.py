@@ -195,8 +195,7 @@ class _Folder:
         x, *rest = operands
         if not (
             options["use_global_stats"]
-            or not options["trainable_statistics"]
-            and options["is_test"]
+            or (not options["trainable_statistics"] and options["is_test"])
         ):
             return None
         mean, variance, weight, bias = (

@@ -11,7 +11,7 @@ class Unsupported:
     _feature: str
     _advice: str
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[misc]
+    def __new__(cls, *args: Any, **kwargs: Any) -> NoReturn:
         message = f"{cls.__name__} belongs to {cls._feature}, which is not supported."
         raise NotImplementedError(f"{message} {cls._advice}".strip())
 

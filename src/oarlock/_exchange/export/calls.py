@@ -96,7 +96,7 @@ class CallWriter:
         for number in own:
             own[number] = frame[number]
             if number in self.registers and type(frame[number]) is int:
-                own[number] = marked = _Int(frame[number])  # type: ignore[assignment]
+                own[number] = marked = _Int(frame[number])
                 marked.value = self.registers[number]
         return filled(pattern, own)
 

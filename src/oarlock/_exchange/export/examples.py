@@ -32,10 +32,8 @@ def _sizes(spec: InputSpec, series: Sequence[int], sample: int, shifts: Sequence
 
 def _filled(spec: InputSpec, shape: list[int], rng: np.random.Generator) -> Tensor:
     assert spec.dtype is not None
-    if spec.dtype._kind in ("float", "complex"):
-        values = rng.standard_normal(shape, np.float32)
-    else:  # Ones are valid as ids, as masks and as lengths.
-        values = np.ones(shape)
+    is_inexact = spec.dtype._kind in ("float", "complex")
+    values = rng.standard_normal(shape) if is_inexact else np.ones(shape)  # An id, mask or length.
     return wrap(np.asarray(values).astype(spec.dtype._numpy))
 
 

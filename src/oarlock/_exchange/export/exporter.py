@@ -69,8 +69,8 @@ def _write(
     writer.run(trace.body, frames)
     for position, output in enumerate(_outputs(writer.resolved(trace.body.yields[0], frames))):
         output = b.op("assign", output)  # Even an input or a repeat gets a value of its own.
-        attributes = {"name": f"fetch_name_{position}", "col": position}
-        b.append("fetch", [output], [b.new(output.samples)], attributes)
+        place = {"name": f"fetch_name_{position}", "col": position}
+        b.append("fetch", [output], [b.new(output.samples)], place)
     b.finish()
 
 

@@ -90,11 +90,8 @@ def _parsed(x: Value, index: Any) -> tuple[dict[int, Any], list[int]]:
             if isinstance(step, Value):
                 raise NoCounterpart("the step of its slice varies")
             start, stop = (0, END) if step > 0 else (END, -END)
-            ends = (
-                default if end is None else end
-                for end, default in [(part.start, start), (part.stop, stop)]
-            )
-            by_axis[axis] = slice(*ends, step)
+            start = start if part.start is None else part.start
+            by_axis[axis] = slice(start, stop if part.stop is None else part.stop, step)
         elif part is not ... and not isinstance(part, slice):
             by_axis[axis] = part
             made -= 1
@@ -201,7 +198,7 @@ def _pool(kind: str, b: Builder, x: Value, data_format: str | None = None, **giv
             "pool", 0 if isinstance(padding, str) else padding, (1,) * axes, (), (), is_last
         )
         is_even = all(before == after for before, after in pads)
-        attributes = {
+        attributes: dict[str, Any] = {
             "strides": int64s([*extra, *strides]),
             "paddings": int64s([each for pair in pads for each in pair[: 2 - is_even]]),
             "ceil_mode": bool(given.get("ceil_mode")),
@@ -212,6 +209,19 @@ def _pool(kind: str, b: Builder, x: Value, data_format: str | None = None, **giv
             "adaptive": is_adaptive,
             "padding_algorithm": padding.upper() if isinstance(padding, str) else "EXPLICIT",
         }
+        if is_adaptive and kind == "max":  # For a maximum, `pool2d` ignores `adaptive`.
+            if any(isinstance(size, Value) for size in window):
+                raise NoCounterpart("the size of its result varies")
+            return b.op(
+                f"max_pool{x.ndim - 2}d_with_index",
+                x,
+                kernel_size=[*extra, *window],
+                strides=[1] * (x.ndim - 2),
+                paddings=[0] * (x.ndim - 2),
+                global_pooling=False,
+                adaptive=True,
+                ceil_mode=False,
+            )[0]
         if axes == 3:
             return b.op("pool3d", x, kernel_size=int64s(window), **attributes)  # type: ignore[arg-type]
         return b.op("pool2d", x, b.ints([*extra, *window]), **attributes)
@@ -295,7 +305,9 @@ def _batch_norm(b: Builder, x: Value, data_format: str, **given: Any) -> Value:
     operands = [given[name] for name in ("running_mean", "running_var", "weight", "bias")]
     statistic = b.types[operands[0].id]
     return b.op(
-        *("batch_norm", x, *operands),
+        "batch_norm",
+        x,
+        *operands,
         internals=[statistic, statistic, Spec((OPEN,), uint8)],
         is_test=True,
         momentum=float(given["momentum"]),

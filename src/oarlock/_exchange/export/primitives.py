@@ -8,8 +8,9 @@ from typing import Any
 
 from ..._core.dtypes import DType, int32, int64
 from ..._core.primitives.convolution import Geometry
+from ..._formats.programs import Tagged
 from ..._ops.arguments import Function
-from .builder import PLACE, Builder, NoCounterpart, Tagged, Value, dtype_attribute, int64s
+from .builder import PLACE, Builder, NoCounterpart, Value, dtype_attribute, int64s
 from .sizes import Known, Varying, sizes_of, worked_out
 
 END = 2**31 - 1  # As the end of a slice.
@@ -261,7 +262,7 @@ def _scatter(site: Site, x: Value, values: Value, *indices: Value, add: bool) ->
 
 
 @_lowers("matmul")
-def _matmul(site: Site, x: Value, y: Value, bias: Value | None = None, **transposes: bool) -> Value:
+def _matmul(site: Site, x: Value, y: Value, bias: Value | None = None, **transposes: Any) -> Value:
     product = site.op("matmul", x, y, **transposes)
     return product if bias is None else site.op("add", product, bias)
 
@@ -281,7 +282,7 @@ def convolved(
     extra = int(x.ndim == 3)
     pads = [(0, 0)] * extra + list(geometry.padding)
     is_even = all(before == after for before, after in pads)
-    attributes = {
+    attributes: dict[str, Any] = {
         "strides": [1] * extra + list(geometry.stride),
         "paddings": [each for pair in pads for each in pair[: 2 - is_even]],
         "padding_algorithm": "EXPLICIT",

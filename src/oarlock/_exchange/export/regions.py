@@ -100,7 +100,8 @@ class ScriptWriter(CallWriter):
     @contextlib.contextmanager
     def _undone(self) -> Iterator[dict[int, tuple[np.ndarray, Value]]]:
         """Afterwards all is as before, and the dict has what was written into earlier tensors."""
-        start, changed = len(self.overwritten), {}
+        start = len(self.overwritten)
+        changed: dict[int, tuple[np.ndarray, Value]] = {}
         lists = [(each, each.samples) for each in self.registers.values()]
         with self.b.forgetting():
             yield changed

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .builder import OPEN, Builder, NoCounterpart, Value
 
 _MOST_FACTORS, _MOST_KNOWN = 4, 12
+_IN_PYTHON = {"add": operator.add, "multiply": operator.mul, "subtract": operator.sub}
 
 
 class Varying:
@@ -38,8 +39,8 @@ def _common(numbers: Iterable[float]) -> int | None:
 
 
 def _combined(builder: Builder, name: str, *parts: Known) -> Known:
-    function = {"add": sum, "multiply": math.prod, "subtract": lambda pair: pair[0] - pair[1]}[name]
-    samples = tuple(map(function, zip(*(part.samples for part in parts))))  # type: ignore[arg-type]
+    columns = zip(*(part.samples for part in parts))
+    samples = tuple(functools.reduce(_IN_PYTHON[name], column) for column in columns)
     step = functools.partial(builder.arithmetic, name)
     return Known(samples, lambda: functools.reduce(step, (part.make() for part in parts)))
 

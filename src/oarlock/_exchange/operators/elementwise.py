@@ -37,7 +37,7 @@ OPERATORS.update(
     assign_out_=lambda x, _: x,
     cast=lambda x, *, dtype: x.astype(dtype),
     celu=lambda x, *, alpha: F.celu(x, alpha),
-    clip=lambda x, low, high: ops.clip(x, *(_bound(x, each) for each in (low, high))),
+    clip=lambda x, low, high: ops.clip(x, _bound(x, low), _bound(x, high)),
     elementwise_pow=_binary(ops.pow),
     elu=lambda x, *, alpha: F.elu(x, alpha),
     gelu=lambda x, *, approximate: F.gelu(x, approximate),

@@ -31,5 +31,5 @@ def number(operand: Tensor) -> Any:
     return operand._array().item()
 
 
-def dtype_or(name: str, default: DType) -> DType:
+def dtype_or(name: str, default: DType | None) -> DType | None:
     return default if name.startswith("Undefined") else as_dtype(name)

@@ -61,7 +61,9 @@ OPERATORS.update(
     {n: _by_attribute(getattr(ops, n)) for n in ("all", "amax", "amin", "any", "logsumexp")}
 )
 OPERATORS.update(
-    arange=lambda *bounds, dtype: ops.arange(*map(number, bounds), dtype=dtype),
+    arange=lambda start, end, step, *, dtype: ops.arange(
+        number(start), number(end), number(step), dtype
+    ),
     argmax=_position(ops.argmax),
     argmin=_position(ops.argmin),
     array_length=lambda items: _from_values([len(items)], "int64"),
@@ -75,14 +77,16 @@ OPERATORS.update(
     einsum=lambda operands, *, equation: ops.einsum(equation, *operands),
     expand=lambda x, shape: ops.expand(x, ints(shape)),
     expand_as=lambda x, y, *, target_shape: ops.expand(x, target_shape if y is None else y.shape),
-    eye=lambda rows, columns, *, dtype: ops.eye(*ints([rows, columns]), dtype=dtype),
+    eye=lambda rows, columns, *, dtype: ops.eye(int(rows), int(columns), dtype),
     flatten=lambda x, *, start_axis, stop_axis: ops.flatten(x, start_axis, stop_axis),
     flip=lambda x, *, axis: ops.flip(x, axis),
     full=lambda *, shape, value, dtype: _full(shape, value, dtype),
     full_int_array=lambda *, value, dtype: _from_values(value, dtype),
     full_like=lambda x, value, *, dtype: _full(x.shape, number(value), dtype_or(dtype, x.dtype)),
     full_with_tensor=lambda x, shape, *, dtype: x.reshape([]).astype(dtype).expand(ints(shape)),
-    linspace=lambda *settings, dtype: ops.linspace(*map(number, settings), dtype=dtype),
+    linspace=lambda start, stop, count, *, dtype: ops.linspace(
+        number(start), number(stop), int(count), dtype
+    ),
     matmul=lambda x, y, *, transpose_x, transpose_y: ops.matmul(x, y, transpose_x, transpose_y),
     meshgrid=lambda parts: list(ops.meshgrid(*parts)),
     pick=lambda parts, *, index: parts[index],
@@ -108,7 +112,7 @@ OPERATORS.update(
 
 @implements("sum")
 def _sum(x: Tensor, axis: Ints, *, dtype: str, keepdim: bool) -> Tensor:
-    return ops.sum(x, _axes(ints(axis)), dtype=dtype_or(dtype, None), keepdim=keepdim)  # type: ignore[arg-type]
+    return ops.sum(x, _axes(ints(axis)), dtype=dtype_or(dtype, None), keepdim=keepdim)
 
 
 @implements("cumsum")

@@ -1,0 +1,47 @@
+"""Named streams of random numbers, which models that can be split keep even when they are not."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from ..._ops.sampling import get_rng_state, seed, set_rng_state
+
+
+class RNGStatesTracker:
+    def __init__(self) -> None:
+        self.states_: dict[str, Any] = {}
+
+    def reset(self) -> None:
+        self.states_ = {}
+
+    def add(self, name: str, seed: int) -> None:
+        if name in self.states_:
+            raise ValueError(f"There is a stream of random numbers named {name!r} already.")
+        self.states_[name] = _state_for(seed)
+
+    @contextlib.contextmanager
+    def rng_state(self, name: str = "model_parallel_rng") -> Iterator[None]:
+        """Inside, random numbers come from the stream `name`."""
+        if name not in self.states_:
+            raise ValueError(f"There is no stream of random numbers named {name!r}.")
+        outer = get_rng_state()
+        set_rng_state(self.states_[name])
+        try:
+            yield
+        finally:
+            self.states_[name] = get_rng_state()
+            set_rng_state(outer)
+
+
+def _state_for(number: int) -> Any:
+    outer = get_rng_state()
+    seed(number)
+    state = get_rng_state()
+    set_rng_state(outer)
+    return state
+
+
+get_rng_state_tracker = functools.cache(RNGStatesTracker)
