@@ -31,10 +31,11 @@ def medians(*functions, seconds=2.0):
 
 def replay():
     stack = nn.Sequential(*(nn.Sequential(nn.Linear(32, 32), nn.ReLU()) for _ in range(20)))
-    x = paddle.randn([8, 32])
+    x, optimizer = paddle.randn([8, 32]), paddle.optimizer.SGD(parameters=stack.parameters())
 
     def passes(layer):
         layer(x).sum().backward()
+        optimizer.clear_grad()
 
     eager, graphed = medians(
         *(functools.partial(passes, f) for f in (stack, CUDAGraphedLayer(stack)))

@@ -19,7 +19,7 @@ def ids(low, high, *shape, dtype="int64"):
 
 
 image, table, rows = real(8, 32, 48, 48), real(20_000, 64), ids(0, 20_000, 8192)
-lengths = paddle.full([32], 80), paddle.full([32], 20)
+lengths = paddle.full([32], 80, "int64"), paddle.full([32], 20, "int64")
 OPERATIONS = {
     "nearest": (lambda x: F.interpolate(x, scale_factor=2), image),
     "bilinear": (lambda x: F.interpolate(x, [70, 90], mode="bilinear"), image),
