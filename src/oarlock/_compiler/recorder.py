@@ -29,7 +29,7 @@ class Results(NamedTuple):
     size: int  # Of the largest, or -1 if that depends on the data.
 
 
-@functools.lru_cache(maxsize=1 << 14)
+@functools.lru_cache(maxsize=1 << 12)
 def _results(primitive: Primitive, settings: Settings, *operands: Spec) -> Results:
     found = reference.infer_from(primitive, operands, dict(settings))
     specs = found if isinstance(found, list) else [found]
