@@ -16,7 +16,7 @@ from .._core.primitives.movement import concat, copy, filled, narrow, reshape
 from .._core.primitives.random import generator
 from .._core.primitives.reduction import reduce_sum
 from .._core.shapes import collapsed
-from .._core.sparse_rows import summed
+from .._core.sparse_rows import merged, summed
 from .._core.state import exactly
 from .._core.tensor import Tensor
 from .._core.views import detach
@@ -209,6 +209,7 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
     for parameter, grad in _with_gradients(parameters):
         clipped = ClipGradByValue(clip_value)([(parameter, grad)])[0][1]
         if isinstance(grad, SelectedRows):  # Its repeated rows have been summed.
-            parameter.grad = clipped
+            merges = isinstance(clipped, SelectedRows) and not state.backend.defers
+            parameter.grad = merged(clipped) if merges else clipped  # type: ignore[arg-type]
         else:
             update(store, grad, clipped)
