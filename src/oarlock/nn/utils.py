@@ -17,7 +17,7 @@ from .._core.primitives.random import generator
 from .._core.primitives.reduction import reduce_sum
 from .._core.shapes import collapsed
 from .._core.sparse_rows import merged, summed
-from .._core.state import exactly
+from .._core.state import exactly, state
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import store, update
@@ -208,8 +208,9 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
     """Limit every element of the gradients to [-clip_value, clip_value]."""
     for parameter, grad in _with_gradients(parameters):
         clipped = ClipGradByValue(clip_value)([(parameter, grad)])[0][1]
-        if isinstance(grad, SelectedRows):  # Its repeated rows have been summed.
-            merges = isinstance(clipped, SelectedRows) and not state.backend.defers
-            parameter.grad = merged(clipped) if merges else clipped  # type: ignore[arg-type]
-        else:
+        if not isinstance(grad, SelectedRows):
             update(store, grad, clipped)
+        elif isinstance(clipped, SelectedRows) and not state.backend.defers:
+            parameter.grad = merged(clipped)  # A compiled shape cannot follow the data.
+        else:
+            parameter.grad = clipped
