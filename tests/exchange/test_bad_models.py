@@ -54,7 +54,7 @@ def test_a_bad_program(load, change, message):
     [
         (lambda data: data[:-1], "is cut short"),
         (lambda data: data + data, "belongs to another program"),
-        (lambda data: data[:23] + b"\x7f" + data[24:], "belongs to another program"),
+        (lambda data: data[:23] + b"\x01" + data[24:], "belongs to another program"),
         (lambda data: b"\x80\x04" + data, "holds no weights"),
     ],
 )

@@ -17,7 +17,7 @@ from .._core import dtypes
 from .._core.shapes import Spec
 from .source import BadFile
 
-MAX_BYTES, MAX_OPERATIONS, MAX_DEPTH, MAX_RANK = 1 << 27, 200_000, 32, 16
+MAX_BYTES, MAX_OPERATIONS, MAX_DEPTH = 1 << 27, 200_000, 32
 ABSENT = 0  # As an operand: an optional one that is left out.
 _VERSION = 4
 _UNSAVED = "__non_persistable"  # Ends the name of a parameter that has no data, and no use.
