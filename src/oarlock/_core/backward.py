@@ -14,7 +14,7 @@ from .primitives.indexing import SelectedRows
 from .primitives.movement import Patch, broadcast, concat, copy, embed, filled
 from .primitives.reduction import sum_to
 from .shapes import Shape
-from .sparse_rows import merged
+from .sparse_rows import tidied
 from .state import exactly, recording, state
 from .tensor import Storage, Tensor, wrap
 from .views import detach
@@ -161,10 +161,7 @@ def accumulate(leaf: Leaf, grad: Tensor) -> None:
         elif leaf.exposed and SelectedRows not in (type(earlier), type(grad)):
             update(store, earlier, add(earlier, grad))
         else:
-            total = _plus(earlier, grad)
-            if type(total) is SelectedRows and not state.backend.defers:
-                total = merged(total)  # As Paddle does. A compiled shape cannot follow the data.
-            leaf.grad, leaf.exposed = total, False
+            leaf.grad, leaf.exposed = tidied(_plus(earlier, grad)), False
 
 
 def gradient_of(x: Tensor) -> Tensor | None:

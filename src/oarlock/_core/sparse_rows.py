@@ -7,6 +7,7 @@ from .primitives.elementwise import astype, equal
 from .primitives.indexing import SelectedRows, first_equal, gather
 from .primitives.movement import iota, reshape
 from .primitives.reduction import argsort, nonzero
+from .state import state
 from .tensor import Tensor
 
 
@@ -36,3 +37,8 @@ def merged(grad: SelectedRows) -> SelectedRows:
     kept = gather(kept, argsort(gather(grad._rows, kept), axis=0, descending=False))
     sums = gather(_sums_at(grad, firsts), kept)
     return SelectedRows._of(sums, gather(grad._rows, kept), grad._height)
+
+
+def tidied(grad: Tensor) -> Tensor:
+    """`grad`, `merged` if it is sparse and the code runs eagerly: compiled shapes are fixed."""
+    return merged(grad) if isinstance(grad, SelectedRows) and not state.backend.defers else grad

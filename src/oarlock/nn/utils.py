@@ -16,8 +16,8 @@ from .._core.primitives.movement import concat, copy, filled, narrow, reshape
 from .._core.primitives.random import generator
 from .._core.primitives.reduction import reduce_sum
 from .._core.shapes import collapsed
-from .._core.sparse_rows import merged, summed
-from .._core.state import exactly, state
+from .._core.sparse_rows import summed, tidied
+from .._core.state import exactly
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import store, update
@@ -208,9 +208,7 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
     """Limit every element of the gradients to [-clip_value, clip_value]."""
     for parameter, grad in _with_gradients(parameters):
         clipped = ClipGradByValue(clip_value)([(parameter, grad)])[0][1]
-        if not isinstance(grad, SelectedRows):
-            update(store, grad, clipped)
-        elif isinstance(clipped, SelectedRows) and not state.backend.defers:
-            parameter.grad = merged(clipped)  # A compiled shape cannot follow the data.
+        if isinstance(grad, SelectedRows):
+            parameter.grad = tidied(clipped)
         else:
-            parameter.grad = clipped
+            update(store, grad, clipped)
