@@ -3,6 +3,8 @@
 # ruff: noqa: F401
 
 from . import (
+    _backends,
+    _joining,
     autograd,
     device,
     fft,

@@ -38,7 +38,6 @@ from ._ops.places import (
     IPUPlace,
     XPUPinnedPlace,
     XPUPlace,
-    as_place,
 )
 from .device import (
     get_cudnn_version,
@@ -193,7 +192,8 @@ def in_dynamic_mode() -> builtins.bool:
 
 def disable_static(place: Any = None) -> None:
     """Select dynamic mode, which is the only one."""
-    as_place("disable_static", place)
+    if place is not None:
+        set_device(place)
 
 
 def enable_static() -> None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
+from .._core.devices import transfer
 from .._core.dtypes import BY_NUMPY
 from .._core.node import Edge, Leaf
 from .._core.pending import Pending
@@ -15,6 +16,7 @@ from .._core.shapes import Spec
 from .._core.state import Backend
 from .._core.tensor import Storage, Tensor
 from .._core.views import copy
+from .._core.writes import store
 from .journal import user_location
 from .recorder import SMALL, Recorder, Results
 
@@ -54,25 +56,28 @@ class Capturing(Recorder):
     def settle(self, reason: str) -> NoReturn:
         self._raise(ValueRefusal, reason)
 
-    def force(self, whole: Pending) -> np.ndarray:
+    def force(self, whole: Pending) -> Any:
         if whole not in self._literals or whole.array is None:
             self.settle("the value of a tensor is read")
         return whole.array
 
     def _value_of_literal(self, whole: Pending) -> int:
-        assert whole.array is not None
-        return self.graph.constant(whole.array)
+        return self.graph.constant(self.inner.read(whole.array))
 
     def _folds(self, primitive: Primitive, results: Results) -> bool:
         return results.size <= (SMALL if primitive is copy else _LARGEST_CONSTANT)
 
-    def new_argument(self, example: np.ndarray) -> Pending:
+    def new_argument(self, example: Any) -> Pending:
         """An input that is laid out as `example` is."""
         spec = Spec(example.shape, BY_NUMPY[example.dtype])
         return self._new_whole(spec, self._new_input(spec, example))
 
+    def new_input(self, spec: Spec) -> Pending:
+        """An input for a graph that is never compiled for a layout."""
+        return self._new_whole(spec, self._new_input(spec, None))
+
     def feed(self, supply: Callable[[], np.ndarray], example: np.ndarray) -> Pending:
-        whole = self.new_argument(example)
+        whole = self.new_argument(self.inner.literal(example))
         self.feeds[self.value_of(whole)] = supply
         return whole
 
@@ -101,19 +106,23 @@ class FixedGraph:
 
     def __init__(self, capture: Capturing) -> None:
         wholes = [w for w in capture.living() if w.array is None and w.value not in capture.feeds]
+        devices = [capture.device and capture.device_of(whole) for whole in wholes]
         self.graph = graph = capture.close(wholes)
+        self._backend = backend = capture.inner
         self._inputs = capture.arrays
         self._feeds = [(graph.inputs.index(value), fn) for value, fn in capture.feeds.items()]
         self._storages = capture.overwritten
         self.executable = capture.compile(graph, self._inputs, exact=True)
-        self._outputs = [np.zeros(whole.shape, whole.dtype) for whole in wholes]
-        for whole, array in zip(wholes, self._outputs):
-            whole.array = array
+        for whole, device in zip(wholes, devices):
+            whole.array = backend.literal(np.zeros(whole.shape, whole.dtype))
+            if device is not None:
+                whole.array = backend.run(transfer, [whole.array], {"to": device, "back": None})
+        self._outputs = [whole.array for whole in wholes]
 
     def replay(self) -> None:
         for position, supply in self._feeds:
-            self._inputs[position] = supply()
+            self._inputs[position] = self._backend.literal(supply())
         for target, result in zip(self._outputs, self.executable(self._inputs)):
-            np.copyto(target, result)
+            self._backend.update(store, [target, result], {})
         for storage in self._storages:
             storage.writes += 1

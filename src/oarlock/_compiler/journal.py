@@ -7,8 +7,7 @@ import sys
 import textwrap
 from collections.abc import Hashable
 from types import CodeType, FrameType
-
-from .._core.graph import Executable
+from typing import Protocol
 
 _PACKAGE = __name__.partition(".")[0]
 _MAX_EVENTS = 200
@@ -59,17 +58,21 @@ class Budget:
         return self.spent < (self._most if sightings >= _RETURNS else self._eagerly)
 
 
+class _Described(Protocol):
+    def describe(self) -> list[str]: ...
+
+
 class Journal:
     def __init__(self) -> None:
         self.events: collections.Counter[tuple[str, str]] = collections.Counter()
-        self.compiled: collections.deque[tuple[str, Executable]] = collections.deque(maxlen=64)
+        self.compiled: collections.deque[tuple[str, _Described]] = collections.deque(maxlen=64)
         self.compilations = 0
 
     def note(self, kind: str, reason: str) -> None:
         if len(self.events) < _MAX_EVENTS or (kind, reason) in self.events:
             self.events[kind, reason] += 1
 
-    def add(self, title: str, executable: Executable) -> None:
+    def add(self, title: str, executable: _Described) -> None:
         self.compilations += 1
         self.compiled.append((title, executable))
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import reference
+from .._core.devices import Device, transfer
 from .._core.dtypes import BY_NUMPY
 from .._core.graph import Call, Executable, Graph, Looks, Output, Settings, put
 from .._core.pending import Pending
@@ -30,7 +31,7 @@ class Results(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _results(primitive: Primitive, settings: Settings, *operands: Spec) -> Results:
+def results_of(primitive: Primitive, settings: Settings, *operands: Spec) -> Results:
     found = reference.infer_from(primitive, operands, dict(settings))
     specs = found if isinstance(found, list) else [found]
     known = all(size >= 0 for spec in specs for size in spec.shape)
@@ -67,10 +68,31 @@ class Recorder:
         """End the graph, after which all that it recorded has values. A new one begins."""
         raise NotImplementedError
 
-    def with_threads(self, count: int) -> Backend:
-        return self.inner.with_threads(count)
+    @property
+    def device(self) -> Device | None:
+        return self.inner.device
 
-    def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
+    def device_of(self, array: Any) -> Device | None:
+        """A result is where the latest transfer or the first placed input behind it is."""
+        if type(array) is not Pending:
+            return self.inner.device_of(array)
+        whole = array.whole
+        if whole.source is not self or whole.array is not None:
+            return self.inner.device_of(whole.resolved() if whole.array is None else whole.array)
+        behind = {whole.value}
+        for call in reversed(self.graph.calls):
+            if not behind.isdisjoint(call.results):
+                if call.primitive is transfer:
+                    return call.params["to"]
+                behind.update(call.operands)
+        inputs = [array for value, array in zip(self.graph.inputs, self.arrays) if value in behind]
+        inputs.sort(key=lambda array: not array.shape)  # A 0-d tensor on the host mixes with any.
+        return next(filter(None, map(self.inner.device_of, inputs)), None)
+
+    def on_host(self, threads: int = 0) -> Backend:
+        return self.inner.on_host(threads)
+
+    def compile(self, graph: Graph, inputs: Sequence[Any], exact: bool) -> Executable:
         return self.inner.compile(graph, inputs, exact)
 
     def _new_whole(self, spec: Spec, value: int | None) -> Pending:
@@ -85,6 +107,9 @@ class Recorder:
         return self.graph.inputs[-1]
 
     def literal(self, array: np.ndarray) -> Pending:
+        return self._known(self.inner.literal(array))
+
+    def _known(self, array: Any) -> Pending:
         whole = self._new_whole(Spec(array.shape, BY_NUMPY[array.dtype]), None)
         whole.array = array
         self._literals.add(whole)
@@ -104,7 +129,7 @@ class Recorder:
         base = self._enter(whole.resolved())
         return Pending(array.spec, None, base, array.looks) if array.looks else base
 
-    def _admit(self, array: np.ndarray) -> Pending:
+    def _admit(self, array: Any) -> Pending:
         owner = id(owner_of(array))
         if owner in self._written:
             self.settle("memory is read through one tensor after a write through another")
@@ -125,7 +150,7 @@ class Recorder:
             whole.value = self._value_of_literal(whole)
         value, spec = whole.value, whole.spec
         for primitive, settings in array.looks:
-            (spec,) = specs = _results(primitive, settings, spec).specs
+            (spec,) = specs = results_of(primitive, settings, spec).specs
             (value,) = self._append(primitive, settings, (value,), specs)
         return value
 
@@ -148,13 +173,14 @@ class Recorder:
     def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
         settings = tuple(params.items())
         operands = self._enter_all(arrays)
-        results = _results(primitive, settings, *[operand.spec for operand in operands])
+        results = results_of(primitive, settings, *[operand.spec for operand in operands])
         has_effect = primitive.fallible and not primitive.screen
+        has_effect |= primitive is transfer and params["to"] != self.device  # Constants are loose.
         literals = self._literals
         is_constant = all((each.base or each) in literals for each in operands)
         if is_constant and not has_effect and self._folds(primitive, results):
             found = self.inner.run(primitive, [each.resolved() for each in operands], params)
-            return tuple(map(self.literal, found)) if results.is_tuple else self.literal(found)
+            return tuple(map(self._known, found)) if results.is_tuple else self._known(found)
         graph = self.graph
         reason = self._must_run_now(primitive, operands, params)
         if results.size < 0:
@@ -171,11 +197,11 @@ class Recorder:
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
         settings = tuple(params.items())
         operands = self._enter_all(arrays)
-        specs = _results(primitive, settings, *[operand.spec for operand in operands]).specs
+        specs = results_of(primitive, settings, *[operand.spec for operand in operands]).specs
         reason = self._must_run_now(primitive, operands, params)
         operands = self._enter_all(arrays)
         targets = [operands[position] for position in primitive.overwrites]
-        owners = [id(owner_of(t.whole.array)) for t in targets if self.is_outside(t.whole)]  # type: ignore[arg-type]
+        owners = [id(owner_of(t.whole.array)) for t in targets if self.is_outside(t.whole)]
         if any(len(self._owners[owner]) > 1 for owner in owners):
             reason = "memory is written that several tensors show"
         if reason is not None:
@@ -199,21 +225,21 @@ class Recorder:
 
     def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Pending:
         source, settings = self._enter(array), tuple(params.items())
-        (spec,) = _results(primitive, settings, source.spec).specs
+        (spec,) = results_of(primitive, settings, source.spec).specs
         result = Pending(spec, None, source.whole, (*source.looks, (primitive, settings)))
         if any(look[0] is reshape for look in result.looks):
             self._reshaped.append(weakref.ref(result))
         return result
 
     def read(self, array: Any) -> np.ndarray:
-        return self._enter(array).resolved()
+        return self.inner.read(self._enter(array).resolved())
 
-    def force(self, whole: Pending) -> np.ndarray:
+    def force(self, whole: Pending) -> Any:
         if whole.array is None or (
             self.is_outside(whole) and self._outside[id(whole.array)][1] != whole.value
         ):
             self.settle("the value of a tensor is read")
-        return whole.array  # type: ignore[return-value]
+        return whole.array
 
     def living(self) -> list[Pending]:
         """The wholes that the graph made and that someone still holds."""

@@ -172,7 +172,7 @@ class _Scribe:
                 raise Refusal("its gradient needs a view that it did not take itself")
             return Saved(np.asarray(whole), looks)
         if number is None and whole.array is not None and whole not in self.outputs:
-            return Saved(whole.array, looks)
+            return Saved(np.asarray(whole.array), looks)
         if number is None:
             number = len(self.given) + self.outputs.setdefault(whole, len(self.outputs))
         residuals = self.recording.residuals

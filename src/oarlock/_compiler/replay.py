@@ -107,7 +107,8 @@ class Replay:
         if (recorded.written or self._others) and self._is_entangled(tensors):
             return None
         arrays = list(map(_DATA, tensors))
-        outputs = self._executable([*arrays, *[feed() for feed in recorded.feeds], *recorded.fixed])
+        feeds = [state.backend.literal(feed()) for feed in recorded.feeds]
+        outputs = self._executable([*arrays, *feeds, *recorded.fixed])
         tensors += recorded.held
         for number, moves in recorded.written.items():
             storage = tensors[number]._storage

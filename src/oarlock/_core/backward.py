@@ -6,6 +6,7 @@ import heapq
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from .devices import beside
 from .dtypes import DType
 from .node import Edge, Identity, Leaf, Node
 from .pending import Pending
@@ -170,7 +171,7 @@ def gradient_of(x: Tensor) -> Tensor | None:
     if leaf is None:
         return None
     if leaf.cleared:
-        leaf.grad, leaf.cleared = filled(x._shape, 0, leaf.dtype or x.dtype), False
+        leaf.grad, leaf.cleared = beside(filled(x._shape, 0, leaf.dtype or x.dtype), x), False
     return leaf.grad
 
 

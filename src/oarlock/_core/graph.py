@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from .dtypes import BY_NUMPY
+from .pending import Indirect, within
 from .primitive import Primitive
 from .shapes import Spec, require, reshaped_strides
 from .views import ViewPrimitive, reshape
@@ -126,15 +127,17 @@ def _brief(setting: Any) -> str:
 
 
 class Executable(Protocol):
-    def __call__(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    def __call__(self, inputs: list[Any]) -> list[Any]:
         """New arrays for the outputs. The inputs that the graph writes are changed in place."""
 
     def describe(self) -> list[str]:
         """A line for each thing that it runs."""
 
 
-def viewed(whole: np.ndarray, looks: Looks) -> np.ndarray | None:
+def viewed(whole: Any, looks: Looks) -> Any:
     """The view of `whole` that `looks` lead to, or None if its layout cannot show that."""
+    if isinstance(whole, Indirect):
+        return None if viewed(whole.outline, looks) is None else within(whole, looks)
     for primitive, settings in looks:
         params = dict(settings)
         may_copy = primitive is reshape and not whole.flags.c_contiguous
@@ -154,7 +157,7 @@ def _infer_put(whole: Spec, part: Spec, *, looks: Looks) -> Spec:
 
 def _put(whole: np.ndarray, part: np.ndarray, *, looks: Looks) -> None:
     target = whole if viewed(whole, looks) is not None else whole.copy()
-    np.copyto(viewed(target, looks), part)  # type: ignore[arg-type]
+    np.copyto(viewed(target, looks), part)
     if target is not whole:
         np.copyto(whole, target)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
+from typing import Any
 
-from .graph import Graph, viewed
+from .graph import Graph, Settings, viewed
 from .state import Backend
+from .views import ViewPrimitive, copy
+from .writes import store
 
 
 class Interpreter:
@@ -22,16 +24,17 @@ class Interpreter:
     def describe(self) -> list[str]:
         return [f"{len(self._graph.calls)} primitives, one at a time: {self._reason}"]
 
-    def __call__(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
-        graph = self._graph
-        arrays = dict(zip(graph.inputs, inputs)) | graph.constants
+    def __call__(self, inputs: list[Any]) -> list[Any]:
+        graph, backend = self._graph, self._backend
+        arrays = dict(zip(graph.inputs, inputs))
+        arrays |= {value: backend.literal(array) for value, array in graph.constants.items()}
         targets = {value: arrays[value] for value in graph.writes}
         for call, dying in zip(graph.calls, self._dying):
             operands = [arrays[value] for value in call.operands]
-            if call.is_view:
-                results = call.primitive.look(*operands, **call.params)  # type: ignore[attr-defined]
+            if isinstance(call.primitive, ViewPrimitive):
+                results = self._look(call.primitive, operands[0], call.settings)
             else:
-                results = self._backend.run(call.primitive, operands, call.params)
+                results = backend.run(call.primitive, operands, call.params)
             arrays.update(zip(call.results, results if type(results) is tuple else [results]))
             for value in dying:
                 del arrays[value]
@@ -39,11 +42,19 @@ class Interpreter:
         for value, views in graph.outputs:
             array = arrays[value]
             fits = value in unclaimed and all(viewed(array, looks) is not None for looks in views)
-            outputs.append(array if fits else array.copy())
+            outputs.append(array if fits else self._copy(array))
             unclaimed.discard(value)
         finals = [
-            arrays[v] if v in self._fresh else arrays[v].copy() for v in graph.writes.values()
+            arrays[v] if v in self._fresh else self._copy(arrays[v]) for v in graph.writes.values()
         ]
         for target, final in zip(targets.values(), finals):
-            np.copyto(target, final)
+            backend.update(store, [target, final], {})
         return outputs
+
+    def _copy(self, array: Any) -> Any:
+        return self._backend.run(copy, [array], {})
+
+    def _look(self, primitive: ViewPrimitive, array: Any, settings: Settings) -> Any:
+        looks = ((primitive, settings),)
+        view = viewed(array, looks)
+        return viewed(self._copy(array), looks) if view is None else view

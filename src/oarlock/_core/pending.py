@@ -1,21 +1,22 @@
-"""Arrays whose values are still to be computed."""
+"""Arrays whose values are still to be computed, or lie elsewhere than in NumPy's memory."""
 
 from __future__ import annotations
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
 from .shapes import Shape, Spec, dense_strides
 
 if TYPE_CHECKING:
-    from .graph import Looks
+    from .graph import Looks, Settings
+    from .views import ViewPrimitive
 
 
 class Source(Protocol):
-    def force(self, whole: Pending) -> np.ndarray:
+    def force(self, whole: Pending) -> Any:
         """The present values of `whole`."""
 
 
@@ -25,23 +26,58 @@ def row_major_outline(shape: Shape) -> np.ndarray:
     return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, dense_strides(shape))
 
 
-class Pending:
-    """A piece of memory in a graph that is being recorded, or a view of one.
+class Indirect:
+    """A piece of memory that is not a NumPy array, or a view of one."""
+
+    __slots__ = ("__weakref__", "base", "dtype", "looks", "shape", "spec")
+
+    base: Self | None
+    dtype: np.dtype
+    looks: Looks
+    shape: Shape
+    spec: Spec
+
+    @property
+    def whole(self) -> Self:
+        return self.base or self
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def outline(self) -> np.ndarray:
+        """An array with this one's layout. Never read it."""
+        return within(row_major_outline(self.whole.shape), self.looks)
+
+    @property
+    def flags(self) -> Any:
+        return self.outline.flags
+
+    def looked(self, primitive: ViewPrimitive, settings: Settings) -> Self:
+        """A view of it."""
+        raise NotImplementedError
+
+
+def within(whole: Any, looks: Looks) -> Any:
+    """The view of `whole` that `looks` lead to."""
+    for primitive, settings in looks:
+        if isinstance(whole, Indirect):
+            whole = whole.looked(primitive, settings)
+        else:
+            whole = primitive.look(whole, **dict(settings))
+    return whole
+
+
+class Pending(Indirect):
+    """Memory in a graph that is being recorded.
 
     It has no `strides`, which is how a back end that runs kernels tells it from a real array.
     """
 
-    __slots__ = (
-        "__weakref__",
-        "array",
-        "base",
-        "dtype",
-        "looks",
-        "shape",
-        "source",
-        "spec",
-        "value",
-    )
+    __slots__ = ("array", "source", "value")
+
+    base: Pending | None
 
     def __init__(
         self, spec: Spec, source: Source | None, base: Pending | None = None, looks: Looks = ()
@@ -51,32 +87,15 @@ class Pending:
         # The rest belongs to a whole.
         self.source = source  # None once the graph has ended.
         self.value: int | None = None  # What it holds at this point of the graph.
-        self.array: np.ndarray | None = None  # Its memory, if it has any yet.
-
-    @property
-    def whole(self) -> Pending:
-        return self.base or self
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    def _within(self, whole: np.ndarray) -> np.ndarray:
-        for primitive, settings in self.looks:
-            whole = primitive.look(whole, **dict(settings))
-        return whole
+        self.array: Any = None  # Its memory, if it has any yet.
 
     @property
     def outline(self) -> np.ndarray:
-        """An array with this one's layout. Memory that is yet to come counts as row-major."""
-        whole = self.whole
-        return self._within(row_major_outline(whole.shape) if whole.array is None else whole.array)
+        """Memory that is yet to come counts as row-major."""
+        array = self.whole.array
+        return super().outline if array is None else within(layout_of(array), self.looks)
 
-    @property
-    def flags(self) -> Any:
-        return self.outline.flags
-
-    def resolved(self) -> np.ndarray:
+    def resolved(self) -> Any:
         """The real array, for which the graph is run if need be."""
         whole = self.whole
         array = whole.array if whole.source is None else whole.source.force(whole)
@@ -85,15 +104,15 @@ class Pending:
                 "This tensor has no values. It was made in converted or graphed code that ended "
                 "with an error, or that was only being captured."
             )
-        return self._within(array)
+        return within(array, self.looks)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return self.resolved()
+        return np.asarray(self.resolved())
 
 
-def resolved(array: Any) -> np.ndarray:
+def resolved(array: Any) -> Any:
     return array.resolved() if type(array) is Pending else array
 
 
 def layout_of(array: Any) -> np.ndarray:
-    return array.outline if type(array) is Pending else array
+    return array.outline if isinstance(array, Indirect) else array

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .devices import HOST, Device
 from .dtypes import BY_NUMPY
 from .graph import Executable, Graph
 from .interpreter import Interpreter
@@ -82,6 +83,10 @@ class NumpyBackend:
 
     defers = False
     epoch = 0
+    device = None
+
+    def device_of(self, array: Any) -> Device | None:
+        return HOST
 
     def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
         arrays = list(map(resolved, arrays))
@@ -103,7 +108,7 @@ class NumpyBackend:
     def settle(self, reason: str) -> None:
         """Nothing is ever queued up."""
 
-    def with_threads(self, count: int) -> Backend:
+    def on_host(self, threads: int = 0) -> Backend:
         return self
 
     def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:

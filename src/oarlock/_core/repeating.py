@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from .pending import Indirect
 from .state import state
-from .tensor import Tensor, wrap
+from .tensor import Tensor, literal, wrap
 
 # Memory that NumPy or another library can reach behind our back, by the id of its owner.
 SHARED: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
@@ -21,7 +23,7 @@ def supplied(supply: Callable[[], np.ndarray], example: np.ndarray | None = None
     """
     watcher = state.watcher
     if watcher is None:
-        return wrap(supply())
+        return literal(supply())
     return wrap(watcher.feed(supply, supply() if example is None else example))
 
 
@@ -37,9 +39,9 @@ def unrepeatable(reason: str) -> None:
         state.watcher.refuse(reason)
 
 
-def owner_of(array: np.ndarray) -> np.ndarray:
+def owner_of(array: Any) -> Any:
     """The array that all views of this memory lead back to."""
-    while isinstance(array.base, np.ndarray):
+    while isinstance(array.base, (np.ndarray, Indirect)):
         array = array.base
     return array
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from .devices import Device
     from .graph import Executable, Graph
     from .node import Edge, Leaf
     from .primitive import Primitive
@@ -21,7 +22,17 @@ class Backend(Protocol):
     """Runs primitives on arrays. It applies the shape rule before it touches any data."""
 
     defers: bool  # Whether it queues primitives up, and returns arrays that have no values yet.
-    epoch: int  # Moves when what it has compiled should no longer be used.
+
+    @property
+    def epoch(self) -> Hashable:
+        """Changes when what it has compiled should no longer be used."""
+
+    @property
+    def device(self) -> Device | None:
+        """Where new tensors go, or None while the host is the only device."""
+
+    def device_of(self, array: Any) -> Device | None:
+        """Where `array` is, or None if it is loose."""
 
     def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
         """A new array, or a tuple of them, that shares no memory with `arrays`."""
@@ -41,10 +52,10 @@ class Backend(Protocol):
     def settle(self, reason: str) -> None:
         """Finish whatever it has queued up."""
 
-    def with_threads(self, count: int) -> Backend:
-        """A back end like this one, whose kernels use `count` threads."""
+    def on_host(self, threads: int = 0) -> Backend:
+        """A back end for the host alone, whose kernels use `threads`, or else as many as usual."""
 
-    def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
+    def compile(self, graph: Graph, inputs: Sequence[Any], exact: bool) -> Executable:
         """`graph` for inputs laid out as these are. If `exact`, it gives the same bits as `run`."""
 
 

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from .._core.devices import HOST, beside, device_of, placed
 from .._core.dtypes import BY_NUMPY, int64
 from .._core.errors import DTypeError, ShapeError
 from .._core.repeating import shared
 from .._core.shapes import Shape, dense_strides, describe
-from .._core.state import state
-from .._core.tensor import Size, Tensor, constant, literal, wrap
+from .._core.state import recording, state
+from .._core.tensor import Size, Tensor, constant, literal
 from .._core.views import copy, detach, logical_strides
 from .._core.writes import store, update
 from .arguments import aliases, as_axis, method, tensor_argument
-from .places import CPU
+from .places import place_of
 
 _next_name = itertools.count().__next__
 _next_copy = itertools.count().__next__
@@ -120,9 +121,18 @@ def contiguous(self: Tensor) -> Tensor:
     return self if is_contiguous(self) else copy(self)
 
 
+def require_host(name: str, x: Tensor) -> None:
+    """For functions that hand out the memory of `x` itself."""
+    if (device := device_of(x)) != HOST:
+        raise ValueError(
+            f"{name}: the tensor must be on the CPU, but it is on {device}. Use .cpu()."
+        )
+
+
 @method
 def data_ptr(self: Tensor) -> int:
     """The address of the first element."""
+    require_host("data_ptr", self)
     state.backend.settle("an address is taken")
     if is_contiguous(self) and not self._array().flags.c_contiguous:  # It is channels-last.
         row_major = copy(detach(self))
@@ -138,7 +148,8 @@ def replace_data(name: str, target: Tensor, value: Tensor) -> None:
             f"{name}: a value of {describe(value._spec)} does not fit the tensor {target.name} of "
             f"{describe(target._spec)}."
         )
-    update(store, target, value)
+    with recording(False):
+        update(store, target, beside(value, target))
 
 
 def rebind(self: Tensor, value: Tensor) -> None:
@@ -157,7 +168,7 @@ def rebind(self: Tensor, value: Tensor) -> None:
 def copy_(self: Tensor, other: Tensor, blocking: bool = True, non_blocking: bool = False) -> Tensor:
     """Take the values and the shape of `other`, unseen by the tape."""
     if tensor_argument("copy_", other).dtype is self.dtype and other._shape != self._shape:
-        rebind(self, copy(detach(other)))
+        rebind(self, beside(copy(detach(other)), self))
     else:
         replace_data("copy_", self, other)
     return self
@@ -175,7 +186,8 @@ def _own_attributes(x: Tensor) -> dict[str, Any]:
 
 
 def _unpickle(cls: type[Tensor], array: np.ndarray, stop_gradient: bool) -> Tensor:
-    return _blank(cls, wrap(array.astype(BY_NUMPY[array.dtype]._numpy, order="C")), stop_gradient)
+    values = literal(array.astype(BY_NUMPY[array.dtype]._numpy, order="C"))
+    return _blank(cls, placed(values), stop_gradient)
 
 
 def _reduce(self: Tensor, protocol: int) -> tuple[Any, ...]:
@@ -192,9 +204,9 @@ def _deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
 for _name, _member in {
     "name": property(_get_name, _set_name),
     "persistable": False,
-    "place": CPU,
-    "device": "cpu",
-    "is_cuda": False,
+    "place": property(lambda self: place_of(device_of(self))),
+    "device": property(lambda self: repr(device_of(self)).replace("gpu", "cuda")),
+    "is_cuda": property(lambda self: device_of(self).kind == "gpu"),
     "is_dist": lambda self: False,
     "is_sparse": lambda self: False,
     "size": property(_size),

@@ -11,13 +11,13 @@ from .._core.tensor import Tensor
 
 
 def _check(holds: np.ndarray, *, message: str, error: type[Exception]) -> bool:
-    if not holds.all():
+    if not np.asarray(holds).all():
         raise error(message)
     return True
 
 
 _ensure = Primitive(
-    "ensure_all", infer=lambda holds, **_: Spec((), bool_), reference=_check, fallible=True
+    "ensure_all", infer=lambda holds, **_: Spec((), bool_), reference=_check, screen=_check
 )
 
 

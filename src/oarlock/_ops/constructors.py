@@ -6,6 +6,7 @@ import math
 from typing import Any, Unpack
 
 from .._core import dtypes
+from .._core.devices import device_of
 from .._core.dtypes import DType, DTypeLike
 from .._core.primitives.elementwise import astype
 from .._core.primitives.movement import iota
@@ -15,8 +16,8 @@ from .arguments import method
 from .conversion import to_tensor
 from .creation import full, zeros
 from .operands import as_number, dtype_or
-from .places import as_place
-from .results import Options, created
+from .places import as_device
+from .results import Options, created, near
 
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor",
@@ -62,7 +63,9 @@ def asarray(
         return to_tensor(obj, dtype, device, not requires_grad)
     if not isinstance(obj, Tensor) or dtype_or(dtype, obj.dtype) is not obj.dtype:
         raise ValueError("asarray: copy=False needs a tensor that has the dtype already.")
-    return created("asarray", detach(obj), {"device": device, "requires_grad": requires_grad})
+    if device is not None and as_device("asarray", device) != device_of(obj):
+        raise ValueError("asarray: copy=False needs a tensor that is on the device already.")
+    return created("asarray", detach(obj), near(obj, {"requires_grad": requires_grad}))
 
 
 def range(
@@ -93,8 +96,7 @@ def fill_constant(
     name: str | None = None,
 ) -> Tensor:
     """`full`, with the dtype before the value."""
-    as_place("fill_constant", place)
-    return full(shape, value, dtype, out=out)
+    return full(shape, value, dtype, out=out, device="cpu" if force_cpu else place)
 
 
 def _labelled(x: Tensor, name: str | None, persistable: bool) -> Tensor:
@@ -119,4 +121,4 @@ def create_global_var(
     name: str | None = None,
 ) -> Tensor:
     """A named tensor of `value`."""
-    return _labelled(full(shape, value, dtype), name, persistable)
+    return _labelled(fill_constant(shape, dtype, value, force_cpu), name, persistable)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
+from .._core.devices import HOST, beside, placed
 from .._core.dtypes import BY_NUMPY, DType, DTypeLike, as_dtype
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
 from .._core.primitives import elementwise
@@ -26,7 +27,7 @@ from .attributes import (
     replace_data,
 )
 from .dlpack import can_share, from_dlpack, to_dlpack
-from .places import as_place, names_a_place, unavailable
+from .places import as_device, names_a_place
 
 __all__ = [
     "as_tensor",
@@ -95,17 +96,19 @@ def _new_array(data: Any, dtype: DType | None) -> np.ndarray:
         return array.astype(dtype._numpy, order="C")
 
 
+def loose_tensor(data: Any, dtype: DType | None = None) -> Tensor:
+    """`to_tensor` for an operand: a tensor keeps its device, and other data goes where needed."""
+    if isinstance(data, Tensor):
+        return cast(detach(data), dtype or data.dtype)
+    return literal(_new_array(data, dtype))
+
+
 def to_tensor(
     data: Any, dtype: DTypeLike | None = None, place: Any = None, stop_gradient: bool = True
 ) -> Tensor:
     """A copy of `data`. NumPy data keeps its dtype, except that uint16 holds bfloat16's bits."""
-    if place is not None:
-        as_place("to_tensor", place)
-    wanted = None if dtype is None else as_dtype(dtype)
-    if isinstance(data, Tensor):
-        result = cast(detach(data), wanted or data.dtype)
-    else:
-        result = literal(_new_array(data, wanted))
+    device = None if place is None else as_device("to_tensor", place)
+    result = placed(loose_tensor(data, None if dtype is None else as_dtype(dtype)), device)
     if not stop_gradient:
         result.stop_gradient = False
     return result
@@ -128,7 +131,7 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
         raise TypeError(f"from_numpy: expected an ndarray, but got {type(ndarray).__name__}.")
     dtype = BY_NUMPY[ndarray.dtype]
     if not can_share(ndarray):
-        return to_tensor(ndarray)
+        return to_tensor(ndarray, place="cpu")
     return wrap(shared(ndarray.view(dtype._numpy, np.ndarray)))
 
 
@@ -147,7 +150,7 @@ def _initialize(
     given = list(args)
     if len(given) == 2 and names_a_place(given[1]):
         place = given.pop()
-    as_place("Tensor", place or device)
+    place = device if place is None else place
     if value is None and len(given) == 1 and not isinstance(given[0], (int, np.integer)):
         value = given.pop()
     if value is None:
@@ -157,9 +160,11 @@ def _initialize(
     elif isinstance(value, Tensor):
         result = detach(value)
     elif isinstance(value, np.ndarray):
-        result = from_numpy(value) if zero_copy else to_tensor(value)
+        result = from_numpy(value) if zero_copy else loose_tensor(value)
     else:
-        result = to_tensor(value, dtypes.float32)
+        result = loose_tensor(value, dtypes.float32)
+    if place is not None or not (zero_copy or isinstance(value, Tensor)):
+        result = placed(result, as_device("Tensor", place))
     self._become(result)
     self.stop_gradient = stop_gradient
     if persistable:
@@ -269,20 +274,24 @@ def to(
             device = argument
         elif argument is not None and not isinstance(argument, bool):  # A bool is `blocking`.
             dtype = argument
-    as_place("to", device)
+    moved = self if other is None else beside(self, tensor_argument("to", other))
+    if device is not None:
+        moved = placed(self, as_device("to", device))
     if dtype is None:
-        dtype = (self if other is None else tensor_argument("to", other)).dtype
-    return cast(self, dtype) if copy else astype(self, dtype)
+        dtype = (self if other is None else other).dtype
+    return cast(self, dtype) if copy and moved is self else astype(moved, dtype)
 
 
 @method
 def cpu(self: Tensor) -> Tensor:
-    return self
+    """This tensor itself if it is on the CPU, and otherwise a copy there."""
+    return placed(self, HOST)
 
 
 @method
 def cuda(self: Tensor, device_id: int | None = None, blocking: bool = True) -> Tensor:
-    raise unavailable("cuda", f"gpu:{device_id or 0}")
+    """This tensor itself if it is on the GPU, and otherwise a copy there."""
+    return placed(self, as_device("cuda", "gpu" if device_id is None else device_id))
 
 
 @method
@@ -292,7 +301,7 @@ def set_value(self: Tensor, value: Tensor | np.ndarray) -> None:
         raise TypeError(
             f"set_value: expected a Tensor or an ndarray, but got {type(value).__name__}."
         )
-    replace_data("set_value", self, value if isinstance(value, Tensor) else to_tensor(value))
+    replace_data("set_value", self, value if isinstance(value, Tensor) else loose_tensor(value))
 
 
 def _converter(dtype: DType) -> Callable[[Tensor], Tensor]:

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from .._core import dtypes
+from .._core.devices import placed
 from .._core.dtypes import DType, DTypeLike, float64, int64
 from .._core.errors import ShapeError
 from .._core.primitives import elementwise
@@ -32,7 +33,7 @@ from .._core.tensor import Tensor
 from .._core.writes import write
 from .arguments import aliases, as_int, in_place, method, tensor_argument
 from .operands import as_number, as_scalar, as_shape, dtype_or, flattened, loose_sizes
-from .results import Options, created, deliver, synonym
+from .results import Options, created, deliver, near, synonym
 
 __all__ = [
     "arange", "as_complex", "as_real", "assign", "clone", "complex", "diag", "diagflat", "empty",
@@ -74,7 +75,7 @@ def full_like(
 ) -> Tensor:
     """A tensor of `fill_value` with the shape, and by default the dtype, of `x`."""
     shape = tensor_argument("full_like", x)._shape
-    return _full("full_like", shape, fill_value, dtype_or(dtype, x.dtype), options)
+    return _full("full_like", shape, fill_value, dtype_or(dtype, x.dtype), near(x, options))
 
 
 @method
@@ -88,7 +89,7 @@ def new_full(
 ) -> Tensor:
     """A tensor of `fill_value` with, by default, the dtype of `x`."""
     shape = as_shape("new_full", size)
-    return _full("new_full", shape, fill_value, dtype_or(dtype, x.dtype), options)
+    return _full("new_full", shape, fill_value, dtype_or(dtype, x.dtype), near(x, options))
 
 
 def _constant_family(word: str, value: int) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
@@ -109,10 +110,12 @@ def _constant_family(word: str, value: int) -> tuple[Callable[..., Tensor], Call
         **options: Unpack[Options],
     ) -> Tensor:
         shape = tensor_argument(similar.__name__, x)._shape
-        return _full(similar.__name__, shape, value, dtype_or(dtype, x.dtype), options)
+        return _full(similar.__name__, shape, value, dtype_or(dtype, x.dtype), near(x, options))
 
-    def new(x: Tensor, *size: Any, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
-        return sized(*size, dtype=dtype_or(dtype, x.dtype), **options)
+    def new(
+        x: Tensor, *size: Any, dtype: DTypeLike | None = None, **options: Unpack[Options]
+    ) -> Tensor:
+        return sized(*size, dtype=dtype_or(dtype, x.dtype), **near(x, options))
 
     plain.__name__ = plain.__qualname__ = word
     plain.__doc__ = f"A tensor of `shape` in which every element is {value}."
@@ -199,7 +202,7 @@ def logspace(
 ) -> Tensor:
     """`base` to the power of `linspace(start, stop, num)`."""
     first, last, base = (as_number("logspace", value) for value in (start, stop, base))
-    return astype(base ** _evenly_spaced("logspace", first, last, num), dtype_or(dtype))
+    return placed(astype(base ** _evenly_spaced("logspace", first, last, num), dtype_or(dtype)))
 
 
 def _rows_and_columns(rows: int, columns: int, offset: int = 0) -> tuple[Tensor, Tensor]:

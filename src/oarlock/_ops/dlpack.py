@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from .._core.devices import HOST, placed
 from .._core.dtypes import BY_NUMPY, float16
 from .._core.repeating import shared
 from .._core.state import state
 from .._core.tensor import Tensor, wrap
 from .._core.views import detach
 from .arguments import method, tensor_argument
-from .places import as_place
+from .attributes import require_host
+from .places import as_device
 
 _CPU_DEVICE = (1, 0)
 
@@ -56,7 +58,10 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
 
     Memory that is read-only, unaligned or overlaps itself is copied.
     """
-    as_place("from_dlpack", device)
+    if device is not None and (chosen := as_device("from_dlpack", device)) != HOST:
+        if copy is False:
+            raise BufferError(f"from_dlpack: data must be copied to {chosen}, but copy=False.")
+        return placed(from_dlpack(dlpack), chosen)
     if isinstance(dlpack, Tensor):
         return detach(dlpack).to(copy=bool(copy))
     # The first kind of capsule cannot say "read-only". NumPy assumes it, but exporters do not.
@@ -90,6 +95,7 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
 def _exported(name: str, x: Tensor, copy: bool | None) -> np.ndarray:
     if x.dtype._narrow and x.dtype is not float16:
         raise BufferError(f"{name}: {x.dtype._label} cannot be exported. Cast it to float32.")
+    require_host(name, x)
     state.backend.settle("memory is shared through DLPack")
     array = x._array()
     # Several consumers crash on negative strides, and none can be trusted not to write.

@@ -21,10 +21,14 @@ from .._core.views import detach
 UFUNCS = {"mul": np.multiply, "amax": np.maximum, "amin": np.minimum}
 
 
+def _screen(x: np.ndarray, values: np.ndarray, *picks: np.ndarray, axis: int, **_: object) -> None:
+    check_range("scatter", np.asarray(picks[axis]), -x.shape[axis], x.shape[axis])
+
+
 def _fold(
     x: np.ndarray, values: np.ndarray, *picks: np.ndarray, how: str, axis: int, include_self: bool
 ) -> np.ndarray:
-    check_range("scatter", picks[axis], -x.shape[axis], x.shape[axis])
+    _screen(x, values, *picks, axis=axis)
     result = x.copy()
     if x.size:  # `at` is several times as fast with one index as with many.
         places = np.ravel_multi_index(picks, x.shape, "wrap")
@@ -93,5 +97,5 @@ fold: Primitive = Primitive(  # One index for each axis. Only that for `axis` ca
     infer=_infer_fold,
     reference=_fold,
     vjp=_fold_vjp,
-    fallible=True,
+    screen=_screen,
 )

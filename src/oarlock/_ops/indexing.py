@@ -20,10 +20,10 @@ from .._core.primitives.indexing import gather, scatter
 from .._core.primitives.movement import iota, narrow, reshape, select, transpose
 from .._core.primitives.reduction import nonzero
 from .._core.shapes import Shape, broadcast_shapes
-from .._core.tensor import Tensor, constant, wrap
+from .._core.tensor import Tensor, constant, literal
 from .._core.writes import modify, write
 from .arguments import attribute
-from .conversion import to_tensor
+from .conversion import loose_tensor
 
 __all__: list[str] = []
 
@@ -55,7 +55,7 @@ def as_value(name: str, value: Any, target: Tensor) -> Tensor:
         return constant(value, target.dtype)
     if not isinstance(value, (complex, list, tuple, np.ndarray, np.generic)):
         raise TypeError(f"{name}: a tensor cannot hold a value of type {type(value).__name__}.")
-    return to_tensor(value, target.dtype)
+    return loose_tensor(value, target.dtype)
 
 
 def _normalized(item: Any) -> Any:
@@ -67,7 +67,7 @@ def _normalized(item: Any) -> Any:
         item = np.asarray(item)
         if item.dtype.kind not in "biu" and not (untyped and item.size == 0):
             raise DTypeError(f"index: expected integers or booleans, but got {item.dtype}.")
-        item = wrap(item.astype(bool if item.dtype.kind == "b" else np.int64))
+        item = literal(item.astype(bool if item.dtype.kind == "b" else np.int64))
     if isinstance(item, Tensor):
         if item.dtype is bool_:
             return item

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.devices import HOST, placed
 from .._core.node import Leaf, Node
 from .._core.primitive import Application
 from .._core.primitives.movement import copy, narrow
@@ -19,7 +20,7 @@ from .attributes import rebind
 from .broadcasting import broadcast_shape, broadcast_tensors
 from .conversion import numpy, to, to_tensor
 from .joining import concat, stack
-from .places import as_place
+from .places import as_device
 from .results import deliver
 
 __all__: list[str] = []
@@ -40,8 +41,8 @@ class DenseTensor:
 
     def set(self, array: np.ndarray, place: Any = None, zero_copy: bool = False) -> None:
         """Take the values, the shape and the dtype of `array`."""
-        value = to_tensor(array, place=place)
-        if value._spec == self._owner._spec:
+        value = to_tensor(array, place=self._owner.place if place is None else place)
+        if value._spec == self._owner._spec and value.place == self._owner.place:
             self._owner.set_value(value)
         else:
             rebind(self._owner, value)
@@ -104,8 +105,8 @@ def apply_(self: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
 
 @method
 def pin_memory(self: Tensor, blocking: bool = True) -> Tensor:
-    """This tensor: with no device to transfer it to, any memory serves."""
-    return self
+    """This tensor on the CPU. XLA stages transfers itself, so any memory serves."""
+    return placed(self, HOST)
 
 
 @method
@@ -122,8 +123,7 @@ def _is_initialized(self: Tensor) -> bool:
 
 @method
 def _copy_to(self: Tensor, place: Any, blocking: bool = True) -> Tensor:
-    as_place("_copy_to", place)
-    return copy(detach(self))
+    return placed(copy(detach(self)), as_device("_copy_to", place))
 
 
 @method

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core import views
+from .._core.devices import HOST, beside, device_of
 from .._core.dtypes import DType, as_dtype, int32
 from .._core.errors import ShapeError
 from .._core.shapes import Shape, describe
@@ -18,7 +19,7 @@ from .._core.tensor import Tensor, constant, literal, wrap
 from .._core.writes import check_writable
 from .arguments import aliases, as_axis, as_ints, method, tensor_argument
 from .attributes import is_tensor, rebind
-from .conversion import to_tensor
+from .conversion import loose_tensor
 
 __all__ = [
     "atleast_1d",
@@ -115,7 +116,9 @@ def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:
                 f"{dtype._label} elements."
             )
         if array.strides[-1] != array.itemsize or not array.view(dtype._numpy).flags.aligned:
-            return wrap(array.copy().view(dtype._numpy))
+            return beside(literal(array.copy().view(dtype._numpy)), x)
+    if device_of(x) != HOST:  # A device's memory has one dtype, so this is a copy.
+        return beside(literal(array.copy().view(dtype._numpy)), x)
     return wrap(array.view(dtype._numpy), x._storage)
 
 
@@ -193,7 +196,7 @@ def _at_least(count: int, new_axes: dict[int, Shape]) -> Callable[..., Any]:
             and any(map(is_tensor, inputs[0]))
         ):
             inputs = tuple(inputs[0])
-        tensors = [x if isinstance(x, Tensor) else to_tensor(x) for x in inputs]
+        tensors = [x if isinstance(x, Tensor) else loose_tensor(x) for x in inputs]
         results = [unsqueeze(x, new_axes[x.ndim]) if x.ndim < count else x for x in tensors]
         return results[0] if len(results) == 1 else results
 

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
 
+from .._core.devices import beside, device_of, placed
 from .._core.node import Leaf
 from .._core.shapes import Shape, collapsed
+from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import detach, reshape
 from .._core.writes import store, update, write
 from .arguments import Function, tensor_argument
-from .places import as_place
+from .places import as_device, place_of
+
+LOOSE = object()  # As a `device`: the tensor is an operand, and goes where the others are.
 
 
 class Options(TypedDict, total=False):
@@ -37,6 +41,7 @@ def deliver(result: Tensor, out: Tensor | None) -> Tensor:
     edge = tensor_argument("out", out)._fresh()._edge
     trained = edge is not None and isinstance(edge[0], Leaf)  # It stays a leaf, as in `set_value`.
     if out._spec != result._spec:
+        result = beside(result, out)
         out._become(detach(result) if trained else result)
         if trained:
             out._edge, out._view = edge, None
@@ -54,14 +59,23 @@ def deliver_pair(values: Tensor, indices: Tensor, out: Sequence[Tensor] | None) 
     return Indexed(deliver(values, values_out), deliver(indices, indices_out))
 
 
+def near(x: Tensor, options: Options) -> Options:
+    """`options`, in which the device is that of `x` unless they name one."""
+    if state.backend.device is None or options.get("device") is not None:
+        return options
+    return {**options, "device": place_of(device_of(x))}
+
+
 def created(name: str, result: Tensor, options: Options) -> Tensor:
-    """A new tensor, with `options` applied."""
+    """A new tensor on its device, with `options` applied."""
     if not options:
-        return result
+        return placed(result)
     for keyword in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"{name}() got an unexpected keyword argument {keyword!r}")
-    as_place(name, options.get("device"))
-    result = deliver(result, options.get("out"))
+    out, device = options.get("out"), options.get("device")
+    if device is not LOOSE and (out is None or device is not None):
+        result = placed(result, as_device(name, device))
+    result = deliver(result, out)
     if options.get("requires_grad"):
         result.stop_gradient = False
     return result

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Unpack
 
 from .._core import dtypes
 from .._core.composite import Formula
+from .._core.devices import beside, placed
 from .._core.dtypes import FLOATING, INEXACT, DType, DTypeLike, float64, int64
 from .._core.errors import OutOfRangeError, ShapeError
 from .._core.primitives import random
@@ -25,8 +26,8 @@ from .arguments import aliases, as_int, method, tensor_argument
 from .bisection import count_before
 from .checks import ensure_all
 from .operands import as_number, as_scalar, as_shape, dtype_or, loose_sizes, require_kind
-from .places import as_place
-from .results import Options, created, deliver
+from .places import as_device
+from .results import Options, created, deliver, near
 
 __all__ = [
     "Generator", "bernoulli", "bernoulli_", "get_cuda_rng_state", "get_rng_state", "manual_seed",
@@ -52,7 +53,7 @@ class GlobalGenerator:
     """A handle on the generator that every random function draws from."""
 
     def __init__(self, device: Any = None) -> None:
-        as_place("Generator", device)
+        as_device("Generator", device)
 
     def seed(self) -> int:
         """Restart from a seed that the operating system chooses, and return it."""
@@ -85,13 +86,13 @@ manual_seed = seed
 
 def get_rng_state(device: Any = None) -> list[GeneratorState]:
     """The state of the random numbers."""
-    as_place("get_rng_state", device)
+    as_device("get_rng_state", device)
     return [GlobalGenerator().get_state()]
 
 
 def set_rng_state(state_list: Sequence[GeneratorState], device: Any = None) -> None:
     """Return to a state that `get_rng_state` gave."""
-    as_place("set_rng_state", device)
+    as_device("set_rng_state", device)
     if len(state_list) != 1 or not isinstance(state_list[0], (tuple, list)):
         raise ValueError(f"set_rng_state: expected what get_rng_state returns, not {state_list!r}.")
     GlobalGenerator().set_state(state_list[0])
@@ -236,7 +237,9 @@ def normal(
     if shape is None:
         raise TypeError("normal: a shape is needed unless mean or std is a tensor.")
     dtype = dtypes.promote_scalar(dtypes.default_float(), mean)
-    return deliver(_normal("normal", as_shape("normal", shape), dtype, mean, std), out)
+    return created(
+        "normal", _normal("normal", as_shape("normal", shape), dtype, mean, std), {"out": out}
+    )
 
 
 @aliases(size="shape")
@@ -249,7 +252,7 @@ def randint(
 ) -> Tensor:
     """Uniform integers in [low, high), or in [0, low) without `high`."""
     values = _integers("randint", as_shape("randint", shape), low, high)
-    return astype(values, dtype_or(dtype, int64))
+    return placed(astype(values, dtype_or(dtype, int64)))
 
 
 def rand_like(
@@ -261,7 +264,7 @@ def rand_like(
 ) -> Tensor:
     """`rand` with the shape, and by default the dtype, of `input`."""
     shape = tensor_argument("rand_like", input)._shape
-    return rand(shape, dtype_or(dtype, input.dtype), **options)
+    return rand(shape, dtype_or(dtype, input.dtype), **near(input, options))
 
 
 @aliases(input="x")
@@ -269,7 +272,8 @@ def randn_like(
     x: Tensor, dtype: DTypeLike | None = None, name: str | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """`randn` with the shape, and by default the dtype, of `x`."""
-    return randn(tensor_argument("randn_like", x)._shape, dtype_or(dtype, x.dtype), **options)
+    shape = tensor_argument("randn_like", x)._shape
+    return randn(shape, dtype_or(dtype, x.dtype), **near(x, options))
 
 
 def randint_like(
@@ -280,7 +284,8 @@ def randint_like(
     name: str | None = None,
 ) -> Tensor:
     """`randint` with the shape, and by default the dtype, of `x`."""
-    return randint(low, high, tensor_argument("randint_like", x)._shape, dtype_or(dtype, x.dtype))
+    values = _integers("randint_like", tensor_argument("randint_like", x)._shape, low, high)
+    return beside(astype(values, dtype_or(dtype, x.dtype)), x)
 
 
 def randperm(

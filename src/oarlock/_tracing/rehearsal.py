@@ -10,10 +10,11 @@ import numpy as np
 
 from .._compiler.trees import mapped
 from .._core.node import Edge, Leaf
+from .._core.pending import Pending
 from .._core.primitive import Primitive
 from .._core.reference import infer
 from .._core.repeating import owner_of
-from .._core.state import Backend
+from .._core.state import Backend, state
 from .._core.tensor import Tensor, wrap
 from .script import Frame
 
@@ -54,7 +55,7 @@ class Rehearsing(_Forwarding):
         self._own: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     def _adopt(self, array: Any) -> Any:
-        if isinstance(array, np.ndarray):
+        if type(array) is not Pending:
             self._own[id(owner_of(array))] = owner_of(array)
         return array
 
@@ -68,7 +69,7 @@ class Rehearsing(_Forwarding):
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
         targets = [arrays[position] for position in primitive.overwrites]
         has_effect = primitive.fallible and not primitive.screen
-        mine = (isinstance(x, np.ndarray) and id(owner_of(x)) in self._own for x in targets)
+        mine = (type(x) is not Pending and id(owner_of(x)) in self._own for x in targets)
         if not has_effect and all(mine):
             self.inner.update(primitive, arrays, params)
 
@@ -90,7 +91,7 @@ class Understudy:
         return True
 
     def feed(self, supply: Callable[[], np.ndarray], example: np.ndarray) -> Any:
-        return example
+        return state.backend.literal(example)
 
     def depend(self, condition: Callable[[], object]) -> None:
         """Nothing is replayed."""

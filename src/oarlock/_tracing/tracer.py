@@ -139,7 +139,7 @@ class Tracer:
 
     def feed(self, supply: Callable[[], np.ndarray], example: np.ndarray) -> Any:
         self._note_state(lasting=False)
-        return example if self.is_rehearsing else supply()
+        return state.backend.literal(example if self.is_rehearsing else supply())
 
     def depend(self, condition: Callable[[], object]) -> None:
         """The call is made again, and then says so again."""

@@ -9,6 +9,7 @@ import threading
 from typing import NamedTuple
 
 from .._core.dtypes import DType
+from .._core.pending import resolved
 from .._core.primitive import Application
 from .._core.primitives.elementwise import cast
 from .._core.repeating import SHARED, owner_of
@@ -52,4 +53,4 @@ def _is_observable(x: Tensor) -> bool:
     """Whether the code runs eagerly, and every change to `x` is counted."""
     if state.backend.defers or state.watcher is not None:
         return False
-    return id(owner_of(x._array())) not in SHARED
+    return id(owner_of(resolved(x._fresh()._data))) not in SHARED

@@ -22,7 +22,7 @@ from .._core.primitives.movement import copy, reshape
 from .._core.primitives.reduction import reduce_sum
 from .._core.repeating import depend_on
 from .._core.state import recording, state
-from .._core.tensor import Tensor, constant, wrap
+from .._core.tensor import Tensor, constant, literal
 from .._core.writes import only_if, store, update
 from .._ops.arguments import tensor_argument
 from ..optimizer import Optimizer
@@ -43,7 +43,7 @@ class OptimizerState(enum.Enum):
 
 
 def _variable(value: float, dtype: type = np.float32) -> Tensor:
-    return wrap(np.array(value, dtype))
+    return literal(np.array(value, dtype))
 
 
 def _assign(target: Tensor, value: float) -> None:

@@ -1,49 +1,71 @@
-"""Choosing and asking about devices. The CPU is the only one."""
+"""Choosing and asking about devices."""
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
-from .._ops.places import Place, XPUPlace, as_place
-from . import cuda
-from .cuda import device_count, empty_cache
+from .._core.devices import HOST, current_device, device_of, manager
+from .._ops.places import IPUPlace, Place, XPUPlace, as_device, place_of
+from .._ops.sampling import manual_seed
+from . import _memory, cuda
+from ._memory import *
 
 __all__ = [
-    "XPUPlace",
-    "cuda",
-    "device_count",
-    "empty_cache",
-    "get_all_custom_device_type",
-    "get_all_device_type",
-    "get_available_custom_device",
-    "get_available_device",
-    "get_cudnn_version",
-    "get_device",
-    "is_compiled_with_cinn",
-    "is_compiled_with_cuda",
-    "is_compiled_with_custom_device",
-    "is_compiled_with_distribute",
-    "is_compiled_with_ipu",
-    "is_compiled_with_rocm",
-    "is_compiled_with_xpu",
-    "set_device",
-    "synchronize",
-]
+    "IPUPlace", "XPUPlace", "cuda", "device_count", "device_guard", "get_all_custom_device_type",
+    "get_all_device_type", "get_available_custom_device", "get_available_device",
+    "get_cudnn_version", "get_device", "is_available", "is_bf16_supported", "is_compiled_with_cinn",
+    "is_compiled_with_cuda", "is_compiled_with_custom_device", "is_compiled_with_distribute",
+    "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu", "manual_seed",
+    "set_device", "synchronize",
+]  # fmt: skip
+__all__ += _memory.__all__
 
 
-def set_device(device: str | Place) -> Place:
-    """Choose where new tensors go. Anything but the CPU is an error."""
-    return as_place("set_device", device)
+def set_device(device: str | int | Place) -> Place:
+    """Choose where new tensors go: "cpu", "gpu", "gpu:N", "tpu" or "xla:cpu"."""
+    chosen = as_device("set_device", device)
+    manager().choose(chosen)
+    return place_of(chosen)
+
+
+@contextlib.contextmanager
+def device_guard(device: str | int | Place) -> Iterator[None]:
+    """`set_device` for one block of this thread."""
+    with manager().choosing(as_device("device_guard", device)):
+        yield
 
 
 def get_device(input: Any = None) -> Any:
     """The current device's name or, given a tensor, its device's number, which is -1 on the CPU."""
-    return "cpu" if input is None else -1
+    if input is None:
+        return repr(current_device())
+    return -1 if (device := device_of(input)) == HOST else device.number
 
 
 def synchronize(device: Any = None) -> None:
     """Wait for the work on `device`. On the CPU, an operation is done when it returns."""
-    as_place("synchronize", device)
+    if (chosen := as_device("synchronize", device)) != HOST:
+        manager().open(chosen).synchronize()
+
+
+def device_count() -> int:
+    """How many accelerators there are of the current kind or, while that is the CPU, GPUs."""
+    device = current_device()
+    return len(manager().available("gpu" if device == HOST else device.kind))
+
+
+def is_available() -> bool:
+    """Whether there is a GPU or a TPU."""
+    return bool(get_available_device())
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Every device computes with bfloat16. GPUs do so natively from compute capability 8."""
+    kind = current_device().kind
+    is_native = kind == "tpu" or (kind == "gpu" and _memory.get_device_capability() >= (8, 0))
+    return including_emulation or is_native
 
 
 def get_cudnn_version() -> int | None:
@@ -51,22 +73,35 @@ def get_cudnn_version() -> int | None:
 
 
 def is_compiled_with_cuda() -> bool:
+    """Whether a GPU is usable."""
+    return cuda.device_count() > 0
+
+
+def is_compiled_with_rocm() -> bool:
     """Whether this kind of hardware or build option is supported."""
     return False
 
 
-is_compiled_with_rocm = is_compiled_with_xpu = is_compiled_with_ipu = is_compiled_with_cuda
-is_compiled_with_cinn = is_compiled_with_distribute = is_compiled_with_cuda
+is_compiled_with_xpu = is_compiled_with_ipu = is_compiled_with_rocm
+is_compiled_with_cinn = is_compiled_with_distribute = is_compiled_with_rocm
 
 
 def is_compiled_with_custom_device(device_type: str) -> bool:
-    return False
+    return device_type in ("tpu", "xla") and bool(manager().available(device_type))
+
+
+def get_available_custom_device() -> list[str]:
+    return list(map(repr, manager().available("tpu")))
 
 
 def get_available_device() -> list[str]:
-    """The accelerators. As in Paddle, the CPU is not listed."""
-    return []
+    """The GPUs and TPUs. As in Paddle, the CPU is not listed."""
+    return [*map(repr, manager().available("gpu")), *get_available_custom_device()]
 
 
-get_available_custom_device = get_available_device
-get_all_device_type = get_all_custom_device_type = get_available_device
+def get_all_custom_device_type() -> list[str]:
+    return ["tpu"] if get_available_custom_device() else []
+
+
+def get_all_device_type() -> list[str]:
+    return ["gpu"] * is_compiled_with_cuda() + get_all_custom_device_type()

@@ -154,6 +154,10 @@ class Communicator:
         work.add(_Stage([self._handle.Iallreduce(mpi.IN_PLACE, extremes, mpi.MAX)], compare))
         return work
 
+    def agree(self, what: str) -> None:
+        """Wait until every rank has come to `what`."""
+        self._begin(what).wait()
+
     def barrier(self, out: np.ndarray) -> Work:
         return self._begin("barrier")
 

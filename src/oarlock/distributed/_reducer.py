@@ -19,6 +19,7 @@ import numpy as np
 
 from .._core.backward import accumulate, clear_gradient, dense, gradient_of
 from .._core.composite import zeros_like
+from .._core.devices import HOST, beside, device_of
 from .._core.dtypes import DType, widened
 from .._core.node import Leaf
 from .._core.primitives.elementwise import astype
@@ -61,7 +62,8 @@ def plan_buckets(parameters: dict[int, Tensor], settings: Settings) -> list[list
 
 def _local_gradient(parameter: Tensor) -> Tensor:
     grad = gradient_of(parameter)
-    return astype(zeros_like(parameter) if grad is None else dense(grad), widened(parameter.dtype))
+    grad = beside(zeros_like(parameter), parameter) if grad is None else dense(grad)
+    return astype(grad, widened(parameter.dtype))
 
 
 def _replace_gradient(parameter: Tensor, total: Tensor, count: int, rows: Any = None) -> None:
@@ -93,7 +95,7 @@ def average(parameter: Tensor, group: Communicator, sparse: bool) -> None:
     parts = filter(None, group.exchange_objects(_GRADIENTS, dict.fromkeys(range(group.size), own)))
     if not (columns := [*map(np.concatenate, zip(*parts))]):  # They were cleared on every rank.
         return
-    total, rows = map(literal, _merged(*columns))
+    total, rows = (beside(literal(each), parameter) for each in _merged(*columns))
     _replace_gradient(parameter, total, group.size, rows)
 
 
@@ -121,7 +123,7 @@ class Reducer:
         self._wanted = False  # The latest forward pass was outside `no_sync`.
         self._used: set[int] = set()  # Since the last exchange, so it lasts across `no_sync`.
         self._arrived: set[int] = set()  # In this backward pass.
-        self._sent: list[tuple[np.ndarray, Work]] = []
+        self._sent: list[tuple[Tensor, Work | None]] = []  # A device needs no waiting for.
         self._in_step: set[int] = set()  # Exchanged since the last forward pass,
         self._expected: set[int] | None = None  # and in the step before.
         self._trainable: set[int] = set()  # At the last exchange.
@@ -174,21 +176,26 @@ class Reducer:
                 if not self._arrived.issuperset(bucket):
                     break
                 self._send([bucket])
-            all(work.done() for _, work in self._sent)  # MPI moves data only when asked.
+            all(work.done() for _, work in self._sent if work)  # MPI moves data only when asked.
         return self._finish
 
     def _send(self, buckets: Sequence[Sequence[int]]) -> None:
         gradients = ([_local_gradient(self._parameters[i]) for i in bucket] for bucket in buckets)
         for flat in [*map(flattened, gradients)]:  # In compiled code, one segment fills them all.
-            values = np.ascontiguousarray(flat._array())
-            self._sent.append((values, self._group.all_reduce(values, op="sum", what=_GRADIENTS)))
+            if device_of(flat) == HOST:
+                values = np.require(flat._array(), requirements=["C", "W"])
+                work = self._group.all_reduce(values, op="sum", what=_GRADIENTS)
+                self._sent.append((wrap(values), work))
+            else:
+                self._sent.append((sum_over_ranks(flat, group=self._group, what=_GRADIENTS), None))
 
     def _collect(self) -> list[Tensor]:
         """Wait for the buckets that were sent, and be ready for another backward pass."""
         sent, self._sent, self._arrived = self._sent, [], set()
         for _, work in sent:
-            work.wait()
-        return [wrap(flat) for flat, _ in sent]
+            if work is not None:
+                work.wait()
+        return [flat for flat, _ in sent]
 
     def _finish(self) -> None:
         if not self._arrived:  # A backward pass inside this one has done it.

@@ -18,7 +18,7 @@ from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..utils._job import position
+from .._core.job import position
 
 _POLLS_PER_TURN = 64
 _EAGER_SECONDS = 0.5  # After this long a wait begins to sleep, and to ask what has gone wrong.

@@ -59,7 +59,14 @@ def _run_rank(func: Callable[..., Any], args: Sequence[Any], pmi: Any, outcomes:
 class MultiprocessContext:
     """A spawned job. `return_queues[i]` gets what the function returned on rank `i`."""
 
-    def __init__(self, func: Callable[..., Any], args: Sequence[Any], size: int, daemon: bool):
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        args: Sequence[Any],
+        size: int,
+        daemon: bool,
+        devices: Sequence[str] = (),
+    ):
         import multiprocessing
 
         from ._pmi import Server
@@ -74,6 +81,8 @@ class MultiprocessContext:
             for rank in range(size):
                 ours, theirs = context.Pipe(duplex=False)
                 variables = _ranks.environment(["127.0.0.1"], [size], 0, rank, _ranks.FIRST_PORT)
+                if devices:
+                    variables["FLAGS_selected_gpus"] = devices[rank % len(devices)]
                 with theirs, self._server.connect(rank) as pmi, _environment(variables):
                     arguments = (func, args, pmi, theirs)
                     process = context.Process(target=_run_rank, args=arguments, daemon=daemon)
@@ -147,7 +156,8 @@ def spawn(
 ) -> MultiprocessContext:
     """Call `func(*args)` in each of `nprocs` new processes: by default, one for each core.
 
-    A list of devices, such as `gpus="0,1"`, sets that default instead. Whatever `backend` names,
+    A list of devices, such as `gpus="0,1"`, gives each its own, and sets that default instead.
+    Whatever `backend` names,
     MPI does the work.
     """
     usual = {"start_method": "spawn", "ips": "127.0.0.1"}
@@ -157,12 +167,14 @@ def spawn(
                 f"spawn: {name}={value!r} is not supported. It starts fresh processes on this "
                 "host; for several hosts, use `python -m paddle.distributed.launch`."
             )
+    devices: list[str] = next(
+        (options[name].split(",") for name in _DEVICE_OPTIONS if options.get(name)), []
+    )
     if nprocs == -1:
-        devices = [options[name] for name in _DEVICE_OPTIONS if options.get(name)]
-        nprocs = len(devices[0].split(",")) if devices else _ranks.usable_cores()
+        nprocs = len(devices) or _ranks.usable_cores()
     if nprocs < 1:
         raise ValueError(f"spawn: nprocs must be positive or -1, but got {nprocs}.")
-    context = MultiprocessContext(func, args, nprocs, daemon)
+    context = MultiprocessContext(func, args, nprocs, daemon, devices)
     if join:
         context.join()
     return context

@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from .._core.job import position
 from .._ops.arguments import as_ints
-from ..utils._job import position
 from ._communicator import Communicator
 from ._converted import needs_python
 from ._runtime import default_timeout, runtime

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from .._core.job import device_number, position
 from .._core.repeating import supplied
 from .._core.shapes import describe
 from .._core.state import state
 from .._core.tensor import Tensor
 from ..nn import Embedding, Layer
-from ..utils._job import position
 from ._collectives import broadcast, flattened, unflattened
 from ._communicator import Communicator
 from ._converted import delegating, needs_python, scripted
@@ -44,8 +44,7 @@ class ParallelEnv:
 
     def __init__(self) -> None:
         self.rank, self.world_size = self.local_rank, self.nranks = position()
-        device = os.environ.get("FLAGS_selected_gpus", "0")  # noqa: SIM112
-        self.device_id = self.dev_id = int(device.partition(",")[0])
+        self.device_id = self.dev_id = device_number()
         self.current_endpoint = os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
         self.trainer_endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
         self.pg_timeout = round(default_timeout() * 1000)

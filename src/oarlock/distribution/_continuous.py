@@ -11,6 +11,7 @@ import numpy as np
 from .._core.dtypes import float64
 from .._core.tensor import Tensor
 from .._ops.creation import complex as make_complex
+from .._ops.results import LOOSE
 from .._ops.sampling import uniform
 from .._ops.search import where
 from ._base import Distribution, ExponentialFamily
@@ -97,7 +98,7 @@ class Uniform(Distribution):
 
     def sample(self, shape: Sequence[int] = (), seed: int = 0) -> Tensor:
         """As in Paddle, these draws have gradients too. A `seed` other than 0 fixes them."""
-        noise = uniform(self._extend_shape(shape), self.dtype, seed=seed)
+        noise = uniform(self._extend_shape(shape), self.dtype, seed=seed, device=LOOSE)
         return self.low + noise * (self.high - self.low)
 
     def rsample(self, shape: Sequence[int] = ()) -> Tensor:

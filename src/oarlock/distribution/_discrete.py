@@ -12,6 +12,7 @@ from .._core.dtypes import float64
 from .._core.tensor import Tensor
 from .._ops.arguments import tensor_argument
 from .._ops.creation import arange, ones_like, zeros
+from .._ops.results import LOOSE
 from .._ops.sampling import multinomial
 from .._ops.search import where
 from .._ops.variates import binomial, poisson
@@ -32,7 +33,7 @@ from ._operands import (
 
 def _counts(limit: Any, rank: int) -> Tensor:
     """0 to `limit` in float64, along an axis that comes before `rank` others."""
-    return arange(limit + 1, dtype=float64).reshape([-1] + [1] * rank)
+    return arange(limit + 1, dtype=float64, device=LOOSE).reshape([-1] + [1] * rank)
 
 
 def _expectation(log_probs: Tensor, values: Tensor, axis: int) -> Tensor:
@@ -275,7 +276,7 @@ class Multinomial(Distribution):
     def sample(self, shape: Sequence[int] = ()) -> Tensor:
         size = self._extend_shape(shape)
         drawn = _choices(expanded(self.probs.detach(), size), self.total_count)
-        counts = zeros(size, drawn.dtype).put_along_axis(
+        counts = zeros(size, drawn.dtype, device=LOOSE).put_along_axis(
             drawn, ones_like(drawn), -1, "add", broadcast=False
         )
         return counts.astype(self.probs.dtype)

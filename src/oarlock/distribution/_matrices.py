@@ -14,6 +14,7 @@ from .._ops.creation import arange, eye
 from .._ops.joining import concat
 from .._ops.matrices.factors import cholesky
 from .._ops.matrices.solving import triangular_solve
+from .._ops.results import LOOSE
 from ..nn.functional._operands import check_choice, ensure_none
 from ._base import Distribution
 from ._gamma import Beta
@@ -59,7 +60,9 @@ class MultivariateNormal(Distribution):
         )
         if precision_matrix is not None:  # Reversed, its lower factor is the inverse of ours.
             inverse = cholesky(matrix.flip([-2, -1])).flip([-2, -1]).mT
-            self._factor = triangular_solve(inverse, eye(shape[-1], dtype=self.dtype), upper=False)
+            self._factor = triangular_solve(
+                inverse, eye(shape[-1], dtype=self.dtype, device=LOOSE), upper=False
+            )
         else:
             self._factor = cholesky(matrix) if scale_tril is None else matrix.tril()
         super().__init__(batch, shape[-1:])
@@ -114,7 +117,7 @@ class LKJCholesky(Distribution):
 
     def _columns(self) -> tuple[Tensor, Tensor]:
         """For all columns but the last: how many entries are free, and their beta parameter."""
-        counts = arange(self.dim - 1, 0, -1, float64)
+        counts = arange(self.dim - 1, 0, -1, float64, device=LOOSE)
         return counts, self.concentration.astype(float64).unsqueeze(-1) + (counts - 1) / 2
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -123,7 +126,7 @@ class LKJCholesky(Distribution):
         partial = (2 * Beta(b, b).sample() - 1).tril(-1)
         left = (1 - partial.square()).sqrt().cumprod(-1)  # Of each row's length, after each column.
         edge = expanded(as_value(1, b), (*size[:-1], 1))
-        shares = concat([partial, 0 * edge], -1) + eye(self.dim, dtype=float64)
+        shares = concat([partial, 0 * edge], -1) + eye(self.dim, dtype=float64, device=LOOSE)
         return (shares * concat([edge, left], -1)).astype(self.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:

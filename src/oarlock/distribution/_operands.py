@@ -14,7 +14,8 @@ from .._core.primitives.random import to_normal
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._ops.broadcasting import common_shape
-from .._ops.conversion import to_tensor
+from .._ops.conversion import loose_tensor
+from .._ops.results import LOOSE
 from .._ops.sampling import uniform
 from .._ops.search import where
 
@@ -35,7 +36,7 @@ def parameters(name: str, *given: Any) -> tuple[list[Tensor], Shape]:
 
     def converted(value: Any) -> Tensor:
         if not isinstance(value, Tensor):
-            return to_tensor(
+            return loose_tensor(
                 value, _wider(dtype, dtypes.complex64) if np.iscomplexobj(value) else dtype
             )
         return value if value.dtype._kind == "complex" else value.astype(dtype)
@@ -64,7 +65,9 @@ def as_value(value: Any, like: Tensor) -> Tensor:
 
 
 def in_dtype_of(value: Any, like: Tensor) -> Tensor:
-    return value.astype(like.dtype) if isinstance(value, Tensor) else to_tensor(value, like.dtype)
+    return (
+        value.astype(like.dtype) if isinstance(value, Tensor) else loose_tensor(value, like.dtype)
+    )
 
 
 class Precision(NamedTuple):
@@ -80,11 +83,11 @@ def precision(dtype: DType) -> Precision:
 def open_uniform(shape: Shape, dtype: DType, seed: int = 0) -> Tensor:
     """Uniform numbers that are neither 0 nor 1, in the precision that `dtype` is computed in."""
     wide = dtypes.widened(dtype)
-    return uniform(shape, wide, seed=seed).clip(min=precision(wide).eps / 4)
+    return uniform(shape, wide, seed=seed, device=LOOSE).clip(min=precision(wide).eps / 4)
 
 
 def standard_normal(shape: Shape, dtype: DType, seed: int = 0) -> Tensor:
-    return to_normal(uniform(shape, dtypes.widened(dtype), seed=seed)).astype(dtype)
+    return to_normal(uniform(shape, dtypes.widened(dtype), seed=seed, device=LOOSE)).astype(dtype)
 
 
 def inside(probs: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from .._ops.arguments import tensor_argument
 from .._ops.broadcasting import common_shape
 from .._ops.creation import arange, zeros
 from .._ops.joining import concat, stack
+from .._ops.results import LOOSE
 from ..nn.functional import log_sigmoid, softmax
 from . import constraint, variable
 from ._base import Distribution
@@ -153,7 +154,7 @@ class AbsTransform(Transform):
         return -y, y
 
     def _inverse_log_det_jacobian(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        return zeros([], y.dtype), zeros([], y.dtype)
+        return zeros([], y.dtype, device=LOOSE), zeros([], y.dtype, device=LOOSE)
 
 
 class AffineTransform(Transform):
@@ -278,10 +279,10 @@ class StickBreakingTransform(Transform):
     @staticmethod
     def _bias(x: Tensor) -> Tensor:
         """What makes zeros give equal probabilities."""
-        return arange(x._shape[-1], 0, -1, x.dtype).log()
+        return arange(x._shape[-1], 0, -1, x.dtype, device=LOOSE).log()
 
     def _log_forward(self, x: Tensor) -> Tensor:
-        logits, edge = x - self._bias(x), zeros([*x._shape[:-1], 1], x.dtype)
+        logits, edge = x - self._bias(x), zeros([*x._shape[:-1], 1], x.dtype, device=LOOSE)
         left = concat([edge, log_sigmoid(-logits).cumsum(-1)], -1)
         return left + concat([log_sigmoid(logits), edge], -1)
 
@@ -336,7 +337,7 @@ class ReshapeTransform(Transform):
         return y.reshape(self._inverse_shape(y._shape))
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        return zeros(self._exchanged(x._shape, self.in_event_shape, ()), x.dtype)
+        return zeros(self._exchanged(x._shape, self.in_event_shape, ()), x.dtype, device=LOOSE)
 
 
 class ChainTransform(Transform):
@@ -372,7 +373,7 @@ class ChainTransform(Transform):
         return functools.reduce(lambda s, step: step.inverse_shape(s), self.transforms[::-1], shape)
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        total, rank = zeros([], x.dtype), self._domain.event_rank
+        total, rank = zeros([], x.dtype, device=LOOSE), self._domain.event_rank
         for step in self.transforms:
             total = total + step._per_event(step.forward_log_det_jacobian(x), x, rank)
             rank += step._codomain.event_rank - step._domain.event_rank

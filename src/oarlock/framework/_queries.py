@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._core.devices import current_device
 from .._core.dtypes import DType, DTypeLike, as_dtype
 from .._framework import in_dynamic_mode
 from .._ops.arguments import Function
-from .._ops.places import CPU, Place, as_place
+from .._ops.places import Place, as_device, place_of
 
 __all__ = [
     "LayerHelper", "_current_expected_place", "_current_expected_place_", "_get_paddle_place",
@@ -47,14 +48,14 @@ def dygraph_only(func: Function) -> Function:
 
 
 def _current_expected_place() -> Place:
-    return CPU
+    return place_of(current_device())
 
 
 _current_expected_place_ = _current_expected_place
 
 
 def _get_paddle_place(place: Place | str | None) -> Place | None:
-    return None if place is None else as_place("_get_paddle_place", place)
+    return None if place is None else place_of(as_device("_get_paddle_place", place))
 
 
 def convert_np_dtype_to_dtype_(np_dtype: DTypeLike) -> DType:

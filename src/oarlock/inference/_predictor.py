@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._core import tensor
+from .._core.devices import placed
 from .._core.dtypes import BY_NUMPY, DType
-from .._core.state import default_backend
+from .._core.state import default_backend, using
 from .._exchange.models import read_model
 from .._exchange.serving import Server
 from .._ops.arguments import as_ints
-from .._ops.conversion import to_tensor
+from .._ops.conversion import loose_tensor
 from ..version import full_version
 from ._config import Config
 
@@ -78,7 +79,7 @@ class Tensor:
             raise TypeError(
                 f"copy_from_cpu: expected a NumPy array, but got {type(data).__name__}."
             )
-        self._hold(np.require(to_tensor(data)._array(), requirements="C"))
+        self._hold(np.require(loose_tensor(data)._array(), requirements="C"))
 
     def share_external_data(self, data: tensor.Tensor) -> None:
         self._hold(np.require(data._array(), requirements="C"))
@@ -112,9 +113,10 @@ class Predictor:
         if inputs is not None:
             if len(inputs) != len(self._inputs):
                 raise ValueError(f"run: the inputs are {[*self._inputs]}, but got {len(inputs)}.")
-            tensors = (x if isinstance(x, tensor.Tensor) else to_tensor(x) for x in inputs)
+            tensors = (x if isinstance(x, tensor.Tensor) else loose_tensor(x) for x in inputs)
             arrays = [np.require(x._array(), requirements="C") for x in tensors]
-            return [tensor.wrap(np.require(y, requirements="C")) for y in self._server(arrays)]
+            dense = (np.require(y, requirements="C") for y in self._server(arrays))
+            return [placed(tensor.wrap(y)) for y in dense]
         results = self._server([handle._held() for handle in self._inputs.values()])
         for name, array in zip(self._server.outputs, results):
             self._outputs[name]._hold(array)
@@ -143,9 +145,9 @@ def _handle(handles: dict[str, Tensor], kind: str, name: str) -> Tensor:
 def create_predictor(config: Config) -> Predictor:
     if not isinstance(config, Config) or config._sources is None:
         raise ValueError("create_predictor: give it a Config that names a model.")
-    backend = default_backend()
-    backend = backend.with_threads(config._threads) if config._threads else backend
-    return Predictor(Server(read_model(*config._sources), backend))
+    backend = default_backend().on_host(config._threads)
+    with using(backend):
+        return Predictor(Server(read_model(*config._sources), backend))
 
 
 class PredictorPool:

@@ -29,10 +29,10 @@ def as_arrays(batch: Any) -> Any:
     return _map_fields(batch, lambda x: x.numpy() if isinstance(x, Tensor) else x)
 
 
-def as_tensors(batch: Any) -> Any:
+def as_tensors(batch: Any, place: Any) -> Any:
     def convert(x: Any) -> Any:
         numeric = isinstance(x, Tensor) or (isinstance(x, np.ndarray) and x.dtype.kind not in "OSU")
-        return to_tensor(x) if numeric else x
+        return to_tensor(x, place=place) if numeric else x
 
     return _map_fields(batch, convert)
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from .._core.devices import HOST, manager
+from .._ops.places import as_device, place_of
 from ._datasets import IterableDataset, NoLengthError
 from ._fetcher import Exhausted, Fetcher, as_tensors
 from ._samplers import BatchSampler, RandomSampler, SequenceSampler, positive
@@ -25,8 +27,8 @@ class DataLoader:
 
     `batch_size=None` passes each sample on as it is. `num_workers` processes each keep
     `prefetch_factor` batches ready; they are seeded anew each epoch from the `paddle.seed` stream,
-    and `timeout` limits the seconds spent waiting for one. `places`, `return_list` and the buffer
-    and shared-memory options are hints that change nothing here.
+    and `timeout` limits the seconds spent waiting for one. Batches go to `places`, by default the
+    current device. `return_list` and the buffer and shared-memory options are hints.
     """
 
     def __init__(
@@ -63,6 +65,10 @@ class DataLoader:
                 raise ValueError(f"DataLoader: {problem}.")
         if batch_size is not None:
             positive("DataLoader", "batch_size", batch_size)
+        place, *others = places if isinstance(places, (list, tuple)) and places else [places]
+        if any(other != place for other in others):
+            raise ValueError("DataLoader: a process loads for one device, but places has several.")
+        self._place = None if place is None else place_of(as_device("DataLoader", place))
         self.auto_collate_batch = batch_size is not None
         self.batch_size = batch_size if batch_sampler is None else None
         self._shuffle = shuffle
@@ -110,7 +116,9 @@ class DataLoader:
         yield None
         with suppress(Exhausted):
             for task in self._tasks():
-                yield fetcher.fetch(task)
+                with manager().choosing(HOST):  # As in a worker. A batch moves as a whole.
+                    batch = fetcher.fetch(task)
+                yield batch
 
     def _from_workers(self) -> Generator[Any]:
         from ._pool import Pool  # It imports multiprocessing, which is slow.
@@ -141,7 +149,7 @@ class _Epoch(Iterator[Any]):
         next(batches)
 
     def __next__(self) -> Any:
-        return as_tensors(next(self._batches))
+        return as_tensors(next(self._batches), self._loader._place)
 
     def __len__(self) -> int:
         return len(self._loader)

@@ -9,9 +9,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from .._core.job import position
 from .._core.tensor import Tensor
 from .._ops.sampling import randperm
-from ..utils._job import position
 from ._datasets import IterableDataset, NoLengthError
 
 Item = TypeVar("Item")

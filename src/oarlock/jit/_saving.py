@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._compiler.trees import mapped
+from .._core.state import state, using
 from .._core.tensor import Tensor
 from .._exchange.export import exported
 from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX
@@ -35,6 +36,20 @@ def _evaluating(layers: Sequence[Layer]) -> Iterator[None]:
     finally:
         for layer, mode in zip(layers, modes):
             layer.training = mode
+
+
+@contextlib.contextmanager
+def _on_host(tensors: Sequence[Tensor]) -> Iterator[None]:
+    """The exporter runs the model on the CPU, so its tensors show copies there for a while."""
+    away = [(x, x._data, x._view) for x in tensors if state.backend.device is not None]
+    try:
+        for x, _, _ in away:
+            x._data, x._view = x._array().copy(), None
+        with using(state.backend.on_host()):
+            yield
+    finally:
+        for x, data, view in away:
+            x._data, x._view = data, view
 
 
 def _as_spec(value: Any) -> Any:
@@ -80,10 +95,11 @@ def save(
         raise TypeError(f"jit.save: expected a Layer or a function, but got {layer!r}.")
     function = getattr(layer, "dygraph_function", layer)
     layers = layers_in(function, getattr(function, "__self__", None))
-    state = [x for each in layers for x in (*each._parameters.values(), *each._buffers.values())]
+    members = (x for each in layers for x in (*each._parameters.values(), *each._buffers.values()))
+    tensors = [x for x in members if x is not None]
     arguments = _arguments(layer, input_spec)
-    with _evaluating(layers):
-        program, arrays = exported(function, arguments, (x for x in state if x is not None))
+    with _evaluating(layers), _on_host(tensors):
+        program, arrays = exported(function, arguments, tensors)
     with replacing(prefix + PROGRAM_SUFFIX) as file:
         file.write(program)
         file.flush()  # Both files are written before either takes its name.

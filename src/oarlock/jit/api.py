@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+from .._core.devices import HOST, manager
+from .._ops.places import as_device, names_a_place
 from .._tracing.callees import IGNORED_MODULES, NOT_CONVERTED
 from ..nn import Layer
 from ._function import StaticFunction
@@ -92,7 +94,10 @@ def explain(function: Any) -> str:
     """How a converted function or layer, or a graphed layer, has run so far.
 
     It lists the graphs, their fused kernels, and each graph break, fallback and recompilation.
+    Given an accelerator, it does so for the eager code there.
     """
+    if names_a_place(function) and (device := as_device("explain", function)) != HOST:
+        return _Report("\n\n".join(manager().open(device).explanation()))
     subject = function if hasattr(function, "_explanation") else getattr(function, "forward", None)
     if not hasattr(subject, "_explanation"):
         raise TypeError(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.devices import placed
 from .._core.tensor import Tensor, wrap
 from .._exchange.interpreter import Runner
 from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX, Model, read_model
@@ -30,7 +31,7 @@ class TranslatedLayer(Layer):
         for name, spec, is_trainable in sorted(
             model.program.weights.values(), key=lambda w: w.name
         ):
-            data = wrap(model.arrays[name])
+            data = placed(wrap(model.arrays[name]))
             parameter = Parameter(data, is_trainable and spec.dtype._kind == "float")
             parameter.name = name
             self.add_parameter(keys[name], parameter)

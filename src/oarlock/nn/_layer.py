@@ -11,13 +11,14 @@ from typing import Any, NamedTuple, Self
 
 from .._core import dtypes
 from .._core.backward import clear_gradient
+from .._core.devices import manager
 from .._core.dtypes import DType, DTypeLike
 from .._core.errors import DTypeError
 from .._core.primitives.movement import filled
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import aliases
-from .._ops.places import as_place
+from .._ops.places import as_device
 from ..utils import unique_name
 from . import _state
 from ._blame import blame
@@ -86,8 +87,8 @@ class Layer(Tree):
         device: Any = None,
     ) -> Any:
         """A new Parameter, or None if `attr` is False. Assign it to an attribute to register it."""
-        as_place("create_parameter", device)
-        return new_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
+        with manager().choosing(as_device("create_parameter", device)):
+            return new_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
 
     def create_tensor(
         self,
@@ -258,7 +259,12 @@ class Layer(Tree):
         non_blocking: bool | None = None,
     ) -> Self:
         """Move the layer to `device`, and convert its floating tensors to `dtype`, in place."""
-        as_place("to", device)
+        if isinstance(device, DType) and dtype is None:
+            device, dtype = None, device
+        if device is not None:
+            chosen = as_device("to", device)
+            for tensor in (*self.parameters(), *self.buffers()):
+                _state.move(tensor, chosen)
         return self if dtype is None else self.astype(dtype)
 
     def astype(self, dtype: DTypeLike | None = None) -> Self:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 from .._core import dtypes
+from .._core.devices import placed
 from .._core.dtypes import DTypeLike
 from .._core.primitives.movement import filled
 from .._core.tensor import Tensor
@@ -74,7 +75,7 @@ class Parameter(Tensor):
     block = None  # Its part of a static program, which libraries pass on to initializers.
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
-        data = filled((0,), 0, dtypes.default_float()) if data is None else data
+        data = placed(filled((0,), 0, dtypes.default_float())) if data is None else data
         self._become(detach(tensor_argument("Parameter", data)))
         self.name = unique_name.generate("_eager_param_base")
         self.stop_gradient = not requires_grad
@@ -115,7 +116,7 @@ def new_parameter(
     if min(sizes, default=0) < 0:
         raise ValueError(f"create_parameter: the shape {list(sizes)} has a negative size.")
     dtype = dtypes.default_float() if dtype is None else dtypes.as_dtype(dtype)
-    parameter = Parameter(filled(sizes, 0, dtype), settings.trainable)
+    parameter = Parameter(placed(filled(sizes, 0, dtype)), settings.trainable)
     parameter.name = settings.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}")
     parameter.optimize_attr["learning_rate"] = settings.learning_rate
     parameter.regularizer = settings.regularizer

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._core.backward import in_dtype
+from .._core.devices import Device, beside, placed
 from .._core.dtypes import DType
 from .._core.primitives.elementwise import as_operand, astype
+from .._core.primitives.indexing import SelectedRows
 from .._core.state import recording
 from .._core.tensor import Tensor
 from .._core.writes import store, update
@@ -92,7 +94,7 @@ def _advice(targets: Collection[str], state: Any) -> str:
 def load(targets: Mapping[str, Tensor], values: Mapping[str, Tensor]) -> None:
     with recording(False):
         for key, value in values.items():
-            update(store, targets[key], astype(value, targets[key].dtype))
+            update(store, targets[key], beside(astype(value, targets[key].dtype), targets[key]))
 
 
 def convert(tensor: Tensor, dtype: DType) -> None:
@@ -109,3 +111,18 @@ def convert(tensor: Tensor, dtype: DType) -> None:
     if leaf is not None and leaf is not tensor._retained:
         converted._edge = tensor._edge
     tensor._become(converted)
+
+
+def move(tensor: Tensor, device: Device) -> None:
+    """Put `tensor` and its gradient on `device`. It keeps its identity and its hooks."""
+    leaf = tensor._leaf()
+    with recording(False):
+        if (moved := placed(tensor, device)) is tensor:
+            return
+        if leaf is not None and (grad := leaf.grad) is not None:
+            leaf.grad, leaf.exposed = placed(grad, device), False
+            if isinstance(grad, SelectedRows):
+                leaf.grad = SelectedRows._of(leaf.grad, placed(grad._rows, device), grad._height)
+    if leaf is not None and leaf is not tensor._retained:
+        moved._edge = tensor._edge
+    tensor._become(moved)

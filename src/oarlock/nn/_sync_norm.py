@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from .._core.dtypes import widened
+from .._core.job import position
 from .._core.primitives.activation import multiply_add
 from .._core.primitives.elementwise import astype
 from .._core.primitives.movement import concat, filled, reshape
@@ -13,7 +14,6 @@ from .._core.primitives.reduction import reduce_sum
 from .._core.tensor import Tensor, constant
 from .._core.views import detach
 from .._core.writes import update
-from ..utils._job import position
 from ._layer import Layer
 from ._norm import _BatchNormBase
 from .functional._geometry import channels_first, is_channels_last, restored

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
+from .._core.devices import beside
 from .._core.dtypes import DType
 from .._core.errors import DTypeError, ShapeError
 from .._core.primitives.activation import clip, multiply_add
@@ -16,7 +17,7 @@ from .._core.primitives.movement import copy
 from .._core.primitives.random import generator
 from .._core.shapes import Shape
 from .._core.state import recording
-from .._core.tensor import Tensor, constant, literal, wrap
+from .._core.tensor import Tensor, constant, literal
 from .._core.writes import store, update
 from .._ops.arguments import tensor_argument
 
@@ -72,7 +73,8 @@ class Initializer:
     def forward(self, param: Tensor, block: None = None) -> None:
         tensor_argument(type(self).__name__, param)
         with recording(False):
-            update(store, param, astype(self._values(param._shape, param.dtype), param.dtype))
+            values = astype(self._values(param._shape, param.dtype), param.dtype)
+            update(store, param, beside(values, param))
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:
         """Values that broadcast to `shape`, with at least the precision of `dtype`."""
@@ -275,7 +277,7 @@ class Orthogonal(Initializer):
         tall = generator.normal((max(rows, columns), min(rows, columns)), _drawn_as(dtype))
         q, r = np.linalg.qr(tall._array())
         q *= np.where(np.diagonal(r) < 0, -self._gain, self._gain)  # QR favours some signs.
-        return wrap(np.ascontiguousarray(q if rows >= columns else q.T).reshape(shape))
+        return literal(np.ascontiguousarray(q if rows >= columns else q.T).reshape(shape))
 
 
 class Dirac(Initializer):
@@ -294,7 +296,7 @@ class Dirac(Initializer):
         identity = np.eye(shape[0] // self._groups, shape[1])
         centre: list[Any] = [size // 2 for size in shape[2:]]
         kernel[:, :, *centre] = np.tile(identity, (self._groups, 1))
-        return wrap(kernel)
+        return literal(kernel)
 
 
 class Bilinear(Initializer):

@@ -12,7 +12,7 @@ from .._core.primitives.elementwise import absolute, exp, expm1, keep, log, maxi
 from .._core.primitives.movement import broadcast, copy, filled
 from .._core.tensor import Tensor
 from .._core.writes import update
-from .._ops.conversion import to_tensor
+from .._ops.conversion import loose_tensor
 from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters
 from ._rule import Rule, hyperparameter
 from ._state import State
@@ -116,7 +116,7 @@ class _Counting(MomentOptimizer):
 
     def _restored(self, parameter: Tensor, saved: Mapping[str, Any]) -> State:
         scalars = {
-            name: to_tensor(saved[name]).flatten()[:1]
+            name: loose_tensor(saved[name]).flatten()[:1]
             if 0 not in parameter._shape
             else filled((1,), 1, parameter.dtype)
             for name in self._scalar_names
@@ -128,7 +128,7 @@ class _Counting(MomentOptimizer):
                 math.log(max(float(x), 1e-45))
                 for x in (scalars["beta2_pow"], self._option(group, "beta2"))
             )
-            scalars["step"] = to_tensor([round(power / beta)])
+            scalars["step"] = loose_tensor([round(power / beta)])
         return super()._restored(parameter, {**saved, **scalars})
 
 

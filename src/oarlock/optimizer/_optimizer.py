@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .._core.backward import clear_gradient, gradient_of
 from .._core.composite import Formula
+from .._core.devices import beside, manager
 from .._core.dtypes import DType, widened
 from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import SelectedRows, gather, scatter
@@ -18,7 +19,7 @@ from .._core.state import exactly
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import update
-from .._ops.conversion import to_tensor
+from .._ops.conversion import loose_tensor
 from ..regularizer import L2Decay, WeightDecayRegularizer
 from ._rule import Rule, fuse, hyperparameters
 from ._state import State, by_owner, match_owners
@@ -179,6 +180,7 @@ class Optimizer:
         depend_on(self._arrangement)
         for group in self._groups():
             self._apply(group, _with_gradients(group["params"]))
+        manager().end_step()
 
     def minimize(
         self,
@@ -214,6 +216,7 @@ class Optimizer:
         for group in self._groups():
             self._apply(group, [waiting.pop(id(p)) for p in group["params"] if id(p) in waiting])
         self._apply({}, list(waiting.values()))
+        manager().end_step()
 
     def _arrangement(self) -> tuple[Any, ...]:
         """What a replayed step takes for granted. Hyperparameters it reads afresh."""
@@ -335,7 +338,7 @@ class Optimizer:
         return State(parameter, self._new_master(parameter), slots)
 
     def _new_slot(self, group: Group, parameter: Tensor) -> Tensor:
-        return filled(parameter._shape, 0, widened(parameter.dtype))
+        return beside(filled(parameter._shape, 0, widened(parameter.dtype)), parameter)
 
     def state_dict(self) -> dict[str, Any]:
         """The tensors that the optimizer keeps, and its scheduler's state, by Paddle's names."""
@@ -380,7 +383,7 @@ class Optimizer:
         def read(slot: str, like: Tensor) -> Tensor:
             if slot not in saved:
                 raise ValueError(f"set_state_dict: the state has no {slot} for {parameter.name}.")
-            value = to_tensor(saved[slot])
+            value = beside(loose_tensor(saved[slot]), parameter)
             shape = (1,) if slot in self._scalar_names else like._shape
             if value._shape != shape:
                 raise ValueError(

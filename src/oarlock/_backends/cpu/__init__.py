@@ -1,15 +1,13 @@
-"""The CPU back end. Importing it makes it the default; LLVM and the kernels load on first use."""
+"""The CPU back end. LLVM and the kernels load on first use."""
 
 from __future__ import annotations
 
 import operator
 
-from ..._core.state import set_default_backend
 from .backend import CpuBackend
 from .runtime.threads import MAX_THREADS
 
 backend = CpuBackend()
-set_default_backend(backend)
 
 
 def get_num_threads() -> int:

@@ -54,8 +54,8 @@ class CpuBackend(reference.NumpyBackend):
         self._threads = count
         self._forget_plans()
 
-    def with_threads(self, count: int) -> CpuBackend:
-        return _with_threads(count)
+    def on_host(self, threads: int = 0) -> CpuBackend:
+        return _with_threads(threads) if threads else self
 
     def _forget_plans(self) -> None:
         self._plans.clear()
@@ -112,6 +112,11 @@ class CpuBackend(reference.NumpyBackend):
         from .plan import Unsupported
         from .program import Program
 
+        if not all(isinstance(array, np.ndarray) for array in arrays):
+            raise ValueError(
+                f"{primitive.name}: this runs on the CPU, but a tensor is on another device. "
+                "Move it with .cpu()."
+            )
         specs = reference.infer(primitive, arrays, params)
         evaluate = reference.evaluate_in_place if in_place else reference.evaluate
 

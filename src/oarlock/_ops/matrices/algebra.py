@@ -21,6 +21,7 @@ from ..._core.tensor import Tensor
 from ..arguments import tensor_argument
 from ..creation import eye, tril
 from ..operands import require_kind
+from ..results import LOOSE
 
 LARGE = 64  # From this order on, single precision saves more than a call of SciPy costs.
 
@@ -90,7 +91,7 @@ def product(*factors: Tensor) -> Tensor:
 
 def identity(x: Tensor, dtype: DType | None = None) -> Tensor:
     """Ones on the diagonal of one matrix like those of `x`."""
-    return eye(x._shape[-2], x._shape[-1], dtype or x.dtype)
+    return eye(x._shape[-2], x._shape[-1], dtype or x.dtype, device=LOOSE)
 
 
 def as_row(x: Tensor) -> Tensor:
@@ -108,7 +109,7 @@ def as_factor(x: Tensor) -> Tensor:
 
 def on_diagonal(x: Tensor) -> Tensor:
     """Square matrices with the vectors `x` on their diagonals."""
-    return elementwise.keep(eye(x._shape[-1], dtype=dtypes.bool_), as_row(x))
+    return elementwise.keep(eye(x._shape[-1], dtype=dtypes.bool_, device=LOOSE), as_row(x))
 
 
 def real_diagonal(x: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from ..._core.views import detach
 from ..arguments import as_int, method
 from ..operands import as_number
 from ..reductions import amax, mean, sum
+from ..results import LOOSE
 from ..sampling import randn
 from .algebra import (
     adjoint,
@@ -152,7 +153,7 @@ def _sketched(name: str, x: Tensor, q: int | None, niter: int) -> tuple[Tensor, 
         raise ValueError(
             f"{name}: expected 0 <= q <= {limit} and niter >= 0, but got {count} and {niter}."
         )
-    basis = qr(product(x, randn((x._shape[-1], count), x.dtype)))[0]
+    basis = qr(product(x, randn((x._shape[-1], count), x.dtype, device=LOOSE)))[0]
     for _ in range(niter):
         basis = qr(product(x, qr(product(adjoint(x), basis))[0]))[0]
     u, s, vh = svd(product(adjoint(basis), x))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from ..._core.dtypes import DTypeLike
@@ -12,8 +12,8 @@ from ..._framework import disable_static as enable_dygraph
 from ..._framework import enable_static as disable_dygraph
 from ..._framework import in_dynamic_mode as enabled
 from ..._ops.conversion import to_tensor
-from ..._ops.places import as_place
 from ...autograd import grad, no_grad
+from ...device import device_guard
 from ...nn import Layer, LayerList, ParameterList, Sequential
 
 __all__ = [
@@ -27,9 +27,9 @@ no_grad_ = no_grad
 
 @contextmanager
 def guard(place: Any = None) -> Iterator[None]:
-    """Run the block in dynamic mode, as everything else is."""
-    as_place("guard", place)
-    yield
+    """Run the block in dynamic mode, as everything else is, with `place` as the current device."""
+    with nullcontext() if place is None else device_guard(place):
+        yield
 
 
 def to_variable(

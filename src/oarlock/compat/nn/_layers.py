@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 from ... import nn
 from ..._core.dtypes import DTypeLike
 from ..._core.tensor import Tensor
-from ..._ops.places import as_place
 from . import functional
 
 __all__ = [
@@ -29,11 +28,12 @@ class Linear(nn.Layer):
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
-        as_place("Linear", device)
         self.in_features, self.out_features = in_features, out_features
-        self.weight = self.create_parameter([out_features, in_features], dtype=dtype)
+        self.weight = self.create_parameter([out_features, in_features], dtype=dtype, device=device)
         self.bias = (
-            self.create_parameter([out_features], dtype=dtype, is_bias=True) if bias else None
+            self.create_parameter([out_features], dtype=dtype, is_bias=True, device=device)
+            if bias
+            else None
         )
         self.reset_parameters()
 

@@ -1,22 +1,26 @@
-"""What programs ask about GPUs before they settle for the CPU."""
+"""What programs ask about GPUs. Without a device named, the current accelerator answers."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ..._ops.places import unavailable
+from ..._core.devices import HOST, current_device, manager
+from ..._ops.places import as_device
+from .. import _memory
+from .._memory import *
 
-__all__ = ["device_count", "empty_cache", "synchronize"]
+__all__ = ["device_count", "synchronize"]
+__all__ += _memory.__all__
 
 
 def device_count() -> int:
     """The number of GPUs that can be used."""
-    return 0
-
-
-def empty_cache() -> None:
-    """Release cached GPU memory, of which there is none."""
+    return len(manager().available("gpu"))
 
 
 def synchronize(device: Any = None) -> None:
-    raise unavailable("cuda.synchronize", device or "gpu")
+    """Wait for the work on a GPU."""
+    chosen = as_device("cuda.synchronize", device)
+    if chosen == HOST and (device is not None or current_device() == HOST):
+        chosen = as_device("cuda.synchronize", "gpu")
+    manager().open(chosen).synchronize()

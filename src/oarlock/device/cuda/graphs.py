@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._compiler.capturing import Capturing, FixedGraph
 from ..._core.state import state, using
-from ..._ops.places import as_place
+from ..._ops.places import as_device
 
 __all__ = ["CUDAGraph", "is_cuda_graph_supported"]
 
@@ -30,7 +30,7 @@ class CUDAGraph:
     def __init__(
         self, place: Any = None, mode: str = "thread_local", pool_id: int | None = None
     ) -> None:
-        as_place("CUDAGraph", place)
+        as_device("CUDAGraph", place)
         if mode not in ALL_MODES:
             raise ValueError(f"CUDAGraph: mode must be one of {ALL_MODES}, but got {mode!r}.")
         self._context = contextlib.ExitStack()

@@ -46,7 +46,7 @@ def _address(text: str) -> tuple[str, int]:
 # A flag, its type, its default and its help. As in Paddle, PADDLE_<FLAG> overrides each.
 _FLAGS: list[tuple[str, Callable[[str], Any], Any, str]] = [
     ("nproc_per_node", _at_least(1), None, "ranks on this host (default: one for each device)"),
-    ("devices", _listed, None, "device numbers, such as 0,1; each gets a rank on the CPU"),
+    ("devices", _listed, None, "device numbers, such as 0,1; each gets a rank"),
     ("nnodes", _at_least(1), None, "hosts in the job, each of which runs a launcher (default: 1)"),
     ("master", _address, None, "ip:port on one of the hosts, where the launchers meet"),
     ("rank", _at_least(-1), -1, "this host's position (default: the master's host is first)"),

@@ -48,7 +48,7 @@ def _rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def _as_tensor(function: Callable[..., Tensor], image: np.ndarray, *args: Any) -> np.ndarray:
     planes = np.atleast_3d(image).transpose(2, 0, 1).astype(np.result_type(image, np.float32))
-    result = _rounded(function(to_tensor(planes), *args).numpy(), image.dtype)
+    result = _rounded(function(to_tensor(planes, place="cpu"), *args).numpy(), image.dtype)
     return result[0] if image.ndim == 2 else np.ascontiguousarray(result.transpose(1, 2, 0))
 
 

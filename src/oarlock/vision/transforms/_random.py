@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.tensor import Tensor
+from ..._ops.results import LOOSE
 from ..._ops.sampling import randn
 from . import functional as F
 from ._base import BaseTransform, Keys, around, fraction, interval
@@ -249,7 +250,7 @@ class RandomErasing(_Sometimes):
         channels = pixels.shape[-3] if planar else np.atleast_3d(pixels).shape[2]
         if isinstance(self.value, str):
             if planar:
-                return randn([channels, high, wide])
+                return randn([channels, high, wide], device=LOOSE)
             noise = np.random.normal(size=[high, wide, channels])
             return (noise * 255).astype(np.int64) % 256 if pixels.dtype == np.uint8 else noise
         if np.size(self.value) not in (1, channels):

@@ -11,7 +11,7 @@ from ..._core.primitives import reduction
 from ..._core.primitives.elementwise import astype, where
 from ..._core.tensor import Tensor, literal
 from ..._ops.arithmetic import maximum, minimum
-from ..._ops.conversion import to_tensor
+from ..._ops.conversion import loose_tensor
 from ...nn.functional import grid_sample, interpolate
 
 RESIZES = ("nearest", "bilinear", "bicubic", "area")
@@ -137,6 +137,6 @@ def warp(
 
 def erase(image: Tensor, rows: slice, columns: slice, value: Any, inplace: bool) -> Tensor:
     result = image if inplace else image.clone()
-    value = value if isinstance(value, Tensor) else to_tensor(value)
+    value = value if isinstance(value, Tensor) else loose_tensor(value)
     result[..., rows, columns] = astype(value, image.dtype)
     return result

@@ -55,7 +55,7 @@ class Place(NamedTuple):
         if slot == ARENA_SLOT:
             steps = tuple(stride * dtype.itemsize for stride in strides)
             whole = np.ndarray(shape, dtype._numpy, whole, start, steps)
-        return viewed(whole, self.looks)  # type: ignore[arg-type, return-value]
+        return viewed(whole, self.looks)
 
 
 def _outline(shape: Shape, strides: Shape) -> np.ndarray:

@@ -12,6 +12,13 @@ _STARTERS = (
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+_DEVICE_NUMBERS = (
+    "FLAGS_selected_gpus",
+    "PADDLE_LOCAL_RANK",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MPI_LOCALRANKID",
+    "SLURM_LOCALID",
+)
 
 
 class Position(NamedTuple):
@@ -28,3 +35,20 @@ def position() -> Position:
                 raise ValueError(f"{rank_name}={rank} is not a rank among {size_name}={size}.")
             return Position(int(rank), int(size))
     return Position(0, 1)
+
+
+def device_number() -> int:
+    """Which of its host's accelerators this rank is to use."""
+    for name in _DEVICE_NUMBERS:
+        if (first := os.environ.get(name, "").partition(",")[0]).isdecimal():
+            return int(first)
+    return 0
+
+
+class Job(NamedTuple):
+    """What the devices of several processes need to find each other."""
+
+    rank: int
+    size: int
+    is_on_one_host: bool
+    coordinator: str  # The address at which rank 0 is to listen.

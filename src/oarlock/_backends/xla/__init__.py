@@ -1,0 +1,52 @@
+"""The back end for GPUs and TPUs, on XLA. jax is imported only once a device may be there."""
+
+from __future__ import annotations
+
+import importlib.util
+import pkgutil
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ..._core.devices import Device
+from ..._core.job import Job
+from ..._core.state import Backend
+
+if TYPE_CHECKING:
+    from .accelerator import XlaAccelerator
+
+_NEEDS = {
+    "xla": 'jax 0.10 or later: pip install "oarlock[xla]"',
+    "gpu": 'an NVIDIA GPU with its driver, and the CUDA build of jax: pip install "oarlock[gpu]"',
+    "tpu": 'a TPU machine, and the TPU build of jax: pip install "jax[tpu]"',
+}
+
+
+def _is_installed(kind: str) -> bool:
+    if importlib.util.find_spec("jax") is None:
+        return False
+    if kind == "gpu":
+        plugins = importlib.util.find_spec("jax_plugins")
+        found = pkgutil.iter_modules(plugins.submodule_search_locations) if plugins else ()
+        return any("cuda" in each.name or "rocm" in each.name for each in found)
+    return kind == "xla" or importlib.util.find_spec("libtpu") is not None
+
+
+def available(kind: str, find_job: Callable[[], Job | None]) -> list[Device]:
+    if not _is_installed(kind):
+        return []
+    from . import client
+
+    return list(client.devices(kind, find_job))
+
+
+def opened(device: Device, host: Backend, find_job: Callable[[], Job | None]) -> XlaAccelerator:
+    usable = available(device.kind, find_job)
+    if device not in usable:
+        advice = f"It needs {_NEEDS[device.kind]}"
+        if usable:
+            advice = f"This process has {', '.join(map(repr, usable))}"
+        raise ValueError(f"{str(device)!r} is not available. {advice}.")
+    from . import client
+    from .accelerator import XlaAccelerator
+
+    return XlaAccelerator(device, client.devices(device.kind, find_job)[device], host)

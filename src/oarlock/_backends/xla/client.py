@@ -1,0 +1,101 @@
+"""Starting jax, finding its devices, and the settings under which this back end calls it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+
+from ..._core.devices import Device
+from ..._core.job import Job, device_number
+
+_PLATFORMS = {"xla": "cpu", "gpu": "gpu", "tpu": "tpu"}
+_OLDEST = (0, 10)
+_log = logging.getLogger("oarlock.xla")
+
+joined: set[str] = set()  # The kinds of device on which XLA's collectives reach the other ranks.
+_is_started = False
+
+
+def wide_types() -> contextlib.AbstractContextManager[None]:
+    """int64 and float64 keep their width, in this thread and block alone."""
+    return jax.enable_x64(True)
+
+
+@contextlib.contextmanager
+def tracing() -> Iterator[None]:
+    """For building a program, whatever settings other code has given jax."""
+    with (
+        wide_types(),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.default_matmul_precision("highest"),  # Or GPUs and TPUs round float32 to fewer bits.
+        jax.disable_jit(False),
+    ):
+        yield
+
+
+def devices(kind: str, find_job: Callable[[], Job | None]) -> dict[Device, Any]:
+    """This process's devices of a kind, with jax's handle on each."""
+    global _is_started
+    if not _is_started:
+        if jax.__version_info__[:2] < _OLDEST:
+            raise ImportError(f"Oarlock needs jax 0.10 or later, but this is {jax.__version__}.")
+        # As Paddle does, take memory as it is needed rather than three quarters of it at once.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        if not jax.distributed.is_initialized() and (job := find_job()) is not None:
+            _join(job, kind)
+        _is_started = True
+    return _devices(kind)
+
+
+@functools.cache
+def _devices(kind: str) -> dict[Device, Any]:
+    try:
+        handles = jax.local_devices(backend=_PLATFORMS[kind])
+    except RuntimeError as error:
+        _log.info("jax finds no %s: %s", kind, error)
+        return {}
+    if kind == "xla":
+        return {Device(kind): handles[0]}
+    if kind == "gpu":  # In a job, a rank sees its own GPU alone, which keeps its number.
+        return {Device(kind, each.local_hardware_id): each for each in handles}
+    return {Device(kind, number): each for number, each in enumerate(handles)}
+
+
+def _join(job: Job, kind: str) -> None:
+    """jax must meet the other ranks before it starts any device."""
+    port = job.coordinator.rpartition(":")[2]
+    jax.distributed.initialize(
+        job.coordinator,
+        job.size,
+        job.rank,
+        local_device_ids=[device_number()] if kind == "gpu" else None,
+        cluster_detection_method="deactivate",  # It would ask a cloud's metadata server.
+        coordinator_bind_address=job.coordinator if job.is_on_one_host else f"[::]:{port}",
+    )
+    if kind != "xla":
+        jax.config.update("jax_cpu_collectives_implementation", None)
+    if job.is_on_one_host:
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+    if job.is_on_one_host and kind == "xla":
+        _keep_gloo_to_loopback()
+    joined.add(kind)
+
+
+def _keep_gloo_to_loopback() -> None:
+    """By default it listens at the host's own name, and jax has no public way to say otherwise."""
+    from jax._src import distributed, xla_bridge
+    from jax.extend.backend import register_backend_factory
+    from jaxlib._jax import make_gloo_tcp_collectives
+
+    def make_client() -> Any:
+        client: Any = distributed.global_state.client
+        return xla_bridge.make_cpu_client(make_gloo_tcp_collectives(client, hostname="127.0.0.1"))
+
+    register_backend_factory("cpu", make_client, priority=0, fail_quietly=False)

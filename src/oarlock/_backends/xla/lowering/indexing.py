@@ -1,0 +1,183 @@
+"""Rules for reading and writing by index, for pooling, and for tests of values.
+
+XLA clamps or drops an index that is out of range, so none can reach outside a buffer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from ...._core.primitives.normalization import cross_entropy as cross_entropy_primitive
+from ...._core.primitives.windows import Taps
+from .checks import Checks
+from .evaluation import expand, lowers
+
+
+def _flat(checks: Checks, name: str, x: Any, indices: Sequence[Any]) -> tuple[Any, Any]:
+    """`x` with its indexed axes as one, and the positions along that."""
+    position = jnp.zeros((), np.int64)
+    for index, size in zip(indices, x.shape):
+        checks.within(name, index, -size, size)
+        position = position * size + jnp.where(index < 0, index.astype(np.int64) + size, index)
+    return x.reshape(math.prod(x.shape[: len(indices)]), *x.shape[len(indices) :]), position
+
+
+def _rows(x: Any, position: Any) -> Any:
+    if not len(x):  # Every position is out of range, which a check reports.
+        return jnp.zeros(position.shape + x.shape[1:], x.dtype)
+    return jnp.take(x, position, 0, mode="clip")
+
+
+@lowers("gather", checks=True)
+def _gather(checks: Checks, x: Any, *indices: Any) -> Any:
+    return _rows(*_flat(checks, "gather", x, indices))
+
+
+@lowers("embedding", checks=True)
+def _lookup(checks: Checks, table: Any, ids: Any, *, sparse: bool) -> Any:
+    checks.within("embedding", ids, 0, len(table), "id")
+    return _rows(table, ids)
+
+
+@lowers("first_equal")
+def _first_equal(ids: Any) -> Any:
+    turns = lax.iota(np.int64, len(ids))
+    ranked, order = lax.sort((ids, turns), num_keys=1, is_stable=True)
+    run_starts = lax.cummax(jnp.where(ranked != jnp.roll(ranked, 1), turns, 0))
+    return turns.at[order].set(order[run_starts], unique_indices=True)
+
+
+def _is_last_write(position: Any, height: int) -> Any:
+    """Of several writes to one place, XLA lets any win."""
+    turns = lax.iota(np.int64, len(position))
+    if height > 16 * len(position):
+        return (_first_equal(position[::-1]) == turns)[::-1]
+    return (
+        _rows(jnp.zeros(height, np.int64).at[position].max(turns, mode="drop"), position) == turns
+    )
+
+
+@lowers("scatter", narrow=True, checks=True)
+def _scatter(checks: Checks, x: Any, updates: Any, *indices: Any, add: bool) -> Any:
+    rows, position = _flat(checks, "scatter", x, indices)
+    updates = jnp.broadcast_to(updates, position.shape + rows.shape[1:])
+    updates, position = updates.reshape(position.size, *rows.shape[1:]), position.ravel()
+    if not position.size:
+        return x
+    if checks.all_passed is not None:
+        position = jnp.where(checks.all_passed, position, len(rows))
+    if not add:
+        position = jnp.where(_is_last_write(position, len(rows)), position, len(rows))
+    at = rows.at[position]
+    write = (at.max if x.dtype == bool else at.add) if add else at.set
+    return write(updates, mode="drop", wrap_negative_indices=False).reshape(x.shape)
+
+
+@lowers("scatter_fold", checks=True)
+def _scatter_fold(
+    checks: Checks, x: Any, values: Any, *picks: Any, how: str, axis: int, include_self: bool
+) -> Any:
+    flat, position = _flat(checks, "scatter", x, picks)
+    values, position = jnp.broadcast_to(values, position.shape).ravel(), position.ravel()
+    if not include_self:
+        flat = flat.at[position].set(1 if how == "mul" else values, mode="drop")
+    fold = getattr(flat.at[position], {"mul": "multiply", "amax": "max", "amin": "min"}[how])
+    return fold(values, mode="drop").reshape(x.shape)
+
+
+@lowers("cross_entropy", narrow=True, checks=True)
+def _cross_entropy(checks: Checks, logits: Any, labels: Any, *, ignore_index: int) -> Any:
+    counted = jnp.where(labels == np.int64(ignore_index), 0, labels)
+    checks.within("cross_entropy", counted, 0, logits.shape[1], "label")
+    assert cross_entropy_primitive.decomposition is not None
+    return expand(
+        cross_entropy_primitive.decomposition, [logits, labels], ignore_index=ignore_index
+    )
+
+
+@lowers("cross_entropy_grad")
+def _cross_entropy_grad(
+    g: Any, logits: Any, labels: Any, peak: Any, log_total: Any, *, ignore_index: int, arity: int
+) -> Any:
+    is_label = lax.iota(np.int64, logits.shape[1]) == labels[:, None]
+    slopes = (jnp.exp(logits - peak[:, None] - log_total[:, None]) - is_label) * g[:, None]
+    return jnp.where(labels[:, None] == np.int64(ignore_index), 0, slopes)
+
+
+@lowers("bounded", checks=True)
+def _bounded(checks: Checks, ids: Any, *, size: int, name: str, what: str) -> Any:
+    checks.within(name, ids, 0, size, what)
+    return ids
+
+
+@lowers("expect_zero", checks=True)
+def _expect_zero(checks: Checks, count: Any, *, error: type[Exception], message: str) -> Any:
+    checks.forbid(count != 0, lambda _: error(message))
+    return count
+
+
+@lowers("ensure_all", checks=True)
+def _ensure_all(checks: Checks, holds: Any, *, error: type[Exception], message: str) -> Any:
+    checks.forbid(holds == 0, lambda _: error(message))
+    return jnp.array(True)
+
+
+def _windows(taps: Taps) -> tuple[np.ndarray, np.ndarray]:
+    """For each output, which taps are its own, and where they are. Short rows repeat the last."""
+    counts = np.diff(taps.starts)[:, None]
+    steps = np.arange(max(counts.max(initial=0), 1))
+    return steps < counts, np.maximum(taps.starts[:-1, None] + np.minimum(steps, counts - 1), 0)
+
+
+def _taken(x: Any, sources: np.ndarray, axis: int) -> Any:
+    """`x.take(sources, axis)`, without a gather where the windows are regular."""
+    shape = (*x.shape[:axis], *sources.shape, *x.shape[axis + 1 :])
+    if np.array_equal(sources.ravel(), np.arange(x.shape[axis])):
+        return x.reshape(shape)
+    if x.shape[axis] == 1:
+        return jnp.broadcast_to(jnp.expand_dims(x, axis), shape)
+    return jnp.take(x, sources.astype(np.int32), axis, mode="clip")
+
+
+@lowers("resample")
+def _resample(x: Any, *, taps: tuple[Taps, ...]) -> Any:
+    for axis, each in enumerate(taps, 2):
+        if not each.sources.size:
+            return jnp.zeros((*x.shape[:2], *(one.outputs for one in taps)), x.dtype)
+        is_own, places = _windows(each)
+        trailing = (..., *[None] * (x.ndim - 1 - axis))
+        terms = (
+            _taken(x, each.sources[places], axis) * each.weights[places].astype(x.dtype)[trailing]
+        )
+        x = (terms if is_own.all() else jnp.where(is_own[trailing], terms, 0)).sum(axis + 1)
+    return x
+
+
+@lowers("max_pool")
+def _max_pool(x: Any, *, taps: tuple[Taps, ...]) -> tuple[Any, Any]:
+    places = jnp.arange(math.prod(x.shape[2:]), dtype=np.int32).reshape(x.shape[2:])
+    places = jnp.broadcast_to(places, x.shape)
+    for axis, each in reversed(list(enumerate(taps, 2))):
+        sources = each.sources[_windows(each)[1]]
+        x, places = _taken(x, sources, axis), _taken(places, sources, axis)
+        best = x.max(axis + 1, keepdims=True)
+        wins = (x == best) | (x != x)
+        x, places = best.squeeze(axis + 1), places.min(axis + 1, where=wins, initial=2**31 - 1)
+    return x, places
+
+
+@lowers("max_pool_grad")
+def _unpool(g: Any, places: Any, *, taps: tuple[Taps, ...]) -> Any:
+    sizes, channels = [each.inputs for each in taps], math.prod(g.shape[:2])
+    count = math.prod(g.shape[2:])
+    index = np.arange(channels)[:, None], places.reshape(channels, count)
+    total = jnp.zeros((channels, math.prod(sizes)), g.dtype)
+    return (
+        total.at[index].add(g.reshape(channels, count), mode="drop").reshape(*g.shape[:2], *sizes)
+    )

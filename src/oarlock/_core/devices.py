@@ -1,0 +1,116 @@
+"""Where tensors live, and moving them.
+
+A tensor that a user makes is *placed* on a device. One that an operation makes for its own use,
+from numbers alone, is *loose*: it follows the operands that it meets. So no operation needs to know
+on which device it runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from .job import Job
+from .primitive import Primitive
+from .state import state
+from .tensor import Tensor
+
+
+class Device(NamedTuple):
+    kind: str  # "cpu", "gpu", "tpu", or "xla" for XLA's CPU device.
+    number: int = 0
+
+    def __repr__(self) -> str:
+        return {"cpu": "cpu", "xla": "xla:cpu"}.get(self.kind) or f"{self.kind}:{self.number}"
+
+
+HOST = Device("cpu")
+
+
+class Usage(NamedTuple):
+    """Bytes of a device's memory: for tensors, and taken from the system."""
+
+    allocated: int
+    peak_allocated: int
+    reserved: int
+    peak_reserved: int
+    total: int
+
+
+class Accelerator(Protocol):
+    """A device other than the host, once it is open."""
+
+    model: str
+    capability: tuple[int, int]
+
+    def synchronize(self) -> None: ...
+    def usage(self) -> Usage: ...
+    def reset_peaks(self) -> None: ...
+    def explanation(self) -> list[str]: ...
+
+
+class Manager(Protocol):
+    """Knows the machine's devices. The back ends provide it."""
+
+    find_job: Callable[[], Job | None]
+
+    def available(self, kind: str) -> Sequence[Device]:
+        """The usable devices of a kind."""
+
+    def open(self, device: Device) -> Accelerator:
+        """Make `device` usable, or raise an error that says what is missing."""
+
+    def choose(self, device: Device) -> None:
+        """Make an open device the current one: for all threads, unless inside `choosing`."""
+
+    def choosing(self, device: Device) -> AbstractContextManager[None]:
+        """Make an open device the current one for a block, in this thread."""
+
+    def end_step(self) -> None:
+        """A training step has ended, so here is a good place to end a segment."""
+
+
+_manager: Manager
+
+
+def manager() -> Manager:
+    return _manager
+
+
+def set_manager(provider: Manager) -> None:
+    global _manager
+    _manager = provider
+
+
+transfer: Primitive = Primitive(  # A copy on `to`. The gradient goes `back`.
+    "transfer",
+    infer=lambda x, *, to, back: x,
+    reference=lambda x, *, to, back: x.copy(),
+    vjp=[lambda g, to, back: g if back is None else transfer(g, to=back, back=to)],
+    moves_only=True,
+)
+
+
+def current_device() -> Device:
+    return state.backend.device or HOST
+
+
+def device_of(x: Tensor) -> Device:
+    """Where `x` is. A loose tensor counts as being on the current device."""
+    current = state.backend.device
+    return HOST if current is None else state.backend.device_of(x._data) or current
+
+
+def placed(x: Tensor, device: Device | None = None) -> Tensor:
+    """`x` itself if it is on `device`, by default the current one, and otherwise a copy there."""
+    current = state.backend.device
+    if current is None:
+        return x
+    origin, device = state.backend.device_of(x._data), device or current
+    return x if origin == device else transfer(x, to=device, back=origin)
+
+
+def beside(x: Tensor, other: Tensor) -> Tensor:
+    """`x` on the device of `other`."""
+    return x if state.backend.device is None else placed(x, device_of(other))

@@ -1,0 +1,168 @@
+"""Every primitive on the device, against its NumPy reference."""
+
+import importlib
+import pkgutil
+
+import numpy as np
+import pytest
+from harness import TOLERANCE, assert_close, in_dtype
+from primitive_table import IDS, TABLE, Row, along, binary, rows, unary
+
+import oarlock as paddle
+from oarlock._backends.xla.lowering import is_lowered
+from oarlock._core.devices import placed
+from oarlock._core.dtypes import BY_NUMPY
+from oarlock._core.graph import Graph, Output
+from oarlock._core.primitive import PRIMITIVES
+from oarlock._core.reference import REFERENCE
+from oarlock._core.shapes import Spec
+from oarlock._core.state import state
+from oarlock._core.tensor import wrap
+
+for _module in pkgutil.walk_packages(paddle.__path__, "oarlock."):
+    if _module.name.split(".")[1] in ("distribution", "vision", "_ops"):
+        importlib.import_module(_module.name)
+
+ON_HOST = """bincount cholesky cofactors collective decode_jpeg eig eigh eigvalsh gamma_drift
+    gammainc gammainc_slope generate_proposals lu lu_order matrix_exp matrix_nms nms nonzero pinv
+    pool_regions qr region_peaks solve spread_regions svd svdvals transfer variate"""
+SPECIAL = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 2.5, 30, -30, 1e30, np.inf, -np.inf, np.nan])
+
+
+def ties(draw, *shape):
+    values = draw.ints(-2, 3, *shape).astype(float)
+    return np.where(values == 2, np.nan, values)
+
+
+def fourier(name, make):
+    return Row(name, lambda d, n: ([make(d, n)], {"s": (3, 4), "axes": (1, 2), "norm": "ortho"}))
+
+
+def folds(how, include_self):
+    settings = {"how": how, "axis": 0, "include_self": include_self}
+    return Row(
+        "scatter_fold",
+        lambda d, n: ([d(4, 2), d(1), d.ints(-4, 4, n, 1), d.ints(0, 2, 2)], settings),
+    )
+
+
+# The primitives of the API, and the corners in which XLA could differ from NumPy.
+MORE = [
+    *unary("lgamma signbit frexp", 0.1, 9),
+    *unary("polygamma", 0.1, 9, n=0),
+    *unary("bessel_i", order=1, scaled=False),
+    *unary("bessel_i", order=0, scaled=True),
+    *unary("sinc", order=0),
+    *binary("nextafter"),
+    *rows("gcd lcm pow", lambda d, n: [d.ints(-9, 9, n, 5), d.ints(-9, 99, 5)]),
+    *rows("floor_divide remainder", lambda d, n: [d.ints(-9, 9, n, 4), np.array([-3, -1, 2, 5])]),
+    *rows("add multiply maximum minimum", lambda d, n: [d(n, 4) > 0, d(4) > 0]),
+    *rows("sum prod max", lambda d, n: ([d(n, 4) > 0], {"axes": (1,)})),
+    *rows("sum prod", lambda d, n: ([d.ints(0, 99, n, 9).astype("int8")], {"axes": (1,)})),
+    *along("logcumsumexp", axis=2),
+    *(
+        Row(name, lambda d, n, more=more: ([ties(d, n, 7)], {"axis": 1, **more}))
+        for up in (False, True)
+        for name, more in [
+            ("sort", {"descending": up}),
+            ("argsort", {"descending": up}),
+            ("topk", {"descending": up, "k": 3}),
+            ("running_extreme", {"largest": up}),
+            ("argmax" if up else "argmin", {}),
+        ]
+    ),
+    *rows("max min", lambda d, n: ([ties(d, n, 3)], {"axes": (1,)})),
+    Row("mode", lambda d, n: [d.ints(0, 3, n, 9)]),
+    *rows("det slogdet", lambda d, n: [d(n, 3, 3) + 3 * np.eye(3)]),
+    Row(
+        "triangular_solve",
+        lambda d, n: ([d(n, 3, 3) + 4 * np.eye(3), d(3, 2)], {"upper": True, "unit": False}),
+    ),
+    *(fourier(name, lambda d, n: d.complex(n, 3, 4)) for name in ("fftn", "ifftn")),
+    fourier("rfftn", lambda d, n: d(n, 3, 4)),
+    fourier("irfftn", lambda d, n: d.complex(n, 3, 3)),
+    folds("mul", False),
+    folds("amax", True),
+    Row("scatter", lambda d, n: ([d(900, 2), d(n, 2), d.ints(0, 2, n)], {"add": False})),
+    Row(
+        "embed",
+        lambda d, n: ([d(n)] * 6, {"shape": (4, n), "regions": tuple((i % 4,) for i in range(6))}),
+    ),
+]
+
+
+def on_device(cases):
+    """The results of some calls. They are compiled together, so that none is left to the host."""
+    graph, inputs = Graph(), []
+    for primitive, arrays, settings in cases:
+        values = [graph.new_value(Spec(x.shape, BY_NUMPY[x.dtype])) for x in arrays]
+        graph.inputs += values
+        inputs += [placed(wrap(x))._data for x in arrays]
+        graph.outputs += map(Output, graph.add(primitive, *values, **settings))
+    executable = state.backend.compile(graph, inputs, False)
+    assert executable.describe()[0].startswith("one XLA program")
+    return list(map(state.backend.read, executable(inputs)))
+
+
+def expected_of(primitive, arrays, settings):
+    results = REFERENCE.run(primitive, arrays, settings)
+    return list(results) if isinstance(results, tuple) else [results]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        pytest.param(row, id=id)
+        for row, id in zip(TABLE + MORE, IDS + [row.name for row in MORE])
+        if row.name != "nonzero"
+    ],
+)
+def test_a_primitive_matches_its_reference(row):
+    runs = [("float32", 0), ("float32", 5), ("float64", 1)]
+    if "arity" not in row.build(1)[1] and row.name != "rfftn":  # Residuals stay float32.
+        runs += [("bfloat16", 3)]
+    cases, tolerances = [], []
+    for dtype, n in runs:
+        arrays, settings = row.build(n)
+        cases.append((row.primitive, [in_dtype(x, dtype) for x in arrays], settings))
+        tolerances += [TOLERANCE[dtype]] * len(expected_of(*cases[-1]))
+    expected = [result for case in cases for result in expected_of(*case)]
+    for got, want, tolerance in zip(on_device(cases), expected, tolerances, strict=True):
+        assert got.dtype == want.dtype
+        assert_close(got, want, tolerance if want.dtype.kind not in "biu" else 0)
+
+
+def test_special_values_come_out_as_in_numpy():
+    names = """abs sign floor ceil round trunc sqrt exp expm1 log log1p tanh sigmoid erf relu silu
+        maximum minimum pow divide floor_divide remainder atan2 less_equal"""
+    x = SPECIAL.astype("float32")
+    cases = [
+        (PRIMITIVES[name], [x[:, None], x][: 1 + (position >= 16)], {})
+        for position, name in enumerate(names.split())
+    ]
+    for case, got in zip(cases, on_device(cases)):
+        np.testing.assert_allclose(got, expected_of(*case)[0], 2e-5, 1e-30, err_msg=case[0].name)
+
+
+def test_only_the_listed_primitives_go_through_the_host():
+    settings = {"polygamma": {"n": 0}, "sinc": {"order": 0}}
+    settings["bessel_i"] = {"order": 0, "scaled": True}
+    settings |= {name: {"axes": (0,)} for name in ("fftn", "ifftn", "rfftn", "irfftn")}
+    ours = {n: p for n, p in PRIMITIVES.items() if "test" not in getattr(p.infer, "__module__", "")}
+    missing = {name for name, each in ours.items() if not is_lowered(each, settings.get(name, {}))}
+    assert missing | {"collective"} == set(ON_HOST.split())
+
+
+def test_random_draws_equal_the_hosts():
+    def draws():
+        paddle.seed(7)
+        ones = paddle.ones([40])
+        exact = [paddle.rand([33]), paddle.randint(0, 99, [9]), paddle.randperm(20)]
+        return [*exact, paddle.nn.functional.dropout(ones, 0.5)], paddle.randn([50], "float64")
+
+    with paddle.device.device_guard("cpu"):
+        expected = draws()
+    found = draws()
+    for ours, theirs in zip(found[0], expected[0]):
+        np.testing.assert_array_equal(ours.numpy(), theirs.numpy())
+    np.testing.assert_allclose(found[1].numpy(), expected[1].numpy(), 1e-9)
