@@ -28,6 +28,7 @@ COLUMNS = {  # name: interpreter option, script, mode
     "oarlock": ("oarlock", "run_paddle.py", "eager"),
     "oarlock-static": ("oarlock", "run_paddle.py", "static"),
     "oarlock-step": ("oarlock", "run_paddle.py", "step"),
+    "oarlock-xla": ("oarlock", "run_paddle.py", "xla-step"),
 }
 PEERS = [name for name in COLUMNS if not name.startswith("oarlock")]
 SPEEDUPS = {  # name: our column, the columns whose best time it is held against
@@ -35,6 +36,7 @@ SPEEDUPS = {  # name: our column, the columns whose best time it is held against
     "eager/torch": ("oarlock", ["torch"]),
     "static/torch": ("oarlock-static", ["torch", "torch-compile"]),
     "step/best": ("oarlock-step", PEERS),
+    "xla/jax": ("oarlock-xla", ["jax"]),
 }
 CORES = len(os.sched_getaffinity(0))
 

@@ -1,6 +1,7 @@
 """The workloads in Paddle's API: the same file runs on PaddlePaddle and on Oarlock.
 
 Modes: eager; static (to_static on the model); step (to_static on the whole training step).
+With "xla-" before it, a mode runs on XLA's CPU device.
 """
 
 from itertools import pairwise
@@ -140,6 +141,9 @@ def moved(model):
 
 
 def main(workload, mode, dtype):
+    if mode.startswith("xla-"):
+        paddle.set_device("xla:cpu")
+        mode = mode.removeprefix("xla-")
     model = MODELS[workload]()
     fill(model)
     optimizer = optimizer_for(workload, model.parameters())

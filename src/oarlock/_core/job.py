@@ -12,8 +12,7 @@ _STARTERS = (
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
-_DEVICE_NUMBERS = (
-    "FLAGS_selected_gpus",
+_LOCAL_RANKS = (
     "PADDLE_LOCAL_RANK",
     "OMPI_COMM_WORLD_LOCAL_RANK",
     "MPI_LOCALRANKID",
@@ -37,12 +36,15 @@ def position() -> Position:
     return Position(0, 1)
 
 
+def local_rank() -> int:
+    """This rank's position among those on its host."""
+    return int(next(filter(None, map(os.environ.get, _LOCAL_RANKS)), 0))
+
+
 def device_number() -> int:
     """Which of its host's accelerators this rank is to use."""
-    for name in _DEVICE_NUMBERS:
-        if (first := os.environ.get(name, "").partition(",")[0]).isdecimal():
-            return int(first)
-    return 0
+    first = os.environ.get("FLAGS_selected_gpus", "").partition(",")[0]  # noqa: SIM112
+    return int(first) if first.isdecimal() else local_rank()
 
 
 class Job(NamedTuple):

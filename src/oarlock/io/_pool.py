@@ -10,6 +10,7 @@ import pickle
 import signal
 import sys
 import time
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -102,7 +103,9 @@ class Pool:
             _parent_ends.add(ours)
             arguments = (theirs, fetcher, worker_id, size, initialize)
             process = context.Process(target=serve, args=arguments, daemon=True)
-            with theirs:
+            with theirs, warnings.catch_warnings():
+                # jax warns of its threads, but a worker never calls it.
+                warnings.filterwarnings("ignore", r"os.fork\(\) was called", RuntimeWarning)
                 process.start()
             self._workers.append(_Worker(worker_id, process, ours))
 

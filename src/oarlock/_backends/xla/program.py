@@ -17,6 +17,7 @@ from .lowering import Checks, evaluate
 
 # Otherwise XLA skips a rounding to 16 bits that is widened again, and an overflow goes unseen.
 _OPTIONS: dict[str, str | bool] = {"xla_allow_excess_precision": False}
+_CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}  # It would undo `apart`.
 
 
 class Program:
@@ -55,7 +56,8 @@ class Program:
             ]
             donated = tuple(range(len(self._donated)))
             function = jax.jit(self._trace, donate_argnums=donated, out_shardings=sharding)
-            self._compiled = function.lower(*arguments).compile(_OPTIONS)
+            options = _OPTIONS | _CPU_OPTIONS if handle.platform == "cpu" else _OPTIONS
+            self._compiled = function.lower(*arguments).compile(options)
         self._direct = self._donated + self._kept
         analysis = self._compiled.memory_analysis()
         self.scratch_bytes: int = analysis.temp_size_in_bytes if analysis else 0

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from ..._core.job import local_rank
 from ..._core.tensor import literal
 from ...nn import Layer, SyncBatchNorm
 from .._collectives import ReduceOp, all_reduce, barrier
@@ -136,8 +137,7 @@ class Fleet:
 
     def local_rank(self) -> int:
         """This rank's position among those on its host."""
-        names = ("PADDLE_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID")
-        return int(next(filter(None, map(os.environ.get, (*names, "SLURM_LOCALID"))), 0))
+        return local_rank()
 
     def barrier_worker(self) -> None:
         barrier()

@@ -28,13 +28,14 @@ class Checks:
 
     def within(self, name: str, index: Any, low: int, size: int, what: str = "index") -> None:
         if self.is_on and index.size:
-            least, most = index.min().astype(np.int64), index.max().astype(np.int64)
+            index = index.ravel().astype(np.int64)
+            wrong = (index < low) | (index >= size)
             self.forbid(
-                (least < low) | (most >= size),
+                wrong,
                 lambda at: OutOfRangeError(
                     f"{name}: {what} {at} is out of range for a size of {size}."
                 ),
-                jnp.where(least < low, least, most),
+                index[jnp.argmax(wrong)],
             )
 
     def verdict(self) -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from ...._compiler.capturing import Capturing
 from ...._compiler.recorder import Results
@@ -58,6 +59,14 @@ def is_lowered(primitive: Primitive, params: dict[str, Any]) -> bool:
 
 def wide(x: Any) -> Any:
     return x.astype(widened(BY_NUMPY[x.dtype])._numpy)
+
+
+def apart(update: Any) -> Any:
+    """Values to be written into an array, computed before any of them is.
+
+    Left alone, XLA's CPU compiler can fuse them into a write in place, and read what it overwrote.
+    """
+    return lax.optimization_barrier(update)
 
 
 class _Expansion(Capturing):

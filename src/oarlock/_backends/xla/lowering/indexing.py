@@ -16,7 +16,7 @@ from jax import lax
 from ...._core.primitives.normalization import cross_entropy as cross_entropy_primitive
 from ...._core.primitives.windows import Taps
 from .checks import Checks
-from .evaluation import expand, lowers
+from .evaluation import apart, expand, lowers
 
 
 def _flat(checks: Checks, name: str, x: Any, indices: Sequence[Any]) -> tuple[Any, Any]:
@@ -76,7 +76,7 @@ def _scatter(checks: Checks, x: Any, updates: Any, *indices: Any, add: bool) -> 
         position = jnp.where(_is_last_write(position, len(rows)), position, len(rows))
     at = rows.at[position]
     write = (at.max if x.dtype == bool else at.add) if add else at.set
-    return write(updates, mode="drop", wrap_negative_indices=False).reshape(x.shape)
+    return write(apart(updates), mode="drop", wrap_negative_indices=False).reshape(x.shape)
 
 
 @lowers("scatter_fold", checks=True)
@@ -84,7 +84,7 @@ def _scatter_fold(
     checks: Checks, x: Any, values: Any, *picks: Any, how: str, axis: int, include_self: bool
 ) -> Any:
     flat, position = _flat(checks, "scatter", x, picks)
-    values, position = jnp.broadcast_to(values, position.shape).ravel(), position.ravel()
+    values, position = apart(jnp.broadcast_to(values, position.shape).ravel()), position.ravel()
     if not include_self:
         flat = flat.at[position].set(1 if how == "mul" else values, mode="drop")
     fold = getattr(flat.at[position], {"mul": "multiply", "amax": "max", "amin": "min"}[how])

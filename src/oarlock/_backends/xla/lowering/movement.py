@@ -13,7 +13,7 @@ from ...._core.graph import Looks
 from ...._core.primitives.movement import Region, as_slices
 from ...._core.shapes import Shape
 from ..windows import at_origin
-from .evaluation import Function, lowers
+from .evaluation import Function, apart, lowers
 
 _LOOKS: dict[str, Function] = {
     "reshape": lambda x, *, shape: lax.reshape(x, shape),
@@ -79,7 +79,7 @@ def _put_window(whole: Any, part: Any, offsets: Any, *, region: Region) -> Any:
     if box.size > part.size:
         chosen = _spread(jnp.ones(part.shape, bool), ranges, sizes)
         box = jnp.where(chosen, box, lax.dynamic_slice(whole, corner, sizes))
-    return lax.dynamic_update_slice(whole, box, corner, allow_negative_indices=False)
+    return lax.dynamic_update_slice(whole, apart(box), corner, allow_negative_indices=False)
 
 
 def _put_slice(whole: Any, part: Any, region: Region) -> Any:
