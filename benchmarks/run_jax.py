@@ -60,11 +60,11 @@ def mobile(take, x):
 def gpt(take, ids):
     x = take(4096, 256)[ids]
     for _ in range(4):
-        qkv = linear(take, norm(take, x, -1), 768).reshape(8, 128, 3, 4, 64)
+        qkv = linear(take, norm(take, x, -1), 768).reshape(-1, 128, 3, 4, 64)
         mixed = jax.nn.dot_product_attention(
             qkv[:, :, 0], qkv[:, :, 1], qkv[:, :, 2], is_causal=True
         )
-        x = x + linear(take, mixed.reshape(8, 128, 256), 256)
+        x = x + linear(take, mixed.reshape(-1, 128, 256), 256)
         x = x + linear(
             take, jax.nn.gelu(linear(take, norm(take, x, -1), 1024), approximate=False), 256
         )
@@ -80,7 +80,7 @@ def lstm(take, x):
 
     x = x.swapaxes(0, 1)
     for _ in range(2):
-        zeros = jnp.zeros((32, 256))
+        zeros = jnp.zeros((x.shape[1], 256))
         _, x = jax.lax.scan(
             functools.partial(cell, take(256, 1024)), (zeros, zeros), linear(take, x, 1024)
         )
@@ -94,13 +94,17 @@ MODELS = {
     "mobile": mobile,
     "gpt": gpt,
     "lstm": lstm,
-    "recsys": lambda take, rows: dense(take, rows.reshape(512, -1), [256, 64, 2], jax.nn.relu),
+    "recsys": lambda take, rows: dense(
+        take, rows.reshape(len(rows), -1), [256, 64, 2], jax.nn.relu
+    ),
     "pinn": lambda take, x: dense(take, x, [64, 64, 64, 1], jnp.tanh),
 }
 
 
 def main(workload, mode, dtype):
     assert (mode, dtype) == ("step", "float32")
+    jax.config.update("jax_platforms", {"gpu": "cuda"}.get(common.DEVICE, common.DEVICE))
+    jax.config.update("jax_default_matmul_precision", "highest")  # All frameworks use true float32.
     rng, parameters = np.random.default_rng(1), []
 
     def draw(*shape):

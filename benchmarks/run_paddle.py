@@ -1,7 +1,7 @@
 """The workloads in Paddle's API: the same file runs on PaddlePaddle and on Oarlock.
 
 Modes: eager; static (to_static on the model); step (to_static on the whole training step).
-With "xla-" before it, a mode runs on XLA's CPU device.
+With "xla-" before it, a mode runs through XLA, on the CPU too.
 """
 
 from itertools import pairwise
@@ -43,11 +43,11 @@ class Block(nn.Layer):
         self.up, self.down = nn.Linear(256, 1024), nn.Linear(1024, 256)
 
     def forward(self, x):
-        qkv = self.qkv(self.norm1(x)).reshape([8, 128, 3, 4, 64])
+        qkv = self.qkv(self.norm1(x)).reshape([-1, 128, 3, 4, 64])
         mixed = F.scaled_dot_product_attention(
             qkv[:, :, 0], qkv[:, :, 1], qkv[:, :, 2], is_causal=True
         )
-        x = x + self.out(mixed.reshape([8, 128, 256]))
+        x = x + self.out(mixed.reshape([-1, 128, 256]))
         return x + self.down(F.gelu(self.up(self.norm2(x))))
 
 
@@ -142,7 +142,7 @@ def moved(model):
 
 def main(workload, mode, dtype):
     if mode.startswith("xla-"):
-        paddle.set_device("xla:cpu")
+        paddle.set_device("xla:cpu" if common.DEVICE == "cpu" else common.DEVICE)
         mode = mode.removeprefix("xla-")
     model = MODELS[workload]()
     fill(model)

@@ -41,9 +41,9 @@ class Block(nn.Module):
         self.up, self.down = nn.Linear(256, 1024), nn.Linear(1024, 256)
 
     def forward(self, x):
-        q, k, v = self.qkv(self.norm1(x)).reshape(8, 128, 3, 4, 64).permute(2, 0, 3, 1, 4)
+        q, k, v = self.qkv(self.norm1(x)).reshape(-1, 128, 3, 4, 64).permute(2, 0, 3, 1, 4)
         mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
-        x = x + self.out(mixed.transpose(1, 2).reshape(8, 128, 256))
+        x = x + self.out(mixed.transpose(1, 2).reshape(-1, 128, 256))
         return x + self.down(F.gelu(self.up(self.norm2(x))))
 
 
@@ -115,11 +115,13 @@ def optimizer_for(workload, parameters):
 
 
 def main(workload, mode, dtype):
-    model = MODELS[workload]()
+    device = {"gpu": "cuda"}.get(common.DEVICE, common.DEVICE)
+    torch.backends.cudnn.allow_tf32 = False  # All frameworks use true float32.
+    model = MODELS[workload]().to(device)
     for p in model.parameters():
         if p.ndim > 1:
             nn.init.normal_(p, std=0.05)
-    data = [(torch.from_numpy(x), torch.from_numpy(y)) for x, y in common.batches(workload)]
+    data = [[torch.from_numpy(x).to(device) for x in pair] for pair in common.batches(workload)]
     if workload in ("resnet", "mobile"):
         model = model.to(memory_format=torch.channels_last)
         data = [(x.contiguous(memory_format=torch.channels_last), y) for x, y in data]
@@ -142,7 +144,7 @@ def main(workload, mode, dtype):
         if dtype == "float32":
             loss = objective(x, y)
         else:
-            with torch.autocast("cpu", getattr(torch, dtype)):
+            with torch.autocast(device, getattr(torch, dtype)):
                 loss = objective(x, y)
         loss.backward()
         optimizer.step()

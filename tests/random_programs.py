@@ -1,7 +1,8 @@
 """A seeded generator of programs with views, in-place writes, branches and loops.
 
-Each runs eagerly, recorded, traced and graphed, alone or inside a whole training step.
-For a long campaign: python tests/random_programs.py FIRST_SEED COUNT
+Each runs eagerly, recorded, traced and graphed, alone or inside a whole training step. On another
+device, all of them are compared with eager mode on the CPU.
+For a long campaign: python tests/random_programs.py FIRST_SEED COUNT [DEVICE]
 """
 
 import collections
@@ -220,23 +221,29 @@ def check(seed):
     specs = [paddle.static.InputSpec([None, 6])] * 3 if is_open else None
     recorded.function = paddle.jit.to_static(recorded.function)
     traced.function = paddle.jit.to_static(traced.function, specs, full_graph=True)
+    is_on_cpu = paddle.get_device() == "cpu"
     ways = {"recorded": (recorded, recorded.w), "traced": (traced, traced.w)}
     if not has_control_flow and not is_step:
         ways["graphed"] = CUDAGraphedLayer(graphed, 1), graphed.w
+    if not is_on_cpu:
+        with paddle.device.device_guard("cpu"):
+            ways["eager"], eager = (eager, eager.w), Program(source, seed, is_step)
     counts = collections.Counter()
     for call, rows in enumerate([4, 5, 4, 5, 4, 5, 5] if is_open else [4] * 6):
-        expected = observe(eager, eager.w, seed, call, rows)
+        with paddle.device.device_guard("cpu"):
+            expected = observe(eager, eager.w, seed, call, rows)
         counts["calls"] += 1
         counts["calls with gradients"] += expected[-1] is not None
         for name, way in ways.items():
             try:
-                tolerance = 0 if name == "graphed" and call % 3 < 2 else 1e-3
+                tolerance = 0 if name == "graphed" and call % 3 < 2 and is_on_cpu else 1e-3
                 _compare(observe(*way, seed, call, rows), expected, tolerance)
             except Exception as error:
                 error.add_note(f"seed {seed}, call {call}, {name}:\n{source[len(PRELUDE) :]}")
                 raise
         if is_step and expected[0] is None:  # The weights may have parted ways.
             break
+    ways.pop("eager", None)
     for name, (layer, _) in ways.items():
         journal = getattr(layer, "function", layer)._journal
         counts[f"{name} compilations"] += journal.compilations
@@ -253,7 +260,8 @@ def _compare(actual, expected, tolerance):
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
+    first, count = map(int, sys.argv[1:3])
+    paddle.set_device(sys.argv[3] if len(sys.argv) > 3 else "cpu")
     totals = collections.Counter()
     for seed in range(first, first + count):
         try:

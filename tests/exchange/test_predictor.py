@@ -49,8 +49,8 @@ def test_the_calls_that_ocr_pipelines_make(theirs):
     assert not np.allclose(predict(predictor, image(6, 10)), first)
     assert output.shape() == [1, 3]
     np.testing.assert_allclose(first, expected, 1e-5)
-    with pytest.raises(NotImplementedError, match="enable_use_gpu"):
-        config.enable_use_gpu(100, 0)
+    with pytest.raises(NotImplementedError, match="enable_xpu"):
+        config.enable_xpu()
 
 
 def test_norms_and_parallel_convolutions_fold_into_one(theirs):

@@ -6,8 +6,10 @@ import enum
 import os
 from typing import Any, NoReturn
 
+from .._core.devices import HOST
 from .._exchange.models import OLD_SUFFIX, PROGRAM_SUFFIX, WEIGHTS_SUFFIX
 from .._ops.arguments import as_int
+from .._ops.places import as_device
 
 __all__ = ["Config", "PlaceType", "PrecisionType"]
 
@@ -20,15 +22,15 @@ _SWITCHES = {
     "switch_specify_input_names": "specify_input_name",
     "switch_use_feed_fetch_ops": "use_feed_fetch_ops_enabled",
 }
-_HINTS = """delete_pass disable_cinn disable_gpu disable_mkldnn_fc_passes disable_onednn_fc_passes
+_HINTS = """delete_pass disable_cinn disable_mkldnn_fc_passes disable_onednn_fc_passes
     enable_cinn enable_custom_passes enable_profile enable_save_optim_model
     exp_disable_mixed_precision_ops set_mkldnn_cache_capacity set_mkldnn_op
     set_onednn_cache_capacity set_onednn_op set_optim_cache_dir set_optimization_level
     switch_ir_debug use_optimized_model"""
 _REFUSED = {
-    "other devices or engines": """collect_shape_range_info enable_custom_device enable_ipu
+    "other devices or engines": """collect_shape_range_info enable_ipu
         enable_onnxruntime enable_openvino_engine enable_tensorrt_engine
-        enable_tuned_tensorrt_dynamic_shape enable_use_gpu enable_xpu set_trt_dynamic_shape_info
+        enable_tuned_tensorrt_dynamic_shape enable_xpu set_trt_dynamic_shape_info
         set_xpu_device_id""",
     "a lower precision than the model's": """enable_low_precision_io enable_mkldnn_bfloat16
         enable_mkldnn_int8 enable_onednn_bfloat16 enable_onednn_int8""",
@@ -60,7 +62,7 @@ class Config:
         self._sources: tuple[str | bytes, str | bytes] | None = None
         self._folder, self._threads = "", 0
         self._switches = dict.fromkeys(_SWITCHES.values(), True)
-        self._uses_onednn, self._is_quiet = True, False
+        self._uses_onednn, self._is_quiet, self._device = True, False, HOST
         if len(model) == 1 and isinstance(model[0], Config):
             vars(self).update(vars(model[0]), _switches=dict(model[0]._switches))
         elif model:
@@ -125,14 +127,44 @@ class Config:
     def glog_info_disabled(self) -> bool:
         return self._is_quiet
 
+    def enable_use_gpu(
+        self,
+        memory_pool_init_size_mb: int = 0,
+        device_id: int = 0,
+        precision_mode: PrecisionType = PrecisionType.Float32,
+    ) -> None:
+        """Run on a GPU. The size of the pool is a hint."""
+        self.enable_custom_device("gpu", device_id, precision_mode)
+
+    def enable_custom_device(
+        self,
+        device_type: str,
+        device_id: int = 0,
+        precision_mode: PrecisionType = PrecisionType.Float32,
+    ) -> None:
+        """Run on a device of the type "gpu", "tpu" or "xla"."""
+        if precision_mode is not PrecisionType.Float32:
+            raise NotImplementedError("Oarlock's predictor keeps to the precision of the model.")
+        self._device = as_device("Config", f"{device_type}:{device_id}")
+
+    def disable_gpu(self) -> None:
+        self._device = HOST
+
     def use_gpu(self) -> bool:
+        return self._device.kind == "gpu"
+
+    def gpu_device_id(self) -> int:
+        return self._device.number
+
+    def use_xpu(self) -> bool:
         return False
 
-    use_xpu = tensorrt_engine_enabled = use_gpu
+    tensorrt_engine_enabled = use_xpu
 
     def summary(self) -> str:
         model = "in memory" if self.model_from_memory() else self.prog_file()
-        return f"model: {model}\ndevice: cpu\nthreads: {self._threads or 'as the process'}"
+        threads = self._threads or "as the process"
+        return f"model: {model}\ndevice: {self._device}\nthreads: {threads}"
 
 
 def _only_model(folder: str) -> str:

@@ -115,7 +115,7 @@ class Predictor:
                 raise ValueError(f"run: the inputs are {[*self._inputs]}, but got {len(inputs)}.")
             tensors = (x if isinstance(x, tensor.Tensor) else loose_tensor(x) for x in inputs)
             arrays = [np.require(x._array(), requirements="C") for x in tensors]
-            dense = (np.require(y, requirements="C") for y in self._server(arrays))
+            dense = (np.require(y, requirements=["C", "W"]) for y in self._server(arrays))
             return [placed(tensor.wrap(y)) for y in dense]
         results = self._server([handle._held() for handle in self._inputs.values()])
         for name, array in zip(self._server.outputs, results):
@@ -145,9 +145,10 @@ def _handle(handles: dict[str, Tensor], kind: str, name: str) -> Tensor:
 def create_predictor(config: Config) -> Predictor:
     if not isinstance(config, Config) or config._sources is None:
         raise ValueError("create_predictor: give it a Config that names a model.")
-    backend = default_backend().on_host(config._threads)
-    with using(backend):
-        return Predictor(Server(read_model(*config._sources), backend))
+    host = default_backend().on_host(config._threads)
+    with using(host):
+        model = read_model(*config._sources)
+    return Predictor(Server(model, host, config._device))
 
 
 class PredictorPool:

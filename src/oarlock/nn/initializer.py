@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
-from .._core.devices import beside
+from .._core.devices import HOST, beside, manager
 from .._core.dtypes import DType
 from .._core.errors import DTypeError, ShapeError
 from .._core.primitives.activation import clip, multiply_add
@@ -73,7 +73,9 @@ class Initializer:
     def forward(self, param: Tensor, block: None = None) -> None:
         tensor_argument(type(self).__name__, param)
         with recording(False):
-            values = astype(self._values(param._shape, param.dtype), param.dtype)
+            # A device would compile a program for each shape, and round differently.
+            with manager().choosing(HOST):
+                values = astype(self._values(param._shape, param.dtype), param.dtype)
             update(store, param, beside(values, param))
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import threading
+import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -45,11 +46,12 @@ class XlaAccelerator:
         self._segment = Segment(self)
         self._programs: collections.OrderedDict[Hashable, Program] = collections.OrderedDict()
         self._journal, self._ledger = Journal(), Ledger(handle)
+        self._constants: weakref.WeakValueDictionary[int, Resident] = weakref.WeakValueDictionary()
         self._latest: list[Any] = []  # A result of the latest program, to wait for.
         self._is_abandoned = False
 
     def abandon(self) -> None:
-        """In a forked child, where jax must not be called, not even to free a buffer."""
+        """In a forked child, where jax must not be called."""
         self._is_abandoned, self.lock = True, threading.RLock()
 
     # Memory
@@ -90,6 +92,13 @@ class XlaAccelerator:
             return self.run(copy, [array], {}, self.device)
         array.whole.read().flags.writeable = False
         return self._known(array.read(), self.device)
+
+    def constant(self, values: np.ndarray) -> Resident:
+        """One copy of values that never change, for all the programs that use them."""
+        if (copied := self._constants.get(id(values))) is None:
+            copied = self._constants[id(values)] = self.receive(values)
+            weakref.finalize(values, self._constants.pop, id(values), None)
+        return copied
 
     def _known(self, values: np.ndarray, device: Device | None) -> Resident:
         whole = self._keep(Resident.of(values, device))

@@ -40,7 +40,8 @@ def _reducer(handle: Any, members: tuple[int, ...], op: str) -> tuple[Any, Named
         wide = x.astype(widened(BY_NUMPY[x.dtype])._numpy)
         return _REDUCTIONS[op](wide, "ranks").astype(x.dtype)
 
-    function = jax.shard_map(reduce, mesh=mesh, in_specs=shares, out_specs=shares)  # type: ignore[no-untyped-call]
+    shard_map: Any = jax.shard_map
+    function = shard_map(reduce, mesh=mesh, in_specs=shares, out_specs=shares)
     return jax.jit(function), NamedSharding(mesh, shares)
 
 

@@ -28,7 +28,7 @@ class XlaExecutable:
         self._accelerator = accelerator
         # In the program's text, a large constant would be slow to compile and be held twice.
         large = {value: array for value, array in graph.constants.items() if array.size > SMALL}
-        self._constants = [accelerator.receive(array) for array in large.values()]
+        self._constants = list(map(accelerator.constant, large.values()))
         self._small = {
             position
             for position, (value, example) in enumerate(zip(graph.inputs, examples))
@@ -61,7 +61,7 @@ class XlaExecutable:
                 for i, x in enumerate(wholes)
             ]
             buffers, error = accelerator.launch(self._program, operands)
-            for position, buffer in zip(self._written, buffers[len(self._specs) :]):
+            for position, buffer in zip(self._written, buffers):
                 whole = wholes[position]
                 whole.buffer, whole.host = buffer, None
                 if whole is not inputs[position]:
@@ -71,7 +71,7 @@ class XlaExecutable:
             device = accelerator.device
             return [
                 accelerator.fill(Resident(spec, device, accelerator), buffer)
-                for spec, buffer in zip(self._specs, buffers)
+                for spec, buffer in zip(self._specs, buffers[len(self._written) :])
             ]
 
     def _whole(self, array: Any) -> Resident:

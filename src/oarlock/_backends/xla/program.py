@@ -21,7 +21,8 @@ _CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}  # It would un
 
 
 class Program:
-    """Takes an operand for each input, and gives a buffer for each output and then each write.
+    """Takes an operand for each input, and gives a buffer for each write, in the order of the
+    inputs, and then for each output. In that order, jax pairs a donated buffer with its own write.
 
     The operands at the positions `small` are NumPy arrays. They travel together, one transfer for
     each dtype. The buffers of the written inputs are donated. If `is_checked`, the program tests
@@ -30,6 +31,9 @@ class Program:
 
     def __init__(self, graph: Graph, small: Collection[int], handle: Any, is_checked: bool) -> None:
         self.graph = graph = without_dead_code(without_repeats(graph))
+        graph.writes = {
+            value: graph.writes[value] for value in graph.inputs if value in graph.writes
+        }
         self._checks = Checks(is_checked)
         self._packs: dict[np.dtype, list[int]] = collections.defaultdict(list)
         self._donated: list[int] = []

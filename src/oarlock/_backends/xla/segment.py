@@ -104,7 +104,7 @@ class Segment:
         ]
 
     def close(self) -> tuple[Hashable, list[Resident], list[Resident]]:
-        """Its structure, the wholes that get its outputs and then its writes, and all that live."""
+        """Its structure, the wholes that get its writes and then its outputs, and all that live."""
         graph, made, written, living = self.graph, [], [], []
         graph.outputs, graph.writes = [], {}
         for reference, first in self._wholes:
@@ -120,7 +120,7 @@ class Segment:
                 graph.writes[first] = whole.value
         inputs = tuple(zip(graph.inputs, map(graph.specs.__getitem__, graph.inputs)))
         parts: Any = (graph.calls, self.small_positions(), graph.outputs, graph.writes.items())
-        return (inputs, *map(tuple, parts)), made + written, living
+        return (inputs, *map(tuple, parts)), written + made, living
 
     def small_positions(self) -> list[int]:
         return [i for i, operand in enumerate(self.operands) if type(operand) is np.ndarray]

@@ -102,7 +102,7 @@ def _apply(call: Call, operands: list[Any], checks: Checks) -> Any:
 
 
 def evaluate(graph: Graph, inputs: Sequence[Any], checks: Checks) -> list[Any]:
-    """The outputs, then the final values of the written inputs."""
+    """The final values of the written inputs, then the outputs."""
     arrays = dict(zip(graph.inputs, inputs))
     arrays |= {value: jnp.asarray(np.array(array)) for value, array in graph.constants.items()}
     scattered = set(graph.inputs)  # What a failed check leaves as it was, at no cost.
@@ -124,4 +124,4 @@ def evaluate(graph: Graph, inputs: Sequence[Any], checks: Checks) -> list[Any]:
         else jnp.where(checks.all_passed, arrays[value], arrays[target])
         for target, value in graph.writes.items()
     ]
-    return [arrays[output.value] for output in graph.outputs] + finals
+    return finals + [arrays[output.value] for output in graph.outputs]
