@@ -20,6 +20,7 @@ from .._core.primitive import Primitive
 from .._core.state import Backend, using
 from .._core.views import ViewPrimitive, copy
 from .resident import Resident, on_host
+from .timed import TimedHost
 
 if TYPE_CHECKING:
     from .xla.accelerator import XlaAccelerator
@@ -37,7 +38,8 @@ class Router:
     defers = False
 
     def __init__(self, host: Backend) -> None:
-        self._host = host
+        self._plain_host = host
+        self._host: Any = host
         self.find_job: Callable[[], Job | None] = lambda: None
         self._is_forked = False
         self._keep_to_host()
@@ -47,7 +49,18 @@ class Router:
     def _keep_to_host(self) -> None:
         self._accelerators: dict[Device, XlaAccelerator] = {}
         self._default, self._choice, self._lock = HOST, _Choice(), threading.Lock()
-        vars(self).update({name: getattr(self._host, name) for name in _DIRECT})
+        self._bind()
+
+    def _bind(self) -> None:
+        for name in _DIRECT:
+            if self._accelerators:
+                vars(self).pop(name, None)
+            else:
+                vars(self)[name] = getattr(self._host, name)
+
+    def time_calls(self, is_on: bool) -> None:
+        self._host = TimedHost(self._plain_host) if is_on else self._plain_host
+        self._bind()
 
     def _after_fork(self) -> None:
         """A device's threads and driver stay behind, so a child computes on the host."""
@@ -72,9 +85,8 @@ class Router:
 
             with self._lock:
                 if device not in self._accelerators:
-                    self._accelerators[device] = opened(device, self._host, self.find_job)
-                for name in _DIRECT:
-                    vars(self).pop(name, None)
+                    self._accelerators[device] = opened(device, self._plain_host, self.find_job)
+                self._bind()
         return self._accelerators[device]
 
     @property
@@ -133,7 +145,7 @@ class Router:
         if (site := device or self.device or HOST) != HOST:
             return self.open(site).run(primitive, arrays, params, device)
         operands = list(map(on_host, arrays))
-        with using(self._host):
+        with using(self._plain_host):
             results = self._host.run(primitive, operands, params)
         if device is not None:
             return results
@@ -148,7 +160,7 @@ class Router:
             self.open(site).update(primitive, arrays, params)
             return
         operands = list(map(on_host, arrays))
-        with using(self._host):
+        with using(self._plain_host):
             self._host.update(primitive, operands, params)
 
     def _adopt(self, targets: Iterable[Any], device: Device | None) -> Device:
@@ -174,7 +186,7 @@ class Router:
         device = devices.pop() if devices else self.device or HOST
         graph = rewritten(graph, _without_transfers)
         if device == HOST:
-            with using(self._host):
+            with using(self._plain_host):
                 executable = self._host.compile(graph, list(map(on_host, inputs)), exact)
         else:
             executable = self.open(device).compile(graph, inputs, self)

@@ -31,7 +31,6 @@ _FEATURES = [
         _EXTENSIONS,
         [f"utils.cpp_extension{inner}" for inner in ("", ".cpp_extension", ".extension_utils")],
     ),
-    ("profiling", "Profiler ProfilerTarget RecordEvent", ["profiler"]),
     ("sparse tensors", "", ["sparse"]),
     ("quantisation", "ConvertibleQuantedLayer", ["nn.quant.format"]),
     ("offloading from a GPU", "create_async_load", ["incubate.tensor.manipulation"]),

@@ -27,7 +27,7 @@ _HOMES = {
 }
 
 # Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
-_FEATURES = frozenset({"audio", "cuda", "geometric", "hub", "onnx", "profiler"})
+_FEATURES = frozenset({"audio", "cuda", "geometric", "hub", "onnx"})
 
 # What is left out on purpose, and its names: paths, or last parts in any namespace or class.
 _LEFT_OUT = {

@@ -18,7 +18,7 @@ from .._core.pending import Pending
 from .._core.primitive import Primitive
 from .._core.repeating import owner_of
 from .._core.shapes import Spec
-from .._core.state import Backend
+from .._core.state import Backend, state
 from .._core.views import ViewPrimitive, reshape
 
 SMALL = 1 << 12  # Elements. Worth computing at once, as shapes and positions are.
@@ -161,6 +161,7 @@ class Recorder:
         results = tuple(range(len(graph.specs), len(graph.specs) + len(specs)))
         graph.specs += specs
         graph.calls.append(Call(primitive, settings, operands, results))
+        graph.layers[results[0]] = state.layer
         return results
 
     def _folds(self, primitive: Primitive, results: Results) -> bool:

@@ -22,10 +22,13 @@ def rewritten(graph: Graph, rule: Rule) -> Graph:
     new = dataclasses.replace(
         graph, specs=list(graph.specs), constants=dict(graph.constants), calls=[]
     )
+    new.layers = dict(graph.layers)
     renamed: dict[int, int] = {}
     for call in graph.calls:
         call = call._replace(operands=tuple(renamed.get(value, value) for value in call.operands))
+        first = len(new.specs)
         replacements = rule(new, call)
+        new.layers |= dict.fromkeys(range(first, len(new.specs)), new.layers.get(call.results[0]))
         if replacements is None:
             new.calls.append(call)
         else:

@@ -109,6 +109,7 @@ class _Pass:
             needs = tuple(map(follows, node.edges))
             if True not in needs:
                 continue
+            state.layer = node.layer
             results = node.backward(grads, needs)
             if not retain_graph:
                 node.release()
@@ -264,7 +265,9 @@ def contributions(
     for edge, seed in seeds:
         walk.send(edge, seed, seed._shape)
     useful = _edges_towards(walk.pending, {(node, 0) for node in border}, set())
+    layer = state.layer
     walk.run(lambda node, grads: None, useful.__contains__, retain_graph=True)
+    state.layer = layer
     totals: list[Tensor | Patch | None] = []
     for node, terms in walk.arrivals.items():
         slots: dict[int, Any] = {}

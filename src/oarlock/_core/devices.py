@@ -67,6 +67,9 @@ class Manager(Protocol):
     def choosing(self, device: Device) -> AbstractContextManager[None]:
         """Make an open device the current one for a block, in this thread."""
 
+    def time_calls(self, is_on: bool) -> None:
+        """Whether to report each eager call on the host to `timing`."""
+
     def end_step(self) -> None:
         """A training step has ended, so here is a good place to end a segment."""
 

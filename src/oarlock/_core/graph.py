@@ -52,6 +52,7 @@ class Graph:
     calls: list[Call] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     writes: dict[int, int] = field(default_factory=dict)  # The final value of an input's memory.
+    layers: dict[int, str | None] = field(default_factory=dict)  # Who made each value, if known.
 
     def new_value(self, spec: Spec) -> int:
         self.specs.append(spec)

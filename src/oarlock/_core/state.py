@@ -92,6 +92,7 @@ class _State(threading.local):
     backend: Backend
     watcher: Watcher | None = None
     autocast: Any = None  # The policy of `auto_cast`. It is hashable.
+    layer: str | None = None  # The innermost one that is running, by its full name.
     guard: Tensor | None = None  # See `writes.only_if`.
 
 
@@ -134,9 +135,9 @@ def recording(enabled: bool) -> Iterator[None]:
 @contextmanager
 def exactly(recorded: bool) -> Iterator[None]:
     """For gradients and updates: as `recording`, and outside any `auto_cast` block."""
-    previous = state.recording, state.autocast
+    previous = state.recording, state.autocast, state.layer
     state.recording, state.autocast = recorded, None
     try:
         yield
     finally:
-        state.recording, state.autocast = previous
+        state.recording, state.autocast, state.layer = previous

@@ -161,11 +161,14 @@ def _call_layer(original: Any, callee: Callable[[Any], Any]) -> Any:
         hooks = [*self._forward_pre_hooks.values(), *self._forward_post_hooks.values()]
         if hooks and all(is_oarlock(hook.function) for hook in hooks):
             return tracer.call(types.MethodType(original, self), inputs, kwargs)
+        outer, state.layer = state.layer, self._full_name
         try:
             return self._forward_with_hooks(callee(self.forward), inputs, kwargs, callee)
         except (ValueError, TypeError, IndexError) as error:
             blame(error, self, __call__.__code__)
             raise
+        finally:
+            state.layer = outer
 
     __call__._intercepts = True  # type: ignore[attr-defined]
     return __call__

@@ -78,6 +78,7 @@ class Call:
     results: Any = None
     is_effect: bool = False  # It changes or reads something in Python.
     on_host: bool = False  # It is never part of a compiled stretch.
+    layer: str | None = field(default_factory=lambda: state.layer)
 
     @property
     def reads(self) -> set[int]:
@@ -97,14 +98,14 @@ class Call:
         if self.is_effect:
             unrepeatable(f"it calls {self.name}")
         args, kwargs = filled(self.arguments, frame)
-        modes = state.recording, state.autocast
+        modes = state.recording, state.autocast, state.layer
         if self.recording is not INHERITED:
             state.recording = self.recording
-        state.autocast = self.autocast
+        state.autocast, state.layer = self.autocast, self.layer
         try:
             return self.function(*args, **kwargs)
         finally:
-            state.recording, state.autocast = modes
+            state.recording, state.autocast, state.layer = modes
 
     def run(self, frame: Frame) -> None:
         try:

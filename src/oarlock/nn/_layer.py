@@ -15,6 +15,7 @@ from .._core.devices import manager
 from .._core.dtypes import DType, DTypeLike
 from .._core.errors import DTypeError
 from .._core.primitives.movement import filled
+from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import aliases
@@ -107,6 +108,7 @@ class Layer(Tree):
         raise NotImplementedError(f"{type(self).__name__} does not define forward().")
 
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
+        outer, state.layer = state.layer, self._full_name
         try:
             if self._forward_pre_hooks or self._forward_post_hooks:
                 return self._forward_with_hooks(self.forward, inputs, kwargs)
@@ -114,6 +116,8 @@ class Layer(Tree):
         except (ValueError, TypeError, IndexError) as error:
             blame(error, self, Layer.__call__.__code__)
             raise
+        finally:
+            state.layer = outer
 
     def _forward_with_hooks(
         self,

@@ -21,6 +21,8 @@ from .runtime.driver import STEP_HEADER, as_address
 
 Emitter: TypeAlias = Callable[..., None]
 
+NAMES: dict[int, str] = {}  # Of the kernels that are loaded, by address.
+
 
 class At(NamedTuple):
     """A pointer that moves by `strides` elements along the grid's axes, and `per_thread`."""
@@ -151,4 +153,6 @@ class Kernel(NamedTuple):
 def address_of(kernel: Kernel, target: Target) -> int:
     from .codegen import llvm
 
-    return llvm.load(kernel.source(target), target, [kernel.name + "_kernel"])[0]
+    (address,) = llvm.load(kernel.source(target), target, [kernel.name + "_kernel"])
+    NAMES[address] = kernel.name
+    return address

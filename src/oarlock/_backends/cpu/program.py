@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .buffers import Buffer
-from .kernel import address_of
+from .kernel import NAMES, address_of
 from .plan import TASK_CYCLES, Plan, Step
 from .runtime import threads
 from .runtime.allocator import allocator
-from .runtime.driver import STEP_HEADER
+from .runtime.driver import PROGRAM_HEADER, STEP_HEADER
 
 _TASKS_PER_THREAD = 16  # So that a thread that falls behind leaves most of its share to others.
 _NO_WORKSPACE = np.empty(0)
@@ -39,6 +39,18 @@ def table_of(plan: Plan) -> np.ndarray:
     is_long = bool(plan.loops) or any(step.cycles >= 2 * TASK_CYCLES for step in plan.steps)
     header = [threads.pool(plan.target, plan.threads) if is_long else 0, plan.length]
     return np.concatenate([header, *parts, _encoded(plan, plan.steps[done:])])
+
+
+def steps_of(table: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """The kernel's name, and a table of its own, for each step of a table."""
+    position = int(PROGRAM_HEADER.SIZE)
+    while position < len(table):
+        step = table[position : position + table[position + STEP_HEADER.LENGTH]]
+        yield (
+            NAMES[step[STEP_HEADER.KERNEL]],
+            np.concatenate([[table[PROGRAM_HEADER.POOL], 1], step]),
+        )
+        position += len(step)
 
 
 def allocator_for(buffer: Buffer) -> Callable[[], np.ndarray]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import threading
+import time
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 
 from ..._compiler.journal import Journal, user_location
 from ..._compiler.recorder import Results, results_of
+from ..._core import timing
 from ..._core.devices import Device, Usage
 from ..._core.graph import Executable, Graph, Settings
 from ..._core.interpreter import Interpreter
@@ -224,7 +226,11 @@ class XlaAccelerator:
 
     def launch(self, program: Program, operands: Sequence[Any]) -> tuple[list[Any], Any]:
         with self._allocating():
+            start = time.perf_counter_ns()
             buffers, error = program(operands)
+            if timing.sink is not None:
+                jax.block_until_ready(buffers)
+                timing.report(program.work, start, time.perf_counter_ns())
         self._ledger.note_launch(program.scratch_bytes)
         self._latest = buffers[-1:]
         return buffers, error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from ..._compiler.simplify import without_dead_code, without_repeats
 from ..._core.graph import Graph
+from ..._core.timing import Work, work_of_calls
 from . import client
 from .lowering import Checks, evaluate
 
@@ -86,6 +88,11 @@ class Program:
         with client.wide_types():
             results = self._compiled(*arguments)
         return results, self._checks.error(results.pop()) if self._checks.errors else None
+
+    @functools.cached_property
+    def work(self) -> Work:
+        calls = self.graph.calls
+        return work_of_calls(self.graph, calls, f"XLA program of {len(calls)} primitives")
 
     def describe(self) -> list[str]:
         counts = collections.Counter(c.primitive.name for c in self.graph.calls if not c.is_view)

@@ -51,11 +51,13 @@ class Linker:
         self._places = Places(graph, inputs, (step.operands for step in steps))
         self._stages: list[Stage] = []
         self._checks: list[tuple[int, HostStage]] = []
+        self._sections: list[tuple[int, Sequence[Call]]] = [(0, ())]
         self._lines: list[str] = []
 
     def executable(self) -> CompiledGraph:
         for step in self._steps:
             calls = step.members if isinstance(step, Group) else [step]
+            self._sections.append((self._plan.length, calls))
             with self._plan.scope():
                 if isinstance(step, Group):
                     self._add_group(step)
@@ -64,6 +66,7 @@ class Linker:
                 else:
                     self._add_call(step)
             self._places.finish_step(v for call in calls for v in (*call.operands, *call.results))
+        self._sections.append((self._plan.length, ()))
         self._deliver()
         self._end_native_stage()
         outputs = [self._places.outputs[i].buffer for i in range(len(self._graph.outputs))]
@@ -79,10 +82,12 @@ class Linker:
 
     def _end_native_stage(self) -> None:
         if self._plan.steps:
-            self._stages.append(NativeStage(self._plan, self._checks))
+            self._stages.append(NativeStage(self._plan, self._checks, self._sections))
         self._plan.steps, self._plan.loops, self._checks = [], [], []
+        self._sections = [(0, self._sections[-1][1])]
 
     def _on_host(self, stage: HostStage) -> None:
+        stage.calls = self._sections[-1][1]
         self._end_native_stage()
         self._stages.append(stage)
 
