@@ -2,10 +2,10 @@
 
 import sys
 
+import run_paddle
 from paddle import profiler
 
 import common
-import run_paddle
 
 STEPS = 10
 

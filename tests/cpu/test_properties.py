@@ -132,3 +132,12 @@ def test_rows_by_index(target, height, width, count, add, layout):
     index = [laid_out(np.random.default_rng(count).integers(-height, height, count), layout)]
     check(target, gather, [(height, width)], more=index)
     check(target, scatter, [(height, width), (count, width)], ["dense", layout], 3, index, add=add)
+
+
+@pytest.mark.parametrize(("rows", "depth"), [(67, 40), (97, 600), (203, 7)])
+def test_a_transposed_operand_is_packed_within_its_bounds(rows, depth, target):
+    rng = np.random.default_rng(rows)
+    x, y = rng.standard_normal((depth, rows), "f"), rng.standard_normal((depth, 300), "f")
+    with kernels(target, 1):
+        found = matmul(wrap(laid_out(x)), wrap(laid_out(y)), transpose_x=True, transpose_y=False)
+    assert_close(found._array(), x.T @ y, 2e-5)

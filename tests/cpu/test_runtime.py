@@ -287,3 +287,24 @@ def test_a_container_s_quota_limits_the_threads(tmp_path, files, cores):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert threads.cgroup_limit(tmp_path) == cores
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        "sys.modules['llvmlite'] = None",
+        "platform.machine = lambda: 'riscv64'",
+        "mock.patch('llvmlite.binding.JITLibraryBuilder.link', side_effect=OSError).start()",
+    ],
+)
+def test_without_generated_code_numpy_takes_over_with_one_warning(obstacle):
+    script = f"""
+import platform, sys
+from unittest import mock
+import paddle
+{obstacle}
+x = paddle.ones([2, 2])
+print(paddle.jit.to_static(lambda x: x @ x)(x + 1).sum().item())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr.count("computes with NumPy")) == ("32.0\n", 1), done.stderr

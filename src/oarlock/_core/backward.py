@@ -109,7 +109,7 @@ class _Pass:
             needs = tuple(map(follows, node.edges))
             if True not in needs:
                 continue
-            state.layer = node.layer
+            state.layer = node.owner
             results = node.backward(grads, needs)
             if not retain_graph:
                 node.release()

@@ -26,7 +26,7 @@ next_order = itertools.count(0, -1).__next__
 class Node:
     """One step of the backward pass."""
 
-    __slots__ = ("edges", "hooks", "layer", "order", "shapes")
+    __slots__ = ("edges", "hooks", "order", "owner", "shapes")
 
     runs_user_code = False  # Then the user may hold the gradients that go in and come out.
 
@@ -35,7 +35,7 @@ class Node:
         self.shapes = shapes  # Of the inputs. A gradient that was broadcast is summed back to it.
         self.hooks: dict[int, dict[object, Hook]] | None = None  # By output.
         self.order = next_order()
-        self.layer = state.layer
+        self.owner = state.layer  # For the profiler.
 
     def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
         """A gradient or None per edge, from the gradients of the outputs that have one."""

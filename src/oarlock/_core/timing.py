@@ -65,6 +65,15 @@ def _bytes(specs: Sequence[Spec]) -> int:
     return sum(_size(spec) * spec.dtype.itemsize for spec in specs)
 
 
+def _touched(primitive: Primitive, operands: Sequence[Spec], results: Sequence[Spec]) -> int:
+    """Bytes. Indexing reaches only as much of its table as it reads or writes."""
+    if primitive.name in ("gather", "embedding"):
+        return _bytes([*operands[1:], *results, *results])
+    return _bytes(
+        [*operands[1:], operands[1]] if primitive.name == "scatter" else [*operands, *results]
+    )
+
+
 def work_of_call(
     primitive: Primitive,
     operands: Sequence[Spec],
@@ -72,7 +81,10 @@ def work_of_call(
     params: dict[str, Any],
     layer: str | None,
 ) -> Work:
-    flops, traffic = _flops(primitive, operands, results, params), _bytes([*operands, *results])
+    flops, traffic = (
+        _flops(primitive, operands, results, params),
+        _touched(primitive, operands, results),
+    )
     return Work(primitive.name, layer, describe(*operands), flops, traffic)
 
 
@@ -84,11 +96,14 @@ def work_of_calls(graph: Graph, calls: Sequence[Call], name: str = "") -> Work:
 
     read = {value for call in calls for value in call.operands}
     made = {value for call in calls for value in call.results}
+    traffic = _bytes(specs(list(read ^ made)))
+    if len(calls) == 1:
+        traffic = _touched(calls[0].primitive, specs(calls[0].operands), specs(calls[0].results))
     flops = (_flops(c.primitive, specs(c.operands), specs(c.results), c.params) for c in calls)
     return Work(
         name or " + ".join(call.primitive.name for call in calls),
         None if name else graph.layers.get(calls[0].results[0]),
         "" if name else describe(*specs(calls[0].operands)),
         sum(flops),
-        _bytes(specs(list(read ^ made))),
+        traffic,
     )

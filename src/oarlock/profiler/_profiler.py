@@ -190,7 +190,7 @@ class Profiler:
 
 def _activate(profiler: Profiler | None) -> None:
     global _active
-    _active, timing.sink = profiler, profiler and profiler._kernels.append
+    _active, timing.sink = profiler, None if profiler is None else profiler._kernels.append
     manager().time_calls(profiler is not None)
 
 

@@ -30,7 +30,10 @@ def describe() -> dict[str, str]:
     from .codegen.targets import runnable_targets
 
     target, cache = backend.target, DiskCache()
-    available = ", ".join([*(each.name for each in runnable_targets()), "numpy"])
+    try:
+        available = ", ".join([*(each.name for each in runnable_targets()), "numpy"])
+    except (ImportError, OSError):  # LLVM does not load.
+        available = "numpy"
     entries = cache.entries()
     megabytes = sum(path.stat().st_size for path in entries) / 1e6
     in_use = f"{cache.folder} ({len(entries)} kernels, {megabytes:.1f} MB)"

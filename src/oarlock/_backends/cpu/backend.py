@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import logging
 import os
+import platform
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -42,7 +44,22 @@ class CpuBackend(reference.NumpyBackend):
 
     @functools.cached_property
     def target(self) -> Target | None:
-        return chosen_target()
+        """The instruction set, or None if the NumPy references are to do all the work."""
+        try:
+            target = chosen_target()
+            if target is not None:
+                threads.check_driver(target)
+            elif os.environ.get("OARLOCK_TARGET") != "numpy":
+                raise OSError(f"there are no kernels for {platform.machine()}")
+        except (ImportError, OSError, RuntimeError) as error:
+            warnings.warn(
+                f"Oarlock cannot run generated code here ({error}), so it computes with NumPy, "
+                "which is much slower. To silence this, set OARLOCK_TARGET=numpy.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+            return None
+        return target
 
     @property
     def threads(self) -> int:

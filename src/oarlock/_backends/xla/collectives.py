@@ -15,7 +15,7 @@ from ..._core.dtypes import BY_NUMPY, widened
 from ..._core.primitive import Primitive
 from . import client
 
-_REDUCTIONS = {"sum": jax.lax.psum, "avg": jax.lax.pmean}
+_REDUCTIONS: dict[str, Any] = {"sum": jax.lax.psum, "avg": jax.lax.pmean}
 
 
 def can_run(primitive: Primitive, params: dict[str, Any], device: Device, dtype: np.dtype) -> bool:
@@ -40,8 +40,7 @@ def _reducer(handle: Any, members: tuple[int, ...], op: str) -> tuple[Any, Named
         wide = x.astype(widened(BY_NUMPY[x.dtype])._numpy)
         return _REDUCTIONS[op](wide, "ranks").astype(x.dtype)
 
-    shard_map: Any = jax.shard_map
-    function = shard_map(reduce, mesh=mesh, in_specs=shares, out_specs=shares)
+    function = jax.shard_map(reduce, mesh=mesh, in_specs=shares, out_specs=shares)
     return jax.jit(function), NamedSharding(mesh, shares)
 
 

@@ -62,6 +62,10 @@ def _infer_broadcast(x: Spec, *, shape: Shape) -> Spec:
 
 def _look_broadcast(x: np.ndarray, *, shape: Shape) -> np.ndarray:
     try:
+        if not x.ndim and x.dtype.kind == "f" and x.itemsize > 2 and min(shape, default=0) > 0:
+            view = np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))  # Several times as fast.
+            view.flags.writeable = False
+            return view
         return np.broadcast_to(x, shape)
     except (ValueError, OverflowError):
         broadcast.check([Spec(x.shape, BY_NUMPY[x.dtype])], {"shape": shape})

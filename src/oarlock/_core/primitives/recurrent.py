@@ -28,6 +28,7 @@ class Cell(NamedTuple):
     gates: int
     states: int
     rule: Callable[[Tensors, Tensors, Tensors], Tensors]  # Input gates, hidden gates, states.
+    adds_gates: bool = True  # The rule needs only their sums, so both have the same gradient.
 
     def step(self, active: Tensor, *values: Tensor) -> list[Tensor]:
         """The next states, elementwise from the input gates, the hidden gates and the states."""
@@ -51,7 +52,7 @@ def _gru(inputs: Tensors, hidden: Tensors, states: Tensors) -> Tensors:
 
 CELLS = {
     "lstm": Cell(4, 2, _lstm),
-    "gru": Cell(3, 1, _gru),
+    "gru": Cell(3, 1, _gru, adds_gates=False),
     "rnn_tanh": Cell(1, 1, lambda inputs, hidden, _: [tanh(inputs[0] + hidden[0])]),
     "rnn_relu": Cell(1, 1, lambda inputs, hidden, _: [relu(inputs[0] + hidden[0])]),
 }

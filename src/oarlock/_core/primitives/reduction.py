@@ -11,7 +11,8 @@ import numpy as np
 from ..dtypes import ANY, REAL, Kind, int64
 from ..primitive import Primitive, Rule
 from ..shapes import Shape, Spec, collapsed, common_dtype, require, require_axes
-from ..tensor import Tensor
+from ..state import state
+from ..tensor import Tensor, wrap
 from .elementwise import NUMERIC, astype, equal, keep
 from .movement import broadcast, concat, filled, narrow, reshape
 
@@ -129,4 +130,6 @@ def sum_to(x: Tensor, shape: Shape) -> Any:
     extra = x.ndim - len(shape)
     axes = [axis for axis, size in enumerate((1,) * extra + shape) if size != x._shape[axis]]
     total = reduce_sum(x, axes=tuple(axes)) if axes else x
+    if extra and axes and total._edge is None:  # Nobody else holds it, so it needs no family.
+        return wrap(state.backend.view(reshape, total._data, {"shape": shape}))
     return reshape(total, shape=shape) if extra else total

@@ -14,8 +14,8 @@ from ...._core.shapes import Shape, Spec
 from ..buffers import Buffer
 from ..lowering import lowers
 from ..plan import Plan
-from . import depthwise
-from .loops import clear, copied, copy, elementwise
+from . import depthwise, winograd
+from .loops import clear, copied, copy, elementwise, with_runs
 from .matmul import contract
 from .precision import can_pair, paired, unrounded
 from .windows import channels_last, channels_last_result
@@ -83,6 +83,12 @@ def _conv(
         if bias is not None:
             elementwise(plan, operator.add, [sums, bias], [out])
         return
+    if winograd.suits(plan, weight.shape, out, geometry):
+        corner, bias = [before for before, _ in geometry.padding], bias and with_runs(plan, bias)
+        winograd.convolve(
+            plan, channels_last(plan, x), weight.permute(2, 3, 1, 0), out, corner, bias
+        )
+        return
     padded, taps = _padded(plan, x, geometry.padding, groups), weight.shape[2:]
     contract(
         plan,
@@ -131,6 +137,11 @@ def _conv_input(
     if depthwise.suits(weight.shape, groups):
         depthwise.input_gradient(plan, y, weight, out, geometry)
         return
+    if winograd.suits(plan, weight.shape, out, geometry):
+        flipped = weight.permute(2, 3, 0, 1).narrow(0, 2, 3, -1).narrow(1, 2, 3, -1)
+        corner = [2 - before for before, _ in geometry.padding]
+        winograd.convolve(plan, channels_last(plan, y), flipped, out, corner, None)
+        return
     axes = [
         _phases(size, taps, stride, before, dilation)
         for size, taps, stride, (before, _), dilation in zip(
@@ -164,6 +175,11 @@ def _conv_weight(
     out, groups, taps = plan.result(results[0]), geometry.groups, shape[2:]
     if depthwise.suits(shape, groups):
         depthwise.weight_gradient(plan, x, y, out, geometry)
+        return
+    if winograd.suits(plan, shape, y.move(1, -1), geometry):
+        x, y = channels_last(plan, x), channels_last(plan, y)
+        corner = [before for before, _ in geometry.padding]
+        winograd.weight_gradient(plan, x, y, out.permute(2, 3, 1, 0), corner)
         return
     if can_pair(plan, x.shape[0], x, y):  # Samples pair up whatever the geometry.
         x, y = paired(plan, x, 0), paired(plan, y, 0)

@@ -4,7 +4,8 @@ It computes `c[row, :] (+)= sum over k of a[row, k] * b[k, :]` for a block of ro
 
 - `a` is read in place, a number at a time, so it may have any layout. Rows and `k` each count
   through *runs*: equal stretches with a fixed step, whose starts are in a table. That is how the
-  windows of a convolution are a matrix without being copied into one.
+  windows of a convolution are a matrix without being copied into one. A transposed matrix, of
+  which a tile would use only a part of each cache line, is packed a few *strips* at a time instead.
 - `b` is read in *panels*, as wide as the tile. Either it has whole panels already, or the kernel
   packs each block of it into scratch memory, with zeros past the last column.
 - The columns of `c` are adjacent. It is read only where the kernel adds to it.
@@ -24,7 +25,9 @@ from ...._core.dtypes import widened
 from ..codegen.ir import Builder, Type, Value, Variable
 from ..codegen.memory import COMPUTED, Pointer, first_lanes, sweep
 from ..codegen.targets import Target
+from ..runtime.driver import as_word
 
+STRIPS, STRIP_PITCH = 8, 8  # A strip has the rows of one tile, side by side for each `k`.
 _CACHE_LINE = 64
 _LOOK_AHEAD = 16  # Steps of `k`. With a transposed `a`, measured up to 30% faster than none.
 
@@ -41,8 +44,8 @@ class Tile(NamedTuple):
         return self.vectors * self.lanes
 
 
-def tile_for(target: Target, itemsize: int, columns: int) -> Tile:
-    """The widest tile that wastes little on `columns`.
+def tile_for(target: Target, itemsize: int, columns: int, rows: int = 1 << 20) -> Tile:
+    """The widest tile that wastes little on `columns` and `rows`.
 
     Three quarters of the registers accumulate. More than 8 rows would run out of address registers.
     """
@@ -51,7 +54,8 @@ def tile_for(target: Target, itemsize: int, columns: int) -> Tile:
 
     def cost(tile: Tile) -> float:
         loads_per_product = 1 / tile.rows + 1 / tile.vectors
-        return -(-columns // tile.columns) * tile.columns * (1 + loads_per_product / 3)
+        padded = -(-columns // tile.columns) * tile.columns * -(-rows // tile.rows) * tile.rows
+        return padded * (1 + loads_per_product / 3)
 
     return min(tiles, key=cost)
 
@@ -86,6 +90,7 @@ def emit_gemm(
     builder: Builder,
     tile: Tile,
     finish: Finish | None,
+    packs_a: bool,
     *,
     a: Pointer,
     b: Pointer,
@@ -107,7 +112,7 @@ def emit_gemm(
     accumulates: Value,
     extras: list[Pointer],
 ) -> None:
-    a_rows, c_rows, packed, waiting = scratch
+    a_rows, c_rows, packed, waiting, strips = scratch
     for table, starts, step in zip((a_rows, c_rows), tables, row_run[1:]):
         _list_rows(builder, tile, table, _Runs(starts, row_run[0], step), first_row, rows)
     runs, packs = _Runs(tables[2], *depth_run), packs_b.differs(0)
@@ -125,15 +130,30 @@ def emit_gemm(
         adds_c = accumulates.differs(0) if c.dtype._narrow else accumulates.differs(0) | (k > 0)
         padded_width = (columns + (tile.columns - 1)) // tile.columns * tile.columns
 
+        if packs_a:
+            zero, pitch = builder.constant(0), builder.constant(STRIP_PITCH)
+            block = _Block(strips, _Runs(runs.starts, count, pitch), zero, zero, count, b_step)
+
         for row in builder.range(0, rows, tile.rows, "rows"):
+            if packs_a:
+                strip = row // tile.rows % STRIPS
+                with builder.when(strip.equals(0)):
+                    corner = a + (a_rows[row] + start * runs.step)
+                    _pack_strips(builder, tile, corner, runs.step, strips, count, rows - row)
+                offsets = [strip * count * STRIP_PITCH + i for i in range(tile.rows)]
+            else:
+                offsets = [a_rows[row + i] for i in range(tile.rows)]
             for column in builder.range(0, columns, tile.columns, "panels"):
                 width = (columns - column).at_most(tile.columns)
-                for i in range(tile.rows):
-                    for j in range(0, tile.columns, _CACHE_LINE // c.dtype.itemsize):
-                        (c + (c_rows[row + i] + column + j)).prefetch()
+                _prefetch_tile(tile, c + column, c_rows + row)
+                if finish is not None and "all" in finish.inputs:
+                    with builder.when(is_last):
+                        for each in _streams(finish, extras):
+                            with builder.when(as_word(each.address).differs(as_word(c.address))):
+                                _prefetch_tile(tile, each + column, c_rows + row)
                 sums = _start_sums(builder, tile, bias + column, adds_bias, width)
                 panel = panels + column // tile.columns * panel_step
-                _multiply(builder, tile, block, a_rows + row, panel, sums)
+                _multiply(builder, tile, block, offsets, panel, sums)
                 with contextlib.ExitStack() as stack:
                     if c.dtype._narrow:
                         place = waiting + (row * padded_width + column * tile.rows)
@@ -143,10 +163,20 @@ def emit_gemm(
             if finish is not None:
                 with builder.when(is_last):
                     for done in builder.range(row, (row + tile.rows).at_most(rows), hint="finish"):
-                        _finish_row(builder, tile, finish, extras, c_rows[done], columns)
+                        finish_row(builder, tile, finish, extras, c_rows[done], columns)
 
 
-def _finish_row(
+def _streams(finish: Finish, extras: list[Pointer]) -> list[Pointer]:
+    return [each for each, kind in zip(extras, finish.inputs) if kind == "all"]
+
+
+def _prefetch_tile(tile: Tile, corner: Pointer, row_offsets: Pointer) -> None:
+    for i in range(tile.rows):
+        for j in range(0, tile.columns, _CACHE_LINE // corner.dtype.itemsize):
+            (corner + (row_offsets[i] + j)).prefetch()
+
+
+def finish_row(
     builder: Builder, tile: Tile, finish: Finish, extras: list[Pointer], start: Value, count: Value
 ) -> None:
     """`extras` are the inputs, then the outputs."""
@@ -201,6 +231,30 @@ def _pack(
                 (target + (whole * count + j)).store(vector, tile.lanes)
 
 
+def _pack_strips(
+    builder: Builder,
+    tile: Tile,
+    source: Pointer,
+    step: Value,
+    strips: Pointer,
+    count: Value,
+    rows: Value,
+) -> None:
+    """Rows past the last become zeros."""
+    starts = range(0, STRIPS * tile.rows, tile.rows)
+    is_inside = rows >= starts[-1] + STRIP_PITCH
+    for condition, is_masked in ((is_inside, False), (~is_inside, True)):
+        with builder.when(condition):
+            masks = [first_lanes(rows - i, STRIP_PITCH) if is_masked else None for i in starts]
+            for k in builder.range(0, count, hint="strips"):
+                row = source + k * step
+                for i in range(0, starts.stop + 1, _CACHE_LINE // source.dtype.itemsize):
+                    (row + (step * 8 + i)).prefetch()
+                for strip, (i, mask) in enumerate(zip(starts, masks)):
+                    place = strips + (count * strip + k) * STRIP_PITCH
+                    place.store((row + i).load(STRIP_PITCH, mask), STRIP_PITCH)
+
+
 def _start_sums(
     builder: Builder, tile: Tile, bias: Pointer, adds_bias: Value, width: Value
 ) -> list[list[Variable]]:
@@ -223,14 +277,14 @@ def _multiply(
     builder: Builder,
     tile: Tile,
     block: _Block,
-    row_offsets: Pointer,
+    row_offsets: list[Value],
     panel: Pointer,
     sums: list[list[Variable]],
 ) -> None:
     """The microkernel: for each `k`, an outer product added to `sums`."""
     runs, dtype = block.depth, panel.dtype
     combine = Value.multiply_add if dtype._kind == "float" else pair_dot
-    rows = [block.a + row_offsets[i] for i in range(tile.rows)]
+    rows = [block.a + offset for offset in row_offsets]
     run, skipped = builder.variable(block.first_run), builder.variable(block.first_offset)
     left, cursor = builder.variable(block.length), builder.variable(panel.address)
     with builder.loop("runs") as proceed:

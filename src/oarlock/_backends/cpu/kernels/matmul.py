@@ -19,28 +19,26 @@ from ..kernel import At, Varying, block_size
 from ..lowering import expect, lowers
 from ..plan import TASK_CYCLES, Plan
 from .frozen import prepared
-from .gemm import Finish, Tile, emit_gemm, tile_for
+from .gemm import STRIP_PITCH, STRIPS, Finish, Tile, emit_gemm, tile_for
 from .loops import clear, copy, elementwise, identity, with_runs
 from .precision import can_pair, paired, unrounded, wide
 from .reduction import reduce
 
 _DEPTH_BYTES = 2048  # Of each row of `a` per block, so that a tile's rows stay in the L1 cache.
 _MAX_ROWS = 2048  # Per unit. It only bounds the tables of row offsets.
-# A transposed `a` that collides in the cache is copied into groups of rows, which made
-# 1024x1024x1024 65% faster with AVX2. With fewer columns, the copy can cost more than it saves.
-_GROUP_ROWS, _REGROUP_COLUMNS = 16, 256
+_PACKS_A_FROM = 128  # Columns. With fewer, packing a transposed `a` costs more than it saves.
 
 
 class Panels(NamedTuple):
     """A right-hand operand as `[*batch, panel, k, column]`, with zeros past the last column."""
 
     buffer: Buffer
+    tile: Tile
 
 
-def pack(plan: Plan, b: Buffer, batch: int = 0) -> Panels:
+def pack(plan: Plan, b: Buffer, tile: Tile, batch: int = 0) -> Panels:
     """Lay out `b`, which is `[*batch, *k, columns]`, as the kernel reads it."""
-    columns, dtype = b.shape[-1], widened(b.dtype)
-    width = tile_for(plan.target, dtype.itemsize, columns).columns
+    columns, dtype, width = b.shape[-1], widened(b.dtype), tile.columns
     full_batch, depth = b.shape[:batch], b.shape[batch:-1]
     b = b.view((*b.unbroadcast.shape[:batch], *b.shape[batch:]), b.strides)
     whole, rest = divmod(columns, width)
@@ -54,10 +52,10 @@ def pack(plan: Plan, b: Buffer, batch: int = 0) -> Panels:
         copy(plan, b.narrow(-1, whole * width, rest), last.narrow(-1, 0, rest))
     tail = (panels.shape[batch], math.prod(depth), width)
     flat = panels.view((*b.shape[:batch], *tail), (*panels.strides[: batch + 1], width, 1))
-    return Panels(flat.broadcast((*full_batch, *tail)))
+    return Panels(flat.broadcast((*full_batch, *tail)), tile)
 
 
-def _in_panels(b: np.ndarray, batch: int, width: int) -> np.ndarray:
+def in_panels(b: np.ndarray, batch: int, width: int) -> np.ndarray:
     """What `pack` does, on the host."""
     matrices = b.reshape(*b.shape[:batch], -1, b.shape[-1])
     padded = np.pad(matrices, [(0, 0)] * (batch + 1) + [(0, -b.shape[-1] % width)])
@@ -89,10 +87,10 @@ def _split(
     def cycles(unit: _Split) -> float:
         parts = [-(-total // part) for total, part in zip(size, unit)]
         products = unit.rows * unit.columns * unit.depth / tile.lanes
-        traffic = unit.depth * (unit.columns * (0.35 if packs else 0.1) + unit.rows * 0.2)
+        traffic = unit.depth * (unit.columns * (1.0 if packs else 0.4) + unit.rows * 0.8)
         each = products + traffic + 300
         # Threads run at unequal speeds, so part of the last unit's time is spent waiting.
-        waves = -(-batch * math.prod(parts) // threads) + (0.15 if threads > 1 else 0)
+        waves = -(-batch * math.prod(parts) // threads) + (0.05 if threads > 1 else 0)
         partial_sums = batch * size.rows * size.columns * parts[2] / threads + TASK_CYCLES / 2
         return each * waves + (partial_sums if parts[2] > 1 else 0)
 
@@ -131,8 +129,9 @@ def contract(
             a, b = paired(plan, a, -1), paired(plan, b, -2)
         a, dtype = wide(plan, a), widened(c.dtype)
         columns, depth_axes = c.shape[-1], range(c.rank - 1, a.rank)
-        tile = tile_for(plan.target, dtype.itemsize, columns)
         size = _Split(math.prod(c.shape[batch:-1]), columns, math.prod(a.shape[c.rank - 1 :]))
+        tile = tile_for(plan.target, dtype.itemsize, columns, size.rows)
+        tile = b.tile if isinstance(b, Panels) else tile
         b, b_steps, packs = _right_operand(plan, b, batch, size, tile)
         blocks = -(-size.depth * dtype.itemsize // _DEPTH_BYTES)
         depth_block = -(-size.depth // blocks)
@@ -159,12 +158,15 @@ def contract(
             return At(buffer, (*buffer.strides[:batch], by_depth, by_columns, 0))
 
         waits = target.dtype._narrow and unit.depth > depth_block
+        is_transposed = a_rows.rank == a_depth.rank == a_rows.strides[0] == 1
+        packs_a = is_transposed and a_depth.strides[0] > 64 and unit.columns >= _PACKS_A_FROM
         rank, fixed = batch + 3, [0] * batch
-        finish, extras, cost = _take_epilogue(plan, target)
+        finish, extras, cost = take_epilogue(plan, target)
         plan.launch(
             emit_gemm,
             tile,
             finish,
+            packs_a,
             grid=(*c.shape[:batch], parts.depth, parts.columns, parts.rows),
             cycles=cycles + c.size * cost / 2,
             a=moving(a, 0, 0),
@@ -177,6 +179,7 @@ def contract(
                 plan.scratch(unit.rows + tile.rows, int64),
                 plan.scratch(depth_block * unit.columns if packs else 1, a.dtype),
                 plan.scratch(unit.rows * unit.columns if waits else 1, dtype),
+                plan.scratch(STRIPS * STRIP_PITCH * depth_block if packs_a else 1, a.dtype),
             ],
             first_row=Varying(0, [*fixed, 0, 0, unit.rows]),
             rows=block_size(size.rows, unit.rows, -1, rank),
@@ -196,7 +199,7 @@ def contract(
             reduce(plan, identity, [out], [c])
 
 
-def _take_epilogue(plan: Plan, c: Buffer) -> tuple[Finish | None, list[Buffer], float]:
+def take_epilogue(plan: Plan, c: Buffer) -> tuple[Finish | None, list[Buffer], float]:
     """The plan's epilogue and its buffers in the shape of `c`, if `c` is all of its product."""
     epilogue = plan.epilogue
     if epilogue is None:
@@ -230,7 +233,7 @@ def _right_operand(
     if isinstance(b, Buffer):
         assert (math.prod(b.shape[batch:-1]), b.shape[-1]) == (size.depth, size.columns)
         is_plain = not b.dtype._narrow and b.unbroadcast.size == b.size
-        if is_plain and (panels := prepared(plan, b, _in_panels, batch, tile.columns)):
+        if is_plain and (panels := prepared(plan, b, in_panels, batch, tile.columns)):
             return panels, [tile.columns, size.depth * tile.columns], False
         (rows,) = merged([b], range(batch, b.rank - 1), 1)
         if b.is_run(-1) and rows.rank == 1:
@@ -238,7 +241,7 @@ def _right_operand(
             as_good_as_packed = abs(step) <= 2 * tile.columns or size.rows <= 2 * tile.rows
             in_place = as_good_as_packed and size.columns % tile.columns == 0
             return b, [step, tile.columns], b.dtype._narrow or not in_place
-        b = pack(plan, b, batch)
+        b = pack(plan, b, tile, batch)
     assert b.buffer.shape[batch:] == (-(-size.columns // tile.columns), size.depth, tile.columns)
     return b.buffer, [tile.columns, size.depth * tile.columns], False
 
@@ -251,12 +254,6 @@ def _is_thin(a: Buffer, b: Buffer) -> bool:
     rows = a.size // a.shape[-1] if b.rank == 2 else a.shape[-2]
     depth, columns = b.shape[-2:]
     return depth >= 32 and (columns == 1 or (columns >= 32 and rows <= (1 if b.is_run(-1) else 3)))
-
-
-def _collides(a: Buffer) -> bool:
-    """Whether steps along `k` are so round that they all fall into the same few cache sets."""
-    pitch = a.strides[1] * widened(a.dtype).itemsize
-    return a.is_run(0) and a.shape[0] % _GROUP_ROWS == 0 and pitch > 0 and pitch % 2048 == 0
 
 
 @lowers(matmul)
@@ -279,14 +276,6 @@ def _matmul(
         reduce(plan, operator.mul, products, [sums.split(-1, out.shape[-1])])
         if bias is not None:
             elementwise(plan, operator.add, [sums, bias], [out])
-    elif a.rank == b.rank == 2 and _collides(a) and b.shape[1] >= _REGROUP_COLUMNS:
-        if can_pair(plan, a.shape[1], a, b):
-            a, b = paired(plan, a, 1), paired(plan, b, 0)
-        groups = a.shape[0] // _GROUP_ROWS
-        by_group = a.split(0, groups)
-        regrouped = plan.temporary(by_group.shape, widened(a.dtype), (0, 2, 1))
-        copy(plan, by_group, regrouped)
-        contract(plan, regrouped, b, out.split(0, groups), bias=bias)
     elif b.rank == 2:  # The batch is just more rows.
         contract(plan, a, b, out, bias=bias)
     else:

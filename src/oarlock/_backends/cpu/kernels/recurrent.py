@@ -14,14 +14,19 @@ from ..buffers import Buffer
 from ..lowering import lowers
 from ..plan import Plan
 from .formulas import traced
+from .gemm import tile_for
 from .loops import clear, copy, elementwise, identity
-from .matmul import contract, pack
+from .matmul import Panels, contract, pack
 from .reduction import reduce
 
 
 def _gates(cell: Cell, x: Buffer) -> list[Buffer]:
     by_gate = x.split(1, cell.gates).move(1, 0)
     return [by_gate.item(gate) for gate in range(cell.gates)]
+
+
+def _packed(plan: Plan, weight: Buffer, batch: int) -> Panels:
+    return pack(plan, weight, tile_for(plan.target, weight.dtype.itemsize, weight.shape[1], batch))
 
 
 def _step(*values: Tensor, cell: Cell) -> list[Tensor]:
@@ -59,7 +64,7 @@ def _forward(
     *initial: Buffer,
 ) -> None:
     *series, hidden = map(plan.result, results)
-    panels = pack(plan, weight.transposed)
+    panels = _packed(plan, weight.transposed, inputs.shape[1])
 
     def step(time: int) -> None:
         states = [each.item(time - 1) for each in series] if time else initial
@@ -77,8 +82,8 @@ def _backward(cell: Cell, plan: Plan, results: list[Spec], *operands: Buffer, ar
     grads, (inputs, weight, _, active, *initial) = operands[:n], operands[n : n + arity]
     *series, hidden = operands[n + arity :]
     d_inputs, d_weight, d_bias, *carried = map(plan.result, results)
-    d_hidden = plan.temporary(hidden.shape, hidden.dtype)
-    panels, steps = pack(plan, weight), inputs.shape[0]
+    d_hidden = d_inputs if cell.adds_gates else plan.temporary(hidden.shape, hidden.dtype)
+    panels, steps = _packed(plan, weight, inputs.shape[1]), inputs.shape[0]
     previous = plan.temporary(series[0].shape, hidden.dtype)  # The hidden state before each step.
     copy(plan, initial[0], previous.item(0))
     if steps > 1:

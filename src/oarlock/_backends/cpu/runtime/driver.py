@@ -53,7 +53,7 @@ def as_address(word: Value) -> Value:
     return word.builder.emit(PTR, f"inttoptr {word} to ptr")
 
 
-def _as_word(address: Value) -> Value:
+def as_word(address: Value) -> Value:
     return address.builder.emit(I64, f"ptrtoint {address} to i64")
 
 
@@ -150,7 +150,7 @@ def _emit_share(module: Module) -> None:
     with module.function("share", I64, pool=PTR, step=PTR, slots=PTR) as b:
         pool, step = _words(b.arguments[0]), _words(b.arguments[1])
         threads, tasks = pool[THREADS], step[STEP_HEADER.TASKS]
-        pool[_STEP], pool[_SLOTS] = _as_word(step.address), _as_word(b.arguments[2])
+        pool[_STEP], pool[_SLOTS] = as_word(step.address), as_word(b.arguments[2])
         pool[_DONE] = pool[_FAILED] = 0
         if _KNOWS_CORES:
             _publish(pool + _CALLER_CORE, _core(b))
@@ -195,7 +195,7 @@ def _emit_launch(module: Module) -> None:
         is_long = program[PROGRAM_HEADER.POOL].differs(0)
         interpreter, has_pool, failed = b.variable(0), b.variable(0), b.variable(0)
         with b.when(is_long):
-            interpreter.value = _as_word(b.call(PTR, "PyEval_SaveThread"))
+            interpreter.value = as_word(b.call(PTR, "PyEval_SaveThread"))
             # If another Python thread has the pool, this one does the same units alone.
             has_pool.value = (pool[THREADS] > 1).to("i64") & ~_exchange("xchg", pool + _BUSY, 1)
         position = b.variable(PROGRAM_HEADER.SIZE)

@@ -85,6 +85,11 @@ def launcher(target: Target, program: np.ndarray) -> Callable[..., int]:
     return _new_function(ctypes.addressof(driver.load(target).launch), program, None)
 
 
+def check_driver(target: Target) -> None:
+    """Load the driver and run an empty program, so that a system that forbids either says so."""
+    launcher(target, np.zeros(driver.PROGRAM_HEADER.SIZE, np.int64))()
+
+
 @functools.cache
 def pool(target: Target, count: int) -> int:
     """The address of a pool of `count` threads, the caller included. It lasts as the process does.

@@ -1,0 +1,69 @@
+"""How a compiled step responds to larger batches, more threads, a busy neighbour and a long run.
+
+python growth.py batch|threads|neighbour [WORKLOAD ...]
+python growth.py steady
+"""
+
+import os
+import resource
+import subprocess
+import sys
+
+import common
+from compare import CORES, WORKLOADS, run, show
+
+
+def step(workload, scale=1, threads=CORES):
+    os.environ["BENCHMARK_SCALE"] = str(scale)
+    return run(sys.executable, "run_paddle.py", workload, "step", "float32", threads=threads)
+
+
+def batch(workloads):
+    show("10x the batch", ["time", "peak memory"], [])
+    for workload in workloads or WORKLOADS:
+        small, large = step(workload), step(workload, 10)
+        show(workload, [], [large[key] / small[key] for key in ("ms", "peak_mb")])
+
+
+def threads(workloads):
+    show("best of 3", ["1 thread, ms", f"{CORES} threads, ms", "speed-up"], [])
+    for workload in workloads or ["resnet", "gpt"]:
+        rounds = [[step(workload, threads=n)["ms"] for n in (1, CORES)] for _ in range(3)]
+        one, every = map(min, zip(*rounds))
+        show(workload, [f"{one:.1f}", f"{every:.1f}"], [one / every])
+
+
+def neighbour(workloads):
+    show("ms per step", ["alone", "1 thread", "beside a loop"], [])
+    for workload in workloads or ["mlp", "resnet", "lstm"]:
+        times = [step(workload)["ms"], step(workload, threads=1)["ms"]]
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                times.append(step(workload)["ms"])
+            finally:
+                busy.kill()
+        show(workload, [f"{time:.1f}" for time in times], [])
+
+
+def steady(modes):
+    import run_paddle
+
+    def measure(train, data, moved):
+        peaks = []
+        for number in range(100_000):
+            train(*data[number % 4])
+            if number in (1_000, 99_999):
+                peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+        show(mode, [f"{peak:.1f}" for peak in peaks], [])
+
+    common.measure = measure
+    show("tiny, peak MB", ["1,000 steps", "100,000 steps"], [])
+    for mode in modes or ["eager", "static", "step"]:
+        run_paddle.main("tiny", mode, "float32")
+
+
+if __name__ == "__main__":
+    checks = {check.__name__: check for check in (batch, threads, neighbour, steady)}
+    if len(sys.argv) < 2 or sys.argv[1] not in checks:
+        sys.exit(__doc__)
+    checks[sys.argv[1]](sys.argv[2:])

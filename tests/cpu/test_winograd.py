@@ -1,0 +1,75 @@
+"""Convolutions that are large enough for Winograd's transforms, against the reference."""
+
+import numpy as np
+import pytest
+from harness import RUNNABLE, assert_close, in_dtype, kernels, laid_out
+
+import oarlock as paddle
+from oarlock._backends.cpu import kernels as lowered
+from oarlock._backends.cpu.codegen.targets import TARGETS
+from oarlock._core import reference
+from oarlock._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
+from oarlock._core.state import state
+
+F = paddle.nn.functional
+
+
+def calls(batch, inputs, outputs, sizes, padding, dtype="float32"):
+    geometry, rng = Geometry((1, 1), padding, (1, 1), 1), np.random.default_rng(0)
+    shapes = [(batch, inputs, *sizes), (outputs, inputs, 3, 3), (outputs,)]
+    shapes.append(geometry.result_shape(*shapes[:2]))
+    x, weight, bias, y = (in_dtype(rng.standard_normal(shape), dtype) for shape in shapes)
+    return [
+        (conv, [x, weight, bias], {"geometry": geometry}),
+        (conv_input, [y, weight], {"geometry": geometry, "shape": x.shape}),
+        (conv_weight, [x, y], {"geometry": geometry, "shape": weight.shape}),
+    ]
+
+
+def uses_winograd(primitive, arrays, settings, target):
+    specs = reference.infer(primitive, arrays, settings)
+    plan = lowered.plan_for(primitive, arrays, settings, specs, False, TARGETS[target], 2)
+    return any("winograd" in step.kernel.name for step in plan.steps)
+
+
+@pytest.mark.parametrize("target", [name for name in RUNNABLE if "bf16" not in name])
+@pytest.mark.parametrize(
+    ("case", "layout", "threads", "tolerance"),
+    [
+        ((3, 32, 48, (19, 15), ((1, 1), (1, 1))), "channels_last", 2, 1e-5),
+        ((1, 80, 32, (30, 33), ((0, 3), (0, 0))), "dense", 7, 1e-5),
+        ((13, 48, 144, (7, 8), ((1, 1), (2, 0))), "backwards", 5, 1e-5),
+        ((4, 32, 32, (16, 16), ((1, 1), (1, 1)), "bfloat16"), "channels_last", 1, 1e-2),
+    ],
+)
+def test_a_convolution_and_its_gradients(case, layout, threads, tolerance, target):
+    for primitive, arrays, settings in calls(*case):
+        assert uses_winograd(primitive, arrays, settings, target)
+        with kernels(target, threads):
+            found = state.backend.run(primitive, [laid_out(x, layout) for x in arrays], settings)
+        assert_close(found, reference.REFERENCE.run(primitive, arrays, settings), tolerance)
+
+
+def test_it_can_be_switched_off(monkeypatch):
+    monkeypatch.setenv("OARLOCK_WINOGRAD", "0")
+    assert not uses_winograd(*calls(4, 32, 32, (16, 16), ((1, 1), (1, 1)))[0], RUNNABLE[0])
+
+
+def test_epilogues_and_frozen_filters(tmp_path):
+    class Block(paddle.nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.conv = paddle.nn.Conv2D(80, 80, 3, padding=1)
+
+        def forward(self, x):
+            y = self.conv(F.relu(self.conv(x)) * 0.5)
+            return F.relu(y + self.conv(x) * self.conv.bias.reshape([-1, 1, 1]) + x)
+
+    block, x = Block(), paddle.randn([2, 80, 22, 19])
+    block.conv.bias.set_value(paddle.randn([80]))
+    paddle.jit.save(block, str(tmp_path / "block"), [x])
+    predictor = paddle.inference.create_predictor(paddle.inference.Config(str(tmp_path)))
+    with kernels(RUNNABLE[0]):
+        fused = paddle.jit.to_static(block.forward)(x)
+    for found in (fused, *predictor.run([x])):
+        assert_close(found.numpy(), block(x).numpy(), 1e-5)
