@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint clean
+.PHONY: demo test emulated lint clean
 .DELETE_ON_ERROR:
 
 demo: .venv/has-demo
@@ -13,6 +13,11 @@ demo: .venv/has-demo
 test: export OARLOCK_CACHE_DIR ?= $(CURDIR)/.venv/cache
 test: .venv/has-dev
 	$(BIN)/python -m pytest --quiet --numprocesses auto $(ARGS)
+
+# On an Arm CPU and on an x86-64 one without AVX, under Debian's qemu-user. It takes an hour or so.
+emulated: .venv/has-dev
+	PYTHON=$(BIN)/python tests/emulated.sh aarch64 $(ARGS)
+	PYTHON=$(BIN)/python tests/emulated.sh no-avx $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -9,8 +9,9 @@ import resource
 import subprocess
 import sys
 
-import common
 from compare import CORES, WORKLOADS, run, show
+
+import common
 
 
 def step(workload, scale=1, threads=CORES):

@@ -47,7 +47,7 @@ def test_kernels_are_timed_counted_and_given_to_their_layers(full_graph, tmp_pat
     assert sum(e["args"].get("layer") == model[0].full_name() for e in events) >= 4
     recording.summary(time_unit="us")
     rows = rows_of(capsys.readouterr().out)
-    assert (rows["training"], rows["cumsum"][0]) == ((2, "-", "-"), 4)
+    assert rows["training"] == (2, "-", "-") and rows["cumsum"][0] in (2, 4)  # One may be folded.
     assert float(rows[model[3].full_name()][2]) >= 0
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 from oarlock._core.primitives.activation import multiply_add
+from oarlock._core.primitives.attention import attention, attention_grad
 from oarlock._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
 from oarlock._core.primitives.indexing import gather, scatter
 from oarlock._core.primitives.matmul import matmul
@@ -141,3 +142,24 @@ def test_a_transposed_operand_is_packed_within_its_bounds(rows, depth, target):
     with kernels(target, 1):
         found = matmul(wrap(laid_out(x)), wrap(laid_out(y)), transpose_x=True, transpose_y=False)
     assert_close(found._array(), x.T @ y, 2e-5)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(150, 150), (130, 70), (70, 131)])
+def test_causal_attention_in_bands(rows, columns, target):
+    rng = np.random.default_rng(rows)
+    shapes = [(rows, 9), (rows, 5), (columns, 5), (columns, 9), (rows, columns)]
+    arrays = [rng.standard_normal((2, 3, *shape), "f") for shape in shapes]
+    settings = {"scale": 0.4, "causal": True}
+
+    def results():
+        g, *operands = (wrap(laid_out(array)) for array in arrays)
+        return [
+            attention(*operands, **settings),
+            *attention_grad(g, *operands, arity=4, **settings),
+        ]
+
+    with using(REFERENCE):
+        expected = results()
+    with kernels(target):
+        for found, wanted in zip(results(), expected, strict=True):
+            assert_close(found._array(), wanted._array(), 2e-5)

@@ -1,13 +1,16 @@
 """Attention as products around a softmax, a few heads at a time.
 
 The weights are never kept: the backward pass computes them again, so memory grows with the
-square of the length only for the heads in hand.
+square of the length only for the heads in hand. Causal attention goes in *bands* of queries, each
+of which stops at the last key that it sees.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +22,14 @@ from ..codegen.ir import Builder, Value
 from ..codegen.memory import Pointer, Span
 from ..lowering import expect, lowers
 from ..plan import Plan
+from .gemm import tile_for
 from .loops import along
-from .matmul import contract
+from .matmul import Panels, contract, pack
 from .precision import can_pair
 from .softmax import emit_softmax_grad, exponentiate, peak_of, rescale, rowwise, spans
 
-_SCORES_PER_PART = 1 << 21  # 8 MB, which a last-level cache holds.
+_SCORES_PER_THREAD = 1 << 16  # So that the weights and their gradient stay in its cache.
+_BAND, _MOST_BANDS = 64, 8
 
 
 def _emit_attention_weights(
@@ -55,7 +60,7 @@ def _emit_attention_weights(
 def _parts(plan: Plan, scores: int, buffers: Sequence[Buffer]) -> Iterator[list[Buffer]]:
     """The buffers, a few heads at a time, where each head has `scores` scores."""
     batch, heads = buffers[0].shape[:2]
-    fitting = max(_SCORES_PER_PART // scores, 1)
+    fitting = max(_SCORES_PER_THREAD // scores, 1) * plan.threads
     samples, group = max(fitting // heads, 1), min(fitting, heads)
     for sample in range(0, batch, samples):
         for head in range(0, heads, group):
@@ -66,6 +71,24 @@ def _parts(plan: Plan, scores: int, buffers: Sequence[Buffer]) -> Iterator[list[
                     )
                     for x in buffers
                 ]
+
+
+class _Band(NamedTuple):
+    first: int
+    height: int
+    width: int  # How many keys it takes.
+
+    def queries(self, x: Buffer) -> Buffer:
+        return x.narrow(2, self.first, self.height)
+
+    def keys(self, x: Buffer) -> Buffer:
+        return x.narrow(2, 0, self.width)
+
+    def columns(self, x: Buffer | Panels) -> Buffer | Panels:
+        """Of `_Weights.transposed`. A lone band takes all."""
+        if isinstance(x, Buffer):
+            return x
+        return Panels(x.buffer.narrow(2, 0, -(-self.width // x.tile.columns)), x.tile)
 
 
 class _Weights:
@@ -82,16 +105,38 @@ class _Weights:
     ) -> None:
         expect(query, [float32, float16, bfloat16])
         rows, columns = query.shape[2], key.shape[2]
-        self.plan, self.scores = plan, rows * columns
+        height = rows
+        if causal and query.dtype is float32:  # 16-bit gradients would be rounded for each band.
+            height = min(-(-rows // (_BAND * _MOST_BANDS)) * _BAND, rows)
+        # The last comes first, and takes every key, so that the others can add to its gradients.
+        self.bands = [
+            _Band(
+                first,
+                min(height, rows - first),
+                columns if first + height >= rows else min(first + height, columns),
+            )
+            for first in reversed(range(0, rows, height))
+        ]
+        self.plan, self.scores = plan, height * columns
         self._narrows = can_pair(plan, columns, query)
         self.scale = plan.constant([scale], float32)
-        self.visible = plan.constant(np.arange(1, rows + 1)[:, None] if causal else [columns])
+        self.visible = plan.constant(
+            (np.arange(1, rows + 1) if causal else np.full(rows, columns))[:, None]
+        )
         added = mask or [plan.constant(0, float32)]
         (self.mask,) = along(plan, added, (*query.shape[:3], columns), (0, 1, 2, 3))
 
-    def of(self, query: Buffer, key: Buffer, mask: Buffer) -> Buffer:
+    def transposed(self, x: Buffer) -> Buffer | Panels:
+        """Keys or values as a right-hand operand, packed once if several bands read them."""
+        if len(self.bands) == 1:
+            return x.transposed
+        tile = tile_for(self.plan.target, 4, _BAND, _BAND)
+        return pack(self.plan, x.transposed, tile, batch=2)
+
+    def of(self, band: _Band, query: Buffer, keys: Buffer | Panels, mask: Buffer) -> Buffer:
+        mask = band.queries(mask).narrow(3, 0, band.width)
         scores = self.plan.temporary(mask.shape, float32)
-        contract(self.plan, query, key.transposed, scores, batch=2)
+        contract(self.plan, band.queries(query), band.columns(keys), scores, batch=2)
         weights = self.operand_from(scores)
         rowwise(
             self.plan,
@@ -99,7 +144,7 @@ class _Weights:
             mask.strides[-1] == 1,
             scores=scores,
             scale=self.scale,
-            visible=self.visible,
+            visible=self.visible.narrow(0, band.first, band.height),
             mask=mask.unbroadcast,
             out=weights,
         )
@@ -122,7 +167,11 @@ def _attention(
     weights = _Weights(plan, operands[0], operands[1], operands[3:], scale, causal)
     buffers = [*operands[:3], weights.mask, _result_like(plan, results[0], operands[0])]
     for query, key, value, mask, out in _parts(plan, weights.scores, buffers):
-        contract(plan, weights.of(query, key, mask), value, out, batch=2)
+        keys = weights.transposed(key)
+        for band in weights.bands:
+            with plan.scope():
+                p = weights.of(band, query, keys, mask)
+                contract(plan, p, band.keys(value), band.queries(out), batch=2)
 
 
 @lowers(attention_grad)
@@ -141,11 +190,15 @@ def _attention_grad(
     for g, query, key, value, mask, d_query, d_key, d_value in _parts(
         plan, weights.scores, buffers
     ):
-        p = weights.of(query, key, mask)
-        contract(plan, p.transposed, g, d_value, batch=2)
-        d_p = plan.temporary(p.shape, float32)
-        contract(plan, g, value.transposed, d_p, batch=2)
-        d_scores = weights.operand_from(d_p)
-        rowwise(plan, emit_softmax_grad, False, g=d_p, y=p, out=d_scores, scale=weights.scale)
-        contract(plan, d_scores, key, d_query, batch=2)
-        contract(plan, d_scores.transposed, query, d_key, batch=2)
+        keys, values = weights.transposed(key), weights.transposed(value)
+        for number, band in enumerate(weights.bands):
+            summed = functools.partial(contract, plan, batch=2, accumulate=number > 0)
+            with plan.scope():
+                p = weights.of(band, query, keys, mask)
+                summed(p.transposed, band.queries(g), band.keys(d_value))
+                d_p = plan.temporary(p.shape, float32)
+                contract(plan, band.queries(g), band.columns(values), d_p, batch=2)
+                d_scores, scaled = weights.operand_from(d_p), weights.scale
+                rowwise(plan, emit_softmax_grad, False, g=d_p, y=p, out=d_scores, scale=scaled)
+                contract(plan, d_scores, band.keys(key), band.queries(d_query), batch=2)
+                summed(d_scores.transposed, band.queries(query), band.keys(d_key))
