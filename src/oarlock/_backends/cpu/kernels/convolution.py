@@ -15,6 +15,7 @@ from ..buffers import Buffer
 from ..lowering import lowers
 from ..plan import Plan
 from . import depthwise, winograd
+from .frozen import is_frozen
 from .loops import clear, copied, copy, elementwise, with_runs
 from .matmul import contract
 from .precision import can_pair, paired, unrounded
@@ -83,7 +84,7 @@ def _conv(
         if bias is not None:
             elementwise(plan, operator.add, [sums, bias], [out])
         return
-    if winograd.suits(plan, weight.shape, out, geometry):
+    if winograd.suits(plan, weight.shape, out, geometry, is_frozen(plan, weight)):
         corner, bias = [before for before, _ in geometry.padding], bias and with_runs(plan, bias)
         winograd.convolve(
             plan, channels_last(plan, x), weight.permute(2, 3, 1, 0), out, corner, bias

@@ -22,11 +22,15 @@ def _aligned(array: np.ndarray) -> np.ndarray:
     return result
 
 
+def is_frozen(plan: Plan, buffer: Buffer) -> bool:
+    return not buffer.allocation.slot and buffer.allocation.start in plan.frozen
+
+
 def prepared(
     plan: Plan, buffer: Buffer, arrange: Callable[..., np.ndarray], *options: Hashable
 ) -> Buffer | None:
     """`arrange(values, *options)` in row-major order, or None if `buffer` may change."""
-    whole = None if buffer.allocation.slot else plan.frozen.get(buffer.allocation.start)
+    whole = plan.frozen[buffer.allocation.start] if is_frozen(plan, buffer) else None
     if whole is None or not whole.flags.c_contiguous or whole.dtype != buffer.dtype._numpy:
         return None
     key = (id(whole), buffer.shape, buffer.strides, buffer.offset, arrange, *options)

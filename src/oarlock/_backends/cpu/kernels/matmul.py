@@ -130,8 +130,7 @@ def contract(
         a, dtype = wide(plan, a), widened(c.dtype)
         columns, depth_axes = c.shape[-1], range(c.rank - 1, a.rank)
         size = _Split(math.prod(c.shape[batch:-1]), columns, math.prod(a.shape[c.rank - 1 :]))
-        tile = tile_for(plan.target, dtype.itemsize, columns, size.rows)
-        tile = b.tile if isinstance(b, Panels) else tile
+        tile = b.tile if isinstance(b, Panels) else tile_for(plan.target, dtype.itemsize, columns)
         b, b_steps, packs = _right_operand(plan, b, batch, size, tile)
         blocks = -(-size.depth * dtype.itemsize // _DEPTH_BYTES)
         depth_block = -(-size.depth // blocks)

@@ -8,6 +8,7 @@ unit takes a few patches all the way, so that the planes stay in its cache.
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -36,6 +37,7 @@ _SCALES = (1 / (_A * _B) ** 2, 0.5 / (_A**2 * (_A**2 - _B**2)), 0.5 / (_B**2 * (
 _SKEW = 16  # Elements between planes, which would otherwise all fall into the same cache sets.
 _SUMMED_AT_ONCE = 24  # Patches, for the gradient of the filters.
 _FEWEST_PATCHES, _FEWEST_CHANNELS = 48, 32
+_MOST_FROZEN = 128 * 128  # Filters. More would take longer to read than a small image takes.
 
 
 def _sum(x: Any, factor: float, y: Any) -> Any:
@@ -299,19 +301,24 @@ def _patches(x: Buffer) -> int:
     return x.shape[0] * -(-x.shape[1] // _PATCH) * -(-x.shape[2] // _PATCH)
 
 
-def suits(plan: Plan, weight: Sequence[int], y: Buffer, geometry: Geometry) -> bool:
-    """`y` is the convolution's result or its gradient, channels-last."""
-    return (
-        tuple(weight[2:]) == (3, 3)
-        and geometry.stride == geometry.dilation == (1, 1)
-        and geometry.groups == 1
-        and widened(y.dtype) is float32
-        and not can_pair(plan, 2, y)
-        and all(size >= _FEWEST_CHANNELS and size % plan.lanes(float32) == 0 for size in weight[:2])
-        and _patches(y) >= max(_FEWEST_PATCHES, min(weight[:2]) // 4)
-        and _patches(y) * _PATCH**2 <= 2 * y.size // y.shape[-1]
-        and os.environ.get("OARLOCK_WINOGRAD") != "0"
-    )
+def suits(
+    plan: Plan, weight: Sequence[int], y: Buffer, geometry: Geometry, is_frozen: bool = False
+) -> bool:
+    """`y` is the convolution's result or its gradient, channels-last.
+
+    For filters that never change, the image's size has no say, so a new one compiles nothing.
+    """
+    channels = weight[:2]
+    if tuple(weight[2:]) != (3, 3) or geometry[::2] != ((1, 1), (1, 1)) or geometry.groups != 1:
+        return False
+    if widened(y.dtype) is not float32 or can_pair(plan, 2, y):
+        return False
+    if any(size < _FEWEST_CHANNELS or size % plan.lanes(float32) for size in channels):
+        return False
+    is_large = _patches(y) >= max(_FEWEST_PATCHES, min(channels) // 4)
+    fills_patches = _patches(y) * _PATCH**2 <= 2 * y.size // y.shape[-1]
+    pays = math.prod(channels) <= _MOST_FROZEN if is_frozen else is_large and fills_patches
+    return pays and os.environ.get("OARLOCK_WINOGRAD") != "0"
 
 
 def _corners(plan: Plan, y: Buffer) -> Buffer:
