@@ -4,7 +4,7 @@
 
 from . import (
     _backends,
-    _joining,
+    _peers,
     autograd,
     device,
     fft,

@@ -14,7 +14,6 @@ from .._compiler.simplify import rewritten
 from .._core.devices import HOST, Device, transfer
 from .._core.graph import Call, Executable, Graph
 from .._core.interpreter import Interpreter
-from .._core.job import Job
 from .._core.pending import resolved, within
 from .._core.primitive import Primitive
 from .._core.state import Backend, using
@@ -40,7 +39,6 @@ class Router:
     def __init__(self, host: Backend) -> None:
         self._plain_host = host
         self._host: Any = host
-        self.find_job: Callable[[], Job | None] = lambda: None
         self._is_forked = False
         self._keep_to_host()
         if hasattr(os, "register_at_fork"):
@@ -72,7 +70,7 @@ class Router:
     def available(self, kind: str) -> Sequence[Device]:
         from .xla import available
 
-        return [HOST] if kind == HOST.kind else available(kind, self.find_job)
+        return [HOST] if kind == HOST.kind else available(kind)
 
     def open(self, device: Device) -> XlaAccelerator:
         if self._is_forked:
@@ -85,7 +83,7 @@ class Router:
 
             with self._lock:
                 if device not in self._accelerators:
-                    self._accelerators[device] = opened(device, self._plain_host, self.find_job)
+                    self._accelerators[device] = opened(device, self._plain_host)
                 self._bind()
         return self._accelerators[device]
 

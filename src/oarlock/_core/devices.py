@@ -7,11 +7,10 @@ on which device it runs.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from .job import Job
 from .primitive import Primitive
 from .state import state
 from .tensor import Tensor
@@ -52,8 +51,6 @@ class Accelerator(Protocol):
 
 class Manager(Protocol):
     """Knows the machine's devices. The back ends provide it."""
-
-    find_job: Callable[[], Job | None]
 
     def available(self, kind: str) -> Sequence[Device]:
         """The usable devices of a kind."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+from .tensor import Tensor
 
 # The rank and the number of ranks. One starter may run inside another, so the innermost is first.
 _STARTERS = (
@@ -54,3 +56,16 @@ class Job(NamedTuple):
     size: int
     is_on_one_host: bool
     coordinator: str  # The address at which rank 0 is to listen.
+
+
+class Peers(Protocol):
+    """The other ranks, for the layers below `distributed`. Every rank must make each call."""
+
+    def meeting(self) -> Job:
+        """Where the ranks' devices are to meet."""
+
+    def total(self, x: Tensor, what: str) -> Tensor:
+        """The sum of every rank's `x`, through which gradients flow."""
+
+
+peers: Peers  # Set as the package is imported.

@@ -25,6 +25,7 @@ from .._core.node import Leaf
 from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import SelectedRows
 from .._core.repeating import unrepeatable
+from .._core.sparse_rows import merged
 from .._core.state import state
 from .._core.tensor import Tensor, literal, wrap
 from ._collectives import flattened, unflattened
@@ -74,14 +75,6 @@ def _replace_gradient(parameter: Tensor, total: Tensor, count: int, rows: Any = 
     accumulate(leaf, mean if rows is None else SelectedRows._of(mean, rows, parameter._shape[0]))
 
 
-def _merged(values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sum of the values of each distinct row, and those rows."""
-    order = np.argsort(rows, kind="stable")
-    distinct, starts = np.unique(rows[order], return_index=True)
-    with np.errstate(all="ignore"):
-        return np.add.reduceat(values[order], starts), distinct.astype(np.int64)
-
-
 def average(parameter: Tensor, group: Communicator, sparse: bool) -> None:
     """Replace the gradient of one parameter by its mean over the ranks."""
     if not sparse:
@@ -89,14 +82,18 @@ def average(parameter: Tensor, group: Communicator, sparse: bool) -> None:
         _replace_gradient(parameter, total, group.size)
         return
     unrepeatable("it exchanges a sparse gradient")
-    grad, own = gradient_of(parameter), None
+    grad, own, height = gradient_of(parameter), None, parameter._shape[0]
     if isinstance(grad, SelectedRows):
-        own = _merged(astype(grad, widened(parameter.dtype))._array(), grad._rows._array())
+        distinct = merged(
+            SelectedRows._of(astype(grad, widened(parameter.dtype)), grad._rows, height)
+        )
+        own = distinct._array(), distinct._rows._array().astype(np.int64)
     parts = filter(None, group.exchange_objects(_GRADIENTS, dict.fromkeys(range(group.size), own)))
     if not (columns := [*map(np.concatenate, zip(*parts))]):  # They were cleared on every rank.
         return
-    total, rows = (beside(literal(each), parameter) for each in _merged(*columns))
-    _replace_gradient(parameter, total, group.size, rows)
+    values, rows = (beside(literal(each), parameter) for each in columns)
+    sums = merged(SelectedRows._of(values, rows, height))
+    _replace_gradient(parameter, sums, group.size, sums._rows)
 
 
 def _forward_arrival(reducer: weakref.ref[Reducer], index: int) -> Callable[[], None] | None:

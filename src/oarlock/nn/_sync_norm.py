@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from .._core import job
 from .._core.dtypes import widened
-from .._core.job import position
 from .._core.primitives.activation import multiply_add
 from .._core.primitives.elementwise import astype
 from .._core.primitives.movement import concat, filled, reshape
@@ -53,7 +53,7 @@ class SyncBatchNorm(_BatchNormBase):
 
     def forward(self, input: Tensor) -> Tensor:
         uses_batch = self.training if self._use_global_stats is None else not self._use_global_stats
-        if not uses_batch or position().size == 1:
+        if not uses_batch or job.position().size == 1:
             return super().forward(input)
         name = type(self).__name__
         last = is_channels_last(name, self._data_format)
@@ -74,12 +74,7 @@ class SyncBatchNorm(_BatchNormBase):
 
 def _mean_over_ranks(x: Tensor) -> Tensor:
     """The mean of each channel. Its gradient reaches the values on every rank."""
-    from ..distributed._primitives import sum_over_ranks
-    from ..distributed.collective import communicator_of
-
     sums = reshape(reduce_sum(x, axes=(0, *range(2, x.ndim))), shape=x._shape[1:2])
     count = filled((1,), x._shape[0] * math.prod(x._shape[2:]), x.dtype)
-    group = communicator_of("SyncBatchNorm", None)
-    assert group is not None
-    totals = sum_over_ranks(concat(sums, count, axis=0), group=group, what="SyncBatchNorm")
+    totals = job.peers.total(concat(sums, count, axis=0), "SyncBatchNorm")
     return totals[:-1] / detach(totals)[-1]

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import importlib.util
 import pkgutil
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..._core.devices import Device
-from ..._core.job import Job
 from ..._core.state import Backend
 
 if TYPE_CHECKING:
@@ -31,16 +29,16 @@ def _is_installed(kind: str) -> bool:
     return kind == "xla" or importlib.util.find_spec("libtpu") is not None
 
 
-def available(kind: str, find_job: Callable[[], Job | None]) -> list[Device]:
+def available(kind: str) -> list[Device]:
     if not _is_installed(kind):
         return []
     from . import client
 
-    return list(client.devices(kind, find_job))
+    return list(client.devices(kind))
 
 
-def opened(device: Device, host: Backend, find_job: Callable[[], Job | None]) -> XlaAccelerator:
-    usable = available(device.kind, find_job)
+def opened(device: Device, host: Backend) -> XlaAccelerator:
+    usable = available(device.kind)
     if device not in usable:
         advice = f"It needs {_NEEDS[device.kind]}"
         if usable:
@@ -49,4 +47,4 @@ def opened(device: Device, host: Backend, find_job: Callable[[], Job | None]) ->
     from . import client
     from .accelerator import XlaAccelerator
 
-    return XlaAccelerator(device, client.devices(device.kind, find_job)[device], host)
+    return XlaAccelerator(device, client.devices(device.kind)[device], host)

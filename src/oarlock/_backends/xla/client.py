@@ -6,13 +6,13 @@ import contextlib
 import functools
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 
+from ..._core import job
 from ..._core.devices import Device
-from ..._core.job import Job, device_number
 
 _PLATFORMS = {"xla": "cpu", "gpu": "gpu", "tpu": "tpu"}
 _OLDEST = (0, 10)
@@ -40,7 +40,7 @@ def tracing() -> Iterator[None]:
         yield
 
 
-def devices(kind: str, find_job: Callable[[], Job | None]) -> dict[Device, Any]:
+def devices(kind: str) -> dict[Device, Any]:
     """This process's devices of a kind, with jax's handle on each."""
     global _is_started
     if not _is_started:
@@ -48,8 +48,8 @@ def devices(kind: str, find_job: Callable[[], Job | None]) -> dict[Device, Any]:
             raise ImportError(f"Oarlock needs jax 0.10 or later, but this is {jax.__version__}.")
         # As Paddle does, take memory as it is needed rather than three quarters of it at once.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        if not jax.distributed.is_initialized() and (job := find_job()) is not None:
-            _join(job, kind)
+        if not jax.distributed.is_initialized() and job.position().size > 1:
+            _join(job.peers.meeting(), kind)
         _is_started = True
     return _devices(kind)
 
@@ -68,22 +68,22 @@ def _devices(kind: str) -> dict[Device, Any]:
     return {Device(kind, number): each for number, each in enumerate(handles)}
 
 
-def _join(job: Job, kind: str) -> None:
+def _join(meeting: job.Job, kind: str) -> None:
     """jax must meet the other ranks before it starts any device."""
-    port = job.coordinator.rpartition(":")[2]
+    port = meeting.coordinator.rpartition(":")[2]
     jax.distributed.initialize(
-        job.coordinator,
-        job.size,
-        job.rank,
-        local_device_ids=[device_number()] if kind == "gpu" else None,
+        meeting.coordinator,
+        meeting.size,
+        meeting.rank,
+        local_device_ids=[job.device_number()] if kind == "gpu" else None,
         cluster_detection_method="deactivate",  # It would ask a cloud's metadata server.
-        coordinator_bind_address=job.coordinator if job.is_on_one_host else f"[::]:{port}",
+        coordinator_bind_address=meeting.coordinator if meeting.is_on_one_host else f"[::]:{port}",
     )
     if kind != "xla":
         jax.config.update("jax_cpu_collectives_implementation", None)
-    if job.is_on_one_host:
+    if meeting.is_on_one_host:
         os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
-    if job.is_on_one_host and kind == "xla":
+    if meeting.is_on_one_host and kind == "xla":
         _keep_gloo_to_loopback()
     joined.add(kind)
 

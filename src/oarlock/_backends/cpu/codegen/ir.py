@@ -37,7 +37,7 @@ class Type(NamedTuple):
         return element if self.lanes == 1 else f"v{self.lanes}{element}"
 
 
-BOOL, I32, I64, PTR = Type("i1"), Type("i32"), Type("i64"), Type("ptr")
+I32, I64, PTR = Type("i32"), Type("i64"), Type("ptr")
 
 
 def _arithmetic(integer: str, real: str = "", reflected: bool = False) -> Any:

@@ -1,15 +1,16 @@
-"""Telling every rank where the ranks' devices are to meet."""
+"""What the layers below need of the other ranks. See `job.Peers`."""
 
 from __future__ import annotations
 
 import socket
 
 from .._core.job import Job
+from .._core.tensor import Tensor
+from ._primitives import sum_over_ranks
 from .collective import communicator_of
 
 
 def meeting() -> Job:
-    """Every rank of the job must call this."""
     world = communicator_of("set_device", None)
     assert world is not None
     what, everyone = "the first use of an accelerator", range(world.size)
@@ -23,3 +24,9 @@ def meeting() -> Job:
             offer = dict.fromkeys(everyone, probe.getsockname()[1])
     (port,) = world.exchange_objects(what, offer)
     return Job(world.rank, world.size, is_on_one_host, f"{address}:{port}")
+
+
+def total(x: Tensor, what: str) -> Tensor:
+    world = communicator_of(what, None)
+    assert world is not None
+    return sum_over_ranks(x, group=world, what=what)

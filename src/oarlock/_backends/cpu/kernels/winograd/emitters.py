@@ -1,0 +1,230 @@
+"""The kernels: one for a convolution or its input's gradient, and one for its filters'."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ....._core.dtypes import int64
+from ...codegen.ir import I64, Builder, Type, Value
+from ...codegen.memory import Pointer
+from ...runtime.driver import as_address, as_word
+from ..gemm import Finish, Tile, finish_row
+from .transforms import (
+    PATCH,
+    PLANES,
+    SPAN,
+    evaluated,
+    from_inputs,
+    gathered,
+    scaled,
+    squared,
+)
+
+
+class _Image(NamedTuple):
+    """Channels-last memory, in which a patch's square begins `top` and `left` before the patch."""
+
+    start: Pointer
+    sample_step: Value
+    row_step: Value
+    column_step: Value
+    height: Value
+    width: Value
+    top: Value
+    left: Value
+
+    def square(self, corner: tuple[Value, Value, Value], size: int) -> list[tuple[Value, Value]]:
+        """For each pixel of a square: whether it is in the image, and its offset."""
+        sample, y, x = corner[0], corner[1] - self.top, corner[2] - self.left
+        rows = [
+            ((y + i >= 0) & (y + i < self.height), (y + i) * self.row_step) for i in range(size)
+        ]
+        columns = [
+            ((x + j >= 0) & (x + j < self.width), (x + j) * self.column_step) for j in range(size)
+        ]
+        base = sample * self.sample_step
+        return [(a & b, base + down + across) for a, down in rows for b, across in columns]
+
+
+def _addresses(b: Builder, image: _Image, corner: Any, size: int, outside: Pointer) -> Pointer:
+    """A table with the address of each pixel of a square, or of `outside`."""
+    table, beyond = Pointer(b.stack(I64, size * size), int64), as_word(outside.address)
+    for i, (inside, offset) in enumerate(image.square(corner, size)):
+        table[i] = inside.select(as_word((image.start + offset).address), beyond)
+    return table
+
+
+def _corner(corners: Pointer, patch: Value) -> Any:
+    return tuple(corners[patch * 3 + i] for i in range(3))
+
+
+def _transform(
+    b: Builder,
+    transform: Callable[[Sequence[Any]], list[Any]],
+    size: int,
+    image: _Image,
+    corners: Pointer,
+    patches: Value,
+    channels: Value,
+    zeros: Pointer,
+    planes: Pointer,
+    steps: tuple[Value, Value | int],
+) -> None:
+    """Fill `planes[plane, patch, channel]`, whose first two axes have `steps`."""
+    lanes = b.target.lanes(4)
+    for patch in b.range(0, patches, hint="patches"):
+        table = _addresses(b, image, _corner(corners, patch), size, zeros)
+        for channel in b.range(0, channels, lanes, "channels"):
+            pixels = [
+                (Pointer(as_address(table[i]), image.start.dtype) + channel).load(lanes)
+                for i in range(size * size)
+            ]
+            place = planes + (patch * steps[1] + channel)
+            for value in squared(transform, pixels):
+                place.store(value, lanes)
+                place += steps[0]
+
+
+def _multiply(
+    b: Builder,
+    tile: Tile,
+    a: Pointer,
+    a_steps: tuple[Value | int, Value | int],
+    panel: Pointer,
+    depth: Value,
+    c: Pointer,
+    adds: Value | None,
+    ahead: Pointer | None = None,
+) -> None:
+    """One tile of `c (+)= a @ panel`, where `c` is as wide as the panel."""
+    zero, lanes = b.constant(0, Type("float", tile.lanes)), tile.lanes
+    sums = [b.variable(zero) for _ in range(tile.rows * tile.vectors)]
+    rows = [a + a_steps[0] * i for i in range(tile.rows)]
+    for k in b.range(0, depth, hint="products"):
+        if ahead is not None:
+            (ahead + k * 16).prefetch()
+        vectors = [
+            (panel + (k * tile.columns + j * lanes)).load(lanes) for j in range(tile.vectors)
+        ]
+        for i, row in enumerate(rows):
+            factor = row[k * a_steps[1]].spread(lanes)
+            for vector, total in zip(vectors, sums[i * tile.vectors :]):
+                total.value = factor.multiply_add(vector, total.value)
+    if adds is not None:
+        with b.when(adds):
+            for i, total in enumerate(sums):
+                total.value += (c + i * lanes).load(lanes)
+    for i, total in enumerate(sums):
+        (c + i * lanes).store(total.value, lanes)
+
+
+def emit_winograd(
+    b: Builder,
+    tile: Tile,
+    finish: Finish | None,
+    *,
+    x: Pointer,
+    x_layout: list[Value],
+    out: Pointer,
+    out_layout: list[Value],
+    filters: Pointer,
+    bias: Pointer,
+    corners: Pointer,
+    zeros: Pointer,
+    scratch: list[Pointer],
+    steps: list[Value],
+    patches: Value,
+    inputs: Value,
+    outputs: Value,
+    extras: list[Pointer],
+) -> None:
+    (v, m, spare), (v_step, m_step, filter_step), lanes = scratch, steps, tile.lanes
+    image, result = _Image(x, *x_layout), _Image(out, *out_layout)
+    _transform(b, from_inputs, SPAN, image, corners, patches, inputs, zeros, v, (v_step, inputs))
+    for plane in b.range(0, PLANES):  # Whatever a tile hangs over must not be slow to multiply.
+        end = (patches + (tile.rows - 1)) // tile.rows * tile.rows
+        for position in b.range(patches * inputs, end * inputs, lanes, "overhang"):
+            (v + (plane * v_step + position)).store(0.0, lanes)
+    for column in b.range(0, outputs, tile.columns, "panels"):
+        for plane in b.range(0, PLANES, hint="planes"):
+            panel = filters + (plane * filter_step + column * inputs)
+            for row in b.range(0, patches, tile.rows, "rows"):
+                a, c = (
+                    v + (plane * v_step + row * inputs),
+                    m + (plane * m_step + row * tile.columns),
+                )
+                ahead = panel + (filter_step + row // tile.rows % tile.vectors * inputs * lanes)
+                _multiply(b, tile, a, (inputs, 1), panel, inputs, c, None, ahead)
+        width = (outputs - column).at_most(tile.columns)
+        for patch in b.range(0, patches, hint="patches"):
+            table = _addresses(b, result, _corner(corners, patch), PATCH, spare)
+            for channel in b.range(0, width, lanes, "channels"):
+                place, planes = m + (patch * tile.columns + channel), []
+                for _ in range(PLANES):
+                    planes.append(place.load(lanes))
+                    place += m_step
+                shift = (bias + (column + channel)).load(lanes)
+                for i, value in enumerate(squared(lambda row: gathered(row, PATCH), planes)):
+                    pixel = Pointer(as_address(table[i]), out.dtype)
+                    (pixel + (column + channel)).store(value + shift, lanes)
+            if finish is not None:
+                _finish_patch(b, tile, finish, extras, table, out, spare, column, width)
+
+
+def _finish_patch(
+    b: Builder,
+    tile: Tile,
+    finish: Finish,
+    extras: list[Pointer],
+    table: Pointer,
+    out: Pointer,
+    spare: Pointer,
+    column: Value,
+    width: Value,
+) -> None:
+    kinds = [*finish.inputs, *["all"] * (len(extras) - len(finish.inputs))]
+    moved = [each if kind == "number" else each + column for each, kind in zip(extras, kinds)]
+    for i in b.range(0, PATCH * PATCH, hint="finish"):
+        with b.when(table[i].differs(as_word(spare.address))):
+            offset = (table[i] - as_word(out.address)) // out.dtype.itemsize
+            finish_row(b, tile, finish, moved, offset, width)
+
+
+def emit_winograd_weight(
+    b: Builder,
+    tile: Tile,
+    *,
+    x: Pointer,
+    x_layout: list[Value],
+    y: Pointer,
+    y_layout: list[Value],
+    out: Pointer,
+    out_steps: list[Value],
+    corners: Pointer,
+    zeros: list[Pointer],
+    scratch: list[Pointer],
+    steps: list[Value],
+    patches: Value,
+    block: Value,
+    inputs: Value,
+    outputs: Value,
+) -> None:
+    """One panel of outputs and a block of inputs, summed over `patches`."""
+    (v, m, u), (v_step, m_step, u_step), lanes = scratch, steps, tile.lanes
+    for first in b.range(0, patches, block, "blocks"):
+        count, own = (patches - first).at_most(block), corners + first * 3
+        image, grads = _Image(x, *x_layout), _Image(y, *y_layout)
+        _transform(b, from_inputs, SPAN, image, own, count, inputs, zeros[0], v, (v_step, inputs))
+        pitches = (m_step, tile.columns)
+        _transform(b, evaluated, PATCH, grads, own, count, outputs, zeros[1], m, pitches)
+        for plane in b.range(0, PLANES, hint="planes"):
+            for row in b.range(0, inputs, tile.rows, "rows"):
+                a, c = v + (plane * v_step + row), u + (plane * u_step + row * tile.columns)
+                _multiply(b, tile, a, (1, inputs), m + plane * m_step, count, c, first > 0)
+    for row in b.range(0, inputs, hint="inputs"):
+        for channel in b.range(0, outputs, lanes, "outputs"):
+            place = u + (row * tile.columns + channel)
+            planes = [(place + u_step * i).load(lanes) for i in range(PLANES)]
+            for tap, value in enumerate(squared(lambda each: gathered(scaled(each), 3), planes)):
+                (out + (out_steps[0] * tap + row * out_steps[1] + channel)).store(value, lanes)
