@@ -139,6 +139,13 @@ def test_a_guard_holds_for_its_own_thread_and_block(device):
     assert [*seen, paddle.get_device()] == [device, "cpu", device]
 
 
+def test_a_loader_honours_places_or_says_why_not(device):
+    assert next(iter(paddle.io.DataLoader([np.ones(2)], places=[CPU, "cpu"]))).place == CPU
+    with pytest.warns(UserWarning, match="'npu' is not available.* current device"):
+        loader = paddle.io.DataLoader([np.ones(2)], places="npu")
+    assert str(next(iter(loader)).place) == f"Place({device})"
+
+
 def test_workers_keep_to_the_host(device):
     class Squares(paddle.io.Dataset):
         def __init__(self, offset):

@@ -57,6 +57,16 @@ def test_a_write_may_read_what_it_overwrites():
     np.testing.assert_allclose(x.numpy(), expected, 1e-12)
 
 
+def test_a_donated_buffer_never_writes_into_memory_that_another_tensor_has(device):
+    source = paddle.full([1 << 17], 3, "int32", device="cpu") + 0
+    first = source.to(device)
+    first.tolist()  # Now the host has its values, and the copy may start from those.
+    second = paddle.to_tensor(first.cpu()), paddle.to_tensor(source), first.cpu().to(device)
+    for x in (first, second[0]):
+        x.add_(x)
+    assert [int(x.max()) for x in (source, first, *second)] == [3, 6, 6, 3, 3]
+
+
 def test_a_small_part_of_a_large_tensor_is_read_by_itself():
     x = paddle.arange(1 << 18, dtype="float32").reshape([512, 512]) * 2
     assert x[3, 5:7].tolist() == [3082, 3084] and x._data.whole.host is None

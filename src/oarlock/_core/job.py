@@ -43,10 +43,15 @@ def local_rank() -> int:
     return int(next(filter(None, map(os.environ.get, _LOCAL_RANKS)), 0))
 
 
+def selected_device() -> int | None:
+    """The accelerator that the launcher's `--gpus` has given to this rank."""
+    first = os.environ.get("FLAGS_selected_gpus", "").partition(",")[0]  # noqa: SIM112
+    return int(first) if first.isdecimal() else None
+
+
 def device_number() -> int:
     """Which of its host's accelerators this rank is to use."""
-    first = os.environ.get("FLAGS_selected_gpus", "").partition(",")[0]  # noqa: SIM112
-    return int(first) if first.isdecimal() else local_rank()
+    return local_rank() if (number := selected_device()) is None else number
 
 
 class Job(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.job import device_number, position
+from .._core.job import position, selected_device
 from .._core.repeating import supplied
 from .._core.shapes import describe
 from .._core.state import state
@@ -44,7 +44,7 @@ class ParallelEnv:
 
     def __init__(self) -> None:
         self.rank, self.world_size = self.local_rank, self.nranks = position()
-        self.device_id = self.dev_id = device_number()
+        self.device_id = self.dev_id = selected_device() or 0
         self.current_endpoint = os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
         self.trainer_endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
         self.pg_timeout = round(default_timeout() * 1000)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .._core.devices import HOST, manager
-from .._ops.places import as_device, place_of
+from .._ops.places import Place, as_device, place_of
 from ._datasets import IterableDataset, NoLengthError
 from ._fetcher import Exhausted, Fetcher, as_tensors
 from ._samplers import BatchSampler, RandomSampler, SequenceSampler, positive
@@ -20,6 +21,18 @@ if TYPE_CHECKING:
 
 class _StreamLengthError(NoLengthError, ValueError):
     """Paddle raises ValueError."""
+
+
+def _only_place(places: Any) -> Place | None:
+    listed = places if isinstance(places, (list, tuple)) else [places]
+    try:
+        devices = {as_device("DataLoader", place) for place in listed if place is not None}
+        if len(devices) > 1:
+            raise ValueError("DataLoader: a process loads for one device, but places has several.")
+    except ValueError as error:
+        warnings.warn(f"{error} The batches go to the current device.", stacklevel=3)
+        return None
+    return place_of(devices.pop()) if devices else None
 
 
 class DataLoader:
@@ -65,10 +78,7 @@ class DataLoader:
                 raise ValueError(f"DataLoader: {problem}.")
         if batch_size is not None:
             positive("DataLoader", "batch_size", batch_size)
-        place, *others = places if isinstance(places, (list, tuple)) and places else [places]
-        if any(other != place for other in others):
-            raise ValueError("DataLoader: a process loads for one device, but places has several.")
-        self._place = None if place is None else place_of(as_device("DataLoader", place))
+        self._place = _only_place(places)
         self.auto_collate_batch = batch_size is not None
         self.batch_size = batch_size if batch_sampler is None else None
         self._shuffle = shuffle

@@ -32,10 +32,8 @@ from .segment import Segment
 
 _PROGRAMS_KEPT = 256
 _FOLDED = 1 << 16  # Elements. The host works out so many indices, and so can check them at once.
-_LONG, _LONGEST = (
-    2048,
-    8192,
-)  # Calls after which a segment ends: where a loop comes round; anywhere.
+# After so many calls a segment ends where a loop comes round, and after so many anywhere.
+_LONG, _LONGEST = 2048, 8192
 
 
 class XlaAccelerator:
@@ -49,7 +47,7 @@ class XlaAccelerator:
         self._programs: collections.OrderedDict[Hashable, Program] = collections.OrderedDict()
         self._journal, self._ledger = Journal(), Ledger(handle)
         self._constants: weakref.WeakValueDictionary[int, Resident] = weakref.WeakValueDictionary()
-        self._latest: list[Any] = []  # A result of the latest program, to wait for.
+        self._latest: list[Any] = []  # The latest program's smallest result, to wait for.
         self._is_abandoned = False
 
     def abandon(self) -> None:
@@ -232,7 +230,7 @@ class XlaAccelerator:
                 jax.block_until_ready(buffers)
                 timing.report(program.work, start, time.perf_counter_ns())
         self._ledger.note_launch(program.scratch_bytes)
-        self._latest = buffers[-1:]
+        self._latest = buffers[program.smallest :][:1]
         return buffers, error
 
     def computed(self, array: Resident) -> Any:

@@ -65,6 +65,9 @@ class Program:
             options = _OPTIONS | _CPU_OPTIONS if handle.platform == "cpu" else _OPTIONS
             self._compiled = function.lower(*arguments).compile(options)
         self._direct = self._donated + self._kept
+        results = [*graph.writes, *(output.value for output in graph.outputs)]
+        sizes = [math.prod(graph.specs[value].shape) for value in results]
+        self.smallest = sizes.index(min(sizes)) if sizes else 0  # Which of the results is.
         analysis = self._compiled.memory_analysis()
         self.scratch_bytes: int = analysis.temp_size_in_bytes if analysis else 0
 
