@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oarlock._core import dtypes
+from oarlock._core.devices import HOST
 from oarlock._core.primitive import PRIMITIVES
 from oarlock._core.primitives import (  # noqa: F401  They fill PRIMITIVES.
     activation,
@@ -280,6 +281,7 @@ TABLE = [
     Row("slice", lambda d, n: ([d(2, 7, n)], {"region": (1, range(5, -1, -2))}), False),
     Row("broadcast", lambda d, n: ([d(n, 1)], {"shape": (2, n, 3)}), False),
     Row("diagonal", lambda d, n: [d(2, n, n)], False),
+    Row("transfer", lambda d, n: ([d(2, n)], {"to": HOST, "back": HOST}), False),
     Row("iota", lambda d, n: ([], {"size": n}), False),
     Row("concat", lambda d, n: ([d(2, n, 3), d(2, 1, 3), d(2, 2 * n, 3)], {"axis": 1})),
     embedding_of(range(2), 2, range(3, 6)),

@@ -225,9 +225,10 @@ def test_limits():
         lambda: tensor(1).to("gpu"),
     ],
 )
+@pytest.mark.skipif(paddle.is_compiled_with_cuda(), reason="there is one")
 def test_there_is_no_gpu(ask):
     assert (paddle.get_device(), paddle.is_compiled_with_cuda()) == ("cpu", False)
-    with pytest.raises(ValueError, match="runs on the CPU"):
+    with pytest.raises(ValueError, match="is not available"):
         ask()
 
 

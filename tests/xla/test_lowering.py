@@ -114,7 +114,7 @@ def expected_of(primitive, arrays, settings):
     [
         pytest.param(row, id=id)
         for row, id in zip(TABLE + MORE, IDS + [row.name for row in MORE])
-        if row.name != "nonzero"
+        if row.name not in ON_HOST.split()
     ],
 )
 def test_a_primitive_matches_its_reference(row):

@@ -56,7 +56,7 @@ class Manager(Protocol):
         """The usable devices of a kind."""
 
     def open(self, device: Device) -> Accelerator:
-        """Make `device` usable, or raise an error that says what is missing."""
+        """Make `device` usable, or raise a ValueError that says what it needs."""
 
     def choose(self, device: Device) -> None:
         """Make an open device the current one: for all threads, unless inside `choosing`."""

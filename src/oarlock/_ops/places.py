@@ -143,7 +143,7 @@ def as_device(name: str, place: Any) -> Device:
         try:
             manager().open(device)
         except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
+            raise ValueError(f"{name}: {place!r} is not available. {error}") from None
     return device
 
 

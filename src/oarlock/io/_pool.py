@@ -104,7 +104,8 @@ class Pool:
             arguments = (theirs, fetcher, worker_id, size, initialize)
             process = context.Process(target=serve, args=arguments, daemon=True)
             with theirs, warnings.catch_warnings():
-                # jax warns of its threads, but a worker never calls it.
+                # jax and Python warn of a device's threads, which a worker never needs.
+                warnings.filterwarnings("ignore", r".* use of fork\(\)", DeprecationWarning)
                 warnings.filterwarnings("ignore", r"os.fork\(\) was called", RuntimeWarning)
                 process.start()
             self._workers.append(_Worker(worker_id, process, ours))

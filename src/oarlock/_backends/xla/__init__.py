@@ -43,7 +43,7 @@ def opened(device: Device, host: Backend) -> XlaAccelerator:
         advice = f"It needs {_NEEDS[device.kind]}"
         if usable:
             advice = f"This process has {', '.join(map(repr, usable))}"
-        raise ValueError(f"{str(device)!r} is not available. {advice}.")
+        raise ValueError(f"{advice}.")
     from . import client
     from .accelerator import XlaAccelerator
 

@@ -40,6 +40,12 @@ def tracing() -> Iterator[None]:
         yield
 
 
+def sharding_on(handle: Any) -> Any:
+    """All of an array on one device. Later versions of jax make this by a function."""
+    make = getattr(jax.sharding, "make_single_device_sharding", None)
+    return (make or jax.sharding.SingleDeviceSharding)(handle)
+
+
 def devices(kind: str) -> dict[Device, Any]:
     """This process's devices of a kind, with jax's handle on each."""
     global _is_started

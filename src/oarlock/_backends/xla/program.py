@@ -45,7 +45,7 @@ class Program:
                 self._packs[graph.specs[value].dtype._numpy].append(position)
             else:
                 (self._donated if value in graph.writes else self._kept).append(position)
-        sharding = jax.sharding.SingleDeviceSharding(handle)
+        sharding = client.sharding_on(handle)
         specs = [graph.specs[value] for value in graph.inputs]
 
         def described(shape: Sequence[int], dtype: np.dtype) -> Any:
