@@ -92,8 +92,11 @@ class _Pass:
         node, index = edge
         slots = self.pending.get(node)
         if slots is None:
-            slots = self.pending[node] = {}
             heapq.heappush(self.queue, (node.order, node))
+            if type(grad) is Tensor and grad._data.shape == shape:  # By far the commonest case.
+                self.pending[node] = {index: grad}
+                return
+            slots = self.pending[node] = {}
         _include(slots, index, grad, shape)
 
     def run(
@@ -106,7 +109,7 @@ class _Pass:
             node = heapq.heappop(self.queue)[1]
             grads = self._collect(node)
             arrive(node, grads)
-            needs = tuple(map(follows, node.edges))
+            needs = tuple(map(follows, node.edges)) if node.edges else ()
             if True not in needs:
                 continue
             state.layer = node.owner

@@ -99,12 +99,18 @@ class Primitive:
                 tracked = True
             arrays.append(operand._data)
         data = state.backend.run(self, arrays, params)
-        results = list(map(wrap, data)) if type(data) is tuple else [wrap(data)]
-        if tracked and state.recording and self.vjp is not None:
+        tracked = tracked and state.recording and self.vjp is not None
+        if type(data) is not tuple:
+            result = wrap(data)
+            if tracked:
+                result._edge = (Application(self, operands, params, (result,)), 0)
+            return result
+        results = list(map(wrap, data))
+        if tracked:
             node = Application(self, operands, params, results)
             for index, result in enumerate(results[: self.differentiable]):
                 result._edge = (node, index)
-        return results if type(data) is tuple else results[0]
+        return results
 
     @cached_property
     def _rules(self) -> list[tuple[Rule | None, tuple[str, ...]]]:
@@ -188,7 +194,7 @@ class Application(Node):
         known = self._restore()
         known["shapes"], known["needs"], known["settings"] = self.shapes, needs, self.params
         if self.result_count > 1 or self.primitive.result_names[0][0] == "*":
-            known["g"] = [grads.get(index) for index in range(self.result_count)]
+            known["g"] = list(map(grads.get, range(self.result_count)))
         elif self.primitive.holomorphic and grads[0]._data.dtype.kind == "c":
             conj = PRIMITIVES["conj"]
             known["g"] = conj(grads[0])

@@ -74,26 +74,30 @@ def update(primitive: Primitive, *operands: Tensor, **params: Any) -> None:
     if state.guard is not None:
         _update_if(state.guard, primitive, operands, params)
         return
-    arrays = [operand._fresh()._data for operand in operands]
-    mirrors = []
+    watcher, arrays, storages, mirrors = state.watcher, [], [], []
+    for operand in operands:
+        if watcher is not None or operand._view is not None:
+            operand._fresh()
+        arrays.append(operand._data)
+        storages.append(operand._storage)
     for position in primitive.overwrites:
         target = operands[position]
-        if state.watcher is not None:
-            state.watcher.overwrite(target)
+        if watcher is not None:
+            watcher.overwrite(target)
         if not arrays[position].flags.writeable:
             raise ValueError(f"{primitive.name}: the tensor to change is read-only. Clone it.")
         if target._view is not None and target._view.mirror:
             whole = copy(wrap(target._view.family.data))._data
             arrays[position] = target._view.within(whole)
             mirrors.append([target._view.family.data, whole])
-        for other, operand in enumerate(operands):
-            if operand._storage is target._storage and other not in primitive.overwrites:
+        for other, storage in enumerate(storages) if storages.count(target._storage) > 1 else ():
+            if storage is target._storage and other not in primitive.overwrites:
                 arrays[other] = copy(wrap(arrays[other]))._data
     state.backend.update(primitive, arrays, params)
     for pair in mirrors:
         state.backend.update(store, pair, {})
     for position in primitive.overwrites:
-        operands[position]._storage.writes += 1
+        storages[position].writes += 1
 
 
 @contextmanager

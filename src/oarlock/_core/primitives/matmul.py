@@ -39,7 +39,9 @@ def _x_vjp(g: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool) -> Tensor
 def _y_vjp(
     g: Tensor, x: Tensor, shapes: Sequence[Shape], transpose_x: bool, transpose_y: bool
 ) -> Tensor:
-    if len(shapes[1]) == 2 < x.ndim and not transpose_x:  # One product sums over the batch too.
+    if (
+        len(shapes[1]) == 2 < len(shapes[0]) and not transpose_x
+    ):  # One product sums over the batch too.
         rows = math.prod(x._shape[:-1])
         x, g = reshape(x, shape=(rows, x._shape[-1])), reshape(g, shape=(rows, g._shape[-1]))
     if transpose_y:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import ANY, REAL, Kind, int64
+from ..node import Node
 from ..primitive import Primitive, Rule
 from ..shapes import Shape, Spec, collapsed, common_dtype, require, require_axes
 from ..state import state
 from ..tensor import Tensor, wrap
-from .elementwise import NUMERIC, astype, equal, keep
+from ..views import detach
+from .elementwise import NUMERIC, astype, divide, equal, keep, like
 from .movement import broadcast, concat, filled, narrow, reshape
 
 
@@ -125,11 +128,41 @@ def mean(x: Tensor, axes: Shape) -> Tensor:
     return reduce_sum(x, axes=axes) / math.prod(x._shape[axis] for axis in axes)
 
 
+def _without_axes(total: Tensor, shape: Shape) -> Tensor:
+    """A cheap `reshape` that drops axes of size 1, for a result without holder or history."""
+    return wrap(state.backend.view(reshape, total._data, {"shape": shape}))
+
+
+class _OverallMean(Node):
+    __slots__ = ()
+
+    def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
+        grad, shape = grads[0], self.shapes[0]
+        return (broadcast(divide(grad, like(grad, math.prod(shape))), shape=shape),)
+
+
+def overall_mean(x: Tensor) -> Tensor:
+    """The 0-d mean of float32 or float64 values. Every loss ends in it, so it is a single node."""
+    values, shape = detach(x), x._shape
+    total = _without_axes(reduce_sum(values, axes=tuple(range(len(shape)))), ())
+    result = divide(total, like(total, math.prod(shape)))
+    if x._edge is not None and state.recording:
+        result._edge = (_OverallMean([x._edge], [shape]), 0)
+    return result
+
+
+@functools.lru_cache(maxsize=1024)
+def _broadcast_axes(full: Shape, shape: Shape) -> Shape:
+    padded = (1,) * (len(full) - len(shape)) + shape
+    return tuple(axis for axis, size in enumerate(padded) if size != full[axis])
+
+
 def sum_to(x: Tensor, shape: Shape) -> Any:
     """Undo a broadcast from `shape`."""
-    extra = x.ndim - len(shape)
-    axes = [axis for axis, size in enumerate((1,) * extra + shape) if size != x._shape[axis]]
-    total = reduce_sum(x, axes=tuple(axes)) if axes else x
-    if extra and axes and total._edge is None:  # Nobody else holds it, so it needs no family.
-        return wrap(state.backend.view(reshape, total._data, {"shape": shape}))
-    return reshape(total, shape=shape) if extra else total
+    full = x._data.shape
+    axes = _broadcast_axes(full, shape)
+    total = reduce_sum(x, axes=axes) if axes else x
+    if len(full) == len(shape):
+        return total
+    is_unseen = axes and total._edge is None
+    return _without_axes(total, shape) if is_unseen else reshape(total, shape=shape)

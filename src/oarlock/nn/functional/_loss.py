@@ -20,7 +20,7 @@ from ..._core.primitives.elementwise import (
     where,
 )
 from ..._core.primitives.movement import reshape
-from ..._core.primitives.reduction import reduce_sum
+from ..._core.primitives.reduction import overall_mean, reduce_sum
 from ..._core.tensor import Tensor
 from ..._ops.arguments import tensor_argument
 from ..._ops.operands import widen
@@ -45,7 +45,7 @@ def reduced(name: str, losses: Tensor, reduction: str) -> Tensor:
         return losses
     if reduction == "sum":
         return astype(total(losses), losses.dtype)
-    return astype(total(floating(name, losses)) / math.prod(losses._shape), losses.dtype)
+    return astype(overall_mean(widen(floating(name, losses))), losses.dtype)
 
 
 def matching(name: str, x: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
