@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import os
 import threading
@@ -84,7 +83,7 @@ if hasattr(os, "register_at_fork"):
 def allocator(shape: Shape, dtype: np.dtype, strides: Shape, size: int) -> Callable[[], np.ndarray]:
     """A function that returns uninitialised arrays of one dense layout of `size` bytes."""
     if size < _SMALLEST:
-        return functools.partial(np.ndarray, shape, dtype, None, 0, strides)
+        return lambda: np.ndarray(shape, dtype, None, 0, strides)
     step = 1 << (size.bit_length() - 3)  # Four sizes to each doubling.
     size = -(-size // step) * step
     idle = _pool.idle.setdefault(size, [])
