@@ -47,6 +47,9 @@ _NEEDS_VALUES = {"__bool__", "__int__", "__float__", "__complex__", "__index__"}
 _ONLY_SHOWS = {"__repr__", "__str__", "__format__"}
 _EXPORTS = {"__array__", "tolist", "__dlpack__", "to_dlpack", "data_ptr", "gradient", "rows"}
 
+_remembered = functools.lru_cache(maxsize=1 << 13)  # Each trace meets the same 2,000 functions.
+_is_oarlock = _remembered(is_oarlock)
+
 
 def _shape(tracer: Tracer, x: Tensor) -> Size:
     tracer.pattern(x)
@@ -129,6 +132,7 @@ def _element(x: Tensor, *position: int) -> Tensor:
     return x.flatten()[position[0]] if len(position) == 1 else x[position]
 
 
+@_remembered
 def _wrapped(function: Any, name: str) -> Any:
     @functools.wraps(function)
     def intercepted(*args: Any, **kwargs: Any) -> Any:
@@ -210,7 +214,7 @@ def _replacements(callee: Callable[[Any], Any]) -> Iterator[tuple[Any, str, Any,
                 if (
                     isinstance(member, types.FunctionType)
                     and not name.startswith("_")
-                    and is_oarlock(member)
+                    and _is_oarlock(member)
                 ):
                     yield module, name, member, _wrapped(member, member.__name__)
 
