@@ -13,7 +13,7 @@ import numpy as np
 from .._core import reference
 from .._core.devices import Device, transfer
 from .._core.dtypes import BY_NUMPY
-from .._core.graph import Call, Executable, Graph, Looks, Output, Settings, put
+from .._core.graph import Executable, Graph, Looks, Output, Settings, put
 from .._core.pending import Pending
 from .._core.primitive import Primitive
 from .._core.repeating import owner_of
@@ -102,9 +102,8 @@ class Recorder:
         return whole
 
     def _new_input(self, spec: Spec, array: Any) -> int:
-        self.graph.inputs.append(self.graph.new_value(spec))
         self.arrays.append(array)
-        return self.graph.inputs[-1]
+        return self.graph.new_input(spec)
 
     def literal(self, array: np.ndarray) -> Pending:
         return self._known(self.inner.literal(array))
@@ -157,11 +156,8 @@ class Recorder:
     def _append(
         self, primitive: Primitive, settings: Settings, operands: tuple[int, ...], specs: list[Spec]
     ) -> tuple[int, ...]:
-        graph = self.graph
-        results = tuple(range(len(graph.specs), len(graph.specs) + len(specs)))
-        graph.specs += specs
-        graph.calls.append(Call(primitive, settings, operands, results))
-        graph.layers[results[0]] = state.layer
+        results = self.graph.append(primitive, settings, operands, specs)
+        self.graph.layers[results[0]] = state.layer
         return results
 
     def _folds(self, primitive: Primitive, results: Results) -> bool:

@@ -63,10 +63,22 @@ class Graph:
         self.constants[value] = array
         return value
 
+    def new_input(self, spec: Spec) -> int:
+        self.inputs.append(value := self.new_value(spec))
+        return value
+
     def add(self, primitive: Primitive, *operands: int, **params: Any) -> tuple[int, ...]:
         """Append a call, and return its results."""
-        results = tuple(map(self.new_value, self._infer(primitive, operands, params)))
-        self.calls.append(Call(primitive, tuple(params.items()), operands, results))
+        specs = self._infer(primitive, operands, params)
+        return self.append(primitive, tuple(params.items()), operands, specs)
+
+    def append(
+        self, primitive: Primitive, settings: Settings, operands: tuple[int, ...], specs: list[Spec]
+    ) -> tuple[int, ...]:
+        """`add`, where the shape rule has given `specs` already."""
+        results = tuple(range(len(self.specs), len(self.specs) + len(specs)))
+        self.specs += specs
+        self.calls.append(Call(primitive, settings, operands, results))
         return results
 
     def _infer(

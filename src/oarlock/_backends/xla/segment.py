@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._compiler.recorder import results_of
 from ..._core.dtypes import BY_NUMPY
-from ..._core.graph import Call, Graph, Looks, Output, Settings, put
+from ..._core.graph import Graph, Looks, Output, Settings, put
 from ..._core.primitive import Primitive
 from ..._core.primitives.movement import select
 from ..._core.shapes import Spec
@@ -37,9 +37,8 @@ class Segment:
         self._views: dict[tuple[int, Looks], int] = {}
 
     def _input(self, spec: Spec, operand: Any) -> int:
-        self.graph.inputs.append(value := self.graph.new_value(spec))
         self.operands.append(operand)
-        return value
+        return self.graph.new_input(spec)
 
     def small_input(self, values: np.ndarray) -> int:
         return self._input(Spec(values.shape, BY_NUMPY[values.dtype]), values)
@@ -47,12 +46,8 @@ class Segment:
     def append(
         self, primitive: Primitive, settings: Settings, operands: tuple[int, ...]
     ) -> tuple[int, ...]:
-        specs = self.graph.specs
-        made = results_of(primitive, settings, *map(specs.__getitem__, operands)).specs
-        results = tuple(range(len(specs), len(specs) + len(made)))
-        specs += made
-        self.graph.calls.append(Call(primitive, settings, operands, results))
-        return results
+        results = results_of(primitive, settings, *map(self.graph.specs.__getitem__, operands))
+        return self.graph.append(primitive, settings, operands, results.specs)
 
     def define(self, whole: Resident, value: int) -> Resident:
         """Note that new memory holds `value`."""

@@ -18,7 +18,7 @@ It computes `c[row, :] (+)= sum over k of a[row, k] * b[k, :]` for a block of ro
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ...._core.dtypes import widened
@@ -273,6 +273,18 @@ def pair_dot(x: Value, y: Value, total: Value) -> Value:
     return builder.call(total.type, builder.target.pair_dot, total, *operands)
 
 
+def add_outer_product(
+    tile: Tile, column: Sequence[Pointer], row: Pointer, sums: Sequence[Sequence[Variable]]
+) -> None:
+    """One step along `k`: `column` points at a number for each row of the tile."""
+    combine = Value.multiply_add if row.dtype._kind == "float" else pair_dot
+    vectors = [(row + j * tile.lanes).load(tile.lanes) for j in range(tile.vectors)]
+    for number, totals in zip(column, sums):
+        factor = number.load().spread(tile.lanes)
+        for vector, total in zip(vectors, totals):
+            total.value = combine(factor, vector, total.value)
+
+
 def _multiply(
     builder: Builder,
     tile: Tile,
@@ -282,9 +294,7 @@ def _multiply(
     sums: list[list[Variable]],
 ) -> None:
     """The microkernel: for each `k`, an outer product added to `sums`."""
-    runs, dtype = block.depth, panel.dtype
-    combine = Value.multiply_add if dtype._kind == "float" else pair_dot
-    rows = [block.a + offset for offset in row_offsets]
+    runs, rows = block.depth, [block.a + offset for offset in row_offsets]
     run, skipped = builder.variable(block.first_run), builder.variable(block.first_offset)
     left, cursor = builder.variable(block.length), builder.variable(panel.address)
     with builder.loop("runs") as proceed:
@@ -293,12 +303,8 @@ def _multiply(
         remaining = builder.variable(count)
         with builder.loop("products") as again:
             (rows[0] + (offset.value + runs.step * _LOOK_AHEAD)).prefetch()
-            b = Pointer(cursor.value, dtype)
-            vectors = [(b + j * tile.lanes).load(tile.lanes) for j in range(tile.vectors)]
-            for row, totals in zip(rows, sums):
-                factor = row[offset.value].spread(tile.lanes)
-                for vector, total in zip(vectors, totals):
-                    total.value = combine(factor, vector, total.value)
+            b = Pointer(cursor.value, panel.dtype)
+            add_outer_product(tile, [row + offset.value for row in rows], b, sums)
             offset.value += runs.step
             cursor.value = (b + block.b_step).address
             remaining.value -= 1

@@ -9,7 +9,7 @@ from ....._core.dtypes import int64
 from ...codegen.ir import I64, Builder, Type, Value
 from ...codegen.memory import Pointer
 from ...runtime.driver import as_address, as_word
-from ..gemm import Finish, Tile, finish_row
+from ..gemm import Finish, Tile, add_outer_product, finish_row
 from .transforms import (
     PATCH,
     PLANES,
@@ -99,23 +99,19 @@ def _multiply(
 ) -> None:
     """One tile of `c (+)= a @ panel`, where `c` is as wide as the panel."""
     zero, lanes = b.constant(0, Type("float", tile.lanes)), tile.lanes
-    sums = [b.variable(zero) for _ in range(tile.rows * tile.vectors)]
+    sums = [[b.variable(zero) for _ in range(tile.vectors)] for _ in range(tile.rows)]
     rows = [a + a_steps[0] * i for i in range(tile.rows)]
     for k in b.range(0, depth, hint="products"):
         if ahead is not None:
             (ahead + k * 16).prefetch()
-        vectors = [
-            (panel + (k * tile.columns + j * lanes)).load(lanes) for j in range(tile.vectors)
-        ]
-        for i, row in enumerate(rows):
-            factor = row[k * a_steps[1]].spread(lanes)
-            for vector, total in zip(vectors, sums[i * tile.vectors :]):
-                total.value = factor.multiply_add(vector, total.value)
+        column = [row + k * a_steps[1] for row in rows]
+        add_outer_product(tile, column, panel + k * tile.columns, sums)
+    totals = [total for row in sums for total in row]
     if adds is not None:
         with b.when(adds):
-            for i, total in enumerate(sums):
+            for i, total in enumerate(totals):
                 total.value += (c + i * lanes).load(lanes)
-    for i, total in enumerate(sums):
+    for i, total in enumerate(totals):
         (c + i * lanes).store(total.value, lanes)
 
 
