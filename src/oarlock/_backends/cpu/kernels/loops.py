@@ -18,6 +18,7 @@ from ..plan import Plan, Unsupported
 Expression = Callable[..., Any]
 
 UNIT_ELEMENTS = 4096
+_FEWEST_ELEMENTS = 256  # In a unit of a costly expression.
 _RAW = {1: dtypes.int8, 2: dtypes.int16, 4: dtypes.int32, 8: dtypes.int64}
 
 
@@ -29,9 +30,9 @@ class Tiling(NamedTuple):
     column_block: int
 
     @classmethod
-    def of(cls, shape: Shape, widest: int = UNIT_ELEMENTS) -> Tiling:
+    def of(cls, shape: Shape, widest: int, elements: int) -> Tiling:
         columns = min(shape[-1], widest)
-        return cls(shape, UNIT_ELEMENTS // columns, columns)
+        return cls(shape, max(elements // columns, 1), columns)
 
     @property
     def grid(self) -> Shape:
@@ -119,14 +120,17 @@ def elementwise(
             for out in outputs
         ]
         buffers = merged([*along(plan, inputs, shape, order), *targets], order, 2)
-        sources, tiling = buffers[: len(inputs)], Tiling.of(buffers[0].shape)
+        streams = sum(buffer.unbroadcast.size == buffer.size for buffer in buffers)
+        cycles = max(cost, streams / 2) / 2  # For each element.
+        elements = max(UNIT_ELEMENTS >> int(cycles).bit_length(), _FEWEST_ELEMENTS)
+        sources, tiling = buffers[: len(inputs)], Tiling.of(buffers[0].shape, elements, elements)
         plan.launch(
             _emit_elementwise,
             expression,
             tuple(source.strides[-1] == 1 for source in sources),
             min(plan.lanes(buffer.dtype) for buffer in buffers),
             grid=tiling.grid,
-            cycles=outputs[0].size * cost / 2,
+            cycles=outputs[0].size * cycles,
             inputs=[tiling.at(source) for source in sources],
             outputs=[tiling.at(buffer) for buffer in buffers[len(inputs) :]],
             steps=[buffer.strides[-2] for buffer in buffers],

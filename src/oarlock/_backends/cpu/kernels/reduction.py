@@ -20,6 +20,7 @@ from ..lowering import expect, lowers
 from ..plan import Plan
 from .formulas import maximum, minimum
 from .loops import (
+    UNIT_ELEMENTS,
     Expression,
     Tiling,
     along,
@@ -117,7 +118,7 @@ def reduce(
             return
         by_rows = reduced[-1] == len(shape) - 1
         if by_rows:
-            tiling = Tiling.of(shape, _TERMS * plan.lanes(goals[0].dtype))
+            tiling = Tiling.of(shape, _TERMS * plan.lanes(goals[0].dtype), UNIT_ELEMENTS)
             partial_shape = (*shape[:-1], tiling.grid[-1])
         else:
             longest = max(reduced, key=shape.__getitem__)
