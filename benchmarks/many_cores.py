@@ -15,10 +15,11 @@ import paddle
 import run_paddle
 from compare import WORKLOADS, show
 
-import common
 from oarlock._backends.cpu import program
 from oarlock._backends.cpu.graphs.executable import NativeStage
 from oarlock._backends.cpu.runtime import driver, threads
+
+import common
 
 HAND_OVER_MS, ROUNDS = 0.003, 4
 TASKS = driver.PROGRAM_HEADER.SIZE + driver.STEP_HEADER.TASKS
