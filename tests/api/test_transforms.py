@@ -171,3 +171,22 @@ def test_a_palette_survives_padding():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@each_kind
+@pytest.mark.parametrize("holder", [np.array, paddle.to_tensor])
+def test_a_size_in_an_array_is_both_sides(holder, kind):
+    assert pixels(T.Resize(holder([3, 5]))(KINDS[kind]())).shape == (3, 5, 3)
+    assert pixels(T.resize(KINDS[kind](), holder(3))).shape == (3, 4, 3)
+
+
+@each_kind
+def test_a_numpy_fill_is_for_every_channel(kind):
+    assert pixels(T.pad(KINDS[kind](), 1, np.uint8(255)))[0, 0].tolist() == [255] * 3
+
+
+def test_a_key_needs_its_method():
+    assert T.Resize(3, keys=("image", None))((PIXELS, PIXELS))[1] is PIXELS
+    for keys in [("image", "mask"), "image"]:
+        with pytest.raises(NotImplementedError, match="needs a method"):
+            T.Resize(3, keys=keys)((PIXELS, PIXELS))

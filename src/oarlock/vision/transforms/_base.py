@@ -25,7 +25,10 @@ class Compose:
 
 
 class BaseTransform:
-    """Applies the method `_apply_<key>` to the field of a tuple that each of `keys` names."""
+    """Applies the method `_apply_<key>` to the field of a tuple that each of `keys` names.
+
+    A field without a key, or whose key is None, stays as it is.
+    """
 
     def __init__(self, keys: Keys = None) -> None:
         self.keys = ("image",) if keys is None else keys
@@ -43,6 +46,11 @@ class BaseTransform:
         for i, key in enumerate(self.keys[: len(fields)]):
             if apply := getattr(self, f"_apply_{key}", None):
                 fields[i] = apply(fields[i])
+            elif key is not None:
+                raise NotImplementedError(
+                    f"{type(self).__name__}: keys={self.keys!r} needs a method _apply_{key}. "
+                    "Define it in a subclass, or leave out the key."
+                )
         return fields[0] if len(fields) == 1 else tuple(fields)
 
 

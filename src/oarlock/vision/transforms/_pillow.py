@@ -20,7 +20,7 @@ def size(image: Image.Image) -> tuple[int, int]:
 def _colour(image: Image.Image, fill: Any) -> Any:
     """Pillow would take a lone number for a packed colour, so that 255 is red."""
     bands = len(image.getbands())
-    if isinstance(fill, (int, float)):
+    if isinstance(fill, (int, float, np.number)):
         return fill if bands == 1 else (int(fill),) * bands
     if isinstance(fill, (list, tuple)) and bands == 1 and image.mode != "P":
         return fill[0]

@@ -118,7 +118,7 @@ def resize(img: Any, size: Size, interpolation: str = "bilinear") -> Any:
     """Resize to `(height, width)`. A lone number is the shorter side, and keeps the proportions."""
     kind, shape = _kind("resize", img), _pair("resize", size)
     check_choice("resize", "interpolation", interpolation.lower(), *kind.RESIZES)
-    if not isinstance(size, Sequence):
+    if not isinstance(size, Sequence) and len(as_ints("resize", size)) == 1:
         sides = kind.size(img)
         if min(sides) == shape[0]:
             return img
