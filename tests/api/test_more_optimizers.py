@@ -213,3 +213,19 @@ def test_the_model_average_covers_the_last_two_windows():
 def test_bad_options_are_named(name, options):
     with pytest.raises((ValueError, NotImplementedError), match=next(iter(options))):
         getattr(optimizer, name)(parameters=[nn.Parameter(T(START))], **options)
+
+
+@pytest.mark.parametrize("size", [0, 2])
+def test_lbfgs_remembers_no_more_than_its_history(size):
+    x = paddle.to_tensor([1.0, -2.0, 3.0], stop_gradient=False)
+    optimizer = paddle.optimizer.LBFGS(0.1, 6, history_size=size, parameters=[x])
+
+    def closure():
+        optimizer.clear_grad()
+        (loss := (x**4).sum()).backward()
+        return loss
+
+    optimizer.step(closure)
+    assert len(optimizer.state["old_sk"]) == size
+    with pytest.raises(ValueError, match="history_size"):
+        paddle.optimizer.LBFGS(history_size=-1, parameters=[x])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 import math
@@ -62,6 +63,7 @@ class LBFGS(Optimizer):
             )
         known = line_search_fn in (None, "strong_wolfe")
         self._require(known, "line_search_fn", line_search_fn, "None or 'strong_wolfe'")
+        self._require(history_size >= 0, "history_size", history_size, "at least 0")
         self.max_iter, self.max_eval = max_iter, max_iter * 5 // 4 if max_eval is None else max_eval
         self.tolerance_grad, self.tolerance_change = tolerance_grad, tolerance_change
         self.history_size, self.line_search_fn = history_size, line_search_fn
@@ -100,7 +102,7 @@ class LBFGS(Optimizer):
         if curvature > _LEAST_CURVATURE:
             state["H_diag"] = curvature / (change @ change)
             for key, value in {"old_yk": change, "old_sk": move, "ro": 1 / curvature}.items():
-                state[key] = [*state[key], value][-self.history_size :]
+                state[key] = list(collections.deque([*state[key], value], self.history_size))
 
     def _direction(self, grad: Tensor) -> Tensor:
         """Minus the estimated inverse Hessian times `grad`, by the two-loop recursion."""
