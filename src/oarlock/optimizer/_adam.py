@@ -12,7 +12,8 @@ from .._core.primitives.elementwise import maximum, sqrt
 from .._core.primitives.movement import copy, filled
 from .._core.tensor import Tensor
 from .._core.writes import update
-from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters
+from ._moments import Averaging, running_means
+from ._optimizer import Clip, Decay, Group, Pairs, Parameters
 from ._rule import Rule, hyperparameters
 from ._state import State
 from .lr import LRScheduler
@@ -20,8 +21,7 @@ from .lr import LRScheduler
 
 def _adam(parameter: Tensor, first: Tensor, second: Tensor, *rest: Tensor) -> list[Tensor]:
     *peak, grad, power1, power2, lr, beta1, beta2, epsilon, kept = rest  # `peak` is AMSGrad's.
-    first = beta1 * first + (1 - beta1) * grad
-    second = beta2 * second + (1 - beta2) * grad * grad
+    first, second = running_means(first, second, grad, beta1, beta2)
     peak = [maximum(earlier, second) for earlier in peak]
     # The bias corrections are folded into scalars, which leaves one root and one division.
     correction = sqrt(1 - power2)
@@ -44,7 +44,7 @@ class _Powers(list[Tensor]):
     users = 0
 
 
-class Adam(Optimizer):
+class Adam(Averaging):
     """Steps by the running mean of the gradient over the root of its running mean square.
 
     With `lazy_mode`, a row-sparse gradient changes only its own rows.
@@ -68,12 +68,7 @@ class Adam(Optimizer):
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
-        self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
-        for group in self._groups():
-            for option in ("beta1", "beta2"):
-                beta = self._option(group, option)
-                self._require(0 <= beta < 1, option, beta, "at least 0 and less than 1")
-        self._require(epsilon >= 0, "epsilon", epsilon, "at least 0")
+        self._set_rates(beta1, beta2, epsilon)
         self._lazy_mode = lazy_mode
         self._multi_precision = bool(multi_precision)
         self._amsgrad = amsgrad

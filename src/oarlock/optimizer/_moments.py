@@ -24,14 +24,8 @@ def faded(x: Tensor) -> Tensor:
     return keep(x > 1e-30, x)
 
 
-class MomentOptimizer(Optimizer):
-    """Keeps running means at the rates `beta1` and `beta2`, and scalars that correct their bias.
-
-    After each step, `_advance(*scalars, *options)` changes a parameter's scalars in place.
-    """
-
-    _advance: ClassVar[Formula]
-    _advance_options: ClassVar[tuple[str, ...]] = ("beta1", "beta2")
+class Averaging(Optimizer):
+    """Keeps running means at the rates `beta1` and `beta2`."""
 
     def _set_rates(self, beta1: Any, beta2: Any, epsilon: Any) -> None:
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
@@ -40,6 +34,16 @@ class MomentOptimizer(Optimizer):
                 beta = self._option(group, option)
                 self._require(0 <= beta < 1, option, beta, "at least 0 and less than 1")
         self._require(epsilon >= 0, "epsilon", epsilon, "at least 0")
+
+
+class MomentOptimizer(Averaging):
+    """Gives each parameter scalars of its own, which correct the bias of its running means.
+
+    After each step, `_advance(*scalars, *options)` changes a parameter's scalars in place.
+    """
+
+    _advance: ClassVar[Formula]
+    _advance_options: ClassVar[tuple[str, ...]] = ("beta1", "beta2")
 
     def _rates(self, group: Group) -> list[Any]:
         return [self._option(group, name) for name in ("beta1", "beta2", "epsilon")]
@@ -135,9 +139,8 @@ class _Counting(MomentOptimizer):
 def running_means(
     first: Tensor, second: Tensor, grad: Tensor, *betas: Tensor
 ) -> tuple[Tensor, Tensor]:
-    return betas[0] * first + (1 - betas[0]) * grad, betas[1] * second + (
-        1 - betas[1]
-    ) * grad * grad
+    beta1, beta2 = betas
+    return beta1 * first + (1 - beta1) * grad, beta2 * second + (1 - beta2) * grad * grad
 
 
 def _power(beta: Tensor, step: Tensor) -> Tensor:
