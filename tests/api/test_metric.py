@@ -57,3 +57,8 @@ def test_binary(measure, expected):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_accuracy_needs_a_class():
+    with pytest.raises(ValueError, match="k must be at least 1"):
+        paddle.metric.accuracy(paddle.ones([2, 3]), paddle.to_tensor([0, 1]), k=0)

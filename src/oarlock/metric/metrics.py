@@ -21,6 +21,8 @@ __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
 
 def _hits(name: str, scores: Tensor, label: Tensor, k: int) -> Tensor:
     """Whether each of the `k` best classes is the label, which may be one-hot."""
+    if k < 1:
+        raise ValueError(f"{name}: k must be at least 1, but it is {k}.")
     rows, given = tensor_argument(name, scores)._shape[:-1], tensor_argument(name, label)._shape
     if given not in (rows, (*rows, 1), scores._shape):
         raise ShapeError(
