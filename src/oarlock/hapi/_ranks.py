@@ -5,18 +5,18 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
+from .._core.job import position
 from .._core.tensor import Tensor
 from .._ops.joining import concat
-from ..io import DistributedBatchSampler
 from ..nn import Layer
 
 
 def world_size() -> int:
-    return DistributedBatchSampler((), 1).nranks
+    return position().size
 
 
 def rank() -> int:
-    return DistributedBatchSampler((), 1).local_rank
+    return position().rank
 
 
 def is_first() -> bool:
