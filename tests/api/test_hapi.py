@@ -80,11 +80,19 @@ def test_the_order_of_stages():
     assert seen.on_train_end.call_args.args[0].keys() == {"loss", "acc", "step", "batch_size"}
 
 
-def test_a_stream_has_no_length():
-    class Stream(paddle.io.IterableDataset):
-        def __iter__(self):
-            return zip(X.numpy(), Y.numpy())
+class Stream(paddle.io.IterableDataset):
+    def __iter__(self):
+        return zip(X.numpy(), Y.numpy())
 
+
+def test_the_end_of_a_stream_updates():
+    streamed, counted = prepared(), prepared()
+    for model, data in [(streamed, Stream()), (counted, DATA)]:
+        model.fit(data, None, 4, 2, verbose=0, shuffle=False, accumulate_grad_batches=2)
+    assert_allclose(streamed.network.weight.numpy(), counted.network.weight.numpy())
+
+
+def test_a_stream_has_no_length():
     seen = recorder()
     prepared().fit(Stream(), batch_size=4, epochs=5, verbose=0, callbacks=seen, num_iters=4)
     assert (seen.on_train_batch_end.call_count, seen.on_epoch_end.call_count) == (4, 2)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, cast
 
 from ..io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset
@@ -28,6 +28,7 @@ class Batches:
         if not isinstance(data, Iterable):
             raise TypeError(f"Expected a Dataset or a DataLoader, but got {type(data).__name__}.")
         self.source = cast(Any, data)
+        self.at_last = False
         try:
             self.steps = len(data) if isinstance(data, Sized) else None
         except TypeError:  # A loader of a stream.
@@ -35,6 +36,17 @@ class Batches:
         # The number of samples that the ranks share, or None if each rank has data of its own.
         shared = getattr(getattr(data, "batch_sampler", None), "nranks", 1) > 1
         self.shared_samples = len(self.source.dataset) if shared else None
+
+    def take(self, limit: int | None, looks_ahead: bool = False) -> Iterator[Any]:
+        """At most `limit` batches. With `looks_ahead`, `at_last` says whether one is the last."""
+        batches = itertools.islice(self.source, limit)
+        if not looks_ahead:
+            yield from batches
+            return
+        end = object()
+        for batch, following in itertools.pairwise(itertools.chain(batches, [end])):
+            self.at_last = following is end
+            yield batch
 
     def count(self, limit: int | None) -> int | None:
         return min((n for n in (self.steps, limit) if n is not None), default=None)
@@ -72,13 +84,12 @@ class Callbacks:
     def run(
         self,
         stage: str,
-        batches: Batches,
-        limit: int | None,
+        batches: Iterable[Any],
         work: Callable[[int, list[Any]], dict[str, Any]],
     ) -> dict[str, Any]:
-        """Call `work(step, fields)` on at most `limit` batches, and return the last logs."""
+        """Call `work(step, fields)` on each batch, and return the last logs."""
         logs: dict[str, Any] = {}
-        for step, batch in enumerate(itertools.islice(batches.source, limit)):
+        for step, batch in enumerate(batches):
             fields = leaves(batch)
             self(f"{stage}_batch_begin", step, logs)
             size = next(iter(getattr(fields[0], "shape", ())), 1)

@@ -184,12 +184,8 @@ class Model:
         A `DataLoader` keeps its own batching. `batch_size` may be a pair, whose second is for
         evaluation. Each update adds up the gradients of `accumulate_grad_batches` batches.
         """
-        if (
-            min(
-                eval_freq, save_freq, accumulate_grad_batches, 1 if num_iters is None else num_iters
-            )
-            < 1
-        ):
+        counts = eval_freq, save_freq, accumulate_grad_batches, num_iters
+        if any(count is not None and count < 1 for count in counts):
             raise ValueError(
                 "fit: eval_freq, save_freq, accumulate_grad_batches and num_iters must be positive."
             )
@@ -206,8 +202,12 @@ class Model:
             if isinstance(callback, EarlyStopping) and save_dir is not None:
                 callback.save_dir = save_dir
 
+        # An epoch's last batch always updates, and a stream does not say which that is.
+        looks_ahead = batches.steps is None and accumulate_grad_batches > 1
+
         def work(step: int, fields: list[Any]) -> dict[str, Any]:
-            due = (step + 1) % accumulate_grad_batches == 0 or step + 1 == batches.count(num_iters)
+            is_last = batches.at_last or step + 1 == batches.count(num_iters)
+            due = is_last or (step + 1) % accumulate_grad_batches == 0
             return self._logs(self.train_batch(*self._split(fields, True), update=due))
 
         self.stop_training = False
@@ -216,7 +216,7 @@ class Model:
         for epoch in range(epochs):
             notify("epoch_begin", epoch, None)
             self._reset_metrics()
-            logs = notify.run("train", batches, num_iters, work)
+            logs = notify.run("train", batches.take(num_iters, looks_ahead), work)
             num_iters = num_iters and num_iters - (logs.get("step", -1) + 1)
             notify("epoch_end", epoch, logs)
             if held_out is not None and epoch % eval_freq == 0:
@@ -237,7 +237,7 @@ class Model:
 
         self._join = join = _ranks.Joiner(batches.shared_samples)
         try:
-            return notify.run(stage, batches, limit, counted)
+            return notify.run(stage, batches.take(limit), counted)
         finally:
             del self._join
 
