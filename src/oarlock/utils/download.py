@@ -65,27 +65,35 @@ def _get_unique_endpoints(trainer_endpoints: Iterable[str]) -> set[str]:
     return set(by_host.values())
 
 
+def _transfer(url: str, draft: Path, md5sum: str | None) -> str | None:
+    """Copy `url` into `draft`. If every attempt fails, return the last one's cause."""
+    cause = ""
+    for _ in range(DOWNLOAD_RETRY_LIMIT):
+        try:
+            with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+                with open(draft, "wb") as file:
+                    shutil.copyfileobj(response, file)
+                if response.length:
+                    raise OSError("the connection closed early")
+            if _md5check(draft, md5sum):
+                return None
+            cause = "the checksum is wrong"
+        except (OSError, http.client.HTTPException) as error:
+            cause = str(error)
+            if isinstance(error, urllib.error.HTTPError):
+                error.close()
+    return cause
+
+
 def _fetch(url: str, path: Path, md5sum: str | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    cause = ""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
         draft = Path(folder, path.name)
-        for _ in range(DOWNLOAD_RETRY_LIMIT):
-            try:
-                with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-                    with open(draft, "wb") as file:
-                        shutil.copyfileobj(response, file)
-                    if response.length:
-                        raise OSError("the connection closed early")
-                if _md5check(draft, md5sum):
-                    draft.replace(path)
-                    return
-                cause = "the checksum is wrong"
-            except (OSError, http.client.HTTPException) as error:
-                cause = str(error)
-                if isinstance(error, urllib.error.HTTPError):
-                    error.close()
-    raise RuntimeError(f"download: {url} failed ({cause}). You can put a copy of it at {path}.")
+        if (cause := _transfer(url, draft, md5sum)) is not None:
+            raise RuntimeError(
+                f"download: {url} failed ({cause}). You can put a copy of it at {path}."
+            )
+        draft.replace(path)
 
 
 def _decompress(fname: str | os.PathLike[str]) -> str:
