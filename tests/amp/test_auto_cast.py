@@ -208,3 +208,13 @@ def test_a_graphed_layer_follows_the_policy_of_each_call(dtype):
 def test_bad_arguments(options, error, message):
     with pytest.raises(error, match=message):
         auto_cast(**options)
+
+
+@pytest.mark.parametrize("use_promote", [True, False])
+def test_a_norm_is_cast_alike_when_its_input_is_a_keyword(use_promote):
+    x = paddle.to_tensor([[1.0], [3.0]], "float16")
+    mean, variance = paddle.zeros([1]), paddle.ones([1])
+    with paddle.amp.auto_cast(level="O2", use_promote=use_promote):
+        y = F.batch_norm(running_mean=mean, running_var=variance, x=x, training=True, momentum=0.5)
+        z = F.layer_norm(weight=variance, normalized_shape=1, input=x)
+    assert (y.dtype, z.dtype, mean.tolist()) == (paddle.float16, paddle.float16, [1])

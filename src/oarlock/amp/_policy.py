@@ -44,9 +44,9 @@ class Policy:
                 return function(*args, **kwargs)
             if name == "embedding":  # The same as casting the table, which may be huge.
                 return self.cast(name, [function(*args, **kwargs)])[0]
-            count = 1 if name in _NORMS and args else None
             values = [*args, *kwargs.values()]
-            values[:count] = self.cast(name, values[:count])
+            chosen = _input_among(args, kwargs) if name in _NORMS else slice(None)
+            values[chosen] = self.cast(name, values[chosen])
             return function(*values[: len(args)], **dict(zip(kwargs, values[len(args) :])))
         finally:
             state.autocast = self
@@ -69,6 +69,13 @@ class Policy:
             return convert(value, dtype) if castable and value.dtype is not dtype else value
 
         return list(map(converted, values))
+
+
+def _input_among(args: Sequence[Any], kwargs: dict[str, Any]) -> slice:
+    """Where a norm's input stands, with the keywords after the other arguments."""
+    named = (position for position, key in enumerate(kwargs) if key in ("x", "input"))
+    position = 0 if args else next(named, 0)
+    return slice(position, position + 1)
 
 
 def _tensors(values: Iterable[Any]) -> Iterable[Tensor]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, cast
+from collections.abc import Iterable
+from typing import Any, cast
 
 from .._core.dtypes import DType, DTypeLike, as_dtype, bfloat16, float16
 from .._core.state import state
+from .._ops.arguments import Function
 from ._policy import Policy
 from ._weights import cache
 
@@ -17,8 +18,6 @@ __all__ = [
     "get_autocast_gpu_dtype", "is_autocast_enabled", "is_bfloat16_supported",
     "is_float16_supported",
 ]  # fmt: skip
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class _Blocks(threading.local):
@@ -96,13 +95,13 @@ class auto_cast:
     def __exit__(self, *error: object) -> None:
         state.autocast, cache.casts = _blocks.outer.pop()
 
-    def __call__(self, function: _Function) -> _Function:
+    def __call__(self, function: Function) -> Function:
         @functools.wraps(function)
         def with_casts(*args: Any, **kwargs: Any) -> Any:
             with self:
                 return function(*args, **kwargs)
 
-        return cast(_Function, with_casts)
+        return cast(Function, with_casts)
 
 
 amp_guard = auto_cast
