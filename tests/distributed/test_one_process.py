@@ -1,5 +1,6 @@
 """What needs no second process: wrappers, bad arguments, the environment, and recomputation."""
 
+import collections
 import gc
 import os
 import sys
@@ -176,6 +177,33 @@ def test_recompute_changes_no_result(through):
 
     for ours, theirs in zip(results(through), results(lambda model, x: model(x))):
         np.testing.assert_allclose(ours.numpy(), theirs.numpy(), 1e-5, 1e-6)
+
+
+def test_recompute_finds_outputs_in_any_container():
+    def function(x):
+        middle = x.exp()
+        return middle * 2, collections.OrderedDict(rest=middle * 3)
+
+    x = paddle.to_tensor([0.0], stop_gradient=False)
+    recompute(function, x)[1]["rest"].backward()
+    assert x.grad.tolist() == [3]
+
+
+def test_recompute_draws_the_same_numbers_from_a_named_stream(monkeypatch):
+    tracker = fleet.meta_parallel.get_rng_state_tracker()
+    monkeypatch.setattr(tracker, "states_", {})
+    tracker.add("own", 5)
+
+    def function(x):
+        with tracker.rng_state("own"):
+            return x * paddle.rand([8])
+
+    x = paddle.to_tensor([1.0] * 8, stop_gradient=False)
+    y, later = recompute(function, x), function(x)
+    states = dict(tracker.states_)
+    y.backward()
+    assert x.grad.tolist() == y.tolist() != later.tolist()
+    assert tracker.states_ == states
 
 
 def test_recompute_frees_what_was_saved():

@@ -9,14 +9,13 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from .._compiler.trees import mapped
 from .._core.repeating import unrepeatable
+from .._ops.arguments import Function
 from .._tracing import runtime
 from .._tracing.tracer import Tracer, active_tracer, concrete
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def delegating(function: Function) -> Function:

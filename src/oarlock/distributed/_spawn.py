@@ -157,8 +157,7 @@ def spawn(
     """Call `func(*args)` in each of `nprocs` new processes: by default, one for each core.
 
     A list of devices, such as `gpus="0,1"`, gives each its own, and sets that default instead.
-    Whatever `backend` names,
-    MPI does the work.
+    Whatever `backend` names, MPI does the work.
     """
     usual = {"start_method": "spawn", "ips": "127.0.0.1"}
     for name, value in options.items():

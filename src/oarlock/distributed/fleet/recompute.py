@@ -13,6 +13,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from ..._compiler.trees import copied, leaves_of, mapped
 from ..._core.node import Node, next_order
 from ..._core.primitive import Application
 from ..._core.primitives.random import generator
@@ -22,22 +23,11 @@ from ..._core.views import detach
 from ..._tracing.runtime import callee
 from ...nn import Sequential
 from .._converted import delegating
-
-
-def _mapped(function: Callable[[Tensor], Tensor], value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return function(value)
-    if type(value) is dict:
-        return {key: _mapped(function, item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_mapped(function, item) for item in value)
-    return value
+from ._streams import get_rng_state_tracker
 
 
 def _tensors_in(value: Any) -> list[Tensor]:
-    found: list[Any] = []
-    _mapped(found.append, value)  # type: ignore[arg-type]
-    return found
+    return [leaf for leaf in leaves_of(value) if isinstance(leaf, Tensor)]
 
 
 def _record(call: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Application]]:
@@ -57,17 +47,28 @@ def _record(call: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Applicatio
     return result, list(outputs.values()), sorted(applications, key=lambda node: node.order)
 
 
+class _RandomState:
+    """Where the generator and the named streams stand when this is made."""
+
+    def __init__(self) -> None:
+        self._main, self._named = generator.get_state(), dict(get_rng_state_tracker().states_)
+
+    def restore(self) -> None:
+        generator.set_state(*self._main)
+        get_rng_state_tracker().states_ = dict(self._named)
+
+
 @contextlib.contextmanager
-def _as_before(random_state: tuple[int, int] | None, autocast: Any) -> Iterator[None]:
-    current, outer = generator.get_state(), state.autocast
-    generator.set_state(*random_state or current)
+def _as_before(random_state: _RandomState | None, autocast: Any) -> Iterator[None]:
+    current, outer = _RandomState(), state.autocast
+    (random_state or current).restore()
     state.autocast = autocast
     try:
         yield
     finally:
         state.autocast = outer
         if random_state is not None:
-            generator.set_state(*current)
+            current.restore()
 
 
 class _Gate(Node):
@@ -113,10 +114,10 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     kwargs.pop("use_reentrant", None)
     if state.backend.defers or not state.recording:
         return callee(function)(*args, **kwargs)
-    random_state, autocast = generator.get_state() if preserves else None, state.autocast
+    random_state, autocast = _RandomState() if preserves else None, state.autocast
     inputs = _tensors_in((args, kwargs))
     versions = [x._storage.version for x in inputs]
-    kept_args, kept_kwargs = _mapped(lambda x: x, (args, kwargs))  # The caller's lists may change.
+    kept_args, kept_kwargs = copied((args, kwargs))  # The caller's lists may change.
 
     def rerun() -> Any:
         if versions != [x._storage.version for x in inputs]:
@@ -130,7 +131,7 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         gated[id(output)] = x = detach(output)
         x._parked = (gate, index)
         x.stop_gradient = False
-    return _mapped(lambda x: gated.get(id(x), x), result)
+    return mapped(lambda x: gated.get(id(x), x), result)
 
 
 @delegating
