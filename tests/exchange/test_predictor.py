@@ -99,3 +99,11 @@ def test_bad_requests(theirs):
     assert predict(predictor, image(8, 8)).shape == (1, 3)
     with pytest.raises(IndexError, match="out of range"):
         predict(predictor_for(theirs, "transformer"), np.array([[1, 10]]))
+
+
+def test_the_classes_take_a_config(theirs):
+    config, x = inference.Config(theirs, "classifier"), image(8, 8)
+    first, second = inference.Predictor(config), inference.PredictorPool(config, 2).retrieve(1)
+    np.testing.assert_array_equal(predict(first, x), predict(second, x))
+    with pytest.raises(ValueError, match="at least one"):
+        inference.PredictorPool(config, 0)

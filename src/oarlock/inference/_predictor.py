@@ -91,8 +91,8 @@ class Tensor:
 class Predictor:
     """For one thread at a time. `clone` gives another, on the same weights and compiled code."""
 
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, config: Config | Server) -> None:
+        self._server = server = config if isinstance(config, Server) else _server_for(config)
         self._inputs = {name: Tensor(name, spec.dtype) for name, spec in server.inputs}
         self._outputs = {name: Tensor(name) for name in server.outputs}
 
@@ -142,19 +142,25 @@ def _handle(handles: dict[str, Tensor], kind: str, name: str) -> Tensor:
     return handles[name]
 
 
-def create_predictor(config: Config) -> Predictor:
+def _server_for(config: Config) -> Server:
     if not isinstance(config, Config) or config._sources is None:
         raise ValueError("create_predictor: give it a Config that names a model.")
     host = default_backend().on_host(config._threads)
     with using(host):
         model = read_model(*config._sources)
-    return Predictor(Server(model, host, config._device))
+    return Server(model, host, config._device)
+
+
+def create_predictor(config: Config) -> Predictor:
+    return Predictor(config)
 
 
 class PredictorPool:
     """`size` predictors for one model."""
 
     def __init__(self, config: Config, size: int = 1) -> None:
+        if size < 1:
+            raise ValueError(f"PredictorPool: it needs at least one predictor, but size is {size}.")
         first = create_predictor(config)
         self._predictors = [first.clone() for _ in range(size)]
 
