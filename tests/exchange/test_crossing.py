@@ -9,6 +9,7 @@ from exported_cases import CASES, Function, arrays_of, inputs_of, model_of, spec
 
 import oarlock as paddle
 from oarlock import inference
+from oarlock._exchange.operators import OPERATORS
 from oarlock.static import InputSpec
 
 nn = paddle.nn
@@ -58,7 +59,7 @@ def test_a_function_with_nested_and_plain_arguments(tmp_path):
 
     specs = [[InputSpec([None, None], name="a"), InputSpec([None, None], name="b")], 3]
     paddle.jit.save(function, tmp_path / "f", specs)
-    total, same = paddle.jit.load(tmp_path / "f")(paddle.ones([1, 2]), paddle.ones([1, 5]))
+    same, total = paddle.jit.load(tmp_path / "f")(paddle.ones([1, 2]), paddle.ones([1, 5]))
     assert (total.tolist(), same.tolist()) == ([17], [[1, 1]])
 
 
@@ -90,3 +91,24 @@ def test_what_has_no_counterpart_is_named_and_nothing_is_written(function, messa
     with pytest.raises(NotImplementedError, match=message):
         paddle.jit.save(Function(function), tmp_path / "m", [InputSpec([None, 3])])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_dicts_outputs_are_sorted_by_key_as_in_paddle(tmp_path):
+    paddle.jit.save(lambda x: {"b": x + 1, "a": x * 2, "c": 0}, tmp_path / "f", [InputSpec([1])])
+    assert [y.item() for y in paddle.jit.load(tmp_path / "f")(paddle.to_tensor([3.0]))] == [6, 4]
+
+
+def test_open_sizes_become_tensors(tmp_path):
+    def function(x):
+        rows, columns = x.shape
+        return rows * 2 + 1, "fixed", paddle.to_tensor([[columns / 2, 7, rows]])
+
+    paddle.jit.save(function, tmp_path / "f", [InputSpec([None, None])])
+    count, table = paddle.jit.load(tmp_path / "f")(paddle.ones([1, 3]))
+    assert (count.tolist(), count.dtype, table.tolist()) == (3, paddle.int64, [[1.5, 7, 1]])
+
+
+def test_outputs_are_checked_even_beside_a_number(tmp_path, monkeypatch):
+    monkeypatch.setitem(OPERATORS, "sin", paddle.cos)
+    with pytest.raises(NotImplementedError, match="output 1 would be wrong"):
+        paddle.jit.save(lambda x: (x.shape[0], x.sin()), tmp_path / "f", [InputSpec([None])])

@@ -224,7 +224,10 @@ class Builder:
         if not any(isinstance(each, Value) for each in numbers):
             kind = dtype_attribute(int64)
             return self.op("full_int_array", value=int64s(numbers), dtype=kind, place=_HOST)  # type: ignore[arg-type]
-        parts = [self.scalar(each) for each in numbers]
+        return self.vector(numbers, int64)
+
+    def vector(self, numbers: Sequence[Value | float], dtype: DType) -> Value:
+        parts = [self.scalar(each, dtype) for each in numbers]
         parts = [self.reshape(each, []) if each.ndim else each for each in parts]
         return self.op("stack", self.op("combine", *parts), axis=0)
 

@@ -34,6 +34,7 @@ from .primitives import LOWERINGS, Site, merged, scalar_of
 from .sizes import Known, Varying, sizes_of
 
 _CHECKS = (control._assert, tracer._require_bound)  # A program has no errors of its own.
+_TO_TENSOR = inspect.unwrap(ops.to_tensor)
 
 
 class _Int(int):
@@ -82,6 +83,8 @@ class CallWriter:
             self.overwritten += [(sample, *pair) for pair in listener.overwritten]
         if any(isinstance(each.samples[0], list) for each in used):
             self._list_call(call, frames, results)
+        elif used and inspect.unwrap(function) is _TO_TENSOR and _holds_numbers(*given[0]):
+            self._tensor_call(call, frames, results[0])
         elif any(isinstance(each, Tensor) for each in leaves_of(results[0])) or not call.defines:
             known = list(map(_known, used))
             self._events(heard, known, used, self._tensors(given))
@@ -134,6 +137,12 @@ class CallWriter:
         else:
             value = computed(self.b, call.function, numbers, dtype_of(result))
         self._define([call.results], [value])
+
+    def _tensor_call(self, call: Call, frames: list[Frame], result: Tensor) -> None:
+        """`to_tensor` of numbers that vary. It copies them in Python, so no primitive is heard."""
+        b, (args, kwargs) = self.b, self.resolved(call.arguments, frames)
+        numbers = list(leaves_of(arguments_of(_TO_TENSOR, args, kwargs)["data"]))
+        b.bind(result._data, b.reshape(b.vector(numbers, result.dtype), result._shape))
 
     def _list_call(self, call: Call, frames: list[Frame], results: list[Any]) -> None:
         b, function = self.b, inspect.unwrap(call.function)
@@ -238,6 +247,11 @@ class CallWriter:
             raise NoCounterpart("it builds a table from an open size")
         number = scalar_of(site, [each.item() for each in arrays], BY_NUMPY[first.dtype])
         return self.b.reshape(number, first.shape) if first.ndim else number
+
+
+def _holds_numbers(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    data = arguments_of(_TO_TENSOR, args, kwargs)["data"]
+    return all(isinstance(each, NUMBERS) for each in leaves_of(data))
 
 
 def _numbers_in(x: Value) -> tuple[Any, ...]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -32,18 +34,28 @@ def _with_tensors(arguments: Any, tensors: Iterable[Tensor]) -> Any:
     return mapped(lambda x: next(supply) if isinstance(x, InputSpec) else x, arguments)
 
 
-def _tensors_of(results: Any) -> list[Tensor]:
-    return [x for x in leaves_of(results) if isinstance(x, Tensor)]
+def _flattened(results: Any) -> Iterator[Any]:
+    """What a function returned, in the order of Paddle's outputs, which sorts a dict by key."""
+    if isinstance(results, dict):
+        keys = list(results)
+        with contextlib.suppress(TypeError):
+            keys = sorted(keys)
+        results = [results[key] for key in keys]
+    if isinstance(results, (list, tuple)):
+        for each in results:
+            yield from _flattened(each)
+    else:
+        yield results
 
 
 def _accepted(
     function: Callable[..., Any], arguments: Any, specs: Sequence[InputSpec]
-) -> tuple[list[list[Tensor]], list[list[Tensor]]]:
+) -> tuple[list[list[Tensor]], list[list[Any]]]:
     """Samples on which `function` runs, and its results for them."""
     errors = []
     for samples in candidates(specs):
         try:
-            return samples, [_tensors_of(function(*_with_tensors(arguments, s))) for s in samples]
+            return samples, [[*_flattened(function(*_with_tensors(arguments, s)))] for s in samples]
         except (ValueError, IndexError, AssertionError) as error:
             errors.append(error)
     errors[0].add_note(
@@ -55,7 +67,8 @@ def _accepted(
 
 def _write(
     b: Builder, trace: Trace, specs: Sequence[InputSpec], samples: Sequence[Sequence[Tensor]]
-) -> None:
+) -> list[bool]:
+    """Returns, for each flattened result, whether it is an output. The others never vary."""
     columns = [[x.clone() for x in column] for column in zip(*samples)]
     for position, (spec, column) in enumerate(zip(specs, columns)):
         value = b.new([x.clone() for x in column], True)
@@ -67,31 +80,30 @@ def _write(
     writer = ScriptWriter(b)
     frames = [trace.frame([column[k] for column in columns]) for k in range(b.count)]
     writer.run(trace.body, frames)
-    for position, output in enumerate(_outputs(writer.resolved(trace.body.yields[0], frames))):
+    results = list(_flattened(writer.resolved(trace.body.yields[0], frames)))
+    is_output = [isinstance(each, Value) for each in results]
+    for position, output in enumerate(itertools.compress(results, is_output)):
+        if isinstance(output.samples[0], list):
+            raise NoCounterpart("it returns a list whose length varies")
         output = b.op("assign", output)  # Even an input or a repeat gets a value of its own.
         place = {"name": f"fetch_name_{position}", "col": position}
         b.append("fetch", [output], [b.new(output.samples)], place)
     b.finish()
+    return is_output
 
 
-def _outputs(results: Any) -> Iterator[Value]:
-    if isinstance(results, Value):
-        if isinstance(results.samples[0], list):
-            raise NoCounterpart("it returns a list whose length varies")
-        yield results
-    elif isinstance(results, (list, tuple, dict)):
-        for each in results.values() if isinstance(results, dict) else results:
-            yield from _outputs(each)
+def _agrees(ours: Tensor, eager: Any) -> bool:
+    """A number that varies leaves the program as a tensor, so only its value is compared."""
+    if isinstance(eager, Tensor) and ours._spec != eager._spec:
+        return False
+    a, b = (np.asarray(x._array() if isinstance(x, Tensor) else x, complex) for x in (ours, eager))
+    margin = _TOLERANCE.get(ours.dtype.itemsize, 0) * np.abs(b[np.isfinite(b)]).max(initial=1)
+    return np.allclose(a, b, 0, margin, equal_nan=True)
 
 
-def _verify(runner: Runner, weights: Any, inputs: list[Tensor], expected: list[Tensor]) -> None:
-    found = runner(inputs, weights)
-    if len(found) != len(expected):  # Numbers that vary leave as tensors.
-        return
-    for position, (ours, theirs) in enumerate(zip(found, expected)):
-        a, b = (np.asarray(x._array(), np.complex128) for x in (ours, theirs))
-        margin = _TOLERANCE.get(theirs.dtype.itemsize, 0) * np.abs(b[np.isfinite(b)]).max(initial=1)
-        if ours._spec != theirs._spec or not np.allclose(a, b, 0, margin, equal_nan=True):
+def _verify(runner: Runner, weights: Any, inputs: list[Tensor], expected: list[Any]) -> None:
+    for position, (ours, eager) in enumerate(zip(runner(inputs, weights), expected, strict=True)):
+        if eager is not None and not _agrees(ours, eager):
             shapes = [list(x._shape) for x in inputs]
             raise NoCounterpart(f"its output {position} would be wrong for inputs of {shapes}")
 
@@ -112,14 +124,16 @@ def exported(
                 raise NoCounterpart(trace)
             if trace.keeps_tensors:
                 raise NoCounterpart("it keeps a tensor from one call to the next")
-            _write(b, trace, specs, samples[:-1])
-            if not b.program.named("fetch"):
+            is_output = _write(b, trace, specs, samples[:-1])
+            if not any(is_output):
                 raise NoCounterpart("it returns no tensor")
             text = write_program(b.program, b.types, b.tracked)
             program = read_program(text)
             weights = {value: b.arrays[each.name] for value, each in program.weights.items()}
-            for inputs, outputs in zip(samples, expected):
-                _verify(Runner(program, "the exported program"), weights, inputs, outputs)
+            runner = Runner(program, "the exported program")
+            for inputs, results in zip(samples, expected):
+                if len(results) == len(is_output):  # Code may ask `in_dynamic_mode` what to return.
+                    _verify(runner, weights, inputs, [*itertools.compress(results, is_output)])
         except NoCounterpart as reason:
             raise NotImplementedError(f"jit.save: cannot export this model: {reason}.") from None
     return Exported(text, b.arrays)

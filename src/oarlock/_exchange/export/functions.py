@@ -321,11 +321,8 @@ def _batch_norm(b: Builder, x: Value, data_format: str, **given: Any) -> Value:
 @_rule(F.layer_norm, when=lambda epsilon, **_: epsilon <= 1e-3)  # Paddle's limit.
 def _layer_norm(b: Builder, x: Value, normalized_shape: Any, epsilon: float, **given: Any) -> Value:
     first = x.ndim - len(_listed(normalized_shape))
-    flat = [given[name] and b.reshape(given[name], [-1]) for name in ("weight", "bias")]
-    flat = [
-        old if old and old.ndim == 1 else new
-        for old, new in zip((given["weight"], given["bias"]), flat)
-    ]
+    affine = given["weight"], given["bias"]
+    flat = [b.reshape(each, [-1]) if each and each.ndim != 1 else each for each in affine]
     statistics = [Spec(x.shape[:first], float32 if x.dtype._narrow else x.dtype)] * 2
     settings = {"epsilon": float(epsilon), "begin_norm_axis": first}
     return b.op("layer_norm", x, *flat, internals=statistics, **settings)
