@@ -70,6 +70,7 @@ def test_base():
         x = base.dygraph.to_variable(np.ones(2, "float32"), name="x")
     assert (x.name, x.dtype) == ("x", base.core.VarDesc.VarType.FP32)
     assert base.dygraph.to_variable(x) is x and isinstance(x, base.framework.Variable)
+    assert base.dygraph.to_variable(x, dtype="int64").dtype == paddle.int64
     assert (
         isinstance(x.dtype, base.core.DataType) and base.core.DataType.BFLOAT16 is paddle.bfloat16
     )

@@ -259,5 +259,7 @@ def _check_nothing_escaped(sandbox: Sandbox) -> None:
     def has_escaped() -> bool:
         return any(whole.array is None for whole in sandbox.living())
 
-    if has_escaped() and (gc.collect() or True) and has_escaped():
+    if has_escaped():
+        gc.collect()  # Only a cycle of garbage may be holding it.
+    if has_escaped():
         raise Refusal("it keeps a new tensor in a Python object, which a replay would not update")

@@ -38,11 +38,11 @@ def to_variable(
     zero_copy: bool | None = None,
     dtype: DTypeLike | None = None,
 ) -> Tensor:
-    """`value` itself if it is a tensor, and otherwise a copy of it as one."""
+    """`value` itself if it is a tensor of that dtype, and otherwise a copy of it as one."""
     if zero_copy:
         raise ValueError("to_variable: zero_copy is not supported. Use paddle.from_numpy.")
     if isinstance(value, Tensor):
-        return value
+        return value if dtype is None else value.astype(dtype)
     tensor = to_tensor(value, dtype)
     if name is not None:
         tensor.name = name

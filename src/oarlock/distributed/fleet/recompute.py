@@ -107,11 +107,12 @@ def _outline(nodes: Sequence[Application]) -> list[Any]:
 def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """`function(*args, **kwargs)`, whose intermediate values are computed again in `backward`.
 
-    It draws the same random numbers then, unless `preserve_rng_state=False`. `use_reentrant` is a
-    hint. In compiled code this is a plain call.
+    It draws the same random numbers then, unless `preserve_rng_state=False`. `use_reentrant` and
+    `offload_indices` are hints. In compiled code this is a plain call.
     """
     preserves = kwargs.pop("preserve_rng_state", True)
-    kwargs.pop("use_reentrant", None)
+    for hint in ("use_reentrant", "offload_indices"):
+        kwargs.pop(hint, None)
     if state.backend.defers or not state.recording:
         return callee(function)(*args, **kwargs)
     random_state, autocast = _RandomState() if preserves else None, state.autocast
