@@ -337,3 +337,8 @@ def test_clipping_gradients_in_place(sparse):
     assert nn.utils.clip_grad_norm_(layer.parameters(), 2.5).item() == 5
     nn.utils.clip_grad_value_(layer.weight, 1.75)
     assert_allclose(layer.weight.grad.numpy(), [[1.5], [1.75]], rtol=1e-5)
+
+
+def test_cuda_asks_for_the_given_device():
+    with pytest.raises(ValueError, match="99"):
+        nn.Layer().cuda(99)

@@ -326,8 +326,8 @@ class Layer(Tree):
         settings = block(settings) if "\n" in settings else settings
         return f"{type(self).__name__}({settings}{block(children)})"
 
-    def cuda(self, device: int | None = None) -> Self:
-        return self.to("gpu")
+    def cuda(self, device: Any = None) -> Self:
+        return self.to("gpu" if device is None else device)
 
     create_variable, to_static_state_dict = create_tensor, state_dict
     set_dict = load_dict = set_state_dict

@@ -258,7 +258,7 @@ class Assign(Initializer):
         if tensor_argument("Assign", param)._shape == self._value._shape:
             super().forward(param, block)
         else:
-            values = copy(astype(self._value, param.dtype))
+            values = beside(copy(astype(self._value, param.dtype)), param)
             values._edge = param._edge
             param._become(values)
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from .._core import dtypes
 from .._core.backward import gradient_of
+from .._core.devices import device_of
 from .._core.errors import ShapeError
 from .._core.primitives.activation import clip
 from .._core.primitives.elementwise import astype, like, sqrt
@@ -24,6 +25,7 @@ from .._core.writes import store, update
 from .._ops.arguments import as_axis
 from .._ops.norms import vector_norm
 from .._ops.operands import flattened, widen
+from .._ops.places import place_of
 from ._clip import ClipGradByValue
 from ._common import Linear
 from ._conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
@@ -56,7 +58,8 @@ def _parameter_of(operation: str, layer: Layer, name: str) -> Tensor:
 
 def _add_parameter(layer: Layer, name: str, values: Tensor, trainable: bool) -> None:
     attr = ParamAttr(initializer=Constant(), trainable=trainable)
-    setattr(layer, name, layer.create_parameter(values._shape, attr, values.dtype))
+    place = place_of(device_of(values))
+    setattr(layer, name, layer.create_parameter(values._shape, attr, values.dtype, device=place))
     update(store, getattr(layer, name), values)
 
 

@@ -44,7 +44,7 @@ class MultiheadAttention(nn.Layer):
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.dropout, self.add_zero_attn, self.batch_first = dropout, add_zero_attn, batch_first
-        create = functools.partial(self.create_parameter, dtype=dtype)
+        create = functools.partial(self.create_parameter, dtype=dtype, device=device)
         shapes = {
             "q": (embed_dim, embed_dim),
             "k": (embed_dim, self.kdim),
