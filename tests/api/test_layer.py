@@ -342,3 +342,8 @@ def test_clipping_gradients_in_place(sparse):
 def test_cuda_asks_for_the_given_device():
     with pytest.raises(ValueError, match="99"):
         nn.Layer().cuda(99)
+
+
+def test_the_static_state_holds_every_buffer():
+    keys = Stack(2).to_static_state_dict().keys() - Stack(2).state_dict().keys()
+    assert keys == {"blocks.0.cache"}

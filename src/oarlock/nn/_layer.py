@@ -211,15 +211,37 @@ class Layer(Tree):
         state = OrderedDict() if destination is None else destination
         return self._gather(state, include_sublayers, structured_name_prefix, use_hook, keep_vars)
 
-    def _gather(
-        self, state: dict[str, Any], deep: bool, prefix: str, use_hook: bool, keep_vars: bool
+    @aliases(prefix="structured_name_prefix")
+    def to_static_state_dict(
+        self,
+        destination: dict[str, Any] | None = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+        use_hook: bool = True,
+        keep_vars: bool = True,
     ) -> dict[str, Any]:
+        """`state_dict`, with the buffers that are not persistable too."""
+        state = OrderedDict() if destination is None else destination
+        settings = (include_sublayers, structured_name_prefix, use_hook, keep_vars)
+        return self._gather(state, *settings, all_buffers=True)
+
+    def _gather(
+        self,
+        state: dict[str, Any],
+        deep: bool,
+        prefix: str,
+        use_hook: bool,
+        keep_vars: bool,
+        all_buffers: bool = False,
+    ) -> dict[str, Any]:
+        left_out = () if all_buffers else self._non_persistable_buffer_names_set
         for name, tensor in (*self._parameters.items(), *self._buffers.items()):
-            if tensor is not None and name not in self._non_persistable_buffer_names_set:
+            if tensor is not None and name not in left_out:
                 state[prefix + name] = tensor if keep_vars else detach(tensor)
         for name, layer in self._sub_layers.items() if deep else ():
             if layer is not None:
-                state = layer._gather(state, deep, f"{prefix}{name}.", use_hook, keep_vars)
+                path = f"{prefix}{name}."
+                state = layer._gather(state, deep, path, use_hook, keep_vars, all_buffers)
         for hook in list(self._state_dict_hooks.values()) if use_hook else ():
             result = hook(state)
             state = state if result is None else result
@@ -329,7 +351,7 @@ class Layer(Tree):
     def cuda(self, device: Any = None) -> Self:
         return self.to("gpu" if device is None else device)
 
-    create_variable, to_static_state_dict = create_tensor, state_dict
+    create_variable = create_tensor
     set_dict = load_dict = set_state_dict
     register_forward_hook = register_forward_post_hook
 
