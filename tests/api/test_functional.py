@@ -238,3 +238,11 @@ def test_bad_input(call, error, message):
 )
 def test_padding_layers_of_one_mode(layer, expected):
     assert layer(paddle.to_tensor([[[1, 2, 3]]])).tolist() == [[expected]]
+
+
+def test_hardtanh_with_crossed_bounds_gives_the_upper_one():
+    assert F.hardtanh(paddle.to_tensor([-2.0, 0.0, 2.0]), 1, -1).tolist() == [-1, -1, -1]
+
+
+def test_a_fractional_length_covers_its_last_position():
+    assert F.sequence_mask(paddle.to_tensor([1.5, 2.0]), 3).tolist() == [[1, 1, 0], [1, 1, 0]]

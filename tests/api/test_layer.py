@@ -347,3 +347,10 @@ def test_cuda_asks_for_the_given_device():
 def test_the_static_state_holds_every_buffer():
     keys = Stack(2).to_static_state_dict().keys() - Stack(2).state_dict().keys()
     assert keys == {"blocks.0.cache"}
+
+
+def test_clipping_by_value_in_place_spares_no_parameter():
+    layer = nn.Linear(1, 1, paddle.ParamAttr(need_clip=False))
+    layer(paddle.ones([1, 1])).backward()
+    nn.utils.clip_grad_value_(layer.parameters(), 0.5)
+    assert layer.weight.grad.item() == 0.5

@@ -208,9 +208,10 @@ def clip_grad_norm_(
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
-    """Limit every element of the gradients to [-clip_value, clip_value]."""
+    """Limit every element of the gradients to [-clip_value, clip_value], despite `need_clip`."""
     for parameter, grad in _with_gradients(parameters):
-        clipped = ClipGradByValue(clip_value)([(parameter, grad)])[0][1]
+        with exactly(False):
+            clipped = ClipGradByValue(clip_value)._clip(grad)
         if isinstance(grad, SelectedRows):
             parameter.grad = tidied(clipped)
         else:

@@ -88,8 +88,8 @@ def relu6(x: Tensor, name: str | None = None) -> Tensor:
 
 
 def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Tensor:
-    """`x` limited to [min, max]."""
-    return _apply("hardtanh", activation.saturate, x, min, max)
+    """`x` limited to [min, max]. If `min` is the larger, every element is `max`."""
+    return _apply("hardtanh", activation.saturate, x, max if min > max else min, max)
 
 
 def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:

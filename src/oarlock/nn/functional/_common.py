@@ -145,11 +145,13 @@ def sequence_mask(
     x: Tensor, maxlen: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
 ) -> Tensor:
     """For each length in `x`, a row of that many ones, then zeros up to `maxlen`."""
-    lengths = astype(tensor_argument("sequence_mask", x), dtypes.int64)
+    is_float = tensor_argument("sequence_mask", x).dtype._kind == "float"
+    lengths = widen(x) if is_float else astype(x, dtypes.int64)
     width = -1 if maxlen is None else as_int("sequence_mask", maxlen)
     if width < 0:
         width = int(lengths._array().max(initial=0))
-    return astype(iota(size=width) < as_column(lengths), dtypes.as_dtype(dtype))
+    positions = astype(iota(size=width), lengths.dtype)
+    return astype(positions < as_column(lengths), dtypes.as_dtype(dtype))
 
 
 def gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
