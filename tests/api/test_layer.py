@@ -354,3 +354,18 @@ def test_clipping_by_value_in_place_spares_no_parameter():
     layer(paddle.ones([1, 1])).backward()
     nn.utils.clip_grad_value_(layer.parameters(), 0.5)
     assert layer.weight.grad.item() == 0.5
+
+
+def test_members_and_inputs_go_by_paddles_keywords():
+    a, b, x = nn.AlphaDropout(0.0), nn.FeatureAlphaDropout(0.0), paddle.ones([1, 1])
+    layers = nn.LayerList().append(sublayer=a).extend(sublayers=[a]).insert(index=0, sublayer=b)
+    sequence = nn.Sequential().append(module=a).extend(sequential=[a]).insert(index=0, module=b)
+    assert list(layers) == list(sequence) == [b, a, a]
+    weight = nn.Parameter(x)
+    assert nn.ParameterList().append(parameter=weight)[0] is weight
+    named, weights = nn.LayerDict(), nn.ParameterDict()
+    named.update(sublayers={"a": a})
+    weights.update(parameters={"w": weight})
+    assert (list(named), list(weights)) == (["a"], ["w"])
+    assert a(input=x).item() == b(input=x).item() == nn.SyncBatchNorm(1)(x=x).item() == 1
+    assert weights.type(dst_type="float64")["w"].dtype is paddle.float64

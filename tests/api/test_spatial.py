@@ -233,3 +233,9 @@ def test_dtype_argument():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call(tensor(1, 2, 4, 4))
+
+
+def test_pooling_settings_change_under_paddles_names():
+    mean, norm, x = nn.AvgPool2D(1), nn.LPPool2D(2, 1), paddle.ones([1, 1, 2, 2])
+    mean.ksize, mean.divisor, norm.ksize = 2, 8, 2
+    assert (mean(x).item(), norm(x).item()) == (0.5, 2)

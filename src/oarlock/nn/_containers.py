@@ -64,19 +64,22 @@ class _List(_Container):
     def __setitem__(self, index: Any, member: Any) -> None:
         self._register(self._table, self._key(index), member)
 
-    def append(self, member: Any, /) -> Self:
+    @aliases(sublayer="member", module="member", parameter="member")
+    def append(self, member: Any) -> Self:
         position = len(self)
         while str(position) in self._entries:  # Deleting from a Sequential leaves gaps.
             position += 1
         self._register(self._table, str(position), member)
         return self
 
-    def extend(self, members: Iterable[Any], /) -> Self:
+    @aliases(sublayers="members", sequential="members")
+    def extend(self, members: Iterable[Any]) -> Self:
         for member in list(members):
             self.append(member)
         return self
 
-    def insert(self, index: int, member: Any, /) -> Self:
+    @aliases(sublayer="member", module="member")
+    def insert(self, index: int, member: Any) -> Self:
         """Put `member` before position `index`, and name every member after its new position."""
         if not -len(self) <= index <= len(self):
             raise IndexError(
@@ -184,7 +187,8 @@ class _Dict(_Container):
     def clear(self) -> None:
         self._entries.clear()
 
-    def update(self, members: Any, /) -> None:
+    @aliases(sublayers="members", parameters="members")
+    def update(self, members: Any) -> None:
         """Add or replace members, from a mapping or from (key, member) pairs."""
         for key, member in dict(members).items():
             self[key] = member

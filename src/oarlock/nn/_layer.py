@@ -357,5 +357,5 @@ class Layer(Tree):
 
 
 # Inside the class, this name would hide the built-in one from annotations.
-Layer.type = Layer.astype  # type: ignore[attr-defined]
+Layer.type = aliases(dst_type="dtype")(Layer.astype)  # type: ignore[attr-defined]
 Module = Layer

@@ -28,15 +28,12 @@ class _Pool(Layer):
 
     _function: ClassVar[Callable[..., Any]]
     _shown: ClassVar[tuple[str, ...]] = ("kernel_size", "stride", "padding")
+    ksize = attribute_alias("kernel_size")
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         self._settings = tuple(settings)
         vars(self).update(settings)
-
-    @property
-    def ksize(self) -> Sizes:
-        return vars(self)["kernel_size"]
 
     @aliases(input="x")
     def forward(self, x: Tensor) -> Any:
@@ -98,6 +95,8 @@ class MaxPool3D(_MaxPool):
 
 
 class _AvgPool(_Pool):
+    divisor = attribute_alias("divisor_override")
+
     def __init__(
         self,
         kernel_size: Sizes,
@@ -220,3 +219,4 @@ MaxUnPool2D = MaxUnpool2d = _unpool("MaxUnPool2D", pooling.max_unpool2d, _UNDOIN
 MaxUnPool3D = MaxUnpool3d = _unpool("MaxUnPool3D", pooling.max_unpool3d, _UNDOING)
 FractionalMaxPool2D = _layer("FractionalMaxPool2D", pooling.fractional_max_pool2d, _FRACTIONAL)
 FractionalMaxPool3D = _layer("FractionalMaxPool3D", pooling.fractional_max_pool3d, _FRACTIONAL)
+LPPool2D.ksize = MaxUnPool1D.ksize = MaxUnPool2D.ksize = MaxUnPool3D.ksize = _Pool.ksize

@@ -14,6 +14,7 @@ from .._core.primitives.reduction import reduce_sum
 from .._core.tensor import Tensor, constant
 from .._core.views import detach
 from .._core.writes import update
+from .._ops.arguments import aliases
 from ._layer import Layer
 from ._norm import _BatchNormBase
 from .functional._geometry import channels_first, is_channels_last, restored
@@ -51,6 +52,7 @@ class SyncBatchNorm(_BatchNormBase):
             layer.add_sublayer(key, cls.convert_sync_batchnorm(child))
         return layer
 
+    @aliases(x="input")
     def forward(self, input: Tensor) -> Tensor:
         uses_batch = self.training if self._use_global_stats is None else not self._use_global_stats
         if not uses_batch or job.position().size == 1:

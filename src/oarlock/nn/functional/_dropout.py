@@ -109,6 +109,7 @@ def _alpha_dropout(name: str, x: Tensor, p: float, training: bool, drawn_axes: i
     return multiply_add(dropped, number(x, scale), number(x, -scale * p * _SELU_FLOOR))
 
 
+@aliases(input="x")
 def alpha_dropout(
     x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None
 ) -> Tensor:
@@ -116,6 +117,7 @@ def alpha_dropout(
     return _alpha_dropout("alpha_dropout", x, p, training, tensor_argument("alpha_dropout", x).ndim)
 
 
+@aliases(input="x")
 def feature_alpha_dropout(
     x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None
 ) -> Tensor:
