@@ -272,3 +272,11 @@ def test_sampled_classes_include_every_label(wanted, count):
 def test_bad_input_is_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("size", ["PADDLE_TRAINERS_NUM", "OMPI_COMM_WORLD_SIZE"])
+def test_classes_are_not_shared_out_under_any_starter(size, monkeypatch):
+    labels = T(LABELS)
+    monkeypatch.setenv(size, "2")
+    with pytest.raises(NotImplementedError, match="group=False"):
+        F.class_center_sample(labels, 3, 2)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
+from ..._core import job
 from ..._core.dtypes import bool_, float64, int64
 from ..._core.errors import ShapeError
 from ..._core.primitives.activation import softplus
@@ -44,7 +44,7 @@ def _labels(name: str, x: Tensor, label: Tensor, classes: int | None = None) -> 
 
 
 def _require_all_classes(name: str, group: Any) -> None:
-    alone = group is None and int(os.environ.get("PADDLE_TRAINERS_NUM", "1")) == 1
+    alone = group is None and job.position().size == 1
     if not (alone or group is False or getattr(group, "nranks", None) == 1):
         raise NotImplementedError(
             f"{name}: classes cannot be shared out among processes. Pass group=False to keep all "
