@@ -64,6 +64,18 @@ def hard_labels(name: str, shape: Shape, label: Tensor, axis: int) -> Tensor:
     return _shaped(integers(name, "label", label), (math.prod(wanted),))
 
 
+def sample_rows(name: str, x: Tensor) -> Tensor:
+    if floating(name, x).ndim != 2:
+        raise ShapeError(f"{name}: expected a row for each sample, but got {list(x._shape)}.")
+    return x
+
+
+def row_labels(name: str, x: Tensor, label: Tensor, classes: int | None = None) -> Tensor:
+    """One checked label for each row of `x`, whose columns by default are the classes."""
+    labels = hard_labels(name, sample_rows(name, x)._shape, tensor_argument(name, label), 1)
+    return in_range(name, "label", labels, x._shape[1] if classes is None else classes)
+
+
 def class_weights(name: str, weight: Tensor, rows: Tensor) -> Tensor:
     if tensor_argument(name, weight)._shape != rows._shape[1:]:
         raise ShapeError(

@@ -22,7 +22,7 @@ from ..._ops.arguments import as_int, as_ints, tensor_argument
 from ..._ops.operands import flattened, widen
 from ..._ops.reductions import mean, sum
 from ._activation import softmax
-from ._classification import cross_entropy, hard_labels
+from ._classification import cross_entropy, row_labels
 from ._common import as_column, linear
 from ._loss import reduced
 from ._operands import floating, in_range, integers, number
@@ -33,14 +33,6 @@ __all__ = [
     "hsigmoid_loss",
     "margin_cross_entropy",
 ]
-
-
-def _labels(name: str, x: Tensor, label: Tensor, classes: int | None = None) -> Tensor:
-    """One checked label for each row of `x`, whose columns by default are the classes."""
-    if floating(name, x).ndim != 2:
-        raise ShapeError(f"{name}: expected a row for each sample, but got {list(x._shape)}.")
-    labels = hard_labels(name, x._shape, tensor_argument(name, label), 1)
-    return in_range(name, "label", labels, x._shape[1] if classes is None else classes)
 
 
 def _require_all_classes(name: str, group: Any) -> None:
@@ -75,7 +67,7 @@ def hsigmoid_loss(
     if path_table is None or path_code is None:
         if classes < 2:
             raise ValueError(f"{name}: num_classes must be at least 2, but got {classes}.")
-        leaves = as_column(_labels(name, input, label, classes) + classes)
+        leaves = as_column(row_labels(name, input, label, classes) + classes)
         heights = iota(size=(classes - 1).bit_length())
         path_table, path_code = (
             right_shift(leaves, heights + 1) - 1,
@@ -116,7 +108,7 @@ def adaptive_log_softmax_with_loss(
     shape = tensor_argument(name, label)._shape
     if not shape and tensor_argument(name, input).ndim == 1:
         input, label = reshape(input, shape=(1, *input._shape)), flattened(label)
-    in_head = labels = _labels(name, input, label, bounds[-1])
+    in_head = labels = row_labels(name, input, label, bounds[-1])
     losses = filled(labels._shape, 0, input.dtype)
     for cluster, (low, high) in enumerate(itertools.pairwise(bounds)):
         is_member = (labels >= low) & (labels < high)
@@ -150,7 +142,7 @@ def margin_cross_entropy(
     """
     name = "margin_cross_entropy"
     _require_all_classes(name, group)
-    labels = _labels(name, logits, label)
+    labels = row_labels(name, logits, label)
     cosines, rows = widen(logits), iota(size=labels._shape[0])
     own = gather(cosines, rows, labels)
     if (margin1, margin2) != (1, 0):

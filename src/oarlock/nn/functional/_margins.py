@@ -19,7 +19,7 @@ from ..._core.tensor import Tensor
 from ..._ops.arguments import tensor_argument
 from ..._ops.reductions import mean, sum
 from ._activation import log_sigmoid
-from ._classification import class_weights, cross_entropy, hard_labels
+from ._classification import class_weights, cross_entropy, row_labels, sample_rows
 from ._common import as_column, pairwise_distance
 from ._loss import matching, reduced
 from ._operands import ensure_none, floating, in_range, integers
@@ -43,12 +43,6 @@ _pull_or_push = Formula(  # A label that is neither 1 nor -1 costs nothing.
 
 def _signs(name: str, label: Tensor, x: Tensor) -> Tensor:
     return astype(tensor_argument(name, label), x.dtype)
-
-
-def _matrix(name: str, x: Tensor) -> Tensor:
-    if floating(name, x).ndim != 2:
-        raise ShapeError(f"{name}: expected a row for each sample, but got {list(x._shape)}.")
-    return x
 
 
 def soft_margin_loss(
@@ -176,9 +170,8 @@ def multi_margin_loss(
 ) -> Tensor:
     """`max(0, margin - input[label] + input[i]) ** p` over the wrong classes `i`, per class."""
     name = "multi_margin_loss"
-    rows, classes = _matrix(name, input)._shape
-    labels = hard_labels(name, input._shape, tensor_argument(name, label), 1)
-    labels = as_column(in_range(name, "label", labels, classes))
+    labels = as_column(row_labels(name, input, label))
+    rows, classes = input._shape
     shortfalls = relu(input - gather(input, as_column(iota(size=rows)), labels) + margin) ** p
     if weight is not None:
         shortfalls = shortfalls * gather(class_weights(name, weight, input), labels)
@@ -192,7 +185,7 @@ def multi_label_margin_loss(
 ) -> Tensor:
     """`multi_margin_loss` for each of a row's classes, which its labels list up to the first -1."""
     name = "multi_label_margin_loss"
-    rows, classes = _matrix(name, input)._shape
+    rows, classes = sample_rows(name, input)._shape
     labels = astype(integers(name, "label", label), int64)
     if labels._shape != input._shape:
         raise ShapeError(f"{name}: labels must be {[rows, classes]}, but got {[*labels._shape]}.")
@@ -208,7 +201,7 @@ def multi_label_margin_loss(
 
 def npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float = 0.002) -> Tensor:
     """The cross-entropy of finding an anchor's class among the positives, plus a norm penalty."""
-    anchor, positive = matching("npair_loss", _matrix("npair_loss", anchor), positive)
+    anchor, positive = matching("npair_loss", sample_rows("npair_loss", anchor), positive)
     rows = anchor._shape[0]
     if math.prod(tensor_argument("npair_loss", labels)._shape) != rows:
         raise ShapeError(f"npair_loss: expected {rows} labels, but got {list(labels._shape)}.")
