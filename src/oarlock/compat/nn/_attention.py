@@ -108,7 +108,10 @@ class MultiheadAttention(nn.Layer):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
-        """The result, and the weights or None. A boolean mask is true where not to look."""
+        """The result, and the weights or None. A boolean mask is true where not to look.
+
+        Beside an `attn_mask`, `is_causal` is only a hint of what that mask holds.
+        """
         batched = query.ndim == 3
         turned = batched and not self.batch_first
         inputs = [
