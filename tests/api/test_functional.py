@@ -246,3 +246,10 @@ def test_hardtanh_with_crossed_bounds_gives_the_upper_one():
 
 def test_a_fractional_length_covers_its_last_position():
     assert F.sequence_mask(paddle.to_tensor([1.5, 2.0]), 3).tolist() == [[1, 1, 0], [1, 1, 0]]
+
+
+def test_the_first_of_a_tie_in_maxout_gets_the_gradient():
+    x = leaf([[0.0, 1.0, 1.0]])
+    F.maxout(x, 3).backward()
+    assert x.grad.tolist() == [[0, 1, 0]]
+    assert F.maxout(leaf([[1, np.nan, np.nan, 1]]), 2).isnan().all()

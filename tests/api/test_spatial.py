@@ -239,3 +239,8 @@ def test_pooling_settings_change_under_paddles_names():
     mean, norm, x = nn.AvgPool2D(1), nn.LPPool2D(2, 1), paddle.ones([1, 1, 2, 2])
     mean.ksize, mean.divisor, norm.ksize = 2, 8, 2
     assert (mean(x).item(), norm(x).item()) == (0.5, 2)
+
+
+def test_group_norm_freezes_a_parameter_without_a_learning_rate():
+    layer = nn.GroupNorm(1, 2, weight_attr=paddle.ParamAttr(learning_rate=0.0))
+    assert [each.trainable for each in layer.parameters()] == [False, True]

@@ -244,6 +244,9 @@ class GroupNorm(_Norm):
         self._num_groups, self._num_channels = num_groups, num_channels
         attrs: tuple[Any, Any] = (weight_attr, bias_attr) if affine else (False, False)
         self.weight, self.bias = self._affine(num_channels, *attrs, device)
+        for parameter in self.parameters():  # As in Paddle, this norm alone freezes them.
+            if parameter.optimize_attr["learning_rate"] == 0:
+                parameter.trainable = False
 
     def forward(self, input: Tensor) -> Tensor:
         settings = (self._num_groups, self._epsilon, self.weight, self.bias, self._data_format)

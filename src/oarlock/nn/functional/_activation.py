@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Literal
 
 from ..._core import dtypes
@@ -21,9 +22,9 @@ from ..._core.primitives.elementwise import (
     log1p,
     where,
 )
-from ..._core.primitives.movement import iota, narrow, reshape
+from ..._core.primitives.movement import copy, iota, narrow, reshape
 from ..._core.primitives.random import generator
-from ..._core.primitives.reduction import argmax, reduce_max
+from ..._core.primitives.reduction import argmax
 from ..._core.tensor import Tensor
 from ..._core.views import detach
 from ..._core.writes import apply_in_place
@@ -62,6 +63,7 @@ _tanhshrink = Formula("tanhshrink", lambda x: x - activation.tanh(x))
 _hardshrink = Formula("hardshrink", lambda x, limit: keep(~(absolute(x) < limit), x))
 _softshrink = Formula("softshrink", lambda x, limit: x - activation.clip(x, -limit, limit))
 _threshold = Formula("thresholded_relu", lambda x, limit, value: where(x <= limit, value, x))
+_larger = Formula("maxout", lambda x, y: where((y > x) | (y != y), y, x))  # A NaN wins.
 _glu = Formula("glu", lambda x, gate: x * activation.sigmoid(gate))
 _swiglu = Formula("swiglu", lambda gate, x: activation.silu(gate) * x)
 _hardsigmoid = Formula(
@@ -252,13 +254,12 @@ def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tenso
 
 
 def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Tensor:
-    """The largest of every `groups` neighbouring channels."""
+    """The largest of every `groups` neighbouring channels. The first of a tie gets the gradient."""
     axis, shape = as_axis("maxout", axis, floating("maxout", x).ndim), x._shape
     if not shape or groups < 1 or shape[axis] % groups:
         raise ShapeError(f"maxout: axis {axis} of {list(shape)} does not divide by {groups}.")
-    front, back = (*shape[:axis], shape[axis] // groups), shape[axis + 1 :]
-    grouped = reshape(x, shape=(*front, groups, *back))
-    return reshape(reduce_max(grouped, axes=(axis + 1,)), shape=front + back)
+    rivals = [narrow(x, axis, range(first, shape[axis], groups)) for first in range(groups)]
+    return functools.reduce(_larger, rivals) if groups > 1 else copy(x)
 
 
 def _softmax(name: str, x: Tensor, axis: int, dtype: DTypeLike | None, logarithm: bool) -> Tensor:
