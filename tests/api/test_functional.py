@@ -238,3 +238,18 @@ def test_bad_input(call, error, message):
 )
 def test_padding_layers_of_one_mode(layer, expected):
     assert layer(paddle.to_tensor([[[1, 2, 3]]])).tolist() == [[expected]]
+
+
+def test_hardtanh_with_crossed_bounds_gives_the_upper_one():
+    assert F.hardtanh(paddle.to_tensor([-2.0, 0.0, 2.0]), 1, -1).tolist() == [-1, -1, -1]
+
+
+def test_a_fractional_length_covers_its_last_position():
+    assert F.sequence_mask(paddle.to_tensor([1.5, 2.0]), 3).tolist() == [[1, 1, 0], [1, 1, 0]]
+
+
+def test_the_first_of_a_tie_in_maxout_gets_the_gradient():
+    x = leaf([[0.0, 1.0, 1.0]])
+    F.maxout(x, 3).backward()
+    assert x.grad.tolist() == [[0, 1, 0]]
+    assert F.maxout(leaf([[1, np.nan, np.nan, 1]]), 2).isnan().all()

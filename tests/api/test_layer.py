@@ -337,3 +337,35 @@ def test_clipping_gradients_in_place(sparse):
     assert nn.utils.clip_grad_norm_(layer.parameters(), 2.5).item() == 5
     nn.utils.clip_grad_value_(layer.weight, 1.75)
     assert_allclose(layer.weight.grad.numpy(), [[1.5], [1.75]], rtol=1e-5)
+
+
+def test_cuda_asks_for_the_given_device():
+    with pytest.raises(ValueError, match="99"):
+        nn.Layer().cuda(99)
+
+
+def test_the_static_state_holds_every_buffer():
+    keys = Stack(2).to_static_state_dict().keys() - Stack(2).state_dict().keys()
+    assert keys == {"blocks.0.cache"}
+
+
+def test_clipping_by_value_in_place_spares_no_parameter():
+    layer = nn.Linear(1, 1, paddle.ParamAttr(need_clip=False))
+    layer(paddle.ones([1, 1])).backward()
+    nn.utils.clip_grad_value_(layer.parameters(), 0.5)
+    assert layer.weight.grad.item() == 0.5
+
+
+def test_members_and_inputs_go_by_paddles_keywords():
+    a, b, x = nn.AlphaDropout(0.0), nn.FeatureAlphaDropout(0.0), paddle.ones([1, 1])
+    layers = nn.LayerList().append(sublayer=a).extend(sublayers=[a]).insert(index=0, sublayer=b)
+    sequence = nn.Sequential().append(module=a).extend(sequential=[a]).insert(index=0, module=b)
+    assert list(layers) == list(sequence) == [b, a, a]
+    weight = nn.Parameter(x)
+    assert nn.ParameterList().append(parameter=weight)[0] is weight
+    named, weights = nn.LayerDict(), nn.ParameterDict()
+    named.update(sublayers={"a": a})
+    weights.update(parameters={"w": weight})
+    assert (list(named), list(weights)) == (["a"], ["w"])
+    assert a(input=x).item() == b(input=x).item() == nn.SyncBatchNorm(1)(x=x).item() == 1
+    assert weights.type(dst_type="float64")["w"].dtype is paddle.float64
