@@ -15,8 +15,7 @@ _NAMES = {
     Tensor: """coalesce cols crows get_map_tensor get_selected_rows indices is_coalesced nnz
         num_shard set_string_list set_tensor set_vocab to_dense to_sparse_coo to_sparse_csr type
         values""",
-    Layer: """create_variable cuda get_extra_state sharded_state_dict to_static_state_dict type
-        xpu""",
+    Layer: "get_extra_state sharded_state_dict xpu",
 }
 
 

@@ -13,7 +13,7 @@ from ..._core.primitives.activation import saturate
 from ..._core.primitives.elementwise import absolute, astype, floor, like
 from ..._core.primitives.matmul import matmul
 from ..._core.primitives.movement import narrow, reshape, transpose
-from ..._core.primitives.warp import neighbours, warp
+from ..._core.primitives.warp import warp
 from ..._core.tensor import Tensor, literal
 from ..._core.views import as_whole, detach
 from ..._ops.arguments import as_ints, tensor_argument
@@ -50,11 +50,6 @@ def _position(unit: Tensor, span: Tensor, last: Tensor, *, padding: str) -> Tens
 
 
 _in_elements = Formula("grid_position", _position)
-
-
-def _neighbours(position: Tensor, size: int, mode: str) -> list[tuple[Tensor, Tensor]]:
-    """The elements that a position draws on along one axis, and the weight of each."""
-    return [each[1:] for each in neighbours(position, size, mode != "nearest")]
 
 
 def grid_sample(

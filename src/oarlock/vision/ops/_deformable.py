@@ -11,12 +11,12 @@ from ..._core.errors import ShapeError
 from ..._core.primitives.elementwise import astype, keep
 from ..._core.primitives.indexing import gather
 from ..._core.primitives.movement import iota
+from ..._core.primitives.warp import neighbours
 from ..._core.tensor import Tensor, literal
 from ..._ops.operands import widen
 from ...nn import Layer
 from ...nn._parameter import AttrLike
 from ...nn.functional._geometry import Sizes, per_axis
-from ...nn.functional._grid import _neighbours
 from ...nn.functional._operands import floating
 from ...nn.initializer import Normal
 from ._operands import shaped
@@ -29,10 +29,10 @@ def _sampled(planes: Tensor, rows: Tensor, columns: Tensor, weight: Tensor | int
     count, *sizes, _ = planes._shape
     plane = iota(size=count).reshape([count, 1, 1])
     inside = (rows > -1) & (columns > -1)  # As in Paddle, the very edge has no slope.
-    choices = [_neighbours(at, size, "bilinear") for at, size in zip((rows, columns), sizes)]
+    choices = [neighbours(at, size, linear=True) for at, size in zip((rows, columns), sizes)]
     first, *others = (
         gather(planes, plane, row, column) * keep(inside, a * b * weight).unsqueeze(-1)
-        for (row, a), (column, b) in itertools.product(*choices)
+        for (_, row, a), (_, column, b) in itertools.product(*choices)
     )
     return sum(others, first)
 
