@@ -238,3 +238,10 @@ def test_unique(shape, axis):
 def test_errors(run, error, words):
     with pytest.raises(error, match=words):
         run()
+
+
+def test_searching_takes_nan_as_the_largest():
+    rows = to_tensor([1, 2, NAN, NAN, NAN])
+    assert paddle.searchsorted(rows, to_tensor([1.5, 0, 3, NAN])).tolist() == [1, 0, 2, 5]
+    assert paddle.searchsorted(rows, to_tensor([2, NAN]), right=True).tolist() == [2, 5]
+    assert paddle.isin(to_tensor([1, 2, 3, NAN]), rows).tolist() == [True, True, False, False]
