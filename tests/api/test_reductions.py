@@ -245,3 +245,19 @@ def test_searching_takes_nan_as_the_largest():
     assert paddle.searchsorted(rows, to_tensor([1.5, 0, 3, NAN])).tolist() == [1, 0, 2, 5]
     assert paddle.searchsorted(rows, to_tensor([2, NAN]), right=True).tolist() == [2, 5]
     assert paddle.isin(to_tensor([1, 2, 3, NAN]), rows).tolist() == [True, True, False, False]
+
+
+def test_std_takes_none_as_unbiased():
+    assert to_tensor([1.0, 3, 5]).std(unbiased=None).item() == 2
+
+
+def test_cumsum_in_place_keeps_narrow_integers_in_their_memory():
+    x = to_tensor([[1, 2], [3, 4]], "int32")
+    assert x[1].cumsum_(dim=0).dtype == paddle.int32
+    assert x.tolist() == [[1, 2], [3, 7]]
+
+
+def test_a_lone_row_is_one_variable():
+    x = to_tensor([[1.0, 3, 5]])
+    assert paddle.linalg.cov(x, rowvar=False).tolist() == 4
+    assert_allclose(paddle.linalg.corrcoef(x, rowvar=False).item(), 1, rtol=1e-6)

@@ -17,6 +17,7 @@ from .._core.primitives.reduction import reduce_max, reduce_min, reduce_prod, re
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._core.views import detach
+from .._core.writes import apply_in_place
 from .arguments import aliases, as_axes, in_place, method, tensor_argument
 from .families import Operation, published
 from .operands import along_axis, dtype_or, inexact, require_kind, widen
@@ -208,13 +209,13 @@ def var(
 def std(
     x: Tensor,
     axis: Any = None,
-    unbiased: bool = True,
+    unbiased: bool | None = True,
     keepdim: bool = False,
     name: str | None = None,
 ) -> Tensor:
     """The square root of `var`."""
-    x = inexact("std", x)
-    return astype(elementwise.sqrt(_spread("std", x, axis, keepdim, bool(unbiased))), x.dtype)
+    x, correction = inexact("std", x), unbiased is None or bool(unbiased)
+    return astype(elementwise.sqrt(_spread("std", x, axis, keepdim, correction)), x.dtype)
 
 
 def _scan(name: str, scan: Operation, x: Tensor, axis: Any) -> Tensor:
@@ -253,5 +254,20 @@ def cumprod(
     return deliver(_scan("cumprod", reduction.cumprod, _converted("cumprod", x, dtype), dim), out)
 
 
-cumsum_ = method(in_place(cumsum))
+@method
+@aliases(dim="axis")
+def cumsum_(
+    x: Tensor,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`cumsum`, stored in `x`. Integers keep their dtype, so that views of `x` see the sums."""
+    if tensor_argument("cumsum_", x).dtype._kind == "int":
+        dtype = dtype_or(dtype, x.dtype)
+    return apply_in_place(cumsum, x, axis, dtype, out=out)
+
+
 cumprod_ = method(in_place(cumprod))

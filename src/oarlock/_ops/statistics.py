@@ -181,7 +181,7 @@ def _covariance(name: str, x: Tensor, rowvar: bool, ddof: int, *given: Tensor | 
     require_kind(name, tensor_argument(name, x).dtype, INEXACT)
     if x.ndim not in (1, 2):
         raise ShapeError(f"{name}: expected a vector or a matrix, but got shape {list(x._shape)}.")
-    x = atleast_2d(x) if rowvar or x.ndim == 1 else x.mT
+    x = atleast_2d(x) if rowvar or x.ndim == 1 or len(x) == 1 else x.mT
     ones = filled(x._shape[1:], 1, x.dtype)
     for each in (each for each in given if each is not None):
         if tensor_argument(name, each)._shape != ones._shape:
@@ -206,7 +206,8 @@ def cov(
 ) -> Tensor:
     """The covariances of the rows of `x`, or of its columns without `rowvar`.
 
-    `fweights` counts how often each sample occurred, and `aweights` says how reliable it is.
+    A lone row is always one variable. `fweights` counts how often each sample occurred, and
+    `aweights` says how reliable it is.
     """
     if fweights is not None:
         ensure_all(equal(fweights, fweights.round()), "cov: fweights must be whole numbers.")
