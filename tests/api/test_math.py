@@ -287,3 +287,15 @@ def test_promotion_with_numbers(combine, number, row):
     for dtype, cell in zip(DTYPES.values(), row.split(), strict=True):
         x = paddle.ones([2], dtype)
         assert combine(x, number).dtype is combine(number, x).dtype is getattr(paddle, DTYPES[cell])
+
+
+def test_rounding_integers_is_exact():
+    numbers = [2**60 + 1, -(2**60) - 1, 5, 15, 25, -5, -15, -16, 14]
+    for decimals in (-1, -2, -18, -30):
+        rounded = paddle.round(paddle.to_tensor(numbers), decimals)
+        assert rounded.tolist() == [round(number, decimals) for number in numbers]
+
+
+def test_a_logical_shift_by_a_negative_count_gives_zero():
+    x, y = paddle.to_tensor([-8, -8], "int8"), paddle.to_tensor([1, -1], "int8")
+    assert paddle.bitwise_right_shift(x, y, is_arithmetic=False).tolist() == [124, 0]

@@ -240,6 +240,16 @@ sgn = _by_kind("sgn", _direction, elementwise.sign)
 angle = unary_function("angle", lambda x: elementwise.atan2(imag(x), real(x) + 0), inexact)
 
 
+def _nearest_multiple(x: Tensor, unit: int) -> Tensor:
+    """Integers rounded to an even `unit`. A float64 would lose the last digits of large ones."""
+    if unit >= 2**63:
+        return x * 0
+    wide = astype(x, dtypes.int64)
+    count = wide // unit
+    rises = wide % unit + count % 2 > unit // 2  # A tie rises from an odd count.
+    return astype((count + astype(rises, dtypes.int64)) * unit, x.dtype)
+
+
 @method
 @aliases(input="x")
 def round(
@@ -250,13 +260,12 @@ def round(
     if kind == "complex":
         parts = round(real(x), decimals), round(imag(x), decimals)
         return deliver(elementwise.make_complex(*parts), out)
-    if kind in INTEGRAL and decimals >= 0:
-        return deliver(copy(x), out)
+    if kind in INTEGRAL:
+        return deliver(copy(x) if decimals >= 0 else _nearest_multiple(x, 10**-decimals), out)
     if not decimals:
         return deliver(elementwise.rint(x), out)
-    wide = astype(x, dtypes.float64) if kind in INTEGRAL else widen(x)
     up, down = 10.0 ** max(decimals, 0), 10.0 ** max(-decimals, 0)  # Both are exact.
-    return deliver(astype(elementwise.rint(wide * up / down) * down / up, x.dtype), out)
+    return deliver(astype(elementwise.rint(widen(x) * up / down) * down / up, x.dtype), out)
 
 
 _logit = Formula("logit", lambda p: elementwise.log(p / (1 - p)))

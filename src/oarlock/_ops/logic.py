@@ -109,7 +109,7 @@ def bitwise_right_shift(
     if not is_arithmetic:
         bits = 8 * x.dtype.itemsize
         sign_copies = (keep(x < 0, like(x, -(1 << bits - 1))) >> y) << 1
-        result = keep(y < bits, result ^ sign_copies)
+        result = keep((y >= 0) & (y < bits), result ^ sign_copies)
     return deliver(result, out)
 
 
