@@ -258,3 +258,15 @@ def test_errors_name_the_operation(name, arguments):
 def test_parts_that_cannot_be_joined(join, parts):
     with pytest.raises(ValueError, match=join.__name__):
         join(parts)
+
+
+def test_fill_diagonal_keeps_to_the_squares_of_a_tall_matrix():
+    def filled(**options):
+        return paddle.zeros([7, 3]).fill_diagonal_(1, offset=-1, **options).nonzero().tolist()
+
+    assert filled() == [[1, 0], [2, 1]]
+    assert filled(wrap=True) == [[1, 0], [2, 1], [5, 0], [6, 1]]
+
+
+def test_slicing_one_axis_twice_applies_both():
+    assert paddle.slice(paddle.arange(5), [0, 0], [1, 0], [4, 2]).tolist() == [1, 2]

@@ -201,7 +201,7 @@ def _sliced(name: str, x: Tensor, axes: Any, *bounds: Any) -> Tensor:
     region = [range(size) for size in x._shape]
     for given, *ends in zip(*lists):
         axis = as_axis(name, given, x.ndim)
-        region[axis] = range(x._shape[axis])[builtins.slice(*ends)]
+        region[axis] = region[axis][builtins.slice(*ends)]
     return movement.select(x, region=tuple(region))
 
 

@@ -91,7 +91,8 @@ def fill_diagonal_(
 ) -> Tensor:
     """Fill a diagonal of a matrix, or the main one of a cube.
 
-    With `wrap`, the diagonal of a tall matrix starts again after each gap of one row.
+    Only the top square of a tall matrix is written. With `wrap`, so is each further square, after
+    a gap of one row.
     """
     scalar, offset = as_scalar("fill_diagonal_", value, x.dtype), as_int("fill_diagonal_", offset)
     if x.ndim < 2 or (x.ndim > 2 and (offset or len(set(x._shape)) > 1)):
@@ -101,6 +102,7 @@ def fill_diagonal_(
     if x.ndim > 2:
         return modify(scatter, x, scalar, *[iota(size=len(x))] * x.ndim, add=False)
     rows, width = np.arange(len(x)), x._shape[1]
-    columns = (rows % (width + 1) if wrap else rows) + offset
-    inside = (columns >= 0) & (columns < width)
+    in_square = rows % (width + 1) if wrap else rows
+    columns = in_square + offset
+    inside = (in_square < width) & (columns >= 0) & (columns < width)
     return modify(scatter, x, scalar, literal(rows[inside]), literal(columns[inside]), add=False)
