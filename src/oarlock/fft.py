@@ -12,7 +12,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from ._core import dtypes
-from ._core.dtypes import FLOATING, DTypeLike
+from ._core.dtypes import FLOATING, INTEGRAL, DTypeLike
 from ._core.errors import DTypeError, ShapeError
 from ._core.primitive import Primitive
 from ._core.primitives.elementwise import astype, like, where
@@ -189,8 +189,9 @@ def _frequencies(label: str, half: bool) -> _Transform:
         if n < 1 or d == 0:
             raise ValueError(f"{label}: expected n > 0 and d != 0, but got {n} and {d}.")
         cycles = iota(size=n // 2 + 1) if half else (iota(size=n) + n // 2) % n - n // 2
-        result = astype(astype(cycles, dtypes.float64) / (n * d), dtype_or(dtype))
-        return created(label, result, options)
+        dtype = dtype_or(dtype)
+        dtype = dtypes.float32 if dtype._kind in INTEGRAL else dtype
+        return created(label, astype(astype(cycles, dtypes.float64) / (n * d), dtype), options)
 
     function.__name__ = function.__qualname__ = label
     function.__doc__ = f"The frequencies that `{label[:-4]}` gives for `n` points, `d` apart."

@@ -172,3 +172,16 @@ def test_seed_and_state_repeat_the_stream():
     assert paddle.rand([3]).tolist() == second != first
     assert paddle.seed(7).initial_seed() == 7
     assert paddle.rand([3]).tolist() == first
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("float32", 4), ("float64", 3)])
+def test_range_counts_in_the_precision_of_its_result(dtype, size):
+    assert paddle.range(0, 0.3, 0.1, dtype).shape == [size]
+
+
+def test_random_integers_must_fit_their_dtype():
+    assert paddle.randint(255, 256, [1], "uint8").tolist() == [255]
+    with pytest.raises(ValueError, match="int32 bounds"):
+        paddle.randint(0, 2**40, [2], "int32")
+    with pytest.raises(ValueError, match="uint8 bounds"):
+        paddle.zeros([2], "uint8").random_(-1, 3)

@@ -96,3 +96,7 @@ def test_frames_and_their_sum():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call(to_tensor(SIGNAL))
+
+
+def test_frequencies_are_never_truncated():
+    assert paddle.fft.rfftfreq(4, dtype="int64").tolist() == [0, 0.25, 0.5]

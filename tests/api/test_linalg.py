@@ -261,3 +261,8 @@ def test_large_matrices(shape):
     check_values(linalg.inv(to_tensor(x[..., :70, :])), np.linalg.inv(x[..., :70, :]))
     with pytest.raises(ValueError, match="singular"):
         linalg.inv(paddle.zeros([70, 70]))
+
+
+def test_svd_needs_an_out_for_each_result():
+    with pytest.raises(ValueError, match="3 tensors"):
+        linalg.svd(ONES, out=(ONES.clone(), ONES.clone()))

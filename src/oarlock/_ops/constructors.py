@@ -14,7 +14,7 @@ from .._core.tensor import Tensor
 from .._core.views import detach
 from .arguments import method
 from .conversion import to_tensor
-from .creation import full, zeros
+from .creation import full, step_count, zeros
 from .operands import as_number, dtype_or
 from .places import as_device
 from .results import Options, created, near
@@ -82,8 +82,10 @@ def range(
     start, end, step = numbers = [as_number("range", value) for value in given]
     if step == 0 or not all(map(math.isfinite, numbers)):
         raise ValueError(f"range: cannot count from {start} to {end} in steps of {step}.")
-    steps = astype(iota(size=max(math.floor((end - start) / step) + 1, 0)), dtypes.float64)
-    return created("range", astype(steps * step + start, dtype_or(dtype)), options)
+    dtype, whole = dtype_or(dtype), all(isinstance(number, int) for number in numbers)
+    last = (end - start) // step if whole else math.floor(step_count(start, end, step, dtype))
+    steps = astype(iota(size=max(last + 1, 0)), dtypes.float64)
+    return created("range", astype(steps * step + start, dtype), options)
 
 
 def fill_constant(

@@ -144,6 +144,12 @@ def zero_(x: Tensor) -> Tensor:
     return fill_(x, 0)
 
 
+def step_count(start: float, end: float, step: float, dtype: DType) -> float:
+    """In the result's precision, so that rounding adds no element that equals `end`."""
+    real = np.float32 if dtypes.widened(dtype) is dtypes.float32 else np.float64
+    return float((real(end) - real(start)) / real(step))
+
+
 def arange(
     start: Any = 0,
     end: Any = None,
@@ -162,9 +168,8 @@ def arange(
         raise ValueError(f"arange: cannot count from {start} to {end} in steps of {step}.")
     if whole:
         size = -((start - end) // step)
-    else:  # In the result's precision, so that rounding adds no element that equals `end`.
-        real = np.float32 if dtypes.widened(dtype) is dtypes.float32 else np.float64
-        size = math.ceil((real(end) - real(start)) / real(step))
+    else:
+        size = math.ceil(step_count(start, end, step, dtype))
     values = astype(iota(size=max(size, 0)), int64 if whole else float64)
     values = values if step == 1 else values * step
     return created("arange", astype(values + start if start else values, dtype), options)

@@ -7,6 +7,8 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
+
 from .._core import dtypes
 from .._core.composite import Formula
 from .._core.devices import beside, placed
@@ -152,20 +154,22 @@ def _normal(
     return astype(_scaled_normal(u, like(u, std), like(u, mean)), dtype)
 
 
-def _integers(name: str, shape: Shape, low: Any, high: Any) -> Tensor:
+def _integers(name: str, shape: Shape, dtype: DType, low: Any, high: Any) -> Tensor:
     low, high = (0, low) if high is None else (low, high)
     low, high = as_int(name, low), as_int(name, high)
-    if not -(2**63) <= low < high <= 2**63:
+    holder = dtype if dtype._kind == "int" else int64
+    limits = np.iinfo(holder._numpy)
+    if not limits.min <= low < high <= min(limits.max + 1, 2**63):
         raise ValueError(
-            f"{name}: expected int64 bounds with low < high, but got {low} and {high}."
+            f"{name}: expected {holder._label} bounds with low < high, but got {low} and {high}."
         )
     span, u = high - low, generator.uniform(shape, float64)
     if span <= 2**32:
-        return astype(u * span, int64) + low
+        return astype(astype(u * span, int64) + low, dtype)
     # A float64 has too few bits, so one draw picks among 2**32 stretches and another within it.
     stretch, (length, excess) = astype(u * 2**32, int64), divmod(span, 2**32)
     within = astype(stretch, float64) * excess + generator.uniform(shape, float64) * float(span)
-    return stretch * length + astype(within / 2**32, int64) + low
+    return astype(stretch * length + astype(within / 2**32, int64) + low, dtype)
 
 
 def uniform(
@@ -251,8 +255,8 @@ def randint(
     name: str | None = None,
 ) -> Tensor:
     """Uniform integers in [low, high), or in [0, low) without `high`."""
-    values = _integers("randint", as_shape("randint", shape), low, high)
-    return placed(astype(values, dtype_or(dtype, int64)))
+    sizes = as_shape("randint", shape)
+    return placed(_integers("randint", sizes, dtype_or(dtype, int64), low, high))
 
 
 def rand_like(
@@ -284,8 +288,8 @@ def randint_like(
     name: str | None = None,
 ) -> Tensor:
     """`randint` with the shape, and by default the dtype, of `x`."""
-    values = _integers("randint_like", tensor_argument("randint_like", x)._shape, low, high)
-    return beside(astype(values, dtype_or(dtype, x.dtype)), x)
+    shape = tensor_argument("randint_like", x)._shape
+    return beside(_integers("randint_like", shape, dtype_or(dtype, x.dtype), low, high), x)
 
 
 def randperm(

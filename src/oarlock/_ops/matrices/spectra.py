@@ -185,6 +185,8 @@ def svd(
 ) -> tuple[Tensor, ...]:
     """`u`, descending `s` and `vh`, with `x = u @ diag(s) @ vh`."""
     results = _svd(matrices("svd", x), full_matrices=bool(full_matrices))
+    if out is not None and len(out) != 3:
+        raise ValueError(f"svd: out must hold 3 tensors, but holds {len(out)}.")
     return tuple(results if out is None else map(deliver, results, out))
 
 
