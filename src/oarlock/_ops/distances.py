@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._core.devices import beside
 from .._core.dtypes import FLOATING
 from .._core.errors import ShapeError
 from .._core.primitives.elementwise import astype, like, maximum, where
@@ -53,7 +54,7 @@ def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
     """The `p`-norm distance from each row of a matrix to each later row."""
     if tensor_argument("pdist", x).ndim != 2:
         raise ShapeError(f"pdist: expected a matrix, but got shape {list(x._shape)}.")
-    first, second = (gather(x, rows) for rows in triu_indices(len(x), len(x), 1))
+    first, second = (gather(x, rows) for rows in beside(triu_indices(len(x), len(x), 1), x))
     return vector_norm(first - second, p, 1)
 
 

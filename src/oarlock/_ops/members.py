@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.devices import HOST, placed
+from .._core.devices import HOST, device_of, placed
 from .._core.node import Leaf, Node
 from .._core.primitive import Application
 from .._core.primitives.movement import copy, narrow
@@ -104,6 +104,12 @@ def apply_(self: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 @method
+def get_device(self: Tensor) -> int:
+    """The number of this tensor's device, which is -1 on the CPU."""
+    return -1 if (device := device_of(self)) == HOST else device.number
+
+
+@method
 def pin_memory(self: Tensor, blocking: bool = True) -> Tensor:
     """This tensor on the CPU. XLA stages transfers itself, so any memory serves."""
     return placed(self, HOST)
@@ -139,7 +145,6 @@ def _clear_data(self: Tensor) -> None:
 for _name, _member in {
     "value": lambda self: self,
     "get_tensor": lambda self: DenseTensor(self),
-    "get_device": lambda self: -1,
     "grad_fn": property(_grad_fn),
     "layout": "NCHW",
     "type": property(

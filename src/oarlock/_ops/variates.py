@@ -25,7 +25,7 @@ from .checks import ensure_all
 from .indexing import as_value
 from .matrices.algebra import as_column
 from .operands import flattened, require_kind
-from .sampling import Generator, multinomial, normal, randint
+from .sampling import Generator, multinomial, normal, randint_like
 
 __all__ = [
     "binomial", "cauchy_", "geometric_", "log_normal", "log_normal_", "poisson", "standard_gamma",
@@ -131,7 +131,7 @@ def random_(x: Tensor, from_: int = 0, to: int | None = None, *, generator: Any 
         raise TypeError(f"random_: expected a paddle.Generator, but got {generator!r}.")
     if to is None:
         from_, to = 0, from_ or _whole_numbers(x.dtype)
-    write(x, randint(from_, to, x._shape, x.dtype))
+    write(x, randint_like(x, from_, to))
     return x
 
 
