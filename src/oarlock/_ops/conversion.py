@@ -53,9 +53,10 @@ def _starts_with_tensor(data: Any) -> bool:
     return isinstance(data, Tensor)
 
 
-def _unwrapped(data: Any) -> Any:
+def unwrapped(data: Any) -> Any:
+    """`data` with each tensor, at any depth of lists, replaced by its array."""
     if isinstance(data, (list, tuple)):
-        return [_unwrapped(item) for item in data]
+        return [unwrapped(item) for item in data]
     return data._array() if isinstance(data, Tensor) else data
 
 
@@ -79,7 +80,7 @@ def _new_array(data: Any, dtype: DType | None) -> np.ndarray:
                 f"{type(data).__name__}."
             )
         if typed := _starts_with_tensor(data):
-            data = _unwrapped(data)
+            data = unwrapped(data)
     array = np.asarray(data)
     if array.dtype.type is np.uint16 and dtype in (None, dtypes.bfloat16):
         return array.astype(np.uint16, order="C").view(dtypes.bfloat16._numpy)

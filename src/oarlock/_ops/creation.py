@@ -32,6 +32,7 @@ from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._core.writes import write
 from .arguments import aliases, as_int, in_place, method, tensor_argument
+from .conversion import unwrapped
 from .operands import as_number, as_scalar, as_shape, dtype_or, flattened, loose_sizes
 from .results import Options, created, deliver, near, synonym
 
@@ -323,16 +324,10 @@ def clone(x: Tensor, name: str | None = None) -> Tensor:
     return copy(tensor_argument("clone", x))
 
 
-def _host_values(value: Any) -> Any:
-    if isinstance(value, (list, tuple)):
-        return [_host_values(item) for item in value]
-    return value._array() if isinstance(value, Tensor) else value
-
-
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """A copy of a tensor, an array, a list or a number, stored in `output` if there is one."""
     if not isinstance(x, Tensor):
-        array = np.array(_host_values(x), ndmin=1 if np.isscalar(x) else 0)
+        array = np.array(unwrapped(x), ndmin=1 if np.isscalar(x) else 0)
         x = elementwise.as_operand(array)
     return deliver(copy(x), output)
 

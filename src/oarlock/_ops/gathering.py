@@ -17,6 +17,7 @@ from .._core.primitives.movement import broadcast, reshape
 from .._core.tensor import Tensor, literal
 from .arguments import aliases, as_axis, as_int, as_ints, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape, repeated
+from .families import Operation
 from .indexing import as_index, positions, true_positions
 from .joining import stack
 from .reshaping import flatten
@@ -38,8 +39,6 @@ __all__ = [
     "take_along_axis",
     "take_along_dim",
 ]
-
-Operation = Callable[..., Tensor]
 
 
 def or_with_dim_first(other: Operation) -> Callable[[Operation], Operation]:

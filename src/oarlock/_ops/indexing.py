@@ -183,10 +183,8 @@ def _get(self: Tensor, index: Any) -> Tensor:
     if not picks:
         return view
     axis, mask = picks[0]
-    if (
-        len(picks) == 1 and mask.dtype is bool_ and mask.ndim > 1
-    ):  # Flat positions are found faster.
-        count = math.prod(mask._shape)
+    if len(picks) == 1 and mask.dtype is bool_ and mask.ndim > 1:
+        count = math.prod(mask._shape)  # Flat positions are found faster.
         view = reshape(view, shape=(*view._shape[:axis], count, *view._shape[axis + mask.ndim :]))
         picks = [(axis, reshape(mask, shape=(count,)))]
     view, indices = _leading(view, picks)
@@ -212,6 +210,11 @@ def _fitted(value: Tensor, shape: Shape) -> Tensor:
     return value if sizes == value._shape else reshape(value, shape=sizes)
 
 
+def selected_shape(x: Tensor, indices: Sequence[Tensor]) -> Shape:
+    """The shape of what `indices` pick on the leading axes of `x`."""
+    return broadcast_shapes(*(index._shape for index in indices)) + x._shape[len(indices) :]
+
+
 def set_item(target: Tensor, index: Any, value: Any, add: bool = False) -> None:
     """`target[index] = value`, or with `add` a sum in which repeated indices count each time."""
     value = as_value("assignment", value, target)
@@ -225,7 +228,7 @@ def set_item(target: Tensor, index: Any, value: Any, add: bool = False) -> None:
         write(view, where(mask, value, view))
     else:
         view, indices = _leading(view, picks)
-        shape = broadcast_shapes(*(each._shape for each in indices)) + view._shape[len(indices) :]
+        shape = selected_shape(view, indices)
         try:
             modify(scatter, view, _fitted(value, shape), *indices, add=add)
         except OutOfRangeError as error:

@@ -12,7 +12,7 @@ from .._core.dtypes import FLOATING, INTEGRAL, DTypeLike, bool_, float64, int32,
 from .._core.errors import ShapeError
 from .._core.primitives import elementwise, reduction
 from .._core.primitives.elementwise import astype, exp, keep, like, log
-from .._core.primitives.movement import copy, reshape
+from .._core.primitives.movement import copy
 from .._core.primitives.reduction import reduce_max, reduce_min, reduce_prod, reduce_sum
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
@@ -21,7 +21,7 @@ from .._core.writes import apply_in_place
 from .arguments import aliases, as_axes, in_place, method, tensor_argument
 from .families import Operation, published
 from .operands import along_axis, dtype_or, inexact, require_kind, widen
-from .results import deliver, reduced
+from .results import deliver, reduced, with_rank_of
 
 __all__ = [
     "all", "amax", "amin", "any", "count_nonzero", "cumprod", "cumprod_", "cumsum", "cumsum_",
@@ -220,8 +220,7 @@ def std(
 
 def _scan(name: str, scan: Operation, x: Tensor, axis: Any) -> Tensor:
     rows, position = along_axis(name, x, axis)
-    result = scan(rows, axis=position)
-    return result if x.ndim or axis is None else reshape(result, shape=())
+    return with_rank_of(x, scan(rows, axis=position), axis)
 
 
 @method

@@ -94,3 +94,8 @@ def reduced(result: Tensor, shape: Shape, axes: Shape, keepdim: bool) -> Tensor:
     else:
         wanted = tuple([size for axis, size in enumerate(shape) if axis not in axes])
     return result if result._shape == wanted else reshape(result, shape=wanted)
+
+
+def with_rank_of(x: Tensor, result: Tensor, axis: Any = 0) -> Tensor:
+    """Undo what `along_axis` did to a 0-d `x`. With no axis, the result stays flat."""
+    return result if x.ndim or axis is None else reshape(result, shape=())

@@ -101,13 +101,15 @@ def set_rng_state(state_list: Sequence[GeneratorState], device: Any = None) -> N
 
 
 def get_cuda_rng_state() -> list[GeneratorState]:
-    """One state for each GPU, so none."""
+    """No states: every device draws from the generator of `get_rng_state`."""
     return []
 
 
 def set_cuda_rng_state(state_list: Sequence[GeneratorState]) -> None:
     if state_list:
-        raise ValueError(f"set_cuda_rng_state: got {len(state_list)} states, but there is no GPU.")
+        raise ValueError(
+            f"set_cuda_rng_state: got {len(state_list)} states, but no GPU has its own."
+        )
 
 
 def _source(name: str, seed: int) -> random.Generator:

@@ -18,7 +18,7 @@ from .arguments import aliases, as_axis, as_int, method, named_in_errors, tensor
 from .families import Operation, published
 from .operands import along_axis, as_scalar, dtype_or, index_dtype, inexact, ordered, widen
 from .reductions import cumsum, sum
-from .results import Indexed, deliver
+from .results import Indexed, deliver, with_rank_of
 
 __all__ = ["cummax", "cummin", "cumulative_trapezoid", "diff", "logcumsumexp", "trapezoid"]
 
@@ -37,10 +37,6 @@ def _infer_records(x: Spec, **settings: Any) -> Spec:
 _records = Primitive("running_extreme", infer=_infer_records, reference=_record_positions)
 
 
-def _shaped(result: Tensor, x: Tensor, axis: Any) -> Tensor:
-    return result if x.ndim or axis is None else reshape(result, shape=())
-
-
 def _running_extreme(label: str, largest: bool) -> Operation:
     def function(
         x: Tensor, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
@@ -48,7 +44,7 @@ def _running_extreme(label: str, largest: bool) -> Operation:
         rows, position = along_axis(label, ordered(label, x), axis)
         found = _records(rows, axis=position, largest=largest)
         pair = take_along(rows, found, position), astype(copy(found), index_dtype(label, dtype))
-        return Indexed(*(_shaped(each, x, axis) for each in pair))
+        return Indexed(*(with_rank_of(x, each, axis) for each in pair))
 
     extreme = "largest" if largest else "smallest"
     doc = f"The {extreme} value so far along `axis`, or the flattened `x`, and its last position."
@@ -92,7 +88,7 @@ def logcumsumexp(
     """The logarithm of the running sum of `exp(x)` along `axis`, or along the flattened `x`."""
     rows, position = along_axis("logcumsumexp", x, axis)
     rows = inexact("logcumsumexp", astype(rows, dtype_or(dtype, x.dtype)))
-    return _shaped(astype(_log_scan(widen(rows), axis=position), rows.dtype), x, axis)
+    return with_rank_of(x, astype(_log_scan(widen(rows), axis=position), rows.dtype), axis)
 
 
 @method

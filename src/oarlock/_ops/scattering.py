@@ -10,14 +10,14 @@ from .._core.errors import DTypeError, ShapeError
 from .._core.primitives import indexing
 from .._core.primitives.elementwise import astype, like
 from .._core.primitives.movement import broadcast, copy, filled, narrow, reshape, select
-from .._core.shapes import Shape, broadcast_shapes, describe
+from .._core.shapes import describe
 from .._core.tensor import Tensor
 from .._core.writes import modify
 from .arguments import aliases, as_axis, as_ints, in_place, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape
 from .folding import UFUNCS, fold
 from .gathering import as_mask, coordinates, elements_at, or_with_dim_first, slices_at
-from .indexing import as_value, set_item, true_positions
+from .indexing import as_value, selected_shape, set_item, true_positions
 from .reshaping import flatten
 from .results import deliver
 
@@ -41,12 +41,8 @@ __all__ = [
 ]
 
 
-def _selected(x: Tensor, picks: Sequence[Tensor]) -> Shape:
-    return broadcast_shapes(*(index._shape for index in picks)) + x._shape[len(picks) :]
-
-
 def _check_updates(name: str, x: Tensor, picks: Sequence[Tensor], updates: Tensor) -> None:
-    shape = _selected(x, picks)
+    shape = selected_shape(x, picks)
     if tensor_argument(name, updates)._spec != (shape, x.dtype):
         error = ShapeError if updates._shape != shape else DTypeError
         raise error(
@@ -79,7 +75,7 @@ def put_along_axis(
     `reduce` is assign, add, mul, mean, amax or amin; `include_self` lets the old value take part.
     """
     picks = elements_at("put_along_axis", arr, indices, axis, broadcast)
-    values, shape = as_value("put_along_axis", values, arr), _selected(arr, picks)
+    values, shape = as_value("put_along_axis", values, arr), selected_shape(arr, picks)
     if not broadcast and values.ndim == len(shape):  # Then what lies beyond the index is unused.
         values = select(values, region=tuple(map(range, map(min, values._shape, shape))))
     if common_shape("put_along_axis", values._shape, shape) != shape:

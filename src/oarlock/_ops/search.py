@@ -22,7 +22,7 @@ from .checks import ensure_all
 from .families import Operation, published
 from .operands import along_axis, as_scalar, flattened, index_dtype, widen
 from .ordering import first_positions, in_order
-from .results import Indexed, deliver, deliver_pair, reduced
+from .results import Indexed, deliver, deliver_pair, reduced, with_rank_of
 
 __all__ = [
     "argmax", "argmin", "argsort", "argwhere", "bucketize", "isin", "kthvalue", "masked_fill",
@@ -125,10 +125,6 @@ def _order(name: str, x: Tensor, axis: Any, descending: bool) -> tuple[Tensor, T
     return rows, reduction.argsort(rows, axis=position, descending=bool(descending)), position
 
 
-def _with_rank_of(x: Tensor, result: Tensor) -> Tensor:
-    return result if x.ndim else reshape(result, shape=())
-
-
 @method
 @aliases(input="x", dim="axis")
 def argsort(
@@ -139,7 +135,7 @@ def argsort(
     name: str | None = None,
 ) -> Tensor:
     """The positions that sort `x` along `axis`. It is always stable, and NaN counts as largest."""
-    return _with_rank_of(x, _order("argsort", x, axis, descending)[1])
+    return with_rank_of(x, _order("argsort", x, axis, descending)[1])
 
 
 @method
@@ -152,7 +148,7 @@ def sort(
 ) -> Tensor:
     """The values of `x` in the order of `argsort`."""
     rows, position = along_axis("sort", x, -1 if axis is None else axis)
-    return _with_rank_of(x, in_order(rows, position, bool(descending)))
+    return with_rank_of(x, in_order(rows, position, bool(descending)))
 
 
 @method
@@ -192,7 +188,7 @@ def topk(
         indices = first_positions(rows, axis=position, k=k, descending=bool(largest))
     values = take_along(rows, indices, position)
     # The tape keeps `indices`, so the user gets a copy to change.
-    return deliver_pair(_with_rank_of(x, values), _with_rank_of(x, copy(indices)), out)
+    return deliver_pair(with_rank_of(x, values), with_rank_of(x, copy(indices)), out)
 
 
 @method
