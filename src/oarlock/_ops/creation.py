@@ -167,10 +167,7 @@ def arange(
     dtype = dtype_or(dtype, int64 if whole else None)
     if step == 0 or not all(map(math.isfinite, numbers)):
         raise ValueError(f"arange: cannot count from {start} to {end} in steps of {step}.")
-    if whole:
-        size = -((start - end) // step)
-    else:
-        size = math.ceil(step_count(start, end, step, dtype))
+    size = -((start - end) // step) if whole else math.ceil(step_count(start, end, step, dtype))
     values = astype(iota(size=max(size, 0)), int64 if whole else float64)
     values = values if step == 1 else values * step
     return created("arange", astype(values + start if start else values, dtype), options)
