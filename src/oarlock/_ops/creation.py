@@ -32,6 +32,7 @@ from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._core.writes import write
 from .arguments import aliases, as_int, in_place, method, tensor_argument
+from .conversion import unwrapped
 from .operands import as_number, as_scalar, as_shape, dtype_or, flattened, loose_sizes
 from .results import Options, created, deliver, near, synonym
 
@@ -144,6 +145,12 @@ def zero_(x: Tensor) -> Tensor:
     return fill_(x, 0)
 
 
+def step_count(start: float, end: float, step: float, dtype: DType) -> float:
+    """In the result's precision, so that rounding adds no element that equals `end`."""
+    real = np.float32 if dtypes.widened(dtype) is dtypes.float32 else np.float64
+    return float((real(end) - real(start)) / real(step))
+
+
 def arange(
     start: Any = 0,
     end: Any = None,
@@ -160,11 +167,7 @@ def arange(
     dtype = dtype_or(dtype, int64 if whole else None)
     if step == 0 or not all(map(math.isfinite, numbers)):
         raise ValueError(f"arange: cannot count from {start} to {end} in steps of {step}.")
-    if whole:
-        size = -((start - end) // step)
-    else:  # In the result's precision, so that rounding adds no element that equals `end`.
-        real = np.float32 if dtypes.widened(dtype) is dtypes.float32 else np.float64
-        size = math.ceil((real(end) - real(start)) / real(step))
+    size = -((start - end) // step) if whole else math.ceil(step_count(start, end, step, dtype))
     values = astype(iota(size=max(size, 0)), int64 if whole else float64)
     values = values if step == 1 else values * step
     return created("arange", astype(values + start if start else values, dtype), options)
@@ -318,16 +321,10 @@ def clone(x: Tensor, name: str | None = None) -> Tensor:
     return copy(tensor_argument("clone", x))
 
 
-def _host_values(value: Any) -> Any:
-    if isinstance(value, (list, tuple)):
-        return [_host_values(item) for item in value]
-    return value._array() if isinstance(value, Tensor) else value
-
-
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """A copy of a tensor, an array, a list or a number, stored in `output` if there is one."""
     if not isinstance(x, Tensor):
-        array = np.array(_host_values(x), ndmin=1 if np.isscalar(x) else 0)
+        array = np.array(unwrapped(x), ndmin=1 if np.isscalar(x) else 0)
         x = elementwise.as_operand(array)
     return deliver(copy(x), output)
 

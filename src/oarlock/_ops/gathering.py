@@ -17,6 +17,7 @@ from .._core.primitives.movement import broadcast, reshape
 from .._core.tensor import Tensor, literal
 from .arguments import aliases, as_axis, as_int, as_ints, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape, repeated
+from .families import Operation
 from .indexing import as_index, positions, true_positions
 from .joining import stack
 from .reshaping import flatten
@@ -38,8 +39,6 @@ __all__ = [
     "take_along_axis",
     "take_along_dim",
 ]
-
-Operation = Callable[..., Tensor]
 
 
 def or_with_dim_first(other: Operation) -> Callable[[Operation], Operation]:
@@ -201,7 +200,7 @@ def _sliced(name: str, x: Tensor, axes: Any, *bounds: Any) -> Tensor:
     region = [range(size) for size in x._shape]
     for given, *ends in zip(*lists):
         axis = as_axis(name, given, x.ndim)
-        region[axis] = range(x._shape[axis])[builtins.slice(*ends)]
+        region[axis] = region[axis][builtins.slice(*ends)]
     return movement.select(x, region=tuple(region))
 
 
