@@ -34,9 +34,11 @@ no-avx) emulated=(qemu-x86_64 -cpu Nehalem "$python") ;;
 *) echo "The machine must be aarch64 or no-avx, not $machine." >&2 && exit 2 ;;
 esac
 
+# The training run compiles under emulation. The tests' thousands of kernels would take hours so.
 export OARLOCK_CACHE_DIR=$PWD/build/kernels-$machine
+rm -rf "$OARLOCK_CACHE_DIR"
 "${emulated[@]}" -m oarlock info
 "${emulated[@]}" tests/short_training.py
-"${emulated[@]}" -m pytest --quiet -p no:cacheprovider "$@" \
+"${emulated[@]}" -m pytest --quiet -p no:cacheprovider --compile-with "$python" "$@" \
     tests/core/test_primitives.py::test_kernels_match_the_reference \
     tests/cpu/test_{16_bits,numerics,properties,winograd}.py
