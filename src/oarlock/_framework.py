@@ -158,12 +158,7 @@ class finfo(_Limits):
         part = dtypes.real_part(dtypes.as_dtype(dtype))
         if part._kind != "float":
             raise DTypeError(f"finfo: {part._label} is not a floating dtype. Use iinfo.")
-        if part._numpy.type in (np.float16, np.float32, np.float64):
-            limits: Any = np.finfo(part._numpy)
-        else:
-            import ml_dtypes
-
-            limits = ml_dtypes.finfo(part._numpy)  # type: ignore[no-untyped-call]
+        limits = part._limits
         self.min = builtins.float(limits.min)
         self.max = builtins.float(limits.max)
         self.eps = builtins.float(limits.eps)

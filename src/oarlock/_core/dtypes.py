@@ -34,6 +34,15 @@ class DType:
             return np.dtype(getattr(ml_dtypes, self._label))
         return np.dtype(self._label)
 
+    @cached_property
+    def _limits(self) -> Any:
+        """The `finfo` of a floating type."""
+        if self._numpy.type.__module__ == "numpy":
+            return np.finfo(self._numpy)
+        import ml_dtypes
+
+        return ml_dtypes.finfo(self._numpy)  # type: ignore[no-untyped-call]
+
     def __repr__(self) -> str:
         return f"paddle.{self._label}"
 

@@ -365,14 +365,6 @@ def lerp(x: Tensor, y: Tensor, weight: Any, name: str | None = None) -> Tensor:
     return _lerp(x, y, astype(weight, dtypes.widened(x.dtype)))
 
 
-def _largest(dtype: DType) -> float:
-    if not dtype._narrow:
-        return float(np.finfo(dtype._numpy).max)
-    import ml_dtypes  # Slow to import, and NumPy does not know the limits of its types.
-
-    return float(ml_dtypes.finfo(dtype._numpy).max)  # type: ignore[no-untyped-call]
-
-
 _replace_non_finite = Formula(
     "nan_to_num",
     lambda x, nan, high, low: where(
@@ -392,8 +384,8 @@ def nan_to_num(
     """`x` with NaN and the infinities replaced, these by default with the extreme finite values."""
     if require_kind("nan_to_num", tensor_argument("nan_to_num", x).dtype, REAL)._kind != "float":
         return copy(x)
-    high = _largest(x.dtype) if posinf is None else posinf
-    low = -_largest(x.dtype) if neginf is None else neginf
+    largest = float(x.dtype._limits.max)
+    high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
     return _replace_non_finite(x, *_settings("nan_to_num", x, nan, high, low))
 
 

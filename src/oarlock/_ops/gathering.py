@@ -280,7 +280,7 @@ def repeat_interleave(
         result = repeated(x, (1,) * x.ndim, inner)
     else:
         result = gather(x, literal(np.repeat(np.arange(size), counts)), axis)
-    if output_size not in (None, result._shape[axis]):
+    if output_size not in (None, -1, result._shape[axis]):
         raise ValueError(
             f"repeat_interleave: output_size is {output_size}, but the counts give "
             f"{result._shape[axis]}."

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core.composite import Formula
-from .._core.dtypes import FLOATING, INTEGRAL, DTypeLike, bool_, float64, int32, int64
+from .._core.dtypes import FLOATING, INTEGRAL, DTypeLike, bool_, float32, float64, int32, int64
 from .._core.errors import ShapeError
 from .._core.primitives import elementwise, reduction
 from .._core.primitives.elementwise import astype, exp, keep, like, log
@@ -91,7 +91,9 @@ def mean(
     out: Tensor | None = None,
 ) -> Tensor:
     """The mean over `axis`, or over everything. That of integers is rounded towards zero."""
-    x = x if dtype is None else _converted("mean", x, dtype)
+    x = tensor_argument("mean", x) if dtype is None else _converted("mean", x, dtype)
+    if axis is None and not keepdim and x.dtype in (float32, float64) and x.ndim:
+        return deliver(reduction.overall_mean(x), out)
     return deliver(_reduce("mean", _mean, x, axis, keepdim), out)
 
 

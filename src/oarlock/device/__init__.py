@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from .._core.devices import HOST, current_device, device_of, manager
+from .._core.devices import HOST, current_device, manager
 from .._ops.places import IPUPlace, Place, XPUPlace, as_device, place_of
 from .._ops.sampling import manual_seed
 from . import _memory, cuda
@@ -41,7 +41,7 @@ def get_device(input: Any = None) -> Any:
     """The current device's name or, given a tensor, its device's number, which is -1 on the CPU."""
     if input is None:
         return repr(current_device())
-    return -1 if (device := device_of(input)) == HOST else device.number
+    return input.get_device()
 
 
 def synchronize(device: Any = None) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,8 +75,7 @@ class Precision(NamedTuple):
 
 
 def precision(dtype: DType) -> Precision:
-    finfo = import_module("ml_dtypes").finfo if dtype._narrow else np.finfo
-    return Precision(float(finfo(dtype._numpy).eps), float(finfo(dtype._numpy).tiny))
+    return Precision(float(dtype._limits.eps), float(dtype._limits.tiny))
 
 
 def open_uniform(shape: Shape, dtype: DType, seed: int = 0) -> Tensor:
