@@ -17,6 +17,7 @@ from .ir import Value
 _LOG2_HIGH = 355 / 512  # Has so few bits that its multiples are exact.
 _LOG2_LOW = math.log(2) - _LOG2_HIGH
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
+_BIAS = 127  # Of float32's exponent.
 
 
 def _horner(x: Value, coefficients: Sequence[float]) -> Value:
@@ -61,18 +62,29 @@ _erfinv_middle = _approximation(_erfinv_ratio, 0, 5, 9)
 _erfinv_tail = _approximation(lambda root: _erfinv_ratio(root * root), math.sqrt(5), 4.1, 9)
 
 
+def _reduced_exp(x: Value, bias: int) -> tuple[Value, Value]:
+    """`m` and integers whose low bits are `n + bias`, where `exp(x) = m * 2**n`."""
+    shifted = x.multiply_add(1 / math.log(2), _ROUNDER + bias)
+    power = shifted - (_ROUNDER + bias)
+    rest = power.multiply_add(-_LOG2_LOW, power.multiply_add(-_LOG2_HIGH, x))
+    return _expm1_ratio(rest).multiply_add(rest, 1.0), shifted.bits_as("i32")
+
+
+def _power_of_two(biased: Value) -> Value:
+    return (biased << 23).bits_as("float")
+
+
+def _moderate_exp(x: Value) -> Value:
+    """For `abs(x)` up to 87, or NaN."""
+    mantissa, exponent = _reduced_exp(x, _BIAS)
+    return mantissa * _power_of_two(exponent)
+
+
 def exp(x: Value) -> Value:
     vanishes = x < -104.0  # Computing these would pass through denormals, which some CPUs trap.
-    x = vanishes.select(0.0, x).at_most(89.0)
-    shifted = x.multiply_add(1 / math.log(2), _ROUNDER)
-    power = shifted - _ROUNDER
-    rest = power.multiply_add(-_LOG2_LOW, power.multiply_add(-_LOG2_HIGH, x))
-    result = _expm1_ratio(rest).multiply_add(rest, 1.0)
-    exponent = (shifted.bits_as("i32") << 10) >> 10
-    half = exponent >> 1
-    for part in (half, exponent - half):  # One factor could not reach the ends of the range.
-        result = result * ((part + 127) << 23).bits_as("float")
-    return vanishes.select(0.0, result)
+    mantissa, exponent = _reduced_exp(vanishes.select(0.0, x).at_most(89.0), 2 * _BIAS)
+    half = exponent >> 1  # One factor could not reach the ends of the range.
+    return vanishes.select(0.0, mantissa * _power_of_two(half) * _power_of_two(exponent - half))
 
 
 def expm1(x: Value) -> Value:
@@ -98,7 +110,7 @@ def log1p(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    large = (1.0 - 2.0 / (exp(abs(x).at_most(10.0) * 2.0) + 1.0)).intrinsic("copysign", x)
+    large = (1.0 - 2.0 / (_moderate_exp(abs(x).at_most(10.0) * 2.0) + 1.0)).intrinsic("copysign", x)
     return (abs(x) < 0.55).select(x * _tanh_ratio(x * x), large)
 
 
@@ -108,7 +120,7 @@ def sigmoid(x: Value) -> Value:
 
 
 def erf(x: Value) -> Value:
-    large = (1.0 - exp(_log_erfc(abs(x).at_most(4.0)))).intrinsic("copysign", x)
+    large = (1.0 - _moderate_exp(_log_erfc(abs(x).at_most(4.0)))).intrinsic("copysign", x)
     return (abs(x) < 1.0).select(x * _erf_ratio(x * x), large)
 
 
