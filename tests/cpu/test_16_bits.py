@@ -79,6 +79,13 @@ def test_convolution_and_its_gradients(way, channels, window, chosen):
 
 
 @each_way
+@pytest.mark.parametrize("x", [(2, 66, 3, 4), (4, 66, 21, 17)], ids=["few pixels", "many"])
+def test_the_weight_s_gradient_with_many_channels(way, x):
+    geometry, weight = Geometry((2, 2), ((1, 1),) * 2, (1, 1), 1), (130, 66, 3, 3)
+    check(way, conv_weight, [x, geometry.result_shape(x, weight)], shape=weight, geometry=geometry)
+
+
+@each_way
 @pytest.mark.parametrize(("rows", "columns", "width"), [(20, 20, 16), (7, 12, 6), (8, 9, 5)])
 def test_attention(way, rows, columns, width):
     """The weights are rounded too where they are paired."""

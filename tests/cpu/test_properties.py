@@ -101,6 +101,24 @@ def test_convolution_and_its_gradients(target, data, rank):
     check(target, conv_weight, [x, y], chosen, shape=weight, geometry=geometry)
 
 
+@pytest.mark.parametrize("threads", [1, 64])
+@pytest.mark.parametrize(
+    ("x", "weight", "stride", "dilation"),
+    [
+        ((1, 33, 5, 4), (70, 33, 3, 3), 1, 1),  # Few pixels: the gradient has the weight's layout.
+        ((2, 80, 9, 5), (38, 40, 1, 1), 2, 1),
+        ((5, 70, 23, 19), (131, 70, 3, 2), 2, 1),  # Many: the windows are packed, by row of taps.
+        ((3, 130, 15, 9), (260, 65, 2, 3), 1, 2),
+    ],
+)
+def test_convolutions_of_many_channels(target, x, weight, stride, dilation, threads):
+    geometry = Geometry((stride,) * 2, ((1, 0), (1, 2)), (dilation,) * 2, x[1] // weight[1])
+    y, given = geometry.result_shape(x, weight), {"threads": threads, "geometry": geometry}
+    check(target, conv, [x, weight], **given)
+    check(target, conv_input, [y, weight], shape=x, **given)
+    check(target, conv_weight, [x, y], shape=weight, **given)
+
+
 @seeded
 @given(
     mutually_broadcastable_shapes(num_shapes=3, max_dims=4, max_side=19), st.tuples(*[layouts] * 3)

@@ -71,6 +71,9 @@ class Buffer(NamedTuple):
         shape[axis], strides[axis] = count, strides[axis] * step
         return self.view(shape, strides, start * self.strides[axis])
 
+    def flip(self, axis: int) -> Buffer:
+        return self.narrow(axis, self.shape[axis] - 1, self.shape[axis], -1)
+
     def item(self, position: int) -> Buffer:
         """The buffer at `position` along the first axis."""
         return self.view(self.shape[1:], self.strides[1:], position * self.strides[0])

@@ -16,10 +16,12 @@ from ..lowering import lowers
 from ..plan import Plan
 from . import depthwise, winograd
 from .frozen import is_frozen
-from .loops import clear, copied, copy, elementwise, with_runs
+from .loops import clear, copy, elementwise, reshaped, with_runs
 from .matmul import contract
 from .precision import can_pair, paired, unrounded
 from .windows import channels_last, channels_last_result
+
+_LONG_RUN = 64  # Channels. With fewer, a tap's product is too small to pack for.
 
 
 def _padded(
@@ -139,7 +141,7 @@ def _conv_input(
         depthwise.input_gradient(plan, y, weight, out, geometry)
         return
     if winograd.suits(plan, weight.shape, out, geometry):
-        flipped = weight.permute(2, 3, 0, 1).narrow(0, 2, 3, -1).narrow(1, 2, 3, -1)
+        flipped = weight.permute(2, 3, 0, 1).flip(0).flip(1)
         corner = [2 - before for before, _ in geometry.padding]
         winograd.convolve(plan, channels_last(plan, y), flipped, out, corner, None)
         return
@@ -152,7 +154,8 @@ def _conv_input(
     border = [_border_for(phases, length) for phases, length in zip(axes, y.shape[2:])]
     padded = _padded(plan, y, border, groups)
     by_tap = weight.split(0, groups).move(1, -1).move(1, -1)  # [group, *taps, output, input]
-    by_tap = by_tap if by_tap.is_run(-1) else copied(plan, by_tap)
+    if max(geometry.stride) > 1:  # A phase's taps are no run, and so would be slow to transpose.
+        by_tap = with_runs(plan, by_tap)
     for phases in itertools.product(*axes):
         target, source, filters = out, padded, by_tap
         for axis, phase in enumerate(phases, 1):
@@ -186,8 +189,30 @@ def _conv_weight(
         x, y = paired(plan, x, 0), paired(plan, y, 0)
     padded = _padded(plan, x, geometry.padding, None)
     windows = _windows(padded, groups, y.shape[2:], geometry.stride, taps, geometry.dilation)
+    grads = _by_group(channels_last(plan, y), groups)
+    if _suits_own_layout(shape, grads):
+        columns = math.prod(shape[1:])
+        rows = reshaped(plan, windows.move(-1, x.rank), *grads.shape[:-1], columns)
+        flat = out.view((shape[0], columns), (columns, 1))
+        contract(plan, grads.move(-1, 1), rows, flat.split(0, groups), batch=1)
+        return
     windows = windows.permute(0, *range(x.rank, windows.rank), *range(1, x.rank))
     by_tap = out.split(0, groups).move(2, -1).move(1, -1)  # [group, *taps, input, output]
     dense = plan.temporary(by_tap.shape, out.dtype)
-    contract(plan, windows, _by_group(channels_last(plan, y), groups), dense, batch=1)
+    # Rows that are one run can be packed, so taps that lie apart become products of their own.
+    apart = len(taps) - (windows.strides[len(taps)] == shape[1]) if shape[1] >= _LONG_RUN else 0
+    grads = grads.view(
+        (groups, *taps[:apart], *grads.shape[1:]),
+        (grads.strides[0], *[0] * apart, *grads.strides[1:]),
+    )
+    contract(plan, windows, grads, dense, batch=1 + apart)
     copy(plan, dense, by_tap)
+
+
+def _suits_own_layout(weight: Shape, grads: Buffer) -> bool:
+    """Whether copying out the windows costs less than transposing the weight's gradient would.
+
+    That is so for many filters on few pixels. Windows of one tap are hardly copied at all.
+    """
+    pixels, outputs = math.prod(grads.shape[1:-1]), grads.shape[-1]
+    return weight[1] >= 32 and pixels <= outputs * (8 if math.prod(weight[2:]) == 1 else 1)

@@ -18,7 +18,7 @@ It computes `c[row, :] (+)= sum over k of a[row, k] * b[k, :]` for a block of ro
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ...._core.dtypes import widened
@@ -73,6 +73,16 @@ class _Runs(NamedTuple):
     starts: Pointer
     length: Value
     step: Value
+
+    def offsets(self, first: Value, count: Value, hint: str) -> Iterator[tuple[Value, Value]]:
+        """A loop that gives `i` and the offset of position `first + i`."""
+        builder = first.builder
+        run, place = builder.variable(first // self.length), builder.variable(first % self.length)
+        for i in builder.range(0, count, hint=hint):
+            yield i, self.starts[run.value] + place.value * self.step
+            ends = (place.value + 1).equals(self.length)
+            run.value += ends.to("i64")
+            place.value = ends.select(0, place.value + 1)
 
 
 class _Block(NamedTuple):
@@ -138,8 +148,7 @@ def emit_gemm(
             if packs_a:
                 strip = row // tile.rows % STRIPS
                 with builder.when(strip.equals(0)):
-                    corner = a + (a_rows[row] + start * runs.step)
-                    _pack_strips(builder, tile, corner, runs.step, strips, count, rows - row)
+                    _pack_strips(tile, a + a_rows[row], runs, start, strips, count, rows - row)
                 offsets = [strip * count * STRIP_PITCH + i for i in range(tile.rows)]
             else:
                 offsets = [a_rows[row + i] for i in range(tile.rows)]
@@ -194,12 +203,8 @@ def _list_rows(
     builder: Builder, tile: Tile, table: Pointer, runs: _Runs, first: Value, rows: Value
 ) -> None:
     """Write the offset of each row into `table`, then that of the last until a tile is full."""
-    run, position = builder.variable(first // runs.length), builder.variable(first % runs.length)
-    for row in builder.range(0, rows, hint="offsets"):
-        table[row] = runs.starts[run.value] + position.value * runs.step
-        ends = (position.value + 1).equals(runs.length)
-        run.value += ends.to("i64")
-        position.value = ends.select(0, position.value + 1)
+    for row, offset in runs.offsets(first, rows, "offsets"):
+        table[row] = offset
     for row in builder.range(rows, rows + tile.rows, hint="overhang"):
         table[row] = table[rows - 1]
 
@@ -232,24 +237,24 @@ def _pack(
 
 
 def _pack_strips(
-    builder: Builder,
     tile: Tile,
     source: Pointer,
-    step: Value,
+    depth: _Runs,
+    first_k: Value,
     strips: Pointer,
     count: Value,
     rows: Value,
 ) -> None:
     """Rows past the last become zeros."""
-    starts = range(0, STRIPS * tile.rows, tile.rows)
+    builder, starts = source.builder, range(0, STRIPS * tile.rows, tile.rows)
     is_inside = rows >= starts[-1] + STRIP_PITCH
     for condition, is_masked in ((is_inside, False), (~is_inside, True)):
         with builder.when(condition):
             masks = [first_lanes(rows - i, STRIP_PITCH) if is_masked else None for i in starts]
-            for k in builder.range(0, count, hint="strips"):
-                row = source + k * step
+            for k, offset in depth.offsets(first_k, count, "strips"):
+                row = source + offset
                 for i in range(0, starts.stop + 1, _CACHE_LINE // source.dtype.itemsize):
-                    (row + (step * 8 + i)).prefetch()
+                    (row + (depth.step * 8 + i)).prefetch()
                 for strip, (i, mask) in enumerate(zip(starts, masks)):
                     place = strips + (count * strip + k) * STRIP_PITCH
                     place.store((row + i).load(STRIP_PITCH, mask), STRIP_PITCH)

@@ -206,9 +206,11 @@ def copy(plan: Plan, source: Buffer, target: Buffer) -> None:
     if target.is_run(-1) and source.strides[-1] in (0, 1):
         elementwise(plan, identity, [source], [target])
         return
-    runs = [axis for axis in range(source.rank - 1) if source.strides[axis] == 1]
+    runs = [axis for axis in range(source.rank - 1) if abs(source.strides[axis]) == 1]
     if runs:
         source, target = (buffer.move(runs[-1], -2) for buffer in pair)
+        if source.strides[-2] < 0:
+            source, target = source.flip(-2), target.flip(-2)
     options: tuple[int, ...] = ()
     if runs and target.is_run(-1) and min(target.shape[-2:]) > 4:
         options = (plan.lanes(target.dtype),)

@@ -157,8 +157,8 @@ def contract(
             return At(buffer, (*buffer.strides[:batch], by_depth, by_columns, 0))
 
         waits = target.dtype._narrow and unit.depth > depth_block
-        is_transposed = a_rows.rank == a_depth.rank == a_rows.strides[0] == 1
-        packs_a = is_transposed and a_depth.strides[0] > 64 and unit.columns >= _PACKS_A_FROM
+        is_transposed = a_rows.rank == a_rows.strides[0] == 1
+        packs_a = is_transposed and a_depth.strides[-1] > 64 and unit.columns >= _PACKS_A_FROM
         rank, fixed = batch + 3, [0] * batch
         finish, extras, cost = take_epilogue(plan, target)
         plan.launch(
