@@ -12,9 +12,9 @@ demo: .venv/has-demo
 # The tests compile many kernels that nothing else uses, so they get a cache of their own.
 test: export OARLOCK_CACHE_DIR ?= $(CURDIR)/.venv/cache
 test: .venv/has-dev
-	$(BIN)/python -m pytest --quiet --numprocesses auto $(ARGS)
+	$(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal $(ARGS)
 
-# On an Arm CPU and on an x86-64 one without AVX, under Debian's qemu-user. It takes an hour or so.
+# On an Arm CPU and on an x86-64 one without AVX, under Debian's qemu-user. It takes half an hour.
 emulated: .venv/has-dev
 	PYTHON=$(BIN)/python tests/emulated.sh aarch64 $(ARGS)
 	PYTHON=$(BIN)/python tests/emulated.sh no-avx $(ARGS)

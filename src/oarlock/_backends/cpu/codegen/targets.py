@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
 import platform
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,6 +29,7 @@ class Target:
         return self.vector_bytes // itemsize
 
 
+_AT_HWCAP2, _HWCAP2_BF16 = 26, 1 << 14
 _PAUSE = ("llvm.x86.sse2.pause",)
 _V3 = "avx avx2 fma f16c bmi bmi2 lzcnt movbe"
 _V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
@@ -56,13 +59,21 @@ def host_architecture() -> str:
     return {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
 
 
+def _arm_extensions() -> set[str]:
+    """As Linux reports them. LLVM goes by `/proc/cpuinfo`, which may be hidden or another CPU's."""
+    if (sys.platform, host_architecture()) != ("linux", "aarch64"):
+        return set()
+    capabilities = ctypes.CDLL(None).getauxval(ctypes.c_ulong(_AT_HWCAP2))
+    return {"bf16"} if capabilities & _HWCAP2_BF16 else set()
+
+
 @functools.cache
 def runnable_targets() -> tuple[Target, ...]:
     """The targets that this machine can execute, the best first."""
     from . import llvm
 
     candidates = [t for t in TARGETS.values() if t.architecture == host_architecture()]
-    has = llvm.host_features()
+    has = llvm.host_features() | _arm_extensions()
     return tuple(t for t in candidates if has >= {*t.features.split(), *t.extension.split()})
 
 
