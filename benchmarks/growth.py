@@ -8,10 +8,13 @@ import os
 import resource
 import subprocess
 import sys
+from functools import partial
 
 from compare import CORES, WORKLOADS, run, show
 
 import common
+
+ROUNDS = 3
 
 
 def step(workload, scale=1, threads=CORES):
@@ -19,31 +22,40 @@ def step(workload, scale=1, threads=CORES):
     return run(sys.executable, "run_paddle.py", workload, "step", "float32", threads=threads)
 
 
+def best(*runs):
+    """The fastest result of each run. They take turns, so that a slow spell hits them all."""
+    rounds = [[each() for each in runs] for _ in range(ROUNDS)]
+    return [min(results, key=lambda result: result["ms"]) for results in zip(*rounds)]
+
+
 def batch(workloads):
     show("10x the batch", ["time", "peak memory"], [])
     for workload in workloads or WORKLOADS:
-        small, large = step(workload), step(workload, 10)
+        small, large = best(partial(step, workload), partial(step, workload, 10))
         show(workload, [], [large[key] / small[key] for key in ("ms", "peak_mb")])
 
 
 def threads(workloads):
-    show("best of 3", ["1 thread, ms", f"{CORES} threads, ms", "speed-up"], [])
+    show("ms per step", ["1 thread", f"{CORES} threads", "speed-up"], [])
     for workload in workloads or ["resnet", "gpt"]:
-        rounds = [[step(workload, threads=n)["ms"] for n in (1, CORES)] for _ in range(3)]
-        one, every = map(min, zip(*rounds))
-        show(workload, [f"{one:.1f}", f"{every:.1f}"], [one / every])
+        one, every = best(partial(step, workload, threads=1), partial(step, workload))
+        show(workload, [f"{each['ms']:.1f}" for each in (one, every)], [one["ms"] / every["ms"]])
+
+
+def step_beside_a_loop(workload):
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            return step(workload)
+        finally:
+            busy.kill()
 
 
 def neighbour(workloads):
     show("ms per step", ["alone", "1 thread", "beside a loop"], [])
     for workload in workloads or ["mlp", "resnet", "lstm"]:
-        times = [step(workload)["ms"], step(workload, threads=1)["ms"]]
-        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
-            try:
-                times.append(step(workload)["ms"])
-            finally:
-                busy.kill()
-        show(workload, [f"{time:.1f}" for time in times], [])
+        ways = step, partial(step, threads=1), step_beside_a_loop
+        results = best(*(partial(way, workload) for way in ways))
+        show(workload, [f"{each['ms']:.1f}" for each in results], [])
 
 
 def steady(modes):
