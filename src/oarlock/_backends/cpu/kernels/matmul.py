@@ -27,6 +27,9 @@ from .reduction import reduce
 _DEPTH_BYTES = 2048  # Of each row of `a` per block, so that a tile's rows stay in the L1 cache.
 _MAX_ROWS = 2048  # Per unit. It only bounds the tables of row offsets.
 _PACKS_A_FROM = 128  # Columns. With fewer, packing a transposed `a` costs more than it saves.
+# Cores run at unequal speeds, so this share of the last unit's time is spent waiting. Training
+# steps measured the same from 0.2 to 0.35, and up to 14% slower at 0.05.
+_WAITING = 0.25
 
 
 class Panels(NamedTuple):
@@ -89,8 +92,7 @@ def _split(
         products = unit.rows * unit.columns * unit.depth / tile.lanes
         traffic = unit.depth * (unit.columns * (1.0 if packs else 0.4) + unit.rows * 0.8)
         each = products + traffic + 300
-        # Threads run at unequal speeds, so part of the last unit's time is spent waiting.
-        waves = -(-batch * math.prod(parts) // threads) + (0.05 if threads > 1 else 0)
+        waves = -(-batch * math.prod(parts) // threads) + (_WAITING if threads > 1 else 0)
         partial_sums = batch * size.rows * size.columns * parts[2] / threads + TASK_CYCLES / 2
         return each * waves + (partial_sums if parts[2] > 1 else 0)
 
