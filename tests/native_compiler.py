@@ -14,8 +14,8 @@ def serving(python):
     command = [python, "-E", __file__]  # PYTHONPATH holds the emulated machine's packages.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
 
-        def compile_object(source, target):
-            _send((source, target), server.stdin)
+        def compile_object(source, settings):
+            _send((source, settings), server.stdin)
             return pickle.load(server.stdout)
 
         with mock.patch.object(llvm, "compile_object", compile_object):

@@ -9,7 +9,7 @@ from harness import LAYOUTS, RUNNABLE, TOLERANCE, assert_close, in_dtype, kernel
 from primitive_table import IDS, TABLE, Draw
 
 from oarlock._backends.cpu import kernels as lowered
-from oarlock._backends.cpu.codegen.llvm import compile_object
+from oarlock._backends.cpu.codegen.llvm import compile_object, settings_for
 from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._core import reference
 from oarlock._core.backward import gradients
@@ -210,4 +210,4 @@ def test_rows_have_kernels_on_every_target(target):
     assert all(by_row)
     if target not in RUNNABLE:
         for kernel in set().union(*by_row):
-            assert compile_object(kernel.source(TARGETS[target]), TARGETS[target])
+            assert compile_object(kernel.source(TARGETS[target]), settings_for(TARGETS[target]))

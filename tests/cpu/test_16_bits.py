@@ -6,7 +6,7 @@ from harness import LAYOUTS, RUNNABLE, assert_close, in_dtype, kernels, laid_out
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oarlock._backends.cpu.codegen.llvm import compile_object
+from oarlock._backends.cpu.codegen.llvm import compile_object, settings_for
 from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._backends.cpu.kernels import plan_for
 from oarlock._core import reference
@@ -115,6 +115,5 @@ def test_bfloat16_uses_the_dot_product_instruction(target):
         assert sources
         for source in sources:
             assert target.pair_dot in source
-            assert target.pair_dot.encode() not in compile_object(
-                source, target
-            )  # No call is left.
+            code = compile_object(source, settings_for(target))
+            assert target.pair_dot.encode() not in code  # No call is left.

@@ -1,12 +1,16 @@
 """The disk cache saves compilation, and no state of it can break a run."""
 
+import ctypes
 import os
 import subprocess
 import sys
 
 import pytest
+from llvmlite import binding
 
+from oarlock._backends.cpu.codegen import llvm
 from oarlock._backends.cpu.codegen.cache import DiskCache
+from oarlock._backends.cpu.codegen.targets import TARGETS, runnable_targets
 
 SCRIPT = """
 import oarlock as paddle
@@ -79,3 +83,28 @@ def test_what_others_could_have_written_is_not_run(folder, monkeypatch):
     folder.chmod(0o700)
     monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
     assert DiskCache().folder is None
+
+
+@pytest.mark.parametrize(
+    "change", [{"code_model": "small"}, {"passes": ("sroa",)}, {"cpu": "generic"}, {"level": 1}]
+)
+def test_code_made_with_other_settings_is_not_reused(change, folder, monkeypatch):
+    target, source = runnable_targets()[0], "define i32 @one() { ret i32 1 }"
+    settings = llvm.settings_for(target)
+    monkeypatch.setattr(llvm, "disk_cache", DiskCache)
+    for each in (settings, settings._replace(**change), settings):
+        monkeypatch.setattr(llvm, "settings_for", lambda _, each=each: each)
+        (address,) = llvm.load(source, target, ["one"])
+        assert ctypes.CFUNCTYPE(ctypes.c_int32)(address)() == 1
+    assert len(list(folder.iterdir())) == 2
+
+
+def test_code_reaches_its_constants_at_any_distance():
+    """The linker may map the two gigabytes apart, so no reference may be a 32-bit offset."""
+    source = """define <2 x float> @f(<2 x float> %x) {
+        %y = fmul <2 x float> %x, <float 3.5, float 1.25>
+        ret <2 x float> %y
+    }"""
+    for name, absolute in (("avx2", "movabsq\t$.L"), ("neon", ":abs_g3:")):
+        settings = llvm.settings_for(TARGETS[name])
+        assert absolute in llvm._machine(settings).emit_assembly(binding.parse_assembly(source))

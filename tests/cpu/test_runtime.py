@@ -17,7 +17,7 @@ import oarlock as paddle
 from oarlock._backends.cpu import kernel
 from oarlock._backends.cpu.backend import CpuBackend
 from oarlock._backends.cpu.buffers import Allocation, Buffer
-from oarlock._backends.cpu.codegen.llvm import compile_object
+from oarlock._backends.cpu.codegen.llvm import compile_object, settings_for
 from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._backends.cpu.runtime import allocator, driver, threads
 from oarlock._core.state import using
@@ -267,7 +267,7 @@ def test_a_target_that_cannot_run_is_refused(target):
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_the_driver_compiles(target):
-    assert compile_object(driver.source(target), target)
+    assert compile_object(driver.source(target), settings_for(target))
 
 
 @pytest.mark.parametrize(

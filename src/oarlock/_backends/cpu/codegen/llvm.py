@@ -9,7 +9,7 @@ import itertools
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import binding
 
@@ -35,47 +35,61 @@ def host_features() -> frozenset[str]:
             return frozenset()
 
 
+class Settings(NamedTuple):
+    """All that decides which code a source becomes, and so all that the cache must tell apart."""
+
+    triple: str
+    cpu: str
+    features: str
+    version: tuple[int, ...] = tuple(binding.llvm_version_info)
+    level: int = 2
+    # The linker maps code and constants apart, with any distance between them in a large process.
+    # Only absolute addresses always reach. JITLink keeps the two together, but aborts the process
+    # where executable memory is denied.
+    code_model: str = "large"
+    relocation: str = "static"
+    # The emitter vectorises and unrolls by itself, so a few clean-up passes are enough.
+    passes: tuple[str, ...] = ("sroa", "simplify_cfg", "loop_rotate", "new_gvn", "aggressive_dce")
+
+
 @functools.cache
-def _triple(target: Target) -> str:
+def settings_for(target: Target) -> Settings:
     native = target.architecture == host_architecture()
-    return binding.get_process_triple() if native else f"{target.architecture}-unknown-linux-gnu"
+    triple = binding.get_process_triple() if native else f"{target.architecture}-unknown-linux-gnu"
+    return Settings(triple, target.cpu, target.extension and f"+{target.extension}")
 
 
 @functools.cache
-def _machine(target: Target) -> Any:
+def _machine(settings: Settings) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    return binding.Target.from_triple(_triple(target)).create_target_machine(
-        cpu=target.cpu,
-        features=target.extension and f"+{target.extension}",
-        opt=2,
-        reloc="pic",
-        codemodel="small",
+    return binding.Target.from_triple(settings.triple).create_target_machine(
+        cpu=settings.cpu,
+        features=settings.features,
+        opt=settings.level,
+        reloc=settings.relocation,
+        codemodel=settings.code_model,
     )
 
 
-def compile_object(source: str, target: Target) -> bytes:
-    """Object code for the module `source`, for any target, whether or not this host runs it."""
+def compile_object(source: str, settings: Settings) -> bytes:
+    """Object code for the module `source`, whether or not this host runs it."""
     with _lock:
-        machine = _machine(target)
+        machine = _machine(settings)
         with binding.create_context() as context, binding.parse_assembly(source, context) as module:
-            module.triple, module.data_layout = _triple(target), str(machine.target_data)
+            module.triple, module.data_layout = settings.triple, str(machine.target_data)
             module.verify()
-            _simplify(module, machine)
+            _simplify(module, machine, settings)
             return machine.emit_object(module)
 
 
-def _simplify(module: Any, machine: Any) -> None:
-    """The emitter vectorises and unrolls by itself, so a few clean-up passes are enough."""
-    options = binding.create_pipeline_tuning_options(speed_level=2)
+def _simplify(module: Any, machine: Any, settings: Settings) -> None:
+    options = binding.create_pipeline_tuning_options(speed_level=settings.level)
     with binding.create_pass_builder(machine, options) as builder:
         passes = binding.create_new_module_pass_manager()
         try:
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.add_loop_rotate_pass()
-            passes.add_new_gvn_pass()
-            passes.add_aggressive_dce_pass()
+            for name in settings.passes:
+                getattr(passes, f"add_{name}_pass")()
             passes.run(module, builder)
         finally:  # Its own `close` finds an empty `_dispose` first, and leaks the passes.
             binding.newpassmanagers.NewPassManager._dispose(passes)
@@ -83,8 +97,8 @@ def _simplify(module: Any, machine: Any) -> None:
 
 
 @functools.cache
-def _jit(target: Target) -> Any:
-    return immortal(binding.create_lljit_compiler(_machine(target), suppress_errors=True))
+def _jit(settings: Settings) -> Any:
+    return immortal(binding.create_lljit_compiler(_machine(settings), suppress_errors=True))
 
 
 def immortal(value: Any) -> Any:
@@ -97,17 +111,17 @@ def load(
     source: str, target: Target, exports: Sequence[str], imports: Mapping[str, int] | None = None
 ) -> list[int]:
     """The addresses of the functions `exports` of the module `source`. They stay valid for good."""
-    identity = f"{binding.llvm_version_info} {_triple(target)} {target.name}\n{source}"
-    key = hashlib.sha256(identity.encode()).hexdigest()
+    settings = settings_for(target)
+    key = hashlib.sha256(f"{settings}\n{source}".encode()).hexdigest()
     with _lock:
         code = disk_cache().read(key)
         if code is None:
-            code = compile_object(source, target)
+            code = compile_object(source, settings)
             disk_cache().write(key, code)
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in (imports or {}).items():
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
-        library = immortal(builder.link(_jit(target), f"library{next(_library_numbers)}"))
+        library = immortal(builder.link(_jit(settings), f"library{next(_library_numbers)}"))
         return [library[name] for name in exports]
