@@ -6,7 +6,6 @@ For a long campaign: python tests/random_programs.py FIRST_SEED COUNT [DEVICE]
 """
 
 import collections
-import itertools
 import linecache
 import random
 import sys
@@ -183,13 +182,6 @@ class Program(paddle.nn.Layer):
     def forward(self, *inputs):
         return self.function(*inputs)
 
-    def returns_views(self):
-        """Whether two results share memory, so that a replay adds gradients in another order."""
-        with paddle.no_grad():
-            results = self.program(*(paddle.ones([4, 6]) for _ in range(3)))
-        pairs = itertools.combinations(results, 2)
-        return any(np.shares_memory(x._array(), y._array()) for x, y in pairs)
-
 
 def observe(layer, weight, seed, call, rows):
     """All that one call shows: its results, its input afterwards, and two orders of gradient.
@@ -236,8 +228,6 @@ def check(seed):
     if not is_on_cpu:
         with paddle.device.device_guard("cpu"):
             ways["eager"], eager = (eager, eager.w), Program(source, seed, is_step)
-    is_exact = is_on_cpu and "graphed" in ways
-    rounding = 1e-5 if is_exact and Program(source, seed, is_step).returns_views() else 0
     counts = collections.Counter()
     for call, rows in enumerate([4, 5, 4, 5, 4, 5, 5] if is_open else [4] * 6):
         with paddle.device.device_guard("cpu"):
@@ -246,7 +236,7 @@ def check(seed):
         counts["calls with gradients"] += expected[-1] is not None
         for name, way in ways.items():
             try:
-                tolerance = rounding if name == "graphed" and call % 3 < 2 and is_exact else 1e-3
+                tolerance = 0 if name == "graphed" and call % 3 < 2 and is_on_cpu else 1e-3
                 _compare(observe(*way, seed, call, rows), expected, tolerance)
             except Exception as error:
                 error.add_note(f"seed {seed}, call {call}, {name}:\n{source[len(PRELUDE) :]}")

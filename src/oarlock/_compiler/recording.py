@@ -31,11 +31,16 @@ class Made(NamedTuple):
 
 
 class Derived(NamedTuple):
-    """A view of an earlier tensor, through which the gradient flows or does not."""
+    """A view of an earlier tensor, through which the gradient flows or does not.
+
+    With an `edge`, its gradient goes to that output of the template instead, where it meets the
+    view's other terms in eager mode's order.
+    """
 
     source: int
     looks: Looks
     is_attached: bool
+    edge: int | None
 
 
 class Rows(NamedTuple):
@@ -106,12 +111,20 @@ class _Scribe:
     def _make(self, whole: Pending, shown: Pending, edge: Edge | None) -> int:
         if edge is not None and type(edge[0]) is Leaf:
             raise Refusal("it returns a new tensor that collects a gradient")
-        if edge is not None:
-            self.edges.setdefault(edge, shown.shape)
         self.outputs[whole] = len(self.outputs)
         self.views.append(shown)
-        self.recording.made.append(Made(shown.looks, edge and list(self.edges).index(edge)))
+        self.recording.made.append(Made(shown.looks, edge and self._output_of(edge, shown.shape)))
         return len(self.given) + self.outputs[whole]
+
+    def _output_of(self, edge: Edge, shape: Shape) -> int:
+        self.edges.setdefault(edge, shape)
+        return list(self.edges).index(edge)
+
+    def _derived(self, tensor: Tensor, root: int) -> Derived:
+        edge, looks = tensor._edge, self._memory(tensor._data)[1]
+        is_apart = looks and self.exact and self.sandbox.is_new(edge)
+        output = self._output_of(edge, tensor._shape) if edge and is_apart else None
+        return Derived(root, looks, edge is not None, output)
 
     def _follows(self, tensor: Tensor, number: int) -> bool:
         root = self.given[number]
@@ -136,7 +149,7 @@ class _Scribe:
         first = len(self.given) + len(self.outputs)
         for tensor, root in views:
             self.numbers[id(tensor)] = first + len(derived)
-            derived.append(Derived(root, self._memory(tensor._data)[1], tensor._edge is not None))
+            derived.append(self._derived(tensor, root))
         for key, x in sparse.items():
             self.numbers[key] = first + len(derived)
             derived.append(Rows(self.numbers[id(parts[key])], self.numbers[id(x._rows)], x._height))

@@ -117,12 +117,13 @@ class Replay:
         first = len(tensors)
         for (looks, _), array in zip(recorded.made, outputs):
             tensors.append(wrap(viewed(array, looks) if looks else array))
+        node: Any = None
         if self._pullback:
             node = self._pullback.node(tensors, [*arrays, *self._arrays, *outputs])
             for (_, index), tensor in zip(recorded.made, tensors[first:]):
                 tensor._edge = None if index is None else (node, index)
         for recipe in recorded.derived:
-            tensors.append(_derive(recipe, tensors))
+            tensors.append(_derive(recipe, tensors, node))
         for key, (grad, cleared, exposed) in recorded.gradients.items():
             leaf = _leaf(key, arguments)
             leaf.grad = None if grad is None else tensors[grad]
@@ -137,12 +138,15 @@ def _leaf(key: Leaf | int, arguments: list[Tensor]) -> Leaf:
     return arguments[key]._edge[0] if type(key) is int else key  # type: ignore[index, return-value]
 
 
-def _derive(recipe: Derived | Rows, tensors: list[Tensor]) -> Tensor:
+def _derive(recipe: Derived | Rows, tensors: list[Tensor], node: Node) -> Tensor:
     if isinstance(recipe, Rows):
         return SelectedRows._of(tensors[recipe.values], tensors[recipe.rows], recipe.height)
     source = tensors[recipe.source]
     with recording(True):
-        return looked(source if recipe.is_attached else detach(source), recipe.looks)
+        view = looked(source if recipe.is_attached else detach(source), recipe.looks)
+    if recipe.edge is not None:
+        view._edge = (node, recipe.edge)
+    return view
 
 
 class _Pullback:
