@@ -331,7 +331,7 @@ class TestVersions:
         y = x * x
         x.set_value(tensor(5, 6))
         y.backward()
-        assert (x.inplace_version, x.grad.tolist()) == (0, [10, 12])
+        assert (x.inplace_version, x.grad.tolist()) == (0, [2, 4])
 
     def test_a_changed_gradient_that_a_higher_order_saved_is_refused(self):
         x = leaf()

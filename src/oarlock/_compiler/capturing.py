@@ -9,14 +9,14 @@ import numpy as np
 
 from .._core.devices import transfer
 from .._core.dtypes import BY_NUMPY
-from .._core.node import Edge, Leaf
+from .._core.node import Edge, Leaf, next_order
 from .._core.pending import Pending
 from .._core.primitive import Primitive
 from .._core.shapes import Spec
 from .._core.state import Backend
 from .._core.tensor import Storage, Tensor
 from .._core.views import copy
-from .._core.writes import store
+from .._core.writes import preserve, store
 from .journal import user_location
 from .recorder import SMALL, Recorder, Results
 
@@ -41,6 +41,7 @@ class Capturing(Recorder):
 
     def __init__(self, inner: Backend) -> None:
         super().__init__(inner)
+        self.start = next_order()
         self.refusal: Refusal | None = None  # Kept, in case the code catches it.
         self.feeds: dict[int, Callable[[], np.ndarray]] = {}  # By value, in the order of use.
         self.conditions: dict[Callable[[], object], object] = {}
@@ -120,9 +121,10 @@ class FixedGraph:
         self._outputs = [whole.array for whole in wholes]
 
     def replay(self) -> None:
+        for storage in self._storages:
+            preserve(storage)
+            storage.writes += 1
         for position, supply in self._feeds:
             self._inputs[position] = self._backend.literal(supply())
         for target, result in zip(self._outputs, self.executable(self._inputs)):
             self._backend.update(store, [target, result], {})
-        for storage in self._storages:
-            storage.writes += 1

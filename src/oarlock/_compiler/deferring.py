@@ -13,7 +13,9 @@ from .._core.interpreter import Interpreter
 from .._core.pending import Pending
 from .._core.primitive import Primitive
 from .._core.repeating import SHARED, owner_of
+from .._core.signals import held
 from .._core.state import Backend, state, using
+from .._core.views import ViewPrimitive
 from .journal import Budget, Journal, user_location
 from .recorder import Recorder
 
@@ -50,12 +52,13 @@ class Segments:
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """`function(*args, **kwargs)`. All that it computed has values when this returns."""
-        backend = _Deferring(state.backend, self)
-        try:
-            with using(backend):
-                return function(*args, **kwargs)
-        finally:
-            backend.finish()
+        with held:
+            backend = _Deferring(state.backend, self)
+            try:
+                with using(backend), held.lifted():
+                    return function(*args, **kwargs)
+            finally:
+                backend.finish()
 
 
 class _Deferring(Recorder):
@@ -76,12 +79,20 @@ class _Deferring(Recorder):
         return f"{_LONGEST} operations are queued up" if len(self.graph.calls) > _LONGEST else None
 
     def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
-        with self._lock:
+        with held, self._lock:
             return super().run(primitive, arrays, params)
 
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
-        with self._lock:
+        with held, self._lock:
             super().update(primitive, arrays, params)
+
+    def literal(self, array: np.ndarray) -> Pending:
+        with held, self._lock:
+            return super().literal(array)
+
+    def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Pending:
+        with held, self._lock:
+            return super().view(primitive, array, params)
 
     def settle(self, reason: str) -> None:
         if self.graph.calls:
@@ -89,14 +100,18 @@ class _Deferring(Recorder):
         self.finish()
 
     def finish(self) -> None:
-        with self._lock, using(self.inner):
+        with held, self._lock, using(self.inner):
             try:
                 wholes = [whole for whole in self.living() if whole.array is None]
                 if self.graph.calls:
                     graph = self.close(wholes)
-                    executable = self._segments.executable(graph, self.arrays, self.inner)
-                    for whole, array in zip(wholes, executable(self.arrays)):
-                        whole.array = array
+                    executable: Executable | None = None
+                    try:
+                        executable = self._segments.executable(graph, self.arrays, self.inner)
+                    finally:  # If it cannot be compiled, tensors get their values all the same.
+                        executable = executable or Interpreter(graph, self.inner, "")
+                        for whole, array in zip(wholes, executable(self.arrays)):
+                            whole.array = array
             finally:
                 self.release()
 

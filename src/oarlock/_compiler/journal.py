@@ -9,30 +9,23 @@ from collections.abc import Hashable
 from types import CodeType, FrameType
 from typing import Protocol
 
-_PACKAGE = __name__.partition(".")[0]
+from .._core.frames import PACKAGE, package_of
+
 _MAX_EVENTS = 200
 _MAX_SIGHTINGS = 4096
 # Of the graphs, or signatures, of one piece of code: so many compile when they are first met,
 _EAGERLY_COMPILED = 8
 # and up to so many if they come back. The rest run on the eager kernels, which fit every size.
 MAX_COMPILED, _RETURNS = 40, 8
-_LIBRARIES = {_PACKAGE, "contextlib", "numpy", "scipy"}
+_LIBRARIES = {PACKAGE, "contextlib", "numpy", "scipy"}
 # Methods that run in place of the user's code. Their `self.where` says where that is.
 DEPUTIES: set[CodeType] = set()
-
-
-def _package_of(frame: FrameType) -> str:
-    return frame.f_globals.get("__name__", "").partition(".")[0]
-
-
-def is_ours(frame: FrameType) -> bool:
-    return _package_of(frame) in (_PACKAGE, "contextlib")
 
 
 def user_location() -> str:
     """The file and line of the innermost code that is neither Oarlock's nor NumPy's."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and _package_of(frame) in _LIBRARIES:
+    while frame is not None and package_of(frame) in _LIBRARIES:
         if frame.f_code in DEPUTIES:
             return frame.f_locals["self"].where
         frame = frame.f_back

@@ -20,7 +20,7 @@ from .._core.tensor import Storage, Tensor, wrap
 from .._core.views import reshape
 from .capturing import Refusal
 from .sandbox import LeafState, Sandbox
-from .templates import Saved, Template
+from .templates import Template, Whereabouts
 
 
 class Made(NamedTuple):
@@ -177,21 +177,21 @@ class _Scribe:
         root = self._make(whole, whole, next(iter(edges), None))
         return [(tensor, root) for tensor in group]
 
-    def saved(self, data: Any, storage: Storage) -> Saved:
+    def saved(self, data: Any, storage: Storage) -> Whereabouts:
         whole, looks = self._memory(data)
         number = self.roots.get(id(whole))
         if number is None and not self.sandbox.is_own(whole):
             if any(tensor._storage is storage for tensor in self.given):
                 raise Refusal("its gradient needs a view that it did not take itself")
-            return Saved(np.asarray(whole), looks)
+            return Whereabouts(np.asarray(whole), looks)
         if number is None and whole.array is not None and whole not in self.outputs:
-            return Saved(np.asarray(whole.array), looks)
+            return Whereabouts(np.asarray(whole.array), looks)
         if number is None:
             number = len(self.given) + self.outputs.setdefault(whole, len(self.outputs))
         residuals = self.recording.residuals
         if number not in residuals:
             residuals.append(number)
-        return Saved(residuals.index(number), looks)
+        return Whereabouts(residuals.index(number), looks)
 
     def write_down(self, results: list[Any]) -> None:
         sandbox, recording = self.sandbox, self.recording

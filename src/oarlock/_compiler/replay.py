@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from .._core.claims import Saved
 from .._core.errors import GraphFreedError
 from .._core.graph import Executable, viewed
 from .._core.node import Leaf, Node
 from .._core.pending import Pending, resolved
 from .._core.primitives.indexing import SelectedRows
 from .._core.primitives.movement import Patch
+from .._core.signals import holding
 from .._core.state import recording, state
 from .._core.tensor import Storage, Tensor, wrap
 from .._core.views import detach
+from .._core.writes import preserve
 from .capturing import Refusal, ValueRefusal
 from .deferring import Segments
 from .journal import MAX_COMPILED, Budget, Journal
@@ -38,6 +41,10 @@ def _layout(tensor: Tensor | None) -> Any:
         return type(tensor)
     array = tensor._data = resolved(tensor._fresh()._data)
     return array.shape, array.strides, array.dtype
+
+
+def _strides(array: Any) -> Any:
+    return None if type(array) is Pending else array.strides
 
 
 class Replay:
@@ -107,13 +114,14 @@ class Replay:
         if (recorded.written or self._others) and self._is_entangled(tensors):
             return None
         arrays = list(map(_DATA, tensors))
-        feeds = [state.backend.literal(feed()) for feed in recorded.feeds]
-        outputs = self._executable([*arrays, *feeds, *recorded.fixed])
         tensors += recorded.held
         for number, moves in recorded.written.items():
             storage = tensors[number]._storage
-            storage.writes += 1
             storage.version += moves
+            preserve(storage)
+            storage.writes += 1
+        feeds = [state.backend.literal(feed()) for feed in recorded.feeds]
+        outputs = self._executable([*arrays, *feeds, *recorded.fixed])
         first = len(tensors)
         for (looks, _), array in zip(recorded.made, outputs):
             tensors.append(wrap(viewed(array, looks) if looks else array))
@@ -169,9 +177,7 @@ class _Pullback:
         node = _ReplayNode(edges, self.template.shapes)
         node.pullback = self
         node.residuals = [arrays[number] for number in self._residuals]
-        node.shown = [
-            (i, (storage := tensors[number]._storage), storage.version) for i, number in self._shown
-        ]
+        node.shown = {i: Saved(arrays[n], tensors[n]._storage) for i, n in self._shown}
         return node
 
     def run(self, static: Any, tensors: list[Tensor]) -> list[Any]:
@@ -190,11 +196,11 @@ class _ReplayNode(Node):
 
     pullback: _Pullback
     residuals: list[Any] | None
-    shown: list[tuple[int, Storage, int]]
+    shown: dict[int, Saved]  # The residuals that tensors show, and that may therefore change.
 
     def release(self) -> None:
         if self.residuals:
-            self.residuals = None
+            self.residuals, self.shown = None, {}
 
     def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
         if self.residuals is None:
@@ -204,9 +210,12 @@ class _ReplayNode(Node):
             )
         tensors = [wrap(array, _PRIVATE) for array in self.residuals]
         changed: tuple[int, ...] = ()
-        for position, storage, version in self.shown:
-            tensors[position]._storage = storage
-            if storage.version != version:
+        is_as_recorded = True
+        for position, saved in self.shown.items():
+            if saved.data is not (array := self.residuals[position]):  # It has moved to a copy.
+                is_as_recorded &= _strides(saved.data) == _strides(array)
+            tensors[position]._data, tensors[position]._storage = saved.data, saved.storage
+            if saved.storage.version != saved.version:
                 changed += (position,)
         tensors += grads.values()
         if state.recording:
@@ -215,7 +224,7 @@ class _ReplayNode(Node):
                     "grad: create_graph=True does not work through a PyLayer in a CUDAGraphedLayer."
                 )
             tensors += [wrap(_CARRIER, _PRIVATE, edge) for edge in self.edges]
-        run = self.pullback.run if changed else self.pullback.replayer
+        run = self.pullback.replayer if is_as_recorded and not changed else self.pullback.run
         *found, regions = run((tuple(grads), needs, changed), tensors)
         for position, region in regions.items():
             found[position] = Patch(found[position], region)
@@ -325,6 +334,7 @@ class Replayer:
     def refused(self, error: Exception) -> None:
         """Hears why a capture failed. If it returns, the call goes to `fallback`."""
 
+    @holding
     def _capture(
         self, key: Hashable, static: Hashable, tensors: list[Tensor], reason: str | None
     ) -> Replay | None:

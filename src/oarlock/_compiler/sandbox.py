@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from .._core.node import Edge, Identity, Leaf, next_order
+from .._core.node import Edge, Identity, Leaf
 from .._core.pending import Pending, resolved
 from .._core.primitives.indexing import SelectedRows
 from .._core.state import state
@@ -70,9 +70,8 @@ def _stand_in_edge(argument: Tensor) -> Edge | None:
 
 class Sandbox(Capturing):
     def __init__(self, arguments: Sequence[Tensor]) -> None:
+        edges = list(map(_stand_in_edge, arguments))  # They count as older than the capture.
         super().__init__(state.backend)
-        edges = list(map(_stand_in_edge, arguments))
-        self.start = next_order()
         self.positions = {edge: i for i, edge in enumerate(edges) if edge is not None}
         self.snapshots: dict[int, _Snapshot] = {}
         self.counters: dict[Storage, tuple[int, int]] = {}

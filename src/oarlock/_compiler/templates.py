@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._core.backward import contributions
+from .._core.claims import Saved
 from .._core.graph import Looks
 from .._core.node import Edge, Identity, Leaf, Node, next_order
 from .._core.primitives.movement import Patch
@@ -20,7 +21,7 @@ from .._core.tensor import Storage, Tensor, literal
 _Link: TypeAlias = tuple[int, int] | None
 
 
-class Saved(NamedTuple):
+class Whereabouts(NamedTuple):
     """A saved tensor, as a view of a residual or of a constant."""
 
     whole: int | np.ndarray
@@ -55,7 +56,7 @@ class Template:
         self,
         outputs: Sequence[tuple[Edge, Shape]],
         start: int,
-        describe: Callable[[Any, Storage], Saved],
+        describe: Callable[[Any, Storage], Whereabouts],
         exact: bool,
     ) -> None:
         nodes = nodes_since(start, (edge for edge, _ in outputs))
@@ -73,8 +74,8 @@ class Template:
                 self.shapes.append(shape)
             return ~known[edge], 0
 
-        def placeholder(data: Any, storage: Storage, version: int) -> tuple[Any, Storage, int]:
-            return describe(data, storage), Storage(), storage.version - version
+        def placeholder(saved: Saved) -> Saved:
+            return Saved(describe(saved.data, saved.storage), Storage(), saved.behind)
 
         self._outputs = [link(*output) for output in outputs]
         self._links = [list(map(link, node.edges, node.shapes)) for node in nodes]
@@ -98,12 +99,12 @@ class Template:
         The residuals at `changed` were written to after they were saved.
         """
 
-        def actual(saved: Saved, _: Storage, drift: int) -> tuple[Any, Storage, int]:
-            whole, looks = saved
+        def actual(placeholder: Saved) -> Saved:
+            whole, looks = placeholder.data
             with recording(False):
-                x = looked(residuals[whole] if type(whole) is int else literal(whole.copy()), looks)  # type: ignore[union-attr]
+                x = looked(residuals[whole] if type(whole) is int else literal(whole.copy()), looks)
             stale = type(whole) is int and whole in changed
-            return x._data, x._storage, x._storage.version - drift - stale
+            return Saved(x._data, x._storage, placeholder.behind + stale)
 
         border = [Identity([edge], [shape]) for edge, shape in zip(edges, self.shapes)]
         nodes = list(map(copy.copy, self._nodes))

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from .state import state
 
 if TYPE_CHECKING:
+    from .claims import Saved
     from .dtypes import DType
     from .shapes import Shape
-    from .tensor import Storage, Tensor
+    from .tensor import Tensor
 
 Edge: TypeAlias = "tuple[Node, int]"  # A node, and which of its outputs.
 Hook: TypeAlias = "Callable[[Tensor], Tensor | None]"
-# Maps a saved array, its storage and the version that it had to three others.
-Replacement: TypeAlias = "Callable[[Any, Storage, int], tuple[Any, Storage, int]]"
+Replacement: TypeAlias = "Callable[[Saved], Saved]"
 
 # Counts down. A node is made after its inputs' nodes, so ascending order is a backward order.
 next_order = itertools.count(0, -1).__next__

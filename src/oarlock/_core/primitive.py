@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from .claims import Saved
 from .errors import DTypeError, GraphFreedError, ShapeError
 from .node import Edge, Node, Replacement
 from .shapes import Shape, Spec, describe
@@ -168,23 +169,23 @@ class Application(Node):
         Node.__init__(self, edges, shapes)
         needs = tuple(flags)
         recipe = primitive._recipes.get(needs) or primitive._recipe(needs)
-        saved = []  # (name, position, memory, storage, version); results have negative positions.
+        saved = []  # By name and position. Results have negative positions.
         for name, place in recipe.operands:
             for position, x in enumerate(operands[place], place.start):
-                saved.append((name, position, x._data, x._storage, x._storage.version))
+                saved.append((name, position, Saved(x._data, x._storage)))
         for name, place in recipe.results:
             for position, x in enumerate(results[place], place.start):
-                saved.append((name, ~position, x._data, x._storage, x._storage.version))
+                saved.append((name, ~position, Saved(x._data, x._storage)))
         if recipe.dtypes:
             params = {**params, "dtypes": [operand.dtype for operand in operands]}
         self.primitive = primitive
         self.params = params
         self.result_count = len(results)
-        self.saved: list[Any] | None = saved
+        self.saved: list[tuple[str, int, Saved]] | None = saved
 
     def replace_saved(self, replacement: Replacement) -> None:
         if self.saved:
-            self.saved = [(*entry[:2], *replacement(*entry[2:])) for entry in self.saved]
+            self.saved = [(name, place, replacement(saved)) for name, place, saved in self.saved]
 
     def release(self) -> None:
         if self.saved:
@@ -220,7 +221,8 @@ class Application(Node):
             )
         known = self.params.copy()
         limit = self.primitive.differentiable or self.result_count
-        for name, position, data, storage, version in self.saved:
+        for name, position, saved in self.saved:
+            data, storage, version = saved.data, saved.storage, saved.version
             if storage.version != version:
                 raise RuntimeError(
                     f"backward: a tensor of shape {list(data.shape)} that {self.primitive.name} "

@@ -62,6 +62,8 @@ class Backend(Protocol):
 class Watcher(Protocol):
     """Hears of the state that some code uses, so that the code can be repeated without Python."""
 
+    start: int  # Its writes concern only the part of the tape whose order is below this.
+
     def meet(self, tensor: Tensor) -> None:
         """`tensor` is about to be used."""
 

@@ -13,6 +13,9 @@ from .shapes import Shape, Spec
 from .state import state
 
 if TYPE_CHECKING:
+    import weakref
+
+    from .claims import Claim
     from .views import View
 
 
@@ -21,6 +24,7 @@ class Storage:
 
     version = 0  # In-place operations. A saved tensor is unusable once this has moved.
     writes = 0  # Those, and also `set_value` and optimizer steps, which Paddle does not count.
+    claims: dict[weakref.ref[Claim], None] | None = None  # A weak set, which every tape adds to.
 
 
 class Size(list[int]):

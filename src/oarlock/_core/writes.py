@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from .claims import Claim, Notice, Saved
 from .dtypes import ANY
 from .node import Edge, Identity, Leaf, Node
-from .pending import layout_of
+from .pending import Indirect, layout_of
 from .primitive import Primitive
 from .primitives.elementwise import keep, where
 from .primitives.indexing import gather, scatter
 from .primitives.movement import iota
 from .shapes import Shape, Spec, broadcast_shapes, common_dtype, require
 from .state import recording, state
-from .tensor import Tensor, constant, wrap
+from .tensor import Storage, Tensor, constant, wrap
 from .views import Step, copy, replay, reshape, steps_between
 
 
@@ -69,8 +71,44 @@ class _Overwrite(Node):
 def update(primitive: Primitive, *operands: Tensor, **params: Any) -> None:
     """Store the results in the operands that `primitive` overwrites, behind the tape's back.
 
-    This is how optimizers and `set_value` change state. As in Paddle, no version moves.
+    This is how optimizers and `set_value` change state. As in Paddle, no version moves, so a tape
+    that needs the old values gets a copy of them.
     """
+    for position in primitive.overwrites:
+        preserve(operands[position]._storage)
+    _overwrite(primitive, operands, params)
+
+
+def preserve(storage: Storage) -> None:
+    """Honour the tape's claims on `storage`, which is about to change with no new version."""
+    if not storage.claims:
+        return
+    for claim in _claims_on(storage):
+        if type(claim) is Notice:
+            claim.give()
+    copies: dict[Hashable, tuple[Any, Any, Storage]] = {}  # Each original keeps its key unique.
+    for saved in _claims_on(storage):
+        if type(saved) is Saved and not saved.behind:
+            if (place := _place_of(saved.data)) not in copies:
+                copies[place] = saved.data, state.backend.run(copy, [saved.data], {}), Storage()
+            _, saved.data, saved.storage, saved.version = *copies[place], 0
+            storage.claims.pop(weakref.ref(saved), None)
+
+
+def _claims_on(storage: Storage) -> list[Claim]:
+    """Those that a write concerns. One that is only being captured leaves older tapes alone."""
+    start = 1 if state.watcher is None else state.watcher.start
+    claims = [reference() for reference in list(storage.claims or ())]
+    return [claim for claim in claims if claim is not None and claim.order < start]
+
+
+def _place_of(array: Any) -> Hashable:
+    if isinstance(array, Indirect):
+        return id(array.whole), array.looks
+    return array.ctypes.data, array.shape, array.strides, array.dtype
+
+
+def _overwrite(primitive: Primitive, operands: Sequence[Tensor], params: dict[str, Any]) -> None:
     if state.guard is not None:
         _update_if(state.guard, primitive, operands, params)
         return
@@ -93,11 +131,13 @@ def update(primitive: Primitive, *operands: Tensor, **params: Any) -> None:
         for other, storage in enumerate(storages) if storages.count(target._storage) > 1 else ():
             if storage is target._storage and other not in primitive.overwrites:
                 arrays[other] = copy(wrap(arrays[other]))._data
-    state.backend.update(primitive, arrays, params)
-    for pair in mirrors:
-        state.backend.update(store, pair, {})
-    for position in primitive.overwrites:
-        storages[position].writes += 1
+    try:
+        state.backend.update(primitive, arrays, params)
+        for pair in mirrors:
+            state.backend.update(store, pair, {})
+    finally:  # An interrupt comes when the kernel has returned.
+        for position in primitive.overwrites:
+            storages[position].writes += 1
 
 
 @contextmanager
@@ -174,7 +214,7 @@ def write(target: Tensor, value: Tensor) -> None:
         check_writable(target)
     if value._storage is not target._storage and _overlap(target._data, value._data):
         value = copy(wrap(value._data))  # Two imports of the same foreign memory.
-    update(store, target, value)
+    _overwrite(store, (target, value), {})
     target._storage.version += 1
     if tracked:
         record_write(target, incoming, value._shape)
@@ -186,7 +226,7 @@ def modify(primitive: Primitive, target: Tensor, *operands: Tensor, **params: An
         write(target, primitive(target, *operands, **params))
     else:
         with recording(False):
-            update(primitive, target, *operands, **params)
+            _overwrite(primitive, (target, *operands), params)
         target._storage.version += 1
     return target
 

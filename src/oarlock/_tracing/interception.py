@@ -14,7 +14,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._compiler.journal import is_ours
+from .._core.frames import is_ours
 from .._core.state import state, using
 from .._core.tensor import Size, Tensor
 from ..nn import Layer

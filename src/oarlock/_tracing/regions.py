@@ -12,9 +12,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._compiler.journal import is_ours, user_location
+from .._compiler.journal import user_location
 from .._compiler.trees import copied, leaves_of
 from .._core.dtypes import DType, promote_scalar
+from .._core.frames import is_ours
 from .._core.tensor import Tensor, constant
 from .errors import Stale, TraceError
 from .merging import (

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._compiler.trees import mapped
-from .._core.node import Edge, Leaf
+from .._core.node import Edge, Leaf, next_order
 from .._core.pending import Pending
 from .._core.primitive import Primitive
 from .._core.reference import infer
@@ -76,6 +76,9 @@ class Rehearsing(_Forwarding):
 
 class Understudy:
     """The watcher of a rehearsal."""
+
+    def __init__(self) -> None:
+        self.start = next_order()
 
     def meet(self, tensor: Tensor) -> None:
         """Nothing is remembered."""

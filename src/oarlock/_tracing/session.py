@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._compiler.trees import copied, leaves_of, mapped, opened, split
+from .._core.signals import held, holding
 from .._core.state import recording, state, using
 from .._core.tensor import Tensor
 from .._ops.conversion import to_tensor
@@ -151,6 +152,7 @@ class _Session:
         tracer.scope.body.yields.append(pattern)
 
 
+@holding
 def traced(
     function: Callable[..., Any], arguments: Any, open_axes: Sequence[frozenset[int]]
 ) -> tuple[Any, Trace | str]:
@@ -160,9 +162,14 @@ def traced(
     args, kwargs = session.enter(arguments, iter(open_axes))
     for layer in layers_in(getattr(function, "__self__", None), arguments):
         tracer.uses_layer(layer)
-    backend: Any = Observing(state.backend, tracer.hear_of_data)
+    backend: Any = Observing(outer := state.backend, tracer.hear_of_data)
     try:
-        with intercepting(runtime.callee), using(backend, tracer), recording(tracer.mode):
+        with (
+            intercepting(runtime.callee),
+            using(backend, tracer),
+            recording(tracer.mode),
+            held.lifted(outer),
+        ):
             result = mapped(session.returned, runtime.callee(function)(*args, **kwargs))
         result, pattern = session.real(result)
         tracer.scope.body.yields.append(pattern)

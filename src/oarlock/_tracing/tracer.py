@@ -23,6 +23,7 @@ from .._compiler.journal import user_location
 from .._compiler.trees import leaves_of, mapped, opened, with_attributes
 from .._core.dtypes import DType
 from .._core.node import Edge, Leaf
+from .._core.signals import holding
 from .._core.state import Backend, state, using
 from .._core.tensor import Storage, Tensor
 from ..nn import Layer
@@ -93,6 +94,8 @@ def _require_bound(value: Any, name: str, where: str) -> None:
 
 
 class Tracer:
+    start = 1  # Its writes are real, so they concern the whole tape.
+
     def __init__(self) -> None:
         self.scopes = [Scope({})]
         self.heard: _Heard | None = None
@@ -315,6 +318,7 @@ class Tracer:
     def emit(self, step: Step) -> None:
         self.scope.body.steps.append(step)
 
+    @holding
     def call(
         self,
         function: Callable[..., Any],

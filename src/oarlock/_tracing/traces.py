@@ -10,6 +10,7 @@ from .._compiler.journal import Budget, Journal, user_location
 from .._compiler.replay import Replayer
 from .._compiler.trees import flat_results, from_flat_results, leaves_of, split
 from .._core.primitives.random import generator
+from .._core.signals import holding
 from .._core.state import state, using
 from .._core.tensor import Tensor
 from ..nn import Layer
@@ -160,6 +161,7 @@ class Trace:
         names += [store.slot.name for store in self._stores if store.inputs() is None]
         return f"`{names[0]}` has changed" if names else "the gradient mode has changed"
 
+    @holding
     def _check(self, tensors: list[Tensor]) -> None:
         """Meet any guard that new sizes break while nothing has been changed yet."""
         assert self._checked is not None

@@ -14,9 +14,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._compiler.journal import is_ours
 from .._compiler.trees import leaves_of
 from .._core.dtypes import BY_NUMPY, float32
+from .._core.frames import is_ours
 from .._core.primitive import Application, Primitive
 from .._core.tensor import Tensor, literal
 from .._ops.arguments import tensor_argument

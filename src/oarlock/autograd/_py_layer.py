@@ -10,6 +10,7 @@ from copy import copy as shallow_copy
 from typing import Any
 
 from .._core.backward import dense
+from .._core.claims import Saved
 from .._core.errors import GraphFreedError
 from .._core.node import Node, Replacement
 from .._core.primitives.elementwise import astype
@@ -27,7 +28,7 @@ class PyLayerContext:
 
     def __init__(self) -> None:
         self._saved: Sequence[Any] = ()
-        self._versions: list[int] = []
+        self._claims: dict[int, Saved] = {}  # By the id of a saved tensor.
         self._non_differentiable: Sequence[Tensor] = ()
         self._materialize = True
 
@@ -37,13 +38,27 @@ class PyLayerContext:
 
     def saved_tensor(self) -> tuple[Any, ...]:
         """What `save_for_backward` kept."""
-        for x, version in zip(_tensors_in(self._saved), self._versions):
-            if x._storage.version != version:
+        for claim in self._claims.values():
+            if claim.behind:
                 raise RuntimeError(
-                    f"saved_tensor: a saved tensor of shape {list(x._shape)} was changed in place "
-                    "after the forward pass. Clone it before changing it."
+                    f"saved_tensor: a saved tensor of shape {list(claim.data.shape)} was changed "
+                    "in place after the forward pass. Clone it before changing it."
                 )
-        return tuple(self._saved)
+        return self._as_saved()
+
+    def _claim_saved(self) -> None:
+        self._claims = {id(x): Saved(x._data, x._storage) for x in _tensors_in(self._saved)}
+
+    def _as_saved(self) -> tuple[Any, ...]:
+        """The saved tensors, or stand-ins for those that an optimizer has changed since."""
+
+        def then(x: Tensor) -> Tensor:
+            claim = self._claims.get(id(x))
+            if claim is None or claim.storage is x._storage:
+                return x
+            return wrap(claim.data, claim.storage, x._edge)
+
+        return tuple(_mapped(then, value) for value in self._saved)
 
     def mark_not_inplace(self, *args: Tensor) -> None:
         """Declare returned inputs unchanged. A hint: their versions show it already."""
@@ -103,13 +118,15 @@ class _UserNode(Node):
 
     def replace_saved(self, replacement: Replacement) -> None:
         def replaced(x: Tensor) -> Tensor:
-            data, storage, _ = replacement(x._data, x._storage, x._storage.version)
-            return wrap(data, storage)
+            saved = replacement(Saved(x._data, x._storage))
+            return wrap(saved.data, saved.storage)
 
         if self.context is not None:
             self.context = context = shallow_copy(self.context)
+            saved, context._saved = context._as_saved(), ()
             vars(context).update({k: _mapped(replaced, v) for k, v in vars(context).items()})
-            context._versions = [x._storage.version for x in _tensors_in(context._saved)]
+            context._saved = [_mapped(replaced, value) for value in saved]
+            context._claim_saved()
             self.originals = []
 
     def release(self) -> None:
@@ -196,7 +213,6 @@ class PyLayer:
         node = _UserNode(cls, context, arguments)
         with recording(False):
             returned = cls.forward(context, *args, **kwargs)
-        context._versions = [x._storage.version for x in _tensors_in(context._saved)]
         if not (state.recording and any(node.edges)):
             return returned
         changed = [x for x, version in zip(inputs, versions) if x._storage.version != version]
@@ -223,6 +239,7 @@ class PyLayer:
         values = returned if isinstance(returned, (list, tuple)) else [returned]
         node.outputs = _specs(values)
         results = [_mapped(connect, value) for value in values]
+        context._claim_saved()
         if values is not returned:
             return results[0]
         return results if isinstance(returned, list) else tuple(results)

@@ -20,6 +20,7 @@ from ..._core.devices import Device, Usage
 from ..._core.graph import Executable, Graph, Settings
 from ..._core.interpreter import Interpreter
 from ..._core.primitive import Primitive
+from ..._core.signals import held
 from ..._core.state import Backend, using
 from ..._core.views import copy
 from ..._core.writes import store
@@ -76,7 +77,7 @@ class XlaAccelerator:
                 f"A tensor on {self.device} cannot be read in a forked process, such as a "
                 "DataLoader's worker. Keep the dataset on the CPU, or use num_workers=0."
             )
-        with self.lock:
+        with held, self.lock:
             if whole.value is not None:
                 self.flush("the value of a tensor is read")
             with self._allocating():
@@ -135,7 +136,7 @@ class XlaAccelerator:
         self, primitive: Primitive, arrays: list[Any], params: dict[str, Any], device: Device | None
     ) -> Any:
         """The results are on `device`: this one, or None if they are loose."""
-        with self.lock:
+        with held, self.lock:
             operands, settings = list(map(self.own, arrays)), tuple(params.items())
             results = results_of(primitive, settings, *[x.spec for x in operands])
             if _folds(results, operands) or self._needs_host(primitive, operands, params):
@@ -152,7 +153,7 @@ class XlaAccelerator:
         return tuple(made) if results.is_tuple else made[0]
 
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
-        with self.lock:
+        with held, self.lock:
             operands, settings = list(map(self.own, arrays)), tuple(params.items())
             results_of(primitive, settings, *[x.spec for x in operands])
             targets = [operands[position] for position in primitive.overwrites]
@@ -253,7 +254,7 @@ class XlaAccelerator:
     # What users ask
 
     def synchronize(self) -> None:
-        with self.lock:
+        with held, self.lock:
             self.flush("the device is synchronized")
             with self._allocating():
                 jax.block_until_ready([x for x in self._latest if not x.is_deleted()])

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._core.graph import Graph
+from ..._core.signals import held
 from ..._core.writes import store
 from ..resident import Resident, on_host
 from .program import Program
@@ -47,7 +48,7 @@ class XlaExecutable:
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
         accelerator = self._accelerator
-        with accelerator.lock:
+        with held, accelerator.lock:
             inputs = inputs + self._constants
             wholes = [
                 x

@@ -2,7 +2,8 @@
 
 The function's nodes stay on the tape, emptied. A gate behind its outputs is reached before any of
 them, and refills them from a second run. So hooks, `paddle.grad`, higher orders and DataParallel
-see an ordinary graph.
+see an ordinary graph. It refills them earlier if something that the function read is about to be
+changed by an optimizer or `set_value`.
 """
 
 from __future__ import annotations
@@ -10,30 +11,73 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._compiler.trees import copied, leaves_of, mapped
+from ..._core.claims import Notice
 from ..._core.node import Node, next_order
 from ..._core.primitive import Application
 from ..._core.primitives.random import generator
-from ..._core.state import recording, state
-from ..._core.tensor import Tensor
+from ..._core.state import recording, state, using
+from ..._core.tensor import Storage, Tensor
 from ..._core.views import detach
+from ..._core.writes import only_if
 from ..._tracing.runtime import callee
 from ...nn import Sequential
 from .._converted import delegating
 from ._streams import get_rng_state_tracker
+
+_HINTS = ("use_reentrant", "offload_indices")
+
+
+class _Unrepeatable(RuntimeError):
+    """The function cannot do again what it did in the forward pass."""
 
 
 def _tensors_in(value: Any) -> list[Tensor]:
     return [leaf for leaf in leaves_of(value) if isinstance(leaf, Tensor)]
 
 
-def _record(call: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Application]]:
+class _Reader:
+    """A watcher that lists the memory which the function reads and leaves as it was."""
+
+    start = 1
+
+    def __init__(self) -> None:
+        self.read: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self.written: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self._outer = state.watcher  # Another one of these, if any.
+
+    def meet(self, tensor: Tensor) -> None:
+        self.read.add(tensor._storage)
+        if self._outer is not None:
+            self._outer.meet(tensor)
+
+    def overwrite(self, tensor: Tensor) -> None:
+        self.written.add(tensor._storage)
+        if self._outer is not None:
+            self._outer.overwrite(tensor)
+
+    def differentiate(self, targets: object) -> bool:
+        return False
+
+    def feed(self, supply: Callable[[], np.ndarray], example: np.ndarray) -> Any:
+        return state.backend.literal(supply())
+
+    def _ignore(self, what: Any, /) -> None:
+        """The function runs again in Python, so nothing else matters."""
+
+    inspect = touch = depend = refuse = _ignore
+
+
+def _record(call: Callable[[], Any], reader: Any) -> tuple[Any, list[Tensor], list[Application]]:
     """What `call` returns, the tensors in it that it put on the tape, and its nodes in order."""
     start = next_order()
-    with recording(True):
+    with recording(True), using(state.backend, reader):
         result = call()
     edges = [(x, x._fresh()._edge) for x in _tensors_in(result)]
     outputs = {id(x): x for x, edge in edges if edge is not None and edge[0].order < start}
@@ -71,32 +115,51 @@ def _as_before(random_state: _RandomState | None, autocast: Any) -> Iterator[Non
             current.restore()
 
 
-class _Gate(Node):
-    __slots__ = ("emptied", "rerun")
+class _Refill:
+    """Gives emptied nodes what they had saved."""
 
-    def __init__(
-        self, outputs: Sequence[Tensor], nodes: list[Application], rerun: Callable[[], Any]
-    ) -> None:
-        super().__init__([x._edge for x in outputs], [x._shape for x in outputs])
-        self.emptied = nodes
-        self.rerun: Callable[[], Any] | None = rerun
+    def __init__(self, nodes: list[Application], rerun: Callable[[], Any]) -> None:
+        self._emptied, self._rerun = nodes, rerun
+        self.is_early = False
         for node in nodes:
             node.release()
 
+    def early(self) -> None:
+        if not self.is_early:
+            self.is_early = True
+            with contextlib.suppress(_Unrepeatable):  # The backward pass will say so, if it comes.
+                self()
+                self._emptied = []
+
+    def __call__(self) -> None:
+        if not self._emptied:
+            return
+        with only_if(None):
+            twins = _record(self._rerun, _Reader())[2]
+        if _outline(twins) != _outline(self._emptied):
+            raise _Unrepeatable(
+                "recompute: the function did something else when it ran again. It must depend "
+                "only on its arguments and on state that is the same in the backward pass."
+            )
+        for node, twin in zip(self._emptied, twins):
+            node.saved = node.saved or twin.saved
+
+
+class _Gate(Node):
+    __slots__ = ("claims", "refill")
+
+    def __init__(self, outputs: Sequence[Tensor], refill: _Refill, reader: _Reader) -> None:
+        super().__init__([x._edge for x in outputs], [x._shape for x in outputs])
+        self.refill: _Refill | None = refill
+        self.claims = [Notice(storage, refill.early) for storage in reader.read - reader.written]
+
     def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
-        if self.rerun is not None:
-            twins = _record(self.rerun)[2]
-            if _outline(twins) != _outline(self.emptied):
-                raise RuntimeError(
-                    "recompute: the function did something else when it ran again. It must depend "
-                    "only on its arguments and on state that is the same in the backward pass."
-                )
-            for node, twin in zip(self.emptied, twins):
-                node.saved = node.saved or twin.saved
+        if self.refill is not None:
+            self.refill()
         return [grads.get(index) for index in range(len(needs))]
 
     def release(self) -> None:
-        self.emptied, self.rerun = [], None
+        self.refill, self.claims = None, []
 
 
 def _outline(nodes: Sequence[Application]) -> list[Any]:
@@ -111,7 +174,7 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     `offload_indices` are hints. In compiled code this is a plain call.
     """
     preserves = kwargs.pop("preserve_rng_state", True)
-    for hint in ("use_reentrant", "offload_indices"):
+    for hint in _HINTS:
         kwargs.pop(hint, None)
     if state.backend.defers or not state.recording:
         return callee(function)(*args, **kwargs)
@@ -122,12 +185,13 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
     def rerun() -> Any:
         if versions != [x._storage.version for x in inputs]:
-            raise RuntimeError("recompute: an argument was changed in place. Pass a clone of it.")
+            raise _Unrepeatable("recompute: an argument was changed in place. Pass a clone of it.")
         with _as_before(random_state, autocast):
             return function(*kept_args, **kept_kwargs)
 
-    result, outputs, nodes = _record(functools.partial(function, *args, **kwargs))
-    gate, gated = _Gate(outputs, nodes, rerun), {}
+    reader = _Reader()
+    result, outputs, nodes = _record(functools.partial(function, *args, **kwargs), reader)
+    gate, gated = _Gate(outputs, _Refill(nodes, rerun), reader), {}
     for index, output in enumerate(outputs):
         gated[id(output)] = x = detach(output)
         x._parked = (gate, index)
@@ -142,6 +206,8 @@ def recompute_sequential(
     """Chain `functions` in `ctx["segments"]` runs, and recompute every run but the last."""
     steps = list(functions.children() if isinstance(functions, Sequential) else functions)
     segments, preserve = ctx.get("segments", 1), ctx.get("preserve_rng_state", True)
+    if unknown := kwargs.keys() - set(_HINTS):
+        raise TypeError(f"recompute_sequential: the functions cannot be given {min(unknown)}.")
     if not 1 <= segments <= len(steps):
         raise ValueError(f"recompute_sequential: {len(steps)} functions make no {segments} runs.")
 

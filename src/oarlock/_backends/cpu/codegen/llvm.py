@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import binding
 
+from ...._core.signals import holding
 from .cache import DiskCache
 from .targets import Target, host_architecture
 
@@ -107,6 +108,7 @@ def immortal(value: Any) -> Any:
     return value
 
 
+@holding
 def load(
     source: str, target: Target, exports: Sequence[str], imports: Mapping[str, int] | None = None
 ) -> list[int]:

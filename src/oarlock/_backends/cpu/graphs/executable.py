@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from ...._core import timing
 from ...._core.graph import Call, Graph
+from ...._core.signals import held
 from .. import program
 from ..buffers import Buffer
 from ..plan import Plan
@@ -105,6 +107,8 @@ class CompiledGraph:
         self._outputs = [program.allocator_for(buffer) for buffer in outputs]
         self._working = [program.byte_allocator(size) for size in sizes]
         self._spare: list[list[np.ndarray]] = []
+        # Its writes happen all or not at all. No handler runs inside a single native call.
+        self._hold = held if graph.writes and len(stages) > 1 else contextlib.nullcontext()
 
     def __call__(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
         try:
@@ -113,11 +117,12 @@ class CompiledGraph:
             working = [allocate() for allocate in self._working]
         outputs = [allocate() for allocate in self._outputs]
         arrays = (*working, *inputs, *outputs)
-        for stage in self._stages:
-            if timing.sink is None:
-                stage(arrays)
-            else:
-                stage.timed(self._graph, arrays)
+        with self._hold:
+            for stage in self._stages:
+                if timing.sink is None:
+                    stage(arrays)
+                else:
+                    stage.timed(self._graph, arrays)
         if self._bytes <= _KEPT_BYTES:
             self._spare.append(working)
         return outputs

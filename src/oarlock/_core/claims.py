@@ -1,0 +1,55 @@
+"""Claims that the tape has on the present values of some memory.
+
+A backward pass must see the values that its forward pass saw. An in-place operation moves a
+version, and the pass then refuses, as Paddle's does. Optimizers and `set_value` move none: they
+call `writes.preserve`, which honours the claims first. A storage lists its claims weakly, so a tape
+that has been freed leaves nothing to copy.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from .node import next_order
+
+if TYPE_CHECKING:
+    from .tensor import Storage
+
+
+class Claim:
+    __slots__ = ("__weakref__", "order", "storage")
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self.order = next_order()  # Its place among the nodes of the tape.
+        claims = storage.claims
+        if claims is None:
+            claims = storage.claims = {}
+        claims[weakref.ref(self, claims.pop)] = None
+
+
+class Saved(Claim):
+    """An array that a backward pass will need. It moves to a copy before its memory changes."""
+
+    __slots__ = ("data", "version")
+
+    def __init__(self, data: Any, storage: Storage, behind: int = 0) -> None:
+        self.data, self.version = data, storage.version - behind
+        Claim.__init__(self, storage)
+
+    @property
+    def behind(self) -> int:
+        """How many in-place operations have spoilt it."""
+        return self.storage.version - self.version
+
+
+class Notice(Claim):
+    """For code that will read the memory again: `give` is called before it changes."""
+
+    __slots__ = ("give",)
+
+    def __init__(self, storage: Storage, give: Callable[[], None]) -> None:
+        self.give = give
+        super().__init__(storage)

@@ -1,0 +1,107 @@
+"""Keeping signal handlers, and the exceptions that they raise, out of half-finished work.
+
+Python runs a handler between any two instructions of the main thread. One that reads tensors while
+their operations are being recorded, or that raises `KeyboardInterrupt` half way through an update,
+would spoil the state of a run. Inside `with held:`, handlers wait until the work is whole.
+
+A signal mask cannot do this: any other thread may take the signal, and Windows has none. So a
+stand-in takes the place of each of Python's handlers, for as long as the outermost block lasts.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]  # `signal`, without its slow enumerations.
+import contextlib
+import functools
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any, ParamSpec, TypeVar
+
+from .frames import is_ours
+from .state import Backend, using
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_NUMBERS = sorted(_signal.valid_signals())
+
+
+class _StandIn:
+    def __init__(self, handler: Callable[[int, FrameType | None], Any]) -> None:
+        self.handler = handler
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        held.waiting.append(lambda: self.handler(number, frame))
+        if not held.depth and not (held.blocks and frame is not None and is_ours(frame)):
+            held.deliver()
+
+
+class _Hold(threading.local):
+    blocks = 0  # That are open,
+    depth = 0  # and how many of those are not `lifted`.
+    backend: Backend | None = None  # For handlers, if not the current one.
+
+    def __init__(self) -> None:
+        self.waiting: list[Callable[[], Any]] = []
+        self._stand_ins: dict[int, _StandIn] = {}
+
+    def __enter__(self) -> None:
+        if not self.blocks and threading.current_thread() is threading.main_thread():
+            handlers = list(map(_signal.getsignal, _NUMBERS))
+            for number, handler in itertools.compress(
+                zip(_NUMBERS, handlers), map(callable, handlers)
+            ):
+                if type(handler) is not _StandIn:
+                    self._stand_ins[number] = handler = _StandIn(handler)
+                    _signal.signal(number, handler)
+        self.depth += 1
+        self.blocks += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.blocks -= 1
+        self.depth -= 1
+        while not self.blocks and self._stand_ins:
+            number, stand_in = self._stand_ins.popitem()
+            if _signal.getsignal(number) is stand_in:
+                _signal.signal(number, stand_in.handler)
+        if self.waiting and not self.depth:
+            self.deliver()
+
+    def deliver(self) -> None:
+        """Run the handlers that wait. Code that may block for long calls this while it is whole."""
+        if self.waiting:
+            handler = self.waiting.pop(0)
+            try:
+                with using(self.backend) if self.backend else contextlib.nullcontext():
+                    handler()
+            finally:
+                self.deliver()
+
+    @contextlib.contextmanager
+    def lifted(self, backend: Backend | None = None) -> Iterator[None]:
+        """Inside a block, for the user's code: handlers run, except while Oarlock is at work.
+
+        With a `backend`, they compute on that one, and no watcher hears of it.
+        """
+        previous, self.backend = self.backend, backend
+        self.depth -= 1
+        try:
+            yield
+        finally:
+            self.depth += 1
+            self.backend = previous
+
+
+held = _Hold()
+
+
+def holding(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """`function`, which no handler interrupts."""
+
+    @functools.wraps(function)
+    def whole(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        with held:
+            return function(*args, **kwargs)
+
+    return whole
