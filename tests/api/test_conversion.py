@@ -10,6 +10,8 @@ import oarlock as paddle
 from oarlock import to_tensor as tensor
 from oarlock._ops import printing
 
+FINE = 1 + 1e-12  # float32 rounds it to 1.
+
 
 def unaligned():
     array = np.zeros(9, np.uint8)[1:].view(np.float32)
@@ -29,6 +31,18 @@ def unaligned():
         ([np.ones(1)], None, "float32", [[1]]),
         ([np.int32(1)], None, "int64", [1]),
         ([tensor(1.0, "float64")], None, "float64", [1]),
+        ([1.0, tensor(FINE, "float64")], None, "float64", [1, FINE]),
+        ((1.0, tensor(2**40 + 1)), None, "float64", [1, 2**40 + 1]),
+        ([1.0, tensor(2.0)], None, "float64", [1, 2]),
+        ([np.int32(1), tensor(2, "int32")], None, "int32", [1, 2]),
+        ([1j, tensor(FINE, "float64")], None, "complex128", [1j, FINE]),
+        ([np.ones(1), tensor([FINE], "float64")], None, "float64", [[1], [FINE]]),
+        ([[1.0], [tensor(FINE, "float64")]], None, "float64", [[1], [FINE]]),
+        ([[1.0], [tensor(FINE * 1j, "complex128")]], None, "complex128", [[1], [FINE * 1j]]),
+        ([[tensor(2.0), 1.0], [1.0, tensor(3)]], None, "float32", [[2, 1], [1, 3]]),
+        ([[[1.0], tensor([1.5], "bfloat16")]], None, "float32", [[[1], [1.5]]]),
+        ([[1], tensor([1.5], "bfloat16")], "float32", "float32", [[1], [1.5]]),
+        ([1.5, tensor(2**53 + 1), -(2**62) - 1], "int64", "int64", [1, 2**53 + 1, -(2**62) - 1]),
         (np.array([16256], "uint16"), None, "bfloat16", [1]),
         (np.array([7], "uint16"), "int64", "int64", [7]),
         ([1.5], "uint16", "bfloat16", [1.5]),
@@ -247,3 +261,8 @@ def test_installation_checks(capsys):
     assert paddle.utils.try_import("copy") is copy
     with pytest.raises(ImportError, match="pip install no_such_module"):
         paddle.utils.try_import("no_such_module.part")
+
+
+@pytest.mark.parametrize("make", [paddle.tensor, paddle.as_tensor, paddle.asarray, paddle.assign])
+def test_every_constructor_keeps_the_digits_of_a_tensor_in_a_list(make):
+    assert make([1.0, tensor(FINE, "float64")]).tolist() == [1, FINE]

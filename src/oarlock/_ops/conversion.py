@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,10 +48,15 @@ __all__ = [
 ]
 
 
-def _starts_with_tensor(data: Any) -> bool:
-    while isinstance(data, (list, tuple)) and data:
-        data = data[0]
-    return isinstance(data, Tensor)
+def _tensors_in(items: Sequence[Any]) -> list[Tensor]:
+    """The tensors at any depth of lists. Long lists of numbers take no loop in Python."""
+    kinds, found = set(map(type, items)), []
+    if any(issubclass(kind, Tensor) for kind in kinds):
+        found = [item for item in items if isinstance(item, Tensor)]
+    if any(issubclass(kind, (list, tuple)) for kind in kinds):
+        lists = [item for item in items if isinstance(item, (list, tuple))]
+        found += _tensors_in(list(itertools.chain.from_iterable(lists)))
+    return found
 
 
 def unwrapped(data: Any) -> Any:
@@ -71,7 +77,11 @@ def _python_dtype(found: DType) -> DType:
 
 
 def _new_array(data: Any, dtype: DType | None) -> np.ndarray:
-    """The values of `data` in new, row-major memory."""
+    """The values of `data` in new, row-major memory.
+
+    As in Paddle, a list keeps the dtype that NumPy finds for it if one of its own items is a
+    tensor, and else counts as Python numbers. Deeper tensors matter only if that would round them.
+    """
     typed = isinstance(data, (np.ndarray, np.generic))
     if not typed:
         if not isinstance(data, (int, float, complex, list, tuple, range)):
@@ -79,7 +89,10 @@ def _new_array(data: Any, dtype: DType | None) -> np.ndarray:
                 "to_tensor: expected a number, a list, a tuple, an ndarray or a Tensor, but got "
                 f"{type(data).__name__}."
             )
-        if typed := _starts_with_tensor(data):
+        if isinstance(data, (list, tuple)) and (tensors := _tensors_in(data)):
+            typed = any(isinstance(item, Tensor) for item in data) or any(
+                dtypes.real_part(x.dtype) is dtypes.float64 for x in tensors
+            )
             data = unwrapped(data)
     array = np.asarray(data)
     if array.dtype.type is np.uint16 and dtype in (None, dtypes.bfloat16):
@@ -94,7 +107,12 @@ def _new_array(data: Any, dtype: DType | None) -> np.ndarray:
     if array.dtype.kind == "c" and dtype._kind in ("int", "float"):
         array = array.real
     with np.errstate(all="ignore"):
-        return array.astype(dtype._numpy, order="C")
+        result = array.astype(dtype._numpy, order="C")
+    if dtype is dtypes.int64 and array.dtype == np.float64 and isinstance(data, (list, tuple)):
+        rounded = (abs(array) >= 2.0**53) & (abs(array) < 2.0**63)  # Integers beside a float.
+        if rounded.any():
+            result[rounded] = [int(number.real) for number in np.array(data, object)[rounded]]
+    return result
 
 
 def loose_tensor(data: Any, dtype: DType | None = None) -> Tensor:
