@@ -1,14 +1,32 @@
-"""The image classifiers: sizes, checkpoint keys, published weights and lazy loading."""
+"""The image classifiers: values, sizes, checkpoint keys, published weights and lazy loading."""
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from vision_cases import CASES, RESIZED, layout, outputs, prepared
 
 import oarlock as paddle
 from oarlock.vision import models
+
+with np.load(Path(__file__).parents[1] / "data/vision/paddle-3.3.npz") as archive:
+    RECORDED = dict(archive)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_model_gives_paddles_outputs(name):
+    """Negating any one convolution or matrix moves an output by over 2% of the largest."""
+    size = abs(RECORDED[name]).max(1, keepdims=True)
+    assert_allclose(outputs(*prepared(name)) / size, RECORDED[name] / size, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("builder", RESIZED)
+def test_other_depths_and_widths_have_paddles_state(builder):
+    assert layout(builder) == RECORDED[f"{builder}.layout"]
+
 
 # Without the head: an image side, the shape of the result, and the size and last key of the state.
 BODIES = {
@@ -57,12 +75,6 @@ def test_every_parameter_gets_a_gradient(name, options, side):
     scores.square().sum().backward()
     assert scores.shape == [2, 3]
     assert all(np.isfinite(x.grad.numpy()).all() for x in net.parameters() if x.trainable)
-
-
-def test_googlenet_has_three_results():
-    with paddle.no_grad():
-        results = models.googlenet(num_classes=5)(paddle.ones([1, 3, 224, 224]))
-    assert [result.shape for result in results] == [[1, 5]] * 3
 
 
 @pytest.fixture
