@@ -83,11 +83,14 @@ class MultiheadAttention(nn.Layer):
             )
         return swap_heads(x.unflatten(2, [self.num_heads, self.head_dim]))
 
-    def _mask(self, query: Tensor, added: int, padding: Tensor | None, pairs: Tensor | None) -> Any:
+    def _mask(
+        self, query: Tensor, added: int, padding: Tensor | None, *pairs: Tensor | None
+    ) -> Any:
         """What is added to the scores. The last `added` keys are open to all."""
         masks = [] if padding is None else [padding.reshape([len(query), 1, 1, -1])]
-        if pairs is not None:
-            masks.append(pairs.unflatten(0, [-1, self.num_heads]) if pairs.ndim == 3 else pairs)
+        for mask in pairs:
+            if mask is not None:
+                masks.append(mask.unflatten(0, [-1, self.num_heads]) if mask.ndim == 3 else mask)
         if not masks:
             return None
         closed, opened = like(query, -math.inf), like(query, 0)
@@ -110,7 +113,7 @@ class MultiheadAttention(nn.Layer):
     ) -> tuple[Tensor, Tensor | None]:
         """The result, and the weights or None. A boolean mask is true where not to look.
 
-        Beside an `attn_mask`, `is_causal` is only a hint of what that mask holds.
+        With `is_causal`, query `i` sees no key after key `i`, whatever else the masks hide.
         """
         batched = query.ndim == 3
         turned = batched and not self.batch_first
@@ -121,13 +124,13 @@ class MultiheadAttention(nn.Layer):
         extras = [[], *(zero if e is None else [e, *zero] for e in (self.bias_k, self.bias_v))]
         parts = zip(inputs, self._projections("weight"), self._projections("bias"), extras)
         q, k, v = (self._heads(x, weight, bias, *more) for x, weight, bias, more in parts)
-        if is_causal and attn_mask is None:
-            attn_mask = q.new_ones([q._shape[2], inputs[1]._shape[1]], dtype=bool_).triu(1)
+        lengths = [x._shape[1] for x in inputs[:2]]
+        later = q.new_ones(lengths, dtype=bool_).triu(1) if is_causal else None
         result, weights = attend(
             q,
             k,
             v,
-            self._mask(q, len(extras[1]), key_padding_mask, attn_mask),
+            self._mask(q, len(extras[1]), key_padding_mask, attn_mask, later),
             scale=self.head_dim**-0.5,
             dropout_p=self.dropout if self.training else 0.0,
             need_weights=need_weights,

@@ -117,7 +117,8 @@ def scaled_dot_product_attention(
     """`softmax(query @ key.T * scale + attn_mask) @ value`, on `[batch, length, heads, width]`.
 
     The batch axis is optional. The mask broadcasts to `[batch, heads, queries, keys]`; a boolean
-    one is true where a query may look. `backend` is a hint that changes nothing.
+    one is true where a query may look. With `is_causal`, query `i` sees no key after key `i`,
+    whatever the two lengths. `backend` is a hint that changes nothing.
     """
     return attend_by_position(
         "scaled_dot_product_attention",

@@ -52,7 +52,10 @@ def flash_attention(
     name: str | None = None,
     softmax_scale: float | None = None,
 ) -> tuple[Tensor, Tensor | None]:
-    """Attention on `[batch, length, heads, width]`, and its weights if `return_softmax`."""
+    """Attention on `[batch, length, heads, width]`, and its weights if `return_softmax`.
+
+    With `causal`, query `i` sees no key after key `i`, as in Paddle on a CPU.
+    """
     refuse("flash_attention", fixed_seed_offset=fixed_seed_offset, rng_name=rng_name)
     result, weights = attend_by_position(
         "flash_attention",
@@ -210,6 +213,7 @@ def flashmask_attention(
 
     A key's indices are the start and end of a range below the diagonal and, unless `causal`, of
     one above it. With half as many, they are the start of the first and the end of the second.
+    `causal` and `window_size` place the last query at the last key.
     """
     name = "flashmask_attention"
     refuse(name, return_softmax_lse=return_softmax_lse, return_seed_offset=return_seed_offset)
