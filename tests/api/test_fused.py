@@ -260,3 +260,15 @@ def test_derivatives_of_functions():
     assert_allclose(derivatives.Jacobian(function, T(W)).numpy(), matrix)
     hessian = derivatives.Hessian(paddle.dot, [T(W)] * 2)
     assert_allclose(hessian.numpy(), np.roll(np.eye(8), 4, 0))
+
+
+def test_compute_dtype_must_be_that_of_the_input():
+    x = T([-1.0, 2.0])
+    assert fused.fused_bias_act(x, act_method="relu", compute_dtype="fp32").tolist() == [0, 2]
+    for call in (
+        lambda: fused.fused_bias_act(x, compute_dtype="bf16"),
+        lambda: fused.masked_multihead_attention(x, compute_dtype="bf16"),
+        lambda: fused.block_multihead_attention(x, *[None] * 10, compute_dtype="bf16"),
+    ):
+        with pytest.raises(TypeError, match="compute_dtype is 'bf16', but the input is float32"):
+            call()

@@ -144,6 +144,19 @@ def test_a_plateau_lowers_the_rate():
     assert rates == [1, 1, 0.5, 0.5, 0.5, 0.25, 0.25, 0.2, 0.2, 0.2]
 
 
+@pytest.mark.parametrize("kind", [callbacks.EarlyStopping, callbacks.ReduceLROnPlateau])
+def test_a_monitor_must_name_a_result(kind):
+    with pytest.raises(ValueError, match=r"no result named 'val_loss'.*'loss', 'acc'"):
+        prepared().fit(DATA, DATA, 10, verbose=0, callbacks=[kind("val_loss")])
+
+
+def test_a_plateau_refuses_a_scheduler_before_training():
+    model, seen = prepared(rate=lr.ExponentialDecay(0.5, 0.8)), recorder()
+    with pytest.raises(ValueError, match="scheduler, ExponentialDecay"):
+        model.fit(DATA, DATA, verbose=0, callbacks=[seen, callbacks.ReduceLROnPlateau()])
+    seen.on_train_batch_begin.assert_not_called()
+
+
 def test_trackers(monkeypatch):
     visualdl, wandb = mock.Mock(), mock.Mock(run=None)
     monkeypatch.setitem(sys.modules, "visualdl", visualdl)

@@ -244,3 +244,21 @@ def test_pooling_settings_change_under_paddles_names():
 def test_group_norm_freezes_a_parameter_without_a_learning_rate():
     layer = nn.GroupNorm(1, 2, weight_attr=paddle.ParamAttr(learning_rate=0.0))
     assert [each.trainable for each in layer.parameters()] == [False, True]
+
+
+def test_instance_norm_updates_the_running_statistics_that_it_is_given():
+    x, running = tensor(2, 3, 5), [paddle.ones([3]), paddle.ones([3])]
+    x.stop_gradient = False
+    close(F.instance_norm(x, *running, momentum=0.75), F.instance_norm(x).numpy())
+    for found, new in zip(running, (x.numpy().mean(2), x.numpy().var(2))):
+        close(found, 0.75 + 0.25 * new.mean(0))
+        assert found.stop_gradient
+
+
+def test_batch_norm_passes_a_lone_value_through():
+    layer, x = nn.BatchNorm2D(2, bias_attr=nn.initializer.Constant(3)), tensor(1, 2, 1, 1)
+    result = layer(x)
+    result.sum().backward()
+    close(result, x.numpy())
+    for zeros in (layer.weight.grad, layer.bias.grad, layer._mean):
+        close(zeros, [0, 0])

@@ -226,3 +226,17 @@ def test_private_names_that_libraries_import():
     assert mask.tolist() == [0, -1e9]
     assert nn.clip._squared_l2_norm(T([3.0, 4.0])).tolist() == [25]
     assert F.loss.cross_entropy is F.cross_entropy
+
+
+def test_an_embedding_applies_its_settings_to_a_given_table():
+    table = T([[1.0, 2], [3, 4]])
+    assert nn.Embedding(2, 2, _weight=table, dtype="float64").weight.dtype == paddle.float64
+    attr = paddle.ParamAttr("table", learning_rate=0.5, trainable=False)
+    weight = nn.Embedding(2, 2, _weight=table, weight_attr=attr).weight
+    assert (weight.name, weight.optimize_attr["learning_rate"]) == ("table", 0.5)
+    assert (weight.tolist(), weight.trainable) == (table.tolist(), False)
+    assert nn.Embedding(2, 2, _weight=weight, dtype="float32").weight is weight
+    with pytest.raises(ValueError, match="shared as it is"):
+        nn.Embedding(2, 2, _weight=weight, dtype="float64")
+    with pytest.raises(ValueError, match="cannot choose the values"):
+        nn.Embedding(2, 2, _weight=table, weight_attr=nn.initializer.Normal())

@@ -188,5 +188,5 @@ def test_a_numpy_fill_is_for_every_channel(kind):
 def test_a_key_needs_its_method():
     assert T.Resize(3, keys=("image", None))((PIXELS, PIXELS))[1] is PIXELS
     for keys in [("image", "mask"), "image"]:
-        with pytest.warns(UserWarning, match="needs a method"):
-            assert T.Resize(3, keys=keys)((PIXELS, PIXELS))[1] is PIXELS
+        with pytest.raises(NotImplementedError, match="needs a method"):
+            T.Resize(3, keys=keys)((PIXELS, PIXELS))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from typing import Any
 
 import numpy as np
@@ -77,11 +76,12 @@ class _Watcher(Callback):
         self._sign = 1 if rises else -1
         self._worst = -self._sign * math.inf
 
-    def _current(self, logs: Logs) -> float | None:
+    def _current(self, logs: Logs) -> float:
         if logs is None or self.monitor not in logs:
-            message = f"{type(self).__name__}: the evaluation has no result named {self.monitor!r}."
-            warnings.warn(message, stacklevel=2)
-            return None
+            raise ValueError(
+                f"{type(self).__name__}: the evaluation has no result named {self.monitor!r}. Set "
+                f"monitor to one of {list(logs or ())}."
+            )
         return float(np.ravel(leaves(logs[self.monitor])[0])[0])
 
     def _beats(self, current: float, best: float) -> bool:
@@ -118,8 +118,7 @@ class EarlyStopping(_Watcher):
         self.best_value = self._worst if self.baseline is None else self.baseline
 
     def on_eval_end(self, logs: Logs = None) -> None:
-        if (current := self._current(logs)) is None:
-            return
+        current = self._current(logs)
         self.stopped_epoch += 1
         if self._beats(current, self.best_value):
             self.best_value, self.wait_epoch = current, 0
@@ -150,21 +149,29 @@ class ReduceLROnPlateau(_Watcher):
         if factor >= 1:
             raise ValueError(f"ReduceLROnPlateau: factor must be below 1, but got {factor}.")
         self.factor, self.cooldown, self.min_lr = factor, cooldown, min_lr
-        ReduceLROnPlateau.on_train_begin(self)
+        self._reset()
 
-    def on_train_begin(self, logs: Logs = None) -> None:
+    def _reset(self) -> None:
         self.best = self._worst
         self.wait = self.cooldown_counter = self.epoch = 0
+
+    def _refuse_scheduler(self) -> None:
+        if scheduler := _scheduler(self.model):
+            raise ValueError(
+                f"ReduceLROnPlateau: a scheduler, {type(scheduler).__name__}, sets the learning "
+                "rate. Give the optimizer a number as its learning_rate, or drop this callback."
+            )
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        self._refuse_scheduler()
+        self._reset()
 
     def in_cooldown(self) -> bool:
         return self.cooldown_counter > 0
 
     def on_eval_end(self, logs: Logs = None) -> None:
-        if (current := self._current(logs)) is None:
-            return
-        if _scheduler(self.model):
-            warnings.warn("ReduceLROnPlateau: a scheduler has the learning rate.", stacklevel=2)
-            return
+        self._refuse_scheduler()
+        current = self._current(logs)
         self.epoch += 1
         if self.in_cooldown():
             self.cooldown_counter, self.wait = self.cooldown_counter - 1, 0

@@ -18,8 +18,9 @@ from .._ops.reshaping import flatten, unflatten
 from . import functional as F
 from ._factory import attribute_alias, layer_for
 from ._layer import Layer
-from ._parameter import AttrLike, Parameter
+from ._parameter import AttrLike, ParamAttr, Parameter
 from .functional._common import padding_row
+from .initializer import Constant
 
 __all__ = [
     "AlphaDropout", "Bilinear", "ChannelShuffle", "CosineSimilarity", "Dropout", "Dropout2D",
@@ -114,7 +115,7 @@ class Embedding(Layer):
         if _weight is None:
             self.weight = self.create_parameter(shape, weight_attr, dtype, device=device)
         elif tensor_argument("Embedding", _weight)._shape == shape:
-            self.weight = _weight if isinstance(_weight, Parameter) else Parameter(_weight)
+            self.weight = self._adopted(_weight, weight_attr, dtype, device)
         else:
             raise ShapeError(
                 f"Embedding: _weight must have shape {list(shape)}, but got {list(_weight._shape)}."
@@ -124,6 +125,27 @@ class Embedding(Layer):
         if padding_idx is not None:
             row = narrow(detach(self.weight), 0, padding_row("Embedding", padding_idx, shape[0]))
             update(store, row, like(row, 0))
+
+    def _adopted(
+        self, given: Tensor, attr: AttrLike, dtype: DTypeLike | None, device: Any
+    ) -> Tensor:
+        """A parameter on the memory of `given`, or on a copy if the settings ask for another."""
+        table = given.to(device=device, dtype=dtype)
+        if table is given and attr is None:
+            return given if isinstance(given, Parameter) else Parameter(given)
+        if isinstance(given, Parameter):
+            raise ValueError(
+                "Embedding: a parameter that is given as _weight is shared as it is, so it cannot "
+                "take a weight_attr, or another dtype or device. Give _weight.detach() for a copy."
+            )
+        settings = ParamAttr._to_attr(attr)
+        if settings is False or settings.initializer is not None:
+            raise ValueError("Embedding: beside _weight, weight_attr cannot choose the values.")
+        weight = self.create_parameter(
+            table._shape, settings, table.dtype, False, Constant(0), table.place
+        )
+        weight.set_value(table)
+        return weight
 
     def forward(self, x: Tensor) -> Tensor:
         return F.embedding(

@@ -40,7 +40,7 @@ def _geometry(
         raise ShapeError(f"{name}: the weight must have {x.ndim} axes, but got {[*weight._shape]}.")
     strides = per_axis(name, "stride", stride, len(sizes))
     dilations = per_axis(name, "dilation", dilation, len(sizes))
-    if is_named(padding, "SAME"):  # Paddle drops the dilation, so its checkpoints assume none.
+    if is_named(padding, "SAME"):  # Paddle's definition, which PaddleSeg's ESPNet is trained with.
         dilations = (1,) * len(sizes)
     pads = as_pads(name, padding, sizes, kernel, strides, last)
     return Geometry(

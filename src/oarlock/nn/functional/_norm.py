@@ -12,11 +12,12 @@ from ..._core.dtypes import widened
 from ..._core.errors import ShapeError
 from ..._core.primitives.activation import multiply_add
 from ..._core.primitives.elementwise import astype, sqrt
-from ..._core.primitives.movement import broadcast, copy, embed, narrow, reshape
+from ..._core.primitives.movement import broadcast, embed, narrow, reshape
 from ..._core.primitives.normalization import normalize
 from ..._core.primitives.reduction import mean
 from ..._core.shapes import Shape
 from ..._core.tensor import Tensor, constant
+from ..._core.views import detach
 from ..._core.writes import update
 from ..._ops.arguments import Function, aliases, as_int, as_ints, tensor_argument
 from ._geometry import channels_first, is_channels_last, per_axis, restored
@@ -75,6 +76,18 @@ _scale = Formula("norm_scale", lambda variance, weight, epsilon: weight / sqrt(v
 _shift = Formula("norm_shift", lambda scale, centre, bias: bias - centre * scale)
 
 
+def _running(name: str, x: Tensor, *statistics: Tensor | None) -> list[Tensor]:
+    return [
+        _parameter(name, x, tensor_argument(name, each), 0, x._shape[1:2]) for each in statistics
+    ]
+
+
+def _follow(running: list[Tensor], found: list[Tensor], momentum: float) -> None:
+    """Move the running mean and variance towards those that were found."""
+    found = [reshape(each, shape=running[0]._shape) for each in found]
+    update(_track, *running, *found, constant(momentum, found[0].dtype))
+
+
 def _by_statistics(
     name: str,
     x: Tensor,
@@ -118,17 +131,16 @@ def batch_norm(
     if not training if use_global_stats is None else use_global_stats:
         result = _by_statistics("batch_norm", x, running_mean, running_var, weight, bias, epsilon)
         return restored(result, last)
-    channels = x._shape[1:2]
-    running = [
-        _parameter("batch_norm", x, tensor_argument("batch_norm", each), 0, channels)
-        for each in (running_mean, running_var)
-    ]
-    if math.prod(x._shape) <= x._shape[1]:  # As in Paddle, a lone value has no statistics.
-        return copy(restored(x, last))
+    running = _running("batch_norm", x, running_mean, running_var)
+    if math.prod(x._shape) <= x._shape[1]:
+        # As in Paddle, a lone value passes through, and the parameters get gradients of zero.
+        shape = _channel_shape(x)
+        for parameter in (weight, bias):
+            x = x + 0 * astype(_parameter("batch_norm", x, parameter, 0, shape), x.dtype)
+        return restored(x, last)
     axes = (0, *range(2, x.ndim))
     result, *found = _normalized("batch_norm", x, weight, bias, _channel_shape(x), axes, epsilon)
-    found = [reshape(each, shape=channels) for each in found]
-    update(_track, *running, *found, constant(momentum, found[0].dtype))
+    _follow(running, found, momentum)
     return restored(result, last)
 
 
@@ -146,14 +158,18 @@ def instance_norm(
 ) -> Tensor:
     """Normalise each channel of each sample.
 
-    Running statistics are read only without `use_input_stats`. As in Paddle, they are never
-    updated, so `momentum` has no effect.
+    Running statistics, if given, follow the average of the samples' own. They take the place of
+    those without `use_input_stats`.
     """
     last = is_channels_last("instance_norm", data_format)
     x = channels_first("instance_norm", x, last)
     if use_input_stats:
         axes = tuple(range(2, x.ndim))
-        result = _normalized("instance_norm", x, weight, bias, _channel_shape(x), axes, eps)[0]
+        result, *found = _normalized("instance_norm", x, weight, bias, _channel_shape(x), axes, eps)
+        if running_mean is not None or running_var is not None:
+            running = _running("instance_norm", x, running_mean, running_var)
+            if math.prod(x._shape):
+                _follow(running, [mean(detach(each), (0,)) for each in found], momentum)
     else:
         result = _by_statistics("instance_norm", x, running_mean, running_var, weight, bias, eps)
     return restored(result, last)

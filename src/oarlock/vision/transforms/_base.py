@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import numbers
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -48,10 +47,9 @@ class BaseTransform:
             if apply := getattr(self, f"_apply_{key}", None):
                 fields[i] = apply(fields[i])
             elif key is not None:
-                warnings.warn(
-                    f"{type(self).__name__}: keys={self.keys!r} needs a method _apply_{key}, so "
-                    "that field stays as it is. Define it in a subclass, or make the key None.",
-                    stacklevel=2,
+                raise NotImplementedError(
+                    f"{type(self).__name__}: keys={self.keys!r} needs a method _apply_{key}. "
+                    "Define it in a subclass, or make the key None to leave that field as it is."
                 )
         return fields[0] if len(fields) == 1 else tuple(fields)
 

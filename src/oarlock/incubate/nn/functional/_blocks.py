@@ -6,6 +6,8 @@ import functools
 import math
 from collections.abc import Callable
 
+from ...._core.dtypes import bfloat16, float16, float32
+from ...._core.errors import DTypeError
 from ...._core.primitives.elementwise import astype
 from ...._core.primitives.movement import reshape
 from ...._core.tensor import Tensor
@@ -15,7 +17,7 @@ from ...._ops.linalg import matmul
 from ...._ops.operands import widen
 from ...._ops.reductions import mean, var
 from ....nn import functional as F
-from ....nn.functional._operands import check_choice, refuse
+from ....nn.functional._operands import check_choice, floating, refuse
 
 __all__ = [
     "fused_bias_act", "fused_bias_dropout_residual_layer_norm", "fused_dropout_add",
@@ -41,6 +43,19 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 def _activated(name: str, activation: str, x: Tensor) -> Tensor:
     check_choice(name, "the activation", activation, *_ACTIVATIONS)
     return _ACTIVATIONS[activation](x)
+
+
+_COMPUTE_DTYPES = {"fp16": float16, "bf16": bfloat16, "fp32": float32}
+
+
+def check_compute_dtype(name: str, x: Tensor, compute_dtype: str) -> None:
+    """It names the dtype of `x`. Only quantised integers, which are refused, could differ."""
+    check_choice(name, "compute_dtype", compute_dtype, "default", *_COMPUTE_DTYPES)
+    if floating(name, x).dtype is not _COMPUTE_DTYPES.get(compute_dtype, x.dtype):
+        raise DTypeError(
+            f"{name}: compute_dtype is {compute_dtype!r}, but the input is {x.dtype._label}. "
+            "Cast the input, or give 'default'."
+        )
 
 
 def plus(x: Tensor, other: Tensor | None) -> Tensor:
@@ -109,7 +124,8 @@ def fused_bias_act(
     refuse(
         name, dequant_scales=dequant_scales, shift=shift, smooth=smooth, quant_scale=quant_scale > 0
     )
-    return _activated(name, act_method, plus(tensor_argument(name, x), bias))
+    check_compute_dtype(name, x, compute_dtype)
+    return _activated(name, act_method, plus(x, bias))
 
 
 def fused_dropout_add(

@@ -20,7 +20,7 @@ from ....nn.functional._attention import attend, attend_by_position
 from ....nn.functional._common import as_column
 from ....nn.functional._operands import in_range, refuse
 from ....nn.functional.flash_attention import lags
-from ._blocks import plus
+from ._blocks import check_compute_dtype, plus
 
 __all__ = ["block_multihead_attention", "masked_multihead_attention"]
 
@@ -57,6 +57,7 @@ def masked_multihead_attention(
         name, rotary_tensor=rotary_tensor, rotary_emb_dims=rotary_emb_dims, out_scale=out_scale > 0
     )
     refuse(name, qkv_out_scale=qkv_out_scale, out_shift=out_shift, out_smooth=out_smooth)
+    check_compute_dtype(name, x, compute_dtype)
     cache = tensor_argument(name, cache_kv)
     if cache.ndim != 5 or x._shape != (cache._shape[1], 3 * cache._shape[2] * cache._shape[4]):
         raise ShapeError(f"{name}: x {list(x._shape)} does not fit the cache {[*cache._shape]}.")
@@ -139,6 +140,7 @@ def block_multihead_attention(
     refuse(name, cache_k_dequant_scales=cache_k_dequant_scales, out_smooth=out_smooth)
     refuse(name, cache_v_dequant_scales=cache_v_dequant_scales, out_scale=out_scale > 0)
     refuse(name, use_dynamic_cachekv_quant=use_dynamic_cachekv_quant)
+    check_compute_dtype(name, qkv, compute_dtype)
     counts, pasts = as_ints(name, seq_lens_this_time), as_ints(name, seq_lens_decoder)
     shape, (tokens, columns) = key_cache._shape, qkv._shape
     if (
