@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._core.errors import ShapeError
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._ops.arguments import Function
+from .._ops.broadcasting import common_shape
 from .._ops.operands import as_shape
 from ..autograd import enable_grad, grad, is_grad_enabled, no_grad
 from ._operands import expanded, sum_last
@@ -78,8 +80,32 @@ class Distribution:
     def kl_divergence(self, other: Distribution) -> Tensor:
         """The Kullback-Leibler divergence of this distribution from `other`."""
         if self._family is not None and isinstance(other, self._family):
+            self._check_same_outcomes(other)
             return self._kl(other)
         return kl_divergence(self, other)
+
+    def _outcome_shape(self) -> Shape:
+        """The sizes that another distribution must share to be over the same outcomes."""
+        return self._event_shape
+
+    def _check_same_outcomes(self, other: Distribution) -> None:
+        ours, theirs = self._outcome_shape(), other._outcome_shape()
+        if ours != theirs:
+            raise ShapeError(
+                f"kl_divergence: the distributions must be over the same outcomes, but theirs have "
+                f"sizes {list(ours)} and {list(theirs)}."
+            )
+
+    def _as_events(self, value: Tensor) -> Tensor:
+        """`value` with whole events, so that a sum over one counts each of its elements."""
+        name, event = type(self).__name__, self._event_shape
+        shape = common_shape(name, value._shape, event)
+        if shape[len(shape) - len(event) :] != event:
+            raise ShapeError(
+                f"{name}: a value of shape {list(value._shape)} does not broadcast to events of "
+                f"shape {list(event)}."
+            )
+        return expanded(value, shape)
 
     def _extend_shape(self, sample_shape: Sequence[int]) -> Shape:
         if not isinstance(sample_shape, (Sequence, Tensor)):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core.tensor import Tensor
+from .._ops.arguments import tensor_argument
+from .._ops.broadcasting import common_shape
 from ._base import Distribution, kl_divergence
 from ._continuous import Normal
-from ._operands import as_value, sum_last
+from ._operands import as_value, expanded, sum_last
 from .transform import ChainTransform, ExpTransform, Transform
 
 
@@ -68,14 +71,30 @@ class TransformedDistribution(Distribution):
         rank = self._chain._codomain.event_rank + max(len(base.event_shape) - needed, 0)
         super().__init__(shape[: len(shape) - rank], shape[len(shape) - rank :])
 
+    def _transformed(self, draw: Callable[[Sequence[int]], Tensor], shape: Sequence[int]) -> Tensor:
+        """Where the transforms broadcast the base, each copy of it gets a draw of its own."""
+        own = self._base.batch_shape + self._base.event_shape
+        whole = self._chain._input_shape(own)
+        if whole == own:
+            return self._chain.forward(draw(shape))
+        size = self._extend_shape(shape)
+        front = size[: len(size) - len(self.batch_shape + self.event_shape)]
+        own = (1,) * (len(whole) - len(own)) + own
+        copies = [total if count == 1 else 1 for total, count in zip(whole, own)]
+        drawn = draw([*front, *copies]).reshape([math.prod(front), *copies, *own])
+        paired = [axis for i in range(1, len(own) + 1) for axis in (i, i + len(own))]
+        return self._chain.forward(drawn.transpose([0, *paired]).reshape(front + whole))
+
     def sample(self, shape: Sequence[int] = ()) -> Tensor:
-        return self._chain.forward(self._base.sample(shape))
+        return self._transformed(self._base.sample, shape)
 
     def rsample(self, shape: Sequence[int] = ()) -> Tensor:
-        return self._chain.forward(self._base.rsample(shape))
+        return self._transformed(self._base.rsample, shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        rank, stretches = len(self.event_shape), []
+        name, rank, stretches = type(self).__name__, len(self.event_shape), []
+        given = tensor_argument(name, value)._shape
+        value = expanded(value, common_shape(name, given, self.event_shape))
         for step in reversed(self._chain.transforms):
             step._require_injective()
             value = step.inverse(value)

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._core.dtypes import float64
+from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._ops.arguments import tensor_argument
+from .._ops.broadcasting import common_shape
 from .._ops.creation import arange, ones_like, zeros
 from .._ops.results import LOOSE
 from .._ops.sampling import multinomial
@@ -107,11 +109,13 @@ class Categorical(Distribution):
         return drawn.moveaxis(-1, 0).reshape(size)
 
     def probs(self, value: Tensor) -> Tensor:
-        """The shares at `value`. A vector of positions is looked up in every row."""
+        """The shares at `value`, whose last axis lists positions and whose others broadcast."""
         shares = self.logits / self.logits.sum(-1, keepdim=True)
         if shares.ndim == 1 or tensor_argument("probs", value).ndim <= 1:
             found = shares.index_select(value.flatten(), -1)
             return found.reshape([*self.batch_shape, *value._shape])
+        rows = common_shape("Categorical", self.batch_shape, value._shape[:-1])
+        shares, value = (expanded(x, rows + x._shape[-1:]) for x in (shares, value))
         return shares.take_along_axis(value, -1)
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -120,6 +124,9 @@ class Categorical(Distribution):
     def entropy(self) -> Tensor:
         log_probs = log_softmax(self.logits)
         return -_expectation(log_probs, log_probs, -1)
+
+    def _outcome_shape(self) -> Shape:
+        return self.logits._shape[-1:]
 
     def _kl(self, other: Categorical) -> Tensor:
         ours = log_softmax(self.logits)
@@ -283,7 +290,7 @@ class Multinomial(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         p = self.probs.astype(float64)
-        k = as_value(value, p)
+        k = self._as_events(as_value(value, p))
         terms = (times_log(k, p) - log_factorial(k)).sum(-1)
         return (log_factorial(k.sum(-1)) + terms).astype(self.probs.dtype)
 

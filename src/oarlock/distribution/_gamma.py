@@ -159,7 +159,7 @@ class Dirichlet(ExponentialFamily):
 
     def log_prob(self, value: Tensor) -> Tensor:
         a = self.concentration
-        return times_log(a - 1, as_value(value, a)).sum(-1) - self._log_volume()
+        return times_log(a - 1, self._as_events(as_value(value, a))).sum(-1) - self._log_volume()
 
     def entropy(self) -> Tensor:
         return self._log_volume() - ((self.concentration - 1) * self._mean_log()).sum(-1)

@@ -87,7 +87,7 @@ class MultivariateNormal(Distribution):
         return half_log_det + self.event_shape[0] * math.log(2 * math.pi) / 2
 
     def log_prob(self, value: Tensor) -> Tensor:
-        gap = in_dtype_of(value, self.loc) - self.loc
+        gap = self._as_events(in_dtype_of(value, self.loc)) - self.loc
         return -self._whitened_square(gap.unsqueeze(-1)) / 2 - self._log_volume()
 
     def entropy(self) -> Tensor:
@@ -132,5 +132,5 @@ class LKJCholesky(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         counts, b = self._columns()
         log_volume = (counts * ((2 * b - 1) * math.log(2) + log_beta(b, b))).sum(-1)
-        powers = (2 * b - 2) * _diagonal(as_value(value, b))[..., 1:].log()
+        powers = (2 * b - 2) * _diagonal(self._as_events(as_value(value, b)))[..., 1:].log()
         return (powers.sum(-1) - log_volume).astype(self.dtype)

@@ -98,6 +98,13 @@ class Transform:
             return self._inverse_log_det_jacobian(self._checked(y, self._codomain))
         return -self.forward_log_det_jacobian(self.inverse(y))
 
+    def _input_shape(self, shape: Sequence[int]) -> Shape:
+        """`shape`, as the transform's parameters broadcast an input that has it."""
+        return tuple(shape)
+
+    def _broadcast(self, x: Tensor) -> Tensor:
+        return expanded(x, self._input_shape(x._shape))
+
     def _summed_rank(self) -> int:
         """How many axes `forward_log_det_jacobian` sums over."""
         return self._domain.event_rank
@@ -177,7 +184,7 @@ class AffineTransform(Transform):
     def _forward_shape(self, shape: Sequence[int]) -> Shape:
         return common_shape("AffineTransform", tuple(shape), self.loc._shape, self.scale._shape)
 
-    _inverse_shape = _forward_shape
+    _inverse_shape = _input_shape = _forward_shape
 
 
 class ExpTransform(Transform):
@@ -215,7 +222,7 @@ class PowerTransform(Transform):
     def _forward_shape(self, shape: Sequence[int]) -> Shape:
         return common_shape("PowerTransform", tuple(shape), self.power._shape)
 
-    _inverse_shape = _forward_shape
+    _inverse_shape = _input_shape = _forward_shape
 
 
 class SigmoidTransform(Transform):
@@ -372,8 +379,17 @@ class ChainTransform(Transform):
     def _inverse_shape(self, shape: Sequence[int]) -> Sequence[int]:
         return functools.reduce(lambda s, step: step.inverse_shape(s), self.transforms[::-1], shape)
 
+    def _input_shape(self, shape: Sequence[int]) -> Shape:
+        current = shape
+        for step in self.transforms:
+            if step._input_shape(current) != tuple(current):
+                return tuple(self.inverse_shape(self.forward_shape(shape)))
+            current = step.forward_shape(current)
+        return tuple(shape)
+
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
         total, rank = zeros([], x.dtype, device=LOOSE), self._domain.event_rank
+        x = self._broadcast(x)  # An element that a later step repeats counts each time in all.
         for step in self.transforms:
             total = total + step._per_event(step.forward_log_det_jacobian(x), x, rank)
             rank += step._codomain.event_rank - step._domain.event_rank
@@ -424,7 +440,7 @@ class StackTransform(Transform):
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
         stretches = [
-            each._per_event(each.forward_log_det_jacobian(part), part, 0)
+            each._per_event(each.forward_log_det_jacobian(part), each._broadcast(part), 0)
             for each, part in self._parts(x)
         ]
         return stack(stretches, self.axis)
