@@ -5,6 +5,7 @@ import pytest
 
 import oarlock as paddle
 from oarlock import nn
+from oarlock._exchange.operators import OPERATORS
 from oarlock.nn import functional as F
 
 
@@ -63,11 +64,28 @@ def test_transposed_convolution_is_the_adjoint(axes):
         close((back * x).sum(), (y * y).sum().numpy())
 
 
+@pytest.mark.parametrize("kind", [nn.Conv2D, nn.Conv2DTranspose])
+def test_same_padding_refuses_a_dilation(kind, tmp_path):
+    layer, x = kind(1, 1, 3, padding="same", dilation=2), tensor(1, 1, 5, 5)
+    for run in (layer, lambda x: paddle.jit.save(layer, str(tmp_path / "net"), [x])):
+        with pytest.raises(ValueError, match="Give dilation=1 for Paddle's result"):
+            run(x)
+
+
+@pytest.mark.parametrize("name", ["conv2d", "conv2d_transpose"])
+def test_a_same_convolution_in_an_exported_model_is_undilated(name):
+    x, weight = tensor(1, 1, 5, 5), tensor(1, 1, 3, 3)
+    settings = {"strides": [1, 1], "paddings": [0, 0], "groups": 1, "data_format": "NCHW"}
+    settings |= {"output_padding": []} if "transpose" in name else {}
+    found = OPERATORS[name](x, weight, padding_algorithm="SAME", dilations=[2, 2], **settings)
+    close(found, getattr(F, name)(x, weight, padding=1).numpy())
+
+
 KERNEL = [[[[1.0, 10.0, 100.0]]]]
 ON_A_RAMP = [
-    (
+    (  # The dilation is along an axis where the kernel has one element.
         2,
-        lambda x: F.conv2d(x, paddle.to_tensor(KERNEL), None, 1, "SAME", 2),
+        lambda x: F.conv2d(x, paddle.to_tensor(KERNEL), None, 1, "SAME", [2, 1]),
         [210, 321, 432, 543, 54],
     ),
     (1, lambda x: F.max_pool1d(x, 2), [2, 4]),

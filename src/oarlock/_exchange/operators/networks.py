@@ -25,6 +25,11 @@ def _padding(paddings: list[int], algorithm: str) -> Any:
     return paddings if algorithm == "EXPLICIT" else algorithm
 
 
+def _dilation(dilations: list[int], algorithm: str) -> Any:
+    """The format defines a SAME convolution as undilated, whatever the attribute holds."""
+    return 1 if algorithm == "SAME" else dilations
+
+
 @implements("conv2d", "conv3d", "depthwise_conv2d")
 def _conv(
     x: Tensor,
@@ -39,7 +44,8 @@ def _conv(
     data_format: str,
 ) -> Tensor:
     function, padding = F.conv3d if x.ndim == 5 else F.conv2d, _padding(paddings, padding_algorithm)
-    return function(x, weight, bias, strides, padding, dilations, groups, _format(x, data_format))
+    dilation = _dilation(dilations, padding_algorithm)
+    return function(x, weight, bias, strides, padding, dilation, groups, _format(x, data_format))
 
 
 @implements("conv2d_transpose", "conv3d_transpose", "depthwise_conv2d_transpose")
@@ -60,7 +66,7 @@ def _conv_transpose(
     return (F.conv3d_transpose if x.ndim == 5 else F.conv2d_transpose)(
         *(x, weight, None, strides, _padding(paddings, padding_algorithm), output_padding or 0),
         groups=groups,
-        dilation=dilations,
+        dilation=_dilation(dilations, padding_algorithm),
         output_size=(output_size if size is None else ints(size)) or None,
         data_format=_format(x, data_format),
     )

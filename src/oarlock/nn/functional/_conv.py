@@ -40,8 +40,12 @@ def _geometry(
         raise ShapeError(f"{name}: the weight must have {x.ndim} axes, but got {[*weight._shape]}.")
     strides = per_axis(name, "stride", stride, len(sizes))
     dilations = per_axis(name, "dilation", dilation, len(sizes))
-    if is_named(padding, "SAME"):  # Paddle's definition, which PaddleSeg's ESPNet is trained with.
-        dilations = (1,) * len(sizes)
+    if is_named(padding, "SAME") and any(d > 1 and k > 1 for d, k in zip(dilations, kernel)):
+        # To honour it would silently change what weights from Paddle compute.
+        raise ValueError(
+            f"{name}: padding='SAME' cannot go with dilation={list(dilations)}, which Paddle drops "
+            "there. Give dilation=1 for Paddle's result, or the padding in numbers to dilate."
+        )
     pads = as_pads(name, padding, sizes, kernel, strides, last)
     return Geometry(
         strides, pads, dilations, groups if type(groups) is int else as_int(name, groups)
