@@ -39,6 +39,7 @@ def unaligned():
         ([np.ones(1), tensor([FINE], "float64")], None, "float64", [[1], [FINE]]),
         ([[1.0], [tensor(FINE, "float64")]], None, "float64", [[1], [FINE]]),
         ([[1.0], [tensor(FINE * 1j, "complex128")]], None, "complex128", [[1], [FINE * 1j]]),
+        ([[1.0], [tensor(-(2**24) - 1)]], None, "float64", [[1], [-(2**24) - 1]]),
         ([[tensor(2.0), 1.0], [1.0, tensor(3)]], None, "float32", [[2, 1], [1, 3]]),
         ([[[1.0], tensor([1.5], "bfloat16")]], None, "float32", [[[1], [1.5]]]),
         ([[1], tensor([1.5], "bfloat16")], "float32", "float32", [[1], [1.5]]),

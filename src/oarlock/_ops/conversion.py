@@ -59,6 +59,13 @@ def _tensors_in(items: Sequence[Any]) -> list[Tensor]:
     return found
 
 
+def _is_wide(x: Tensor) -> bool:
+    """Whether `x` has digits that float32 may lack."""
+    if x.dtype is dtypes.int64:
+        return bool((abs(x._array()) > 2**24).any())
+    return dtypes.real_part(x.dtype) is dtypes.float64
+
+
 def unwrapped(data: Any) -> Any:
     """`data` with each tensor, at any depth of lists, replaced by its array."""
     if isinstance(data, (list, tuple)):
@@ -90,9 +97,7 @@ def _new_array(data: Any, dtype: DType | None) -> np.ndarray:
                 f"{type(data).__name__}."
             )
         if isinstance(data, (list, tuple)) and (tensors := _tensors_in(data)):
-            typed = any(isinstance(item, Tensor) for item in data) or any(
-                dtypes.real_part(x.dtype) is dtypes.float64 for x in tensors
-            )
+            typed = any(isinstance(item, Tensor) for item in data) or any(map(_is_wide, tensors))
             data = unwrapped(data)
     array = np.asarray(data)
     if array.dtype.type is np.uint16 and dtype in (None, dtypes.bfloat16):
