@@ -183,7 +183,7 @@ class _InstanceNormBase(_Norm):
         data_format: str | None = None,
         name: str | None = None,
     ) -> None:
-        """There are no running statistics, so `momentum` has no effect."""
+        """`momentum` is a hint: the layer keeps no running statistics for it to move."""
         super().__init__(epsilon, data_format)
         self._num_features, self._momentum = num_features, momentum
         self.scale, self.bias = self._affine(num_features, weight_attr, bias_attr)
