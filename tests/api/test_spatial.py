@@ -5,6 +5,7 @@ import pytest
 
 import oarlock as paddle
 from oarlock import nn
+from oarlock._exchange.operators import OPERATORS
 from oarlock.nn import functional as F
 
 
@@ -63,11 +64,28 @@ def test_transposed_convolution_is_the_adjoint(axes):
         close((back * x).sum(), (y * y).sum().numpy())
 
 
+@pytest.mark.parametrize("kind", [nn.Conv2D, nn.Conv2DTranspose])
+def test_same_padding_refuses_a_dilation(kind, tmp_path):
+    layer, x = kind(1, 1, 3, padding="same", dilation=2), tensor(1, 1, 5, 5)
+    for run in (layer, lambda x: paddle.jit.save(layer, str(tmp_path / "net"), [x])):
+        with pytest.raises(ValueError, match="Give dilation=1 for Paddle's result"):
+            run(x)
+
+
+@pytest.mark.parametrize("name", ["conv2d", "conv2d_transpose"])
+def test_a_same_convolution_in_an_exported_model_is_undilated(name):
+    x, weight = tensor(1, 1, 5, 5), tensor(1, 1, 3, 3)
+    settings = {"strides": [1, 1], "paddings": [0, 0], "groups": 1, "data_format": "NCHW"}
+    settings |= {"output_padding": []} if "transpose" in name else {}
+    found = OPERATORS[name](x, weight, padding_algorithm="SAME", dilations=[2, 2], **settings)
+    close(found, getattr(F, name)(x, weight, padding=1).numpy())
+
+
 KERNEL = [[[[1.0, 10.0, 100.0]]]]
 ON_A_RAMP = [
-    (
+    (  # The dilation is along an axis where the kernel has one element.
         2,
-        lambda x: F.conv2d(x, paddle.to_tensor(KERNEL), None, 1, "SAME", 2),
+        lambda x: F.conv2d(x, paddle.to_tensor(KERNEL), None, 1, "SAME", [2, 1]),
         [210, 321, 432, 543, 54],
     ),
     (1, lambda x: F.max_pool1d(x, 2), [2, 4]),
@@ -244,3 +262,21 @@ def test_pooling_settings_change_under_paddles_names():
 def test_group_norm_freezes_a_parameter_without_a_learning_rate():
     layer = nn.GroupNorm(1, 2, weight_attr=paddle.ParamAttr(learning_rate=0.0))
     assert [each.trainable for each in layer.parameters()] == [False, True]
+
+
+def test_instance_norm_updates_the_running_statistics_that_it_is_given():
+    x, running = tensor(2, 3, 5), [paddle.ones([3]), paddle.ones([3])]
+    x.stop_gradient = False
+    close(F.instance_norm(x, *running, momentum=0.75), F.instance_norm(x).numpy())
+    for found, new in zip(running, (x.numpy().mean(2), x.numpy().var(2))):
+        close(found, 0.75 + 0.25 * new.mean(0))
+        assert found.stop_gradient
+
+
+def test_batch_norm_passes_a_lone_value_through():
+    layer, x = nn.BatchNorm2D(2, bias_attr=nn.initializer.Constant(3)), tensor(1, 2, 1, 1)
+    result = layer(x)
+    result.sum().backward()
+    close(result, x.numpy())
+    for zeros in (layer.weight.grad, layer.bias.grad, layer._mean):
+        close(zeros, [0, 0])
