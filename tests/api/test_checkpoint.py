@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import datetime
 import gzip
 import io
 import os
@@ -10,7 +11,7 @@ import signal
 import subprocess
 import sys
 import types
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -114,6 +115,73 @@ def test_everyday_objects_load_without_trust():
         assert loaded(data) == pickle.loads(data)
 
 
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_settings_and_times_load_without_trust(protocol):
+    zone = datetime.timezone(datetime.timedelta(hours=8), "CST")
+    obj = [
+        *(datetime.datetime(2024, 2, 29, 1, 2, 3, 4, zone), datetime.date(2024, 2, 29)),
+        *(datetime.time(1, 2), np.datetime64("2024-02-29"), np.timedelta64(3, "5ms")),
+        *(np.float32, np.bool_, tuple, np.str_(""), PureWindowsPath("c:/a")),
+        collections.defaultdict(collections.OrderedDict),
+    ]
+    assert repr(loaded(saved(obj, protocol=protocol))) == repr(obj)
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+@pytest.mark.parametrize("dtype", ["<f4", ">f4", ">i8"])
+@pytest.mark.parametrize("axes", [(1, 0, 2), (1, 2, 0), (2, 1, 0)])
+def test_arrays_in_any_layout(axes, dtype, protocol):
+    array = np.arange(24).astype(dtype).reshape(2, 3, 4).transpose(axes)
+    assert loaded(pickle.dumps([array], protocol))[0].tolist() == array.tolist()
+
+
+def test_kinds_of_array(tmp_path):
+    VALUES.tofile(tmp_path / "raw")
+    mapped = np.memmap(tmp_path / "raw", "float32", "r", shape=(2, 3))
+    found = loaded(saved([mapped, VALUES.view(np.matrix)]), return_numpy=True)
+    assert [type(each) for each in found] == [np.ndarray, np.matrix]
+    assert [each.tolist() for each in found] == [VALUES.tolist()] * 2
+
+
+def test_uint16_in_safetensors_is_bfloat16():
+    from safetensors.numpy import save
+
+    found = loaded(save({"w": named("w_0", "bfloat16").numpy()}), safetensors=True)["w"]
+    assert (found.dtype, found.tolist()) == (paddle.bfloat16, VALUES.tolist())
+
+
+def numbered(number, name=b"paddle\ndtype"):
+    return b"c%s\n)\x81K%cb" % (name, number)
+
+
+def array_by(module, dtype):
+    data = pickle.dumps(VALUES.astype(dtype), 2).replace(b"numpy._core", b"numpy.core")
+    return data.replace(b"numpy.core", module)[2:-1]
+
+
+RANDOM_STATE = b"cpaddle.base.libpaddle\nGeneratorState\n)\x81(K\0K\1K\0%stb"
+
+
+@pytest.mark.parametrize(
+    ("beside", "expected"),
+    [
+        (b"", "int16"),
+        (numbered(0), "float32"),
+        (numbered(10) + array_by(b"numpy.core", "float32"), "int16"),
+        (RANDOM_STATE % b"", "float32"),
+        (RANDOM_STATE % b"]" + array_by(b"numpy.core", "float32"), "int16"),
+        (array_by(b"numpy.core", "float32"), "float32"),
+        (array_by(b"numpy.core", "float32") + array_by(b"numpy.core", "int16"), "int16"),
+        (array_by(b"numpy._core", "float32"), "int16"),
+    ],
+    ids=range(8),
+)
+def test_the_rest_of_a_file_tells_which_paddle_numbered_a_dtype(beside, expected):
+    certain = numbered(5, b"paddle.base.libpaddle\nVarDesc.VarType")
+    found = loaded(b"\x80\x02(" + numbered(5) + certain + beside + b"l.")
+    assert found[:2] == [getattr(paddle, expected), paddle.float32]
+
+
 def test_what_is_shared_stays_shared():
     tensor, cycle = named("w_0"), []
     cycle.append(cycle)
@@ -208,6 +276,10 @@ def test_a_full_disk_or_a_kill_leaves_the_old_file(reaction, status, tmp_path):
     assert (run.returncode, paddle.load(path)) == (status, ["old"])
     if reaction == "SIG_IGN":
         assert str(path) in run.stderr.splitlines()[-1] and os.listdir(tmp_path) == ["model"]
+    else:
+        assert len(os.listdir(tmp_path)) > 1
+        paddle.save(["new"], tmp_path / "next")
+        assert sorted(os.listdir(tmp_path)) == ["model", "next"]
 
 
 def test_failed_save_loses_nothing(tmp_path):

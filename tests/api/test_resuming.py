@@ -71,6 +71,17 @@ def test_paddles_other_objects(folder, trusted):
     assert draws[0] == draws[1]
 
 
+@RELEASES
+@pytest.mark.parametrize("trusted", [False, True])
+def test_dtypes_as_values_keep_their_meaning(folder, trusted):
+    settings = paddle.load(folder / "settings.pd", allow_pickle=trusted)
+    labels = ["int16", "int32", "int64", "float32", "float64"]
+    assert settings["dtypes"] == [getattr(paddle, label) for label in labels]
+    assert settings["by dtype"] == {paddle.float32: {paddle.bfloat16}}
+    whole = paddle.load(folder / "setting_and_model.pd", allow_pickle=trusted)
+    assert whole["dtype"] is paddle.float32
+
+
 class Network(nn.Layer):
     def __init__(self):
         super().__init__()

@@ -119,6 +119,31 @@ def test_download_is_cached_and_verified(served):
         (folder / "w").unlink(missing_ok=True)
 
 
+def test_an_archive_is_unpacked_whole_or_not_at_all(served):
+    folder, address = served
+    cache, url = folder / "cache", f"{address}/model.zip"
+
+    def fetch(text, damage=b"second"):
+        with zipfile.ZipFile(folder / "model.zip", "w") as archive:
+            archive.writestr("model/a", text)
+            archive.writestr("model/b", "second")
+        data = (folder / "model.zip").read_bytes()
+        (folder / "model.zip").write_bytes(data.replace(b"second", damage))
+        download.get_path_from_url(url, cache, check_exist=False)
+
+    with pytest.raises(zipfile.BadZipFile):
+        fetch("old", damage=b"broken")
+    assert os.listdir(cache) == ["model.zip"]
+    fetch("old")
+    (cache / "model" / "mine").touch()
+    with pytest.raises(zipfile.BadZipFile):
+        fetch("new", damage=b"broken")
+    assert (cache / "model" / "a").read_text() == "old"
+    fetch("new")
+    assert (cache / "model" / "a").read_text() == "new"
+    assert sorted(os.listdir(cache / "model")) == ["a", "b", "mine"]
+
+
 def test_archives_are_unpacked(served):
     folder, address = served
     with zipfile.ZipFile(folder / "loose.zip", "w") as archive:

@@ -16,6 +16,7 @@ from .._core.shapes import Spec
 from .._formats.programs import MAX_BYTES, Operation, Program, read_program
 from .._formats.source import BadFile
 from .._formats.weights import read_weights
+from ..utils._files import opened_together
 from .interpreter import check
 
 PROGRAM_SUFFIX, WEIGHTS_SUFFIX, OLD_SUFFIX = ".json", ".pdiparams", ".pdmodel"
@@ -52,17 +53,16 @@ class Model(NamedTuple):
 
 
 @contextlib.contextmanager
-def _opened(source: str | bytes, title: str) -> Iterator[IO[bytes]]:
-    """A path's file, or contents that are in memory. Errors get its name."""
+def _reading(file: IO[bytes] | None, title: str) -> Iterator[IO[bytes]]:
+    """`file`, which must exist. Errors get its name."""
+    if file is None:
+        raise ValueError(f"There is no file {title}.")
     try:
-        with open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
-            yield file
+        yield file
     except BadFile as error:
         raise ValueError(f"{title} {error}.") from None
     except NotImplementedError as error:
         raise NotImplementedError(f"{title} {error}.") from None
-    except (FileNotFoundError, IsADirectoryError):
-        raise ValueError(f"There is no file {title}.") from None
 
 
 def _name_of(operation: Operation) -> str:
@@ -83,11 +83,21 @@ def _input(operation: Operation) -> Input:
 
 def read_model(program_source: str | bytes, weights_source: str | bytes) -> Model:
     """Each source is a path, or the contents of a file."""
-    title = program_source if isinstance(program_source, str) else "the program in memory"
+    sources = program_source, weights_source
+    with opened_together(*(each for each in sources if isinstance(each, str))) as opened:
+        files = [opened.pop(0) if isinstance(each, str) else io.BytesIO(each) for each in sources]
+        title = program_source if isinstance(program_source, str) else "the program in memory"
+        name = weights_source if isinstance(weights_source, str) else "the weights in memory"
+        return _read(files[0], title, files[1], name)
+
+
+def _read(
+    program_file: IO[bytes] | None, title: str, weights_file: IO[bytes] | None, weights_title: str
+) -> Model:
     old = title.removesuffix(PROGRAM_SUFFIX) + OLD_SUFFIX
-    if title == program_source and not os.path.exists(title) and os.path.exists(old):
+    if program_file is None and os.path.exists(old):
         raise ValueError(f"{old} {_CONVERT}.")
-    with _opened(program_source, title) as file:
+    with _reading(program_file, title) as file:
         text = file.read(MAX_BYTES + 1)
         if text.startswith(b"\n") and not text.lstrip().startswith(b"{"):  # A protocol buffer.
             raise BadFile(_CONVERT)
@@ -97,7 +107,6 @@ def read_model(program_source: str | bytes, weights_source: str | bytes) -> Mode
         outputs = list(map(_name_of, program.named("fetch")))
     arrays = {}
     if program.weights:
-        name = weights_source if isinstance(weights_source, str) else "the weights in memory"
-        with _opened(weights_source, name) as file:
+        with _reading(weights_file, weights_title) as file:
             arrays = read_weights(file, program.weights.values())
     return Model(title, program, arrays, inputs, outputs)

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import io
 import os
-import threading
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import IO, Any, TypeAlias
 
 from .._core.tensor import Tensor
 from .._ops.conversion import to_tensor
+from ..utils._files import replacing, settle, wait_for_all, write_later
 from . import layout, unpickler
-from .atomic import replacing
 from .records import read_record, write_record
 from .safe_tensors import MmapStorage, read_safetensors, write_safetensors
 from .source import BadFile, Source
@@ -32,16 +30,14 @@ def _refuse(name: str, configs: dict[str, Any]) -> None:
         raise ValueError(f"{name}: Oarlock does not have the option {', '.join(given)}.")
 
 
-def _destination(name: str, path: Place) -> AbstractContextManager[IO[bytes]]:
+def _check_destination(name: str, path: Place) -> None:
     if isinstance(path, (str, os.PathLike)):
         if not os.path.basename(path) or os.path.isdir(path):
             raise ValueError(f"{name}: {os.fspath(path)!r} must name a file, not a folder.")
-        return replacing(os.path.join(os.getcwd(), path) if name == "async_save" else path)
-    if not hasattr(path, "write") or isinstance(path, io.TextIOBase):
+    elif not hasattr(path, "write") or isinstance(path, io.TextIOBase):
         raise ValueError(
             f"{name}: expected a path or a binary file, but got {type(path).__name__}."
         )
-    return nullcontext(path)
 
 
 def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
@@ -57,7 +53,8 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
         raise ValueError(f"save: protocol must be 2, 3 or 4, but it is {protocol!r}.")
     if binary and not isinstance(obj, Tensor):
         raise ValueError(f"save: use_binary_format is for one tensor, not a {type(obj).__name__}.")
-    with _destination("save", path) as file:
+    _check_destination("save", path)
+    with replacing(path) if isinstance(path, (str, os.PathLike)) else nullcontext(path) as file:
         if safetensors:
             return write_safetensors(obj, file)
         if binary:
@@ -72,53 +69,32 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
     return None
 
 
-class _Writer(threading.Thread):
-    """Writes one file after those before it, so the last save to a path is the one that stays."""
-
-    last: _Writer | None = None
-
-    def __init__(self, write: Callable[[], None]) -> None:
-        super().__init__(name="paddle.async_save", daemon=False)
-        self._write: Callable[[], None] | None = write
-        self._previous, _Writer.last = _Writer.last, self
-        self.error: Exception | None = None
-
-    def run(self) -> None:
-        previous, write, self._previous, self._write = self._previous, self._write, None, None
-        if previous is not None:
-            previous.join()
-            self.error = previous.error
-        try:
-            assert write is not None
-            write()
-        except Exception as error:
-            self.error = self.error or error
-            warnings.warn(f"async_save: the file was not written: {error}", stacklevel=1)
-
-
 def async_save(
     obj: Any, path: Place, protocol: int = 4, sync_other_task: bool = False, **configs: Any
 ) -> None:
-    """`save` a snapshot of `obj`, writing in the background. Python waits for that on exit."""
-    destination, snapshot = _destination("async_save", path), io.BytesIO()
+    """`save` a snapshot of `obj` in the background. Whatever uses `path` next waits for that.
+
+    A failure is raised by the next `async_save`, by `load` of that path or by
+    `clear_async_save_task_queue`. Failing those, it makes the program's exit status nonzero.
+    """
+    _check_destination("async_save", path)
+    if sync_other_task:
+        wait_for_all()
+    if not isinstance(path, (str, os.PathLike)):  # The caller may close it, or read it, at once.
+        return save(obj, path, protocol, **configs)
+    target, snapshot = os.path.realpath(path), io.BytesIO()
     save(obj, snapshot, protocol, **configs)
 
     def write() -> None:
-        with destination as file:
+        with replacing(target) as file:
             file.write(snapshot.getbuffer())
 
-    if sync_other_task:
-        clear_async_save_task_queue()
-    _Writer(write).start()
+    return write_later(target, write)
 
 
 def clear_async_save_task_queue() -> None:
     """Wait until all that `async_save` was given is written, and raise the first failure."""
-    writer, _Writer.last = _Writer.last, None
-    if writer is not None:
-        writer.join()
-        if writer.error is not None:
-            raise writer.error
+    wait_for_all()
 
 
 def load(path: Place, **configs: Any) -> Any:
@@ -137,6 +113,7 @@ def load(path: Place, **configs: Any) -> Any:
     _refuse("load", configs)
     if isinstance(path, (str, os.PathLike)):
         label = repr(os.fspath(path))
+        settle(path)
         if not os.path.exists(path) or os.path.isdir(path):
             is_prefix = os.path.exists(f"{os.fspath(path)}.pdiparams")
             advice = " What jit.save wrote is read by jit.load." if is_prefix else ""
@@ -175,7 +152,8 @@ def _result(array: Any, return_numpy: bool) -> Any:
 def _read(source: Source, trusted: bool, return_numpy: bool, keep_name_table: bool) -> Any:
     if source.first_byte() == b"\0":
         return _result(read_record(source), return_numpy)
-    stored = unpickler.read_trusted(source) if trusted else unpickler.read(source)
+    modules: set[str] = set()
+    stored = (unpickler.read_trusted if trusted else unpickler.read)(source, modules)
     if type(stored) is int and source.foreign_kind(look_ahead=False):  # PyTorch's first pickle.
         raise BadFile("is foreign")
-    return layout.revived(stored, return_numpy, keep_name_table)
+    return layout.revived(stored, modules, return_numpy, keep_name_table)

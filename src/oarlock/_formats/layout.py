@@ -19,6 +19,7 @@ from .._core.tensor import Size, Tensor
 from .._ops.conversion import to_tensor
 from .._ops.sampling import GeneratorState
 from ..nn._layer import Layer
+from .numbering import NumberedDType, numbering_of
 from .stand_ins import NARROW_FLOATS, Blank, Global, is_readable
 from .unpickler import is_namespace
 
@@ -26,6 +27,7 @@ _NAMES = "StructuredToParameterName@@"
 _PIECES = "UnpackBigParamInfor@@"
 _PIECE_BYTES = 2**30 - 1  # Protocols 2 and 3 cannot hold much more in one array.
 _GENERATOR = "GeneratorState@@"
+_CONTAINERS = (dict, list, tuple, set, frozenset, collections.deque)
 
 
 class _Pickler(pickle.Pickler):
@@ -62,9 +64,9 @@ def _contents(obj: Any) -> Iterator[Any]:
     while pending:
         yield (obj := pending.pop())
         items = vars(obj) if is_namespace(obj) else obj
-        if isinstance(items, (dict, list, tuple, collections.deque)) and id(obj) not in seen:
+        if isinstance(items, _CONTAINERS) and id(obj) not in seen:
             seen.add(id(obj))
-            pending.extend(items.values() if isinstance(items, dict) else items)
+            pending.extend([*items, *items.values()] if isinstance(items, dict) else items)
 
 
 def _replaced(root: Any, convert: Callable[[Any], Any]) -> Any:
@@ -85,8 +87,14 @@ def _replaced(root: Any, convert: Callable[[Any], Any]) -> Any:
             return result
         items = vars(obj) if is_namespace(obj) else obj
         if isinstance(items, dict):
-            for key, value in list(items.items()):
-                items[key] = visit(value)
+            pairs = [(visit(key), visit(value)) for key, value in items.items()]
+            if any(new is not old for (new, _), old in zip(pairs, items)):
+                items.clear()
+            for key, value in pairs:
+                items[key] = value
+        elif type(obj) in (set, frozenset):
+            result = type(obj)([visit(item) for item in obj])
+            done[id(obj)] = obj, result
         elif isinstance(obj, (list, collections.deque)):
             values = [visit(item) for item in obj]
             obj.clear()
@@ -164,8 +172,16 @@ def _is_generator_state(obj: Any) -> bool:
     return type(obj) is tuple and len(obj) == 3 and type(obj[0]) is str and obj[0] == _GENERATOR
 
 
-def revived(stored: Any, return_numpy: bool, keep_name_table: bool) -> Any:
-    """`stored` with tensors for the arrays that were tensors, and copies of the others."""
+def _described(obj: Any) -> Any:
+    return getattr(obj, "value", obj) if isinstance(obj, Blank) else obj
+
+
+def revived(stored: Any, modules: set[str], return_numpy: bool, keep_name_table: bool) -> Any:
+    """`stored` with tensors for the arrays that were tensors, and copies of the others.
+
+    `modules` are those that its file names.
+    """
+    numbering = numbering_of(map(_described, _contents(stored)), modules)
     has_table = isinstance(stored, dict) and isinstance(stored.get(_NAMES), dict)
     if isinstance(stored, dict):
         _join_pieces(stored)
@@ -189,8 +205,12 @@ def revived(stored: Any, return_numpy: bool, keep_name_table: bool) -> Any:
             return copied(obj[1], obj[0])
         if _is_generator_state(obj):
             return GeneratorState(*obj[1:])
-        if isinstance(obj, Blank) and hasattr(obj, "value"):
-            return obj.value
+        if isinstance(value := _described(obj), NumberedDType):
+            return value.resolved(numbering)
+        if isinstance(value, GeneratorState):
+            return GeneratorState(*value)
+        if value is not obj:
+            return value
         if isinstance(obj, Global):
             return obj.as_value()
         if isinstance(obj, Blank):

@@ -15,8 +15,9 @@ import numpy as np
 
 from .._core.dtypes import as_dtype
 from .._core.tensor import Tensor
+from .numbering import VAR_TYPES
 from .source import Source
-from .stand_ins import VAR_TYPES, from_buffer
+from .stand_ins import from_buffer
 
 _HEADER = struct.Struct("<IQII")  # Version, levels, version, and the length of the message.
 _DTYPE, _SIZE = 0x08, 0x10

@@ -20,6 +20,7 @@ _DTYPES = {
     "F16": "float16", "BF16": "bfloat16", "F32": "float32", "F64": "float64",
     "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2",
 }  # fmt: skip
+_READ_AS = _DTYPES | {"U16": "bfloat16"}  # What `Tensor.numpy()` makes of it.
 
 
 def write_safetensors(state: Any, file: IO[bytes]) -> None:
@@ -43,9 +44,9 @@ def read_safetensors(source: Source) -> dict[str, np.ndarray]:
     """The arrays in the file, by key in alphabetical order."""
     arrays = {}
     for key, entry in sorted(try_import("safetensors").deserialize(source.rest())):
-        if entry["dtype"] not in _DTYPES:
+        if entry["dtype"] not in _READ_AS:
             raise BadFile(f"holds {key!r} as {entry['dtype']}, which is not a dtype of Paddle")
-        dtype = as_dtype(_DTYPES[entry["dtype"]])._numpy
+        dtype = as_dtype(_READ_AS[entry["dtype"]])._numpy
         arrays[key] = from_buffer(entry["data"], dtype, entry["shape"])
     return arrays
 

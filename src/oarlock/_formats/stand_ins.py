@@ -7,6 +7,7 @@ NumPy's own hooks trust what they are given, down to flags that turn bytes into 
 from __future__ import annotations
 
 import collections
+import datetime
 import math
 import types
 import zlib
@@ -17,21 +18,11 @@ import numpy as np
 
 from .._core.dtypes import DType, as_dtype
 from .._ops.sampling import GeneratorState
+from .numbering import DATA_TYPES, VAR_TYPES, NumberedDType, OldGeneratorState
 from .source import BadFile
 
-_ARRAY_KINDS = "biufcSU"
+_ARRAY_KINDS = "biufcSUMm"
 NARROW_FLOATS = ("bfloat16", "float8_e4m3fn", "float8_e5m2")  # From `ml_dtypes`.
-
-# Paddle 3 renumbered its dtypes. Where the two tables clash, a file does not say which it uses.
-VAR_TYPES = {
-    0: "bool", 1: "int16", 2: "int32", 3: "int64", 4: "float16", 5: "float32", 6: "float64",
-    20: "uint8", 21: "int8", 22: "bfloat16", 23: "complex64", 24: "complex128",
-}  # fmt: skip
-_DATA_TYPES = {
-    1: "bool", 2: "uint8", 3: "int8", 5: "int16", 6: "uint32", 7: "int32", 8: "uint64",
-    9: "int64", 10: "float32", 11: "float64", 12: "complex64", 13: "complex128",
-    15: "float16", 16: "bfloat16", 17: "float8_e4m3fn", 18: "float8_e5m2",
-}  # fmt: skip
 
 
 class Forbidden(BadFile):
@@ -70,19 +61,38 @@ class _NumpyDType(Blank):
             raise Forbidden(f"a NumPy array of type {code!r}")
 
     def __setstate__(self, state: Any) -> None:
+        dtype = self._dtype
+        if dtype.kind in "Mm":
+            unit, count = _expect(_expect(state[8], tuple)[1], tuple)[:2]
+            if (unit := _as_bytes(unit).decode()) != "generic":
+                dtype = np.dtype((f"{dtype.kind}8[{_expect(count, int)}{_word(unit)}]"))
         swapped = _expect(state[1], str) == (">" if np.little_endian else "<")
-        self.value = self._dtype.newbyteorder() if swapped else self._dtype
+        self.value = dtype.newbyteorder() if swapped else dtype
 
 
 class _Array(Blank):
+    def __init__(self, kind: Any = None, *placeholders: Any) -> None:
+        is_matrix = isinstance(kind, Global) and kind.name == "numpy.matrix"
+        self._kind = np.matrix if is_matrix else np.ndarray
+
     def __setstate__(self, state: Any) -> None:
         shape, dtype, column_major, data = _expect(state, tuple)[-4:]
-        self.value = from_buffer(data, dtype, shape, "F" if column_major else "C")
+        self.value = from_buffer(data, dtype, shape, "F" if column_major else "C").view(self._kind)
 
 
 class _PaddleDType(Blank):
     def __setstate__(self, state: Any) -> None:
-        self.value = as_dtype((VAR_TYPES | _DATA_TYPES)[_expect(state, int)])
+        self.value = NumberedDType(_expect(state, int))
+
+
+class _VarType(Blank):
+    def __setstate__(self, state: Any) -> None:
+        self.value = as_dtype(VAR_TYPES[_expect(state, int)])
+
+
+class _DataType(Blank):
+    def __setstate__(self, state: Any) -> None:
+        self.value = as_dtype(DATA_TYPES[_expect(state, int)])
 
 
 class _PaddleGeneratorState(Blank):
@@ -91,17 +101,46 @@ class _PaddleGeneratorState(Blank):
         _, seed, offset, *twister = _expect(state, tuple)
         words = bytes(_expect(twister[0], list)) if twister else b""
         point = zlib.crc32(words, _expect(offset, int) % 2**32)
-        self.value = GeneratorState(_expect(seed, int), point << 30)
+        kind = GeneratorState if twister else OldGeneratorState
+        self.value = kind(_expect(seed, int), point << 30)
 
 
 def from_buffer(data: Any, dtype: np.dtype, shape: Any, order: Any = "C") -> np.ndarray:
     """A view of `data`, which may be read-only and unaligned."""
-    data = _encode(data) if isinstance(data, str) else _expect(data, bytes, bytearray)
+    data = _as_bytes(data)
     if len(_expect(shape, tuple, list)) > 64 or not all(0 <= size < 2**63 for size in shape):
         raise ValueError("an array has an impossible shape")
     if math.prod(shape) * _expect(dtype, np.dtype).itemsize != len(data):
         raise ValueError(f"a {dtype} array of shape {list(shape)} has {len(data):,} bytes of data")
     return np.frombuffer(data, dtype).reshape(shape, order=_expect(order, str))
+
+
+def _contiguous(data: Any, dtype: Any, shape: Any, order: Any, axes: Any = None) -> np.ndarray:
+    """An array in protocol 5. With `axes`, `shape` is that of its memory, which they permute."""
+    if axes is None:
+        return from_buffer(data, dtype, shape, order)
+    return from_buffer(data, dtype, shape).transpose(_expect(axes, tuple))
+
+
+def _scalar(dtype: Any, data: Any) -> Any:
+    if _expect(dtype, np.dtype).kind in "SU" and not dtype.itemsize:  # No array has such items.
+        return dtype.type()
+    return from_buffer(data, dtype, ())[()]
+
+
+def _word(text: str) -> str:
+    if not text.isalpha():
+        raise ValueError("a unit of time has no name")
+    return text
+
+
+def _moment(kind: Callable[..., Any]) -> Callable[..., Any]:
+    """A date or a time from its packed fields, which `replace` checks and the class does not."""
+    return lambda fields, *zone: kind(_expect(fields, bytes), *zone).replace()
+
+
+def _as_bytes(data: Any) -> bytes:  # Python 2 wrote them as text.
+    return _encode(data) if isinstance(data, str) else _expect(data, bytes, bytearray)
 
 
 def _encode(text: Any, encoding: str = "latin1") -> bytes:  # How protocol 2 writes bytes.
@@ -121,10 +160,13 @@ def _dtype_named(name: Any) -> DType:
     return as_dtype(label)
 
 
-def _path(*parts: Any) -> Any:
-    from pathlib import Path
+def _path(kind: str) -> Callable[..., Any]:
+    def make(*parts: Any) -> Any:
+        import pathlib
 
-    return Path(*(_expect(part, str) for part in parts))
+        return getattr(pathlib, kind)(*(_expect(part, str) for part in parts))
+
+    return make
 
 
 def _arguments() -> Any:
@@ -145,21 +187,38 @@ def _deque(items: Any = (), limit: Any = None) -> Any:
     return collections.deque(_expect(items, tuple, list), limit)
 
 
-_FACTORIES: dict[str, Any] = {
-    f"builtins.{kind.__name__}": kind for kind in (bool, dict, float, int, list, set, str)
+_NUMPY_TYPES = (
+    *("bool", "bool_", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "float32", "float64", "complex64", "complex128"),
+)
+# The classes that a file may hold as values, such as a setting or the factory of a defaultdict.
+_CLASSES: dict[str, type] = {
+    **{f"numpy.{name}": np.dtype(name).type for name in _NUMPY_TYPES},
+    **{
+        f"{kind.__module__}.{kind.__name__}": kind
+        for kind in (
+            *(bool, bytes, complex, dict, float, frozenset, int, list, set, str, tuple),
+            *(collections.Counter, collections.OrderedDict, collections.deque),
+        )
+    },
 }
 
 # What Paddle's own code writes. These stand in even for a file that is trusted.
 PADDLE: dict[str, Callable[..., Any]] = {
     "paddle.dtype": _PaddleDType,
+    "paddle.base.libpaddle.DataType": _DataType,
+    "paddle.base.libpaddle.VarDesc.VarType": _VarType,
+    "paddle.fluid.libpaddle.VarDesc.VarType": _VarType,
     "paddle.base.libpaddle.GeneratorState": _PaddleGeneratorState,
     "paddle.fluid.libpaddle.GeneratorState": _PaddleGeneratorState,
 }
 
 _STAND_INS: dict[str, Callable[..., Any]] = {
     **PADDLE,
-    **{name: _taking(kind, kind) for name, kind in _FACTORIES.items()},
-    **{f"ml_dtypes.{label}": Blank for label in NARROW_FLOATS},  # Named, but never called.
+    **{f"builtins.{kind.__name__}": _taking(kind, kind) for kind in (bool, dict, float, int, str)},
+    # These are named, but never called.
+    **{f"ml_dtypes.{label}": Blank for label in NARROW_FLOATS},
+    **{f"numpy.{name}": Blank for name in (*_NUMPY_TYPES, "matrix", "memmap")},
     "_codecs.encode": _encode,
     "argparse.Namespace": _arguments,
     "builtins.bytearray": _taking(bytearray, bytes),
@@ -176,13 +235,20 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     "collections.OrderedDict": _taking(collections.OrderedDict, list),
     "collections.defaultdict": _default_dict,
     "collections.deque": _deque,
+    "datetime.date": _moment(datetime.date),
+    "datetime.datetime": _moment(datetime.datetime),
+    "datetime.time": _moment(datetime.time),
+    "datetime.timedelta": _taking(datetime.timedelta, int),
+    "datetime.timezone": _taking(datetime.timezone, datetime.timedelta, str),
     "numpy._core.multiarray._reconstruct": _Array,
-    "numpy._core.multiarray.scalar": lambda dtype, data: from_buffer(data, dtype, ())[()],
-    "numpy._core.numeric._frombuffer": from_buffer,
+    "numpy._core.multiarray.scalar": _scalar,
+    "numpy._core.numeric._frombuffer": _contiguous,
     "numpy.dtype": _NumpyDType,
     "numpy.ndarray": _Array,
-    "pathlib.PosixPath": _path,
-    "pathlib.WindowsPath": _path,
+    "pathlib.PosixPath": _path("Path"),
+    "pathlib.PurePosixPath": _path("PurePosixPath"),
+    "pathlib.PureWindowsPath": _path("PureWindowsPath"),
+    "pathlib.WindowsPath": _path("Path"),
     "pkgutil.resolve_name": _dtype_named,
     "types.SimpleNamespace": _taking(types.SimpleNamespace, dict),
 }
@@ -210,9 +276,9 @@ class Global:
 
     def as_value(self) -> type:
         """The class itself, for a file that stores it and does not call it."""
-        if self.name not in _FACTORIES:
+        if self.name not in _CLASSES:
             raise Forbidden(self.name)
-        return _FACTORIES[self.name]
+        return _CLASSES[self.name]
 
 
 def is_readable(obj: Any) -> bool:

@@ -41,8 +41,8 @@ _HASHING = ("builtins.set", "builtins.frozenset", "collections.OrderedDict")
 
 
 class _Machine:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, modules: set[str]) -> None:
+        self._source, self._modules = source, modules
         self._stack: list[Any] = []
         self._marked: list[list[Any]] = []
         self._memo: dict[int, Any] = {}
@@ -77,9 +77,9 @@ class _Machine:
             case "FROZENSET":
                 result = frozenset(self._keys(self._pop_marked()))
             case "GLOBAL":
-                result = Global(*argument.split(" "))
+                result = self._global(*argument.split(" "))
             case "STACK_GLOBAL":
-                result = Global(*self._charged(self._pop(2)))
+                result = self._global(*self._charged(self._pop(2)))
             case "REDUCE" | "NEWOBJ":
                 result = self._call(*self._pop(2))
             case "BUILD":
@@ -117,6 +117,11 @@ class _Machine:
                 pass
             case _:
                 raise Forbidden(f"the pickle instruction {opcode}")
+
+    def _global(self, module: Any, name: Any) -> Global:
+        found = Global(module, name)
+        self._modules.add(module)
+        return found
 
     def _pop(self, count: int) -> list[Any]:
         return [self._stack.pop() for _ in range(count)][::-1]
@@ -188,19 +193,27 @@ def is_namespace(obj: Any) -> bool:
     return name in ("argparse.Namespace", "types.SimpleNamespace")
 
 
-def read(source: Source) -> Any:
-    """The next object. Its arrays are read-only views, which may be unaligned."""
-    return _Machine(source).run()
+def read(source: Source, modules: set[str] | None = None) -> Any:
+    """The next object. Its arrays are read-only views, which may be unaligned.
+
+    `modules` gains those that the file names, as it spells them.
+    """
+    return _Machine(source, set() if modules is None else modules).run()
 
 
 class _Trusting(pickle.Unpickler):
+    modules: set[str]
+
     def find_class(self, module: str, name: str) -> Any:
+        self.modules.add(module)
         if (module, name) == ("pkgutil", "resolve_name"):  # It would import `paddle`.
             return Global(module, name).call
         return PADDLE.get(f"{module}.{name}") or super().find_class(module, name)
 
 
-def read_trusted(source: Source) -> Any:
+def read_trusted(source: Source, modules: set[str]) -> Any:
     """The next object, whatever code that runs. Paddle's own objects are left as `Blank`s."""
     file: IO[bytes] = source  # type: ignore[assignment]
-    return _Trusting(file, encoding="latin1").load()
+    reader = _Trusting(file, encoding="latin1")
+    reader.modules = modules
+    return reader.load()

@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -18,6 +19,7 @@ from .._ops.conversion import to_tensor
 from ..autograd import enable_grad, no_grad
 from ..metric import Metric
 from ..nn import Layer, _state
+from ..utils._files import opened_together, replace_together
 from . import _ranks
 from ._loops import Batches, Callbacks
 from ._precision import Precision
@@ -302,7 +304,10 @@ class Model:
         return [spec([None, *shape[1:]] if shape else [], dtype) for shape, dtype in self._seen]
 
     def save(self, path: str | os.PathLike[str], training: bool = True) -> None:
-        """Write `path.pdparams` and `path.pdopt`, or without `training`, use `paddle.jit.save`."""
+        """Write `path.pdparams` and `path.pdopt`, or without `training`, use `paddle.jit.save`.
+
+        The files of an earlier save to `path` are replaced together, or not at all.
+        """
         path = os.fspath(path)
         if not os.path.basename(path):
             raise ValueError(f"save: the path must end in a file's stem, but it is {path!r}.")
@@ -313,9 +318,11 @@ class Model:
             import_module("oarlock.jit").save(self.network, path, self._input_specs("save"))
             return
         parts = {"params": self.network, "opt": self._optimizer, "scaler": self._precision.scaler}
-        for suffix, part in parts.items():
-            if part is not None:
-                checkpoint.save(part.state_dict(), f"{path}.pd{suffix}")
+        writers = {
+            f".pd{name}": None if part is None else partial(checkpoint.save, part.state_dict())
+            for name, part in parts.items()
+        }
+        replace_together(path, writers)
 
     def load(
         self,
@@ -327,19 +334,23 @@ class Model:
         `skip_mismatch`, a warning. With `reset_optimizer`, only the network is read.
         """
         stem = os.fspath(path).removesuffix(".pdparams").removesuffix(".pdopt")
+        parts = {"opt": self._optimizer, "scaler": self._precision.scaler}
+        names = [name for name, part in parts.items() if part is not None and not reset_optimizer]
+        paths = [f"{stem}.pd{name}" for name in ("params", *names)]
+        with opened_together(*paths) as (first, *files):  # All are read before anything changes.
+            weights = checkpoint.load(first or paths[0])
+            states = {name: checkpoint.load(file) for name, file in zip(names, files) if file}
         targets = self.network.state_dict()
-        values, problems = _state.match(targets, checkpoint.load(f"{stem}.pdparams"))
+        values, problems = _state.match(targets, weights)
         for key, problem in problems.items():
             if not skip_mismatch:
                 raise ValueError(f"load: {key} does not fit: {problem}.")
             warnings.warn(f"Skip loading for {key}: {problem}.", stacklevel=2)
+        if "opt" in states:  # First, since it may be refused.
+            self._optimizer.set_state_dict(states["opt"])
+        if "scaler" in states:
+            self._precision.scaler.load_state_dict(states["scaler"])
         _state.load(targets, values)
-        if reset_optimizer:
-            return
-        if self._optimizer is not None and os.path.exists(f"{stem}.pdopt"):
-            self._optimizer.set_state_dict(checkpoint.load(f"{stem}.pdopt"))
-        if self._precision.scaler is not None and os.path.exists(f"{stem}.pdscaler"):
-            self._precision.scaler.load_state_dict(checkpoint.load(f"{stem}.pdscaler"))
 
     def summary(self, input_size: Any = None, dtype: Any = None) -> dict[str, int]:
         """`paddle.summary` of the network, by default for the model's `inputs`."""

@@ -5,18 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import IO, Any
 
 from .._compiler.trees import mapped
 from .._core.state import state, using
 from .._core.tensor import Tensor
 from .._exchange.export import exported
 from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX
-from .._formats.atomic import replacing
 from .._formats.weights import write_weights
 from .._tracing.traces import layers_in
 from ..nn import Layer
 from ..static import InputSpec
+from ..utils._files import replace_together
 from ._function import StaticFunction
 from .translated_layer import TranslatedLayer
 
@@ -100,11 +100,13 @@ def save(
     arguments = _arguments(layer, input_spec)
     with _evaluating(layers), _on_host(tensors):
         program, arrays = exported(function, arguments, tensors)
-    with replacing(prefix + PROGRAM_SUFFIX) as file:
+
+    def program_to(file: IO[bytes]) -> None:
         file.write(program)
-        file.flush()  # Both files are written before either takes its name.
-        if arrays:
-            with replacing(prefix + WEIGHTS_SUFFIX) as weights:
-                write_weights(weights, arrays)
-        elif os.path.isfile(prefix + WEIGHTS_SUFFIX):  # Paddle cannot load one that is of no use.
-            os.remove(prefix + WEIGHTS_SUFFIX)
+
+    def weights_to(file: IO[bytes]) -> None:
+        write_weights(file, arrays)
+
+    # Paddle cannot load a program beside weights that are of no use.
+    writers = {PROGRAM_SUFFIX: program_to, WEIGHTS_SUFFIX: weights_to if arrays else None}
+    replace_together(prefix, writers)

@@ -5,20 +5,22 @@ from __future__ import annotations
 import hashlib
 import http.client
 import os
-import shutil
 import tarfile
-import tempfile
 import urllib.error
 import urllib.request
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
+from typing import IO
+
+from ._files import draft_beside, replacing
 
 __all__ = ["get_weights_path_from_url"]
 
 WEIGHTS_HOME = os.path.expanduser("~/.cache/paddle/hapi/weights")
 DOWNLOAD_RETRY_LIMIT = 3
 _TIMEOUT_SECONDS = 60
+_CHUNK_BYTES = 2**20
 
 
 def is_url(path: str) -> bool:
@@ -46,7 +48,11 @@ def get_path_from_url(
         raise ValueError(f"download: the only method is 'get', but got {method!r}.")
     path = Path(root_dir, name)
     if not (check_exist and path.is_file() and _md5check(path, md5sum)):
-        _fetch(url, path, md5sum)
+        with replacing(path) as file:
+            if (cause := _transfer(url, file, md5sum)) is not None:
+                raise RuntimeError(
+                    f"download: {url} failed ({cause}). You can put a copy of it at {path}."
+                )
     return _decompress(path) if decompress else str(path)
 
 
@@ -65,17 +71,21 @@ def _get_unique_endpoints(trainer_endpoints: Iterable[str]) -> set[str]:
     return set(by_host.values())
 
 
-def _transfer(url: str, draft: Path, md5sum: str | None) -> str | None:
-    """Copy `url` into `draft`. If every attempt fails, return the last one's cause."""
+def _transfer(url: str, file: IO[bytes], md5sum: str | None) -> str | None:
+    """Copy `url` into `file`. If every attempt fails, return the last one's cause."""
     cause = ""
     for _ in range(DOWNLOAD_RETRY_LIMIT):
+        digest = hashlib.md5(usedforsecurity=False)
+        file.seek(0)
+        file.truncate()
         try:
             with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-                with open(draft, "wb") as file:
-                    shutil.copyfileobj(response, file)
+                while chunk := response.read(_CHUNK_BYTES):
+                    digest.update(chunk)
+                    file.write(chunk)
                 if response.length:
                     raise OSError("the connection closed early")
-            if _md5check(draft, md5sum):
+            if md5sum is None or digest.hexdigest() == md5sum.lower():
                 return None
             cause = "the checksum is wrong"
         except (OSError, http.client.HTTPException) as error:
@@ -85,42 +95,41 @@ def _transfer(url: str, draft: Path, md5sum: str | None) -> str | None:
     return cause
 
 
-def _fetch(url: str, path: Path, md5sum: str | None) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-        draft = Path(folder, path.name)
-        if (cause := _transfer(url, draft, md5sum)) is not None:
-            raise RuntimeError(
-                f"download: {url} failed ({cause}). You can put a copy of it at {path}."
-            )
-        draft.replace(path)
-
-
 def _decompress(fname: str | os.PathLike[str]) -> str:
     """Unpack an archive beside itself, and return its one entry or a folder of them all."""
     path = Path(fname)
     # By name as well, because a checkpoint's data can look like the end of a zip archive.
     if path.suffix == ".zip" and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            folder, result = _targets(path, archive.namelist())
-            archive.extractall(folder)
-    elif tarfile.is_tarfile(path):
+            return _unpack(path, archive.namelist(), archive.extractall)
+    if tarfile.is_tarfile(path):
         with tarfile.open(path) as tape:
-            if not tape.getnames():  # Any file that starts with 512 zeros.
-                return str(path)
-            folder, result = _targets(path, tape.getnames())
-            tape.extractall(folder, filter="data")
-    else:
-        result = path
-    return str(result)
+            if names := tape.getnames():  # Any file that starts with 512 zeros has none.
+                return _unpack(path, names, lambda folder: tape.extractall(folder, filter="data"))
+    return str(path)
 
 
-def _targets(archive: Path, names: list[str]) -> tuple[Path, Path]:
-    """The folder to unpack into, and the path to return."""
+def _unpack(archive: Path, names: list[str], extract: Callable[[str], None]) -> str:
+    """Nothing takes its name until all is unpacked, so no reader finds a file half written."""
     members = [PurePosixPath(name) for name in names]
     if any(member.is_absolute() or ".." in member.parts for member in members):
         raise ValueError(f"download: {archive} would unpack files outside its folder.")
     roots = {member.parts[0] for member in members if member.parts}
-    if len(roots) == 1:
-        return archive.parent, archive.parent / roots.pop()
-    return archive.with_suffix(""), archive.with_suffix("")
+    root = roots.pop() if len(roots) == 1 else ""
+    result = archive.parent / root if root else archive.with_suffix("")
+    with draft_beside(str(result)) as draft:
+        os.mkdir(draft)
+        extract(draft)
+        _move(Path(draft, root), result)
+    return str(result)
+
+
+def _move(source: Path, target: Path) -> None:
+    """Rename `source`, or its contents if `target` is a folder, which may hold a user's files."""
+    try:
+        os.replace(source, target)
+    except OSError:
+        if source.is_symlink() or not (source.is_dir() and target.is_dir()):
+            raise
+        for entry in list(source.iterdir()):
+            _move(entry, target / entry.name)

@@ -39,6 +39,9 @@ typed = {dtype: values.astype(dtype) for dtype in DTYPES}
 save(typed, "dtypes.pdparams")
 save([values.value().get_tensor()], "raw.pd")
 save({"dtype": paddle.float16, "random": paddle.get_rng_state()}, "objects.pd")
+SETTINGS = [getattr(paddle, name) for name in ("int16", "int32", "int64", "float32", "float64")]
+save({"dtypes": SETTINGS, "by dtype": {paddle.float32: {paddle.bfloat16}}}, "settings.pd")
+save({"dtype": paddle.float32, "model": model.state_dict()}, "setting_and_model.pd")
 save(values.value().get_tensor(), "binary.pd", use_binary_format=True)
 if paddle.version.major != "2":
     save(typed, "dtypes.safetensors", safetensors=True)

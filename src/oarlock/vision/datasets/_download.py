@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ..._formats.atomic import replacing
+from ...utils._files import replacing
 
 
 def cached_file(name: str, url: str, md5: str, download: bool, argument: str) -> Path:
@@ -21,10 +21,10 @@ def cached_file(name: str, url: str, md5: str, download: bool, argument: str) ->
     advice = f"Put a copy of {url} at {path}, or pass {argument}."
     if not download:
         raise FileNotFoundError(f"{name}: download is False, and there is no intact copy. {advice}")
-    with tempfile.TemporaryDirectory() as folder:  # A failure leaves nothing in the cache.
-        draft = Path(folder, path.name)
+    with tempfile.TemporaryFile() as draft:  # A failure leaves nothing in the cache.
         if (cause := _transfer(url, draft, md5)) is not None:
             raise RuntimeError(f"{name}: the download failed ({cause}). {advice}")
-        with draft.open("rb") as source, replacing(path) as file:
-            shutil.copyfileobj(source, file)
+        draft.seek(0)
+        with replacing(path) as file:
+            shutil.copyfileobj(draft, file)
     return path
