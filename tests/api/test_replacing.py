@@ -102,6 +102,14 @@ def test_a_kill_between_renames_is_undone_by_the_next_reader(number, folder):
     assert sorted(os.listdir(left)) == ["m.a", "m.b", "other"]
 
 
+def test_a_member_with_two_suffixes_belongs_to_its_group(folder):
+    left = folder.with_name("left")
+    write_group(folder, **{"x.a": b"old"})
+    with before_rename(2, lambda: shutil.copytree(folder, left)):
+        write_group(folder, **{"x.a": b"new", **NEW})
+    assert read_group(left, ["x.a"]) == [b"old"]
+
+
 def test_undoing_spares_a_file_that_was_put_there_since(folder):
     left = folder.with_name("left")
     with before_rename(3, lambda: shutil.copytree(folder, left)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import re
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
@@ -16,7 +17,7 @@ from .._core.shapes import Spec
 from .._formats.programs import MAX_BYTES, Operation, Program, read_program
 from .._formats.source import BadFile
 from .._formats.weights import read_weights
-from ..utils._files import opened_together
+from ..utils._files import opened_together, settle
 from .interpreter import check
 
 PROGRAM_SUFFIX, WEIGHTS_SUFFIX, OLD_SUFFIX = ".json", ".pdiparams", ".pdmodel"
@@ -89,6 +90,36 @@ def read_model(program_source: str | bytes, weights_source: str | bytes) -> Mode
         title = program_source if isinstance(program_source, str) else "the program in memory"
         name = weights_source if isinstance(weights_source, str) else "the weights in memory"
         return _read(files[0], title, files[1], name)
+
+
+def _method_names(prefix: str) -> list[str]:
+    settle(prefix + PROGRAM_SUFFIX)
+    folder, stem = os.path.split(prefix)
+    pattern = re.compile(rf"{re.escape(stem)}\.(\w+){re.escape(PROGRAM_SUFFIX)}")
+    try:
+        names = sorted(os.listdir(folder or os.curdir))
+    except OSError:  # Opening the model says what is wrong, if anything is.
+        return []
+    return [match[1] for match in map(pattern.fullmatch, names) if match]
+
+
+def read_methods(prefix: str) -> tuple[Model, dict[str, Model | Exception]]:
+    """The model at `prefix`, and by name, those at `prefix.name`: its layer's other methods.
+
+    Such a file may be unrelated, so one that cannot be read gives its error and raises none.
+    """
+    names = _method_names(prefix)
+    stems = [prefix, *(f"{prefix}.{name}" for name in names)]
+    paths = [stem + suffix for stem in stems for suffix in (PROGRAM_SUFFIX, WEIGHTS_SUFFIX)]
+    with opened_together(*paths) as files:
+        first, *others = zip(files[::2], paths[::2], files[1::2], paths[1::2])
+        model, methods = _read(*first), dict[str, Model | Exception]()
+        for name, pair in zip(names, others):
+            try:
+                methods[name] = _read(*pair)
+            except (ValueError, NotImplementedError) as error:
+                methods[name] = error.with_traceback(None)
+    return model, methods
 
 
 def _read(

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import IO, Any
 
 from .._compiler.trees import mapped
@@ -58,14 +60,38 @@ def _as_spec(value: Any) -> Any:
     return InputSpec.from_tensor(value) if isinstance(value, Tensor) else value
 
 
+def _known_spec(function: StaticFunction) -> Sequence[Any] | None:
+    """The specs that `to_static` was given, or else those of the latest call."""
+    if function.input_spec is None and function._latest is not None:
+        return None if None in function._latest else [InputSpec(*x) for x in function._latest]
+    return function.input_spec
+
+
+def _other_methods(layer: Any, with_called: bool) -> dict[str, tuple[Any, Sequence[Any]]]:
+    """The converted methods beside `forward`, each with its specs."""
+    if isinstance(layer, TranslatedLayer):
+        loaded = {name: each for name, each in layer._methods.items() if name != "forward"}
+        return {name: (getattr(layer, name), each.input_spec()) for name, each in loaded.items()}
+    found = {}
+    for name in dir(layer) if isinstance(layer, Layer) else ():
+        member = inspect.getattr_static(layer, name, None)
+        if name != "forward" and isinstance(member, StaticFunction):
+            method = getattr(layer, name)
+            if (spec := _known_spec(method) if with_called else method.input_spec) is not None:
+                found[name] = method.dygraph_function, spec
+    return found
+
+
+def _write_bytes(data: bytes, file: IO[bytes]) -> None:
+    file.write(data)
+
+
 def _arguments(layer: Any, input_spec: Sequence[Any] | None) -> Sequence[Any]:
     function = layer.forward if isinstance(layer, Layer) else layer
     if input_spec is None and isinstance(function, StaticFunction):
-        input_spec = function.input_spec
-        if input_spec is None and function._latest is not None and None not in function._latest:
-            input_spec = [InputSpec(*spec) for spec in function._latest]
+        input_spec = _known_spec(function)
     if input_spec is None and isinstance(layer, TranslatedLayer):
-        input_spec = layer._input_spec()
+        input_spec = layer._methods["forward"].input_spec()
     if not isinstance(input_spec, (list, tuple)):
         raise ValueError(
             "jit.save: give input_spec, a list with an InputSpec or a tensor for each argument."
@@ -82,6 +108,7 @@ def save(
     """Write `path + ".json"` and `path + ".pdiparams"`, which Paddle and `jit.load` both read.
 
     `layer`, or a function, is exported as it runs in evaluation mode. Sizes of None stay open.
+    A layer's other converted methods go to `path + ".method.json"`, and so on.
     """
     for option, value in configs.items():
         if option not in _HINTS and value:
@@ -97,16 +124,15 @@ def save(
     layers = layers_in(function, getattr(function, "__self__", None))
     members = (x for each in layers for x in (*each._parameters.values(), *each._buffers.values()))
     tensors = [x for x in members if x is not None]
-    arguments = _arguments(layer, input_spec)
+    methods = {"": (function, _arguments(layer, input_spec))}
+    for name, (method, spec) in _other_methods(layer, with_called=input_spec is None).items():
+        methods[f".{name}"] = method, _arguments(method, spec)
+    writers: dict[str, Callable[[IO[bytes]], None] | None] = {}
     with _evaluating(layers), _on_host(tensors):
-        program, arrays = exported(function, arguments, tensors)
-
-    def program_to(file: IO[bytes]) -> None:
-        file.write(program)
-
-    def weights_to(file: IO[bytes]) -> None:
-        write_weights(file, arrays)
-
-    # Paddle cannot load a program beside weights that are of no use.
-    writers = {PROGRAM_SUFFIX: program_to, WEIGHTS_SUFFIX: weights_to if arrays else None}
+        for infix, (method, arguments) in methods.items():
+            program, arrays = exported(method, arguments, tensors)
+            writers[infix + PROGRAM_SUFFIX] = partial(_write_bytes, program)
+            weights = partial(write_weights, arrays=arrays)
+            # Paddle cannot load a program beside weights that are of no use.
+            writers[infix + WEIGHTS_SUFFIX] = weights if arrays else None
     replace_together(prefix, writers)

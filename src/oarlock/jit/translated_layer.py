@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .._core.devices import placed
 from .._core.tensor import Tensor, wrap
 from .._exchange.interpreter import Runner
-from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX, Model, read_model
+from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX, Model, read_methods, read_model
 from .._ops.arguments import tensor_argument
 from .._ops.conversion import to_tensor
 from ..nn import Layer
@@ -20,40 +22,72 @@ from ..static import InputSpec
 __all__ = ["TranslatedLayer", "load"]
 
 
-class TranslatedLayer(Layer):
-    """An exported model. It starts in evaluation mode, and can be trained like any layer."""
+class _Method:
+    """One program, with the key in its layer of each weight."""
 
-    def __init__(self, model: Model) -> None:
-        super().__init__()
-        self._runner, self._inputs = Runner(model.program, model.source), model.inputs
-        keys = {name: f"param_{number}" for number, name in enumerate(model.arrays)}
-        self._keys = {value: keys[each.name] for value, each in model.program.weights.items()}
-        for name, spec, is_trainable in sorted(
-            model.program.weights.values(), key=lambda w: w.name
-        ):
-            data = placed(wrap(model.arrays[name]))
-            parameter = Parameter(data, is_trainable and spec.dtype._kind == "float")
-            parameter.name = name
-            self.add_parameter(keys[name], parameter)
-        self.eval()
+    def __init__(self, model: Model, keys: dict[int, str]) -> None:
+        self._runner, self._keys = Runner(model.program, model.source), keys
+        self._inputs = model.inputs
 
-    def forward(self, *inputs: Any) -> Any:
+    def run(self, layer: Layer, inputs: Sequence[Any]) -> Any:
         if len(inputs) != len(self._inputs):
             names = [each.name for each in self._inputs]
             raise TypeError(f"The model takes the inputs {names}, but got {len(inputs)}.")
         tensors = [to_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
         for expected, x in zip(self._inputs, tensors):
             expected.check(tensor_argument("TranslatedLayer", x)._spec)
-        weights = {value: self._parameters[key] for value, key in self._keys.items()}
-        outputs: list[Tensor] = self._runner(tensors, weights, self.training)
+        weights = {value: layer._parameters[key] for value, key in self._keys.items()}
+        outputs: list[Tensor] = self._runner(tensors, weights, layer.training)
         return outputs if len(outputs) > 1 else outputs[0]
 
-    def _input_spec(self) -> list[InputSpec]:
+    def input_spec(self) -> list[InputSpec]:
         return [InputSpec(spec.shape, spec.dtype, name) for name, spec in self._inputs]
 
 
+def _refuse(error: Exception, *inputs: Any) -> NoReturn:
+    raise error
+
+
+class TranslatedLayer(Layer):
+    """An exported model. It starts in evaluation mode, and can be trained like any layer."""
+
+    def __init__(self, model: Model, others: Mapping[str, Model | Exception] | None = None) -> None:
+        super().__init__()
+        self._methods = {"forward": self._adopted(model)}
+        for name, other in (others or {}).items():
+            if hasattr(self, name):  # Such as `model.eval.json`, which is an export of its own.
+                continue
+            if isinstance(other, Exception):
+                setattr(self, name, partial(_refuse, other))
+            else:
+                self._methods[name] = self._adopted(other)
+                setattr(self, name, partial(self._run_method, name))
+        self.eval()
+
+    def _adopted(self, model: Model) -> _Method:
+        """Add the weights of `model`. One that an earlier method has too is shared."""
+        earlier = {x.name: (key, x) for key, x in self.named_parameters()}
+        weights = {each.name: each for each in model.program.weights.values()}
+        keys = {}
+        for name, spec, is_trainable in sorted(weights.values(), key=lambda w: w.name):
+            array, (key, x) = model.arrays[name], earlier.get(name, ("", None))
+            if x is None or x._spec != spec or x._array().tobytes() != array.tobytes():
+                key = f"param_{len(self._parameters)}"
+                x = Parameter(placed(wrap(array)), is_trainable and spec.dtype._kind == "float")
+                x.name = name
+                self.add_parameter(key, x)
+            keys[name] = key
+        return _Method(model, {value: keys[w.name] for value, w in model.program.weights.items()})
+
+    def _run_method(self, name: str, *inputs: Any) -> Any:
+        return self._methods[name].run(self, inputs)
+
+    def forward(self, *inputs: Any) -> Any:
+        return self._run_method("forward", *inputs)
+
+
 def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
-    """The model in `path + ".json"` and `path + ".pdiparams"`.
+    """The model in `path + ".json"` and `path + ".pdiparams"`, with the methods saved beside it.
 
     If `path` is a folder, `model_filename` and `params_filename` name the files in it.
     """
@@ -63,4 +97,6 @@ def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
         if option not in files:
             raise ValueError(f"jit.load: the options are {list(files)}, but got {option!r}.")
         files[option] = files[option] if name is None else os.path.join(prefix, name)
+    if all(name is None for name in configs.values()):
+        return TranslatedLayer(*read_methods(prefix))
     return TranslatedLayer(read_model(*files.values()))

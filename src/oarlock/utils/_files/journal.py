@@ -46,7 +46,7 @@ def _members(text: bytes) -> list[_Member]:
     """A journal may have come with a download, so it can name only files of its own stem."""
     try:
         members = [_Member(*entry) for entry in json.loads(text)]
-        return [member for member in members if re.fullmatch(r"\.\w+", member.suffix)]
+        return [member for member in members if re.fullmatch(r"(\.\w+)+", member.suffix)]
     except (ValueError, TypeError, RecursionError):  # It was cut short, so nothing was renamed.
         return []
 
@@ -106,10 +106,12 @@ def _journal(stem: str) -> Iterator[IO[bytes]]:
 
 def recover(path: str) -> None:
     """Wait for a `commit` to the group of `path` to end, or undo one that never will."""
-    stem = os.path.splitext(path)[0]
-    if os.path.isfile(hidden_beside(stem, "journal")):
-        with _journal(stem):
-            pass
+    stem, suffix = os.path.splitext(path)
+    while suffix:
+        if os.path.isfile(hidden_beside(stem, "journal")):
+            with _journal(stem):
+                pass
+        stem, suffix = os.path.splitext(stem)
 
 
 def commit(stem: str, drafts: Mapping[str, str | None]) -> None:
