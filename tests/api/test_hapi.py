@@ -126,6 +126,14 @@ def test_training_resumes_from_a_checkpoint(tmp_path):
     assert other.network.bias.any()
 
 
+@pytest.mark.parametrize("own", [None, "other", "run"])
+def test_fit_saves_into_its_folder_beside_a_checkpoint_callback(own, tmp_path):
+    saver = callbacks.ModelCheckpoint(2, own and str(tmp_path / own))
+    prepared().fit(DATA, None, 10, 2, save_dir=tmp_path / "run", verbose=0, callbacks=[saver])
+    expected = {"0", "final"} if own == "run" else {"0", "1", "final"}
+    assert {path.stem for path in (tmp_path / "run").iterdir()} == expected
+
+
 @pytest.mark.parametrize(("patience", "epochs"), [(0, 2), (2, 3)])
 def test_early_stopping(patience, epochs, tmp_path):
     seen, stop = recorder(), callbacks.EarlyStopping(patience=patience, verbose=0)

@@ -71,9 +71,10 @@ class Callbacks:
         callback.set_model(self._model)
         callback.set_params(self._params)
 
-    def add_default(self, callback: Callback) -> None:
-        """Add `callback`, unless there is one of its kind."""
-        if not self._has(type(callback)):
+    def add_default(self, callback: Callback, covers: Callable[[Any], bool] | None = None) -> None:
+        """Add `callback`, unless there is one of its kind, which `covers` its work if given."""
+        others = [each for each in self.all if isinstance(each, type(callback))]
+        if not any(covers is None or covers(each) for each in others):
             self._introduce(callback)
             self.all.append(callback)
 

@@ -46,6 +46,10 @@ def _specs(given: Any, network: Layer) -> list[Any] | None:
     return None if given is None else listed(given)
 
 
+def _is_same_folder(first: Any, second: Any) -> bool:
+    return bool(first and second) and os.path.realpath(first) == os.path.realpath(second)
+
+
 class Model:
     """Trains, evaluates and runs `network`. Call `prepare` first.
 
@@ -198,7 +202,8 @@ class Model:
             epochs = -(-num_iters // batches.steps)
         plan = {"epochs": epochs, "steps": batches.count(num_iters), "metrics": self._names()}
         notify = Callbacks(self, callbacks, log_freq, verbose=verbose, **plan)
-        notify.add_default(ModelCheckpoint(save_freq, save_dir))
+        saver = ModelCheckpoint(save_freq, save_dir)
+        notify.add_default(saver, lambda other: _is_same_folder(other.save_dir, save_dir))
         notify.add_default(LRScheduler())
         for callback in notify.all:
             if isinstance(callback, EarlyStopping) and save_dir is not None:
@@ -334,7 +339,7 @@ class Model:
         `skip_mismatch`, a warning. With `reset_optimizer`, only the network is read.
         """
         stem = os.fspath(path).removesuffix(".pdparams").removesuffix(".pdopt")
-        parts = {"opt": self._optimizer, "scaler": self._precision.scaler}
+        parts: dict[str, Any] = {"opt": self._optimizer, "scaler": self._precision.scaler}
         names = [name for name, part in parts.items() if part is not None and not reset_optimizer]
         paths = [f"{stem}.pd{name}" for name in ("params", *names)]
         with opened_together(*paths) as (first, *files):  # All are read before anything changes.
@@ -347,9 +352,9 @@ class Model:
                 raise ValueError(f"load: {key} does not fit: {problem}.")
             warnings.warn(f"Skip loading for {key}: {problem}.", stacklevel=2)
         if "opt" in states:  # First, since it may be refused.
-            self._optimizer.set_state_dict(states["opt"])
+            parts["opt"].set_state_dict(states["opt"])
         if "scaler" in states:
-            self._precision.scaler.load_state_dict(states["scaler"])
+            parts["scaler"].load_state_dict(states["scaler"])
         _state.load(targets, values)
 
     def summary(self, input_size: Any = None, dtype: Any = None) -> dict[str, int]:
