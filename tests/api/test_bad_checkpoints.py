@@ -148,7 +148,8 @@ def samples():
     files = [path.read_bytes() for path in sorted(REAL.iterdir()) if path.stat().st_size < 4096]
     extras = [argparse.Namespace(a=Path("b")), collections.deque([{1}]), frozenset([(1, 2)]), 1j]
     extras += [collections.defaultdict(list), collections.Counter("a"), range(2), np.float32(1)]
-    extras += [datetime.datetime(2024, 1, 2, tzinfo=datetime.timezone.utc), np.timedelta64(1, "s")]
+    zone = datetime.timezone(datetime.timedelta(hours=8))
+    extras += [datetime.datetime(2024, 1, 2, tzinfo=zone), np.timedelta64(1, "s")]
     extras += [np.ones((2, 2, 2), "u1").transpose(1, 0, 2), np.float32]
     return files + [pickle.dumps([*extras, np.ones((2, 2))], protocol) for protocol in (2, 4, 5)]
 

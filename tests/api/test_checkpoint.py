@@ -182,6 +182,17 @@ def test_the_rest_of_a_file_tells_which_paddle_numbered_a_dtype(beside, expected
     assert found[:2] == [getattr(paddle, expected), paddle.float32]
 
 
+class Settings:
+    pass
+
+
+def test_a_dtype_within_a_trusted_object():
+    made = b"c%s\nSettings\n)\x81" % __name__.encode()
+    fields = b"}(Vdtype\n%sVmean\n%sub." % (numbered(0), array_by(b"numpy.core", "float32"))
+    found = loaded(b"\x80\x02" + made + fields, allow_pickle=True)
+    assert found.dtype is paddle.bool and type(found.mean) is np.ndarray
+
+
 def test_what_is_shared_stays_shared():
     tensor, cycle = named("w_0"), []
     cycle.append(cycle)

@@ -28,6 +28,7 @@ _PIECES = "UnpackBigParamInfor@@"
 _PIECE_BYTES = 2**30 - 1  # Protocols 2 and 3 cannot hold much more in one array.
 _GENERATOR = "GeneratorState@@"
 _CONTAINERS = (dict, list, tuple, set, frozenset, collections.deque)
+_NAMED = (type, types.FunctionType, types.BuiltinFunctionType)
 
 
 class _Pickler(pickle.Pickler):
@@ -52,24 +53,33 @@ class _Pickler(pickle.Pickler):
             raise ValueError("save: a Layer cannot be saved. Save its state_dict() instead.")
         if isinstance(obj, np.dtype) and not is_readable(obj):
             self.unreadable.add(f"NumPy arrays of {obj}")
-        named = isinstance(obj, (type, types.FunctionType, types.BuiltinFunctionType))
-        if named and not is_readable(obj):
+        if isinstance(obj, _NAMED) and not is_readable(obj):
             self.unreadable.add(f"{obj.__module__}.{obj.__qualname__}")
         return NotImplemented
 
 
-def _contents(obj: Any) -> Iterator[Any]:
+def _has_attributes(obj: Any) -> bool:
+    """Whether `obj` is an instance that a pickle makes and fills with attributes."""
+    kind: Any = type(obj)
+    is_plain = kind.__reduce_ex__ is object.__reduce_ex__ and kind.__reduce__ is object.__reduce__
+    is_own = isinstance(obj, (*_CONTAINERS, *_NAMED, types.ModuleType, Blank, Global))
+    return is_namespace(obj) or (is_plain and not is_own and hasattr(obj, "__dict__"))
+
+
+def _contents(obj: Any, opens: Callable[[Any], bool] = is_namespace) -> Iterator[Any]:
     """`obj` and all that it contains. A container that occurs twice is entered once."""
     pending, seen = [obj], set()
     while pending:
         yield (obj := pending.pop())
-        items = vars(obj) if is_namespace(obj) else obj
+        items = vars(obj) if opens(obj) else obj
         if isinstance(items, _CONTAINERS) and id(obj) not in seen:
             seen.add(id(obj))
             pending.extend([*items, *items.values()] if isinstance(items, dict) else items)
 
 
-def _replaced(root: Any, convert: Callable[[Any], Any]) -> Any:
+def _replaced(
+    root: Any, convert: Callable[[Any], Any], opens: Callable[[Any], bool] = is_namespace
+) -> Any:
     """`root` with `convert` applied to it or, if that changes nothing, to what it contains.
 
     Containers change in place where they can, and what was shared stays shared.
@@ -85,7 +95,7 @@ def _replaced(root: Any, convert: Callable[[Any], Any]) -> Any:
         done[id(obj)] = obj, result
         if result is not obj:
             return result
-        items = vars(obj) if is_namespace(obj) else obj
+        items = vars(obj) if opens(obj) else obj
         if isinstance(items, dict):
             pairs = [(visit(key), visit(value)) for key, value in items.items()]
             if any(new is not old for (new, _), old in zip(pairs, items)):
@@ -176,12 +186,28 @@ def _described(obj: Any) -> Any:
     return getattr(obj, "value", obj) if isinstance(obj, Blank) else obj
 
 
+def _with_paddles_objects(stored: Any, modules: set[str]) -> Any:
+    """`stored` with its dtypes and random states, even within the objects of a trusted file."""
+    if not any(module.partition(".")[0] == "paddle" for module in modules):
+        return stored
+    numbering = numbering_of(map(_described, _contents(stored, _has_attributes)), modules)
+
+    def revive(obj: Any) -> Any:
+        if isinstance(value := _described(obj), NumberedDType):
+            return value.resolved(numbering)
+        if isinstance(value, GeneratorState):
+            return GeneratorState(*value)
+        return value if isinstance(value, DType) else obj
+
+    return _replaced(stored, revive, _has_attributes)
+
+
 def revived(stored: Any, modules: set[str], return_numpy: bool, keep_name_table: bool) -> Any:
     """`stored` with tensors for the arrays that were tensors, and copies of the others.
 
     `modules` are those that its file names.
     """
-    numbering = numbering_of(map(_described, _contents(stored)), modules)
+    stored = _with_paddles_objects(stored, modules)
     has_table = isinstance(stored, dict) and isinstance(stored.get(_NAMES), dict)
     if isinstance(stored, dict):
         _join_pieces(stored)
@@ -205,11 +231,7 @@ def revived(stored: Any, modules: set[str], return_numpy: bool, keep_name_table:
             return copied(obj[1], obj[0])
         if _is_generator_state(obj):
             return GeneratorState(*obj[1:])
-        if isinstance(value := _described(obj), NumberedDType):
-            return value.resolved(numbering)
-        if isinstance(value, GeneratorState):
-            return GeneratorState(*value)
-        if value is not obj:
+        if (value := _described(obj)) is not obj:
             return value
         if isinstance(obj, Global):
             return obj.as_value()

@@ -39,8 +39,6 @@ class OldGeneratorState(GeneratorState):
 
 def numbering_of(contents: Iterable[Any], modules: set[str]) -> dict[int, str]:
     """The table for a file with these contents, which names these modules."""
-    if "paddle" not in modules:  # It holds no numbered dtype.
-        return DATA_TYPES
     contents = list(contents)
     numbers = {each.number for each in contents if isinstance(each, NumberedDType)}
     states = {type(each) for each in contents if isinstance(each, GeneratorState)}

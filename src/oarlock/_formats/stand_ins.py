@@ -65,7 +65,7 @@ class _NumpyDType(Blank):
         if dtype.kind in "Mm":
             unit, count = _expect(_expect(state[8], tuple)[1], tuple)[:2]
             if (unit := _as_bytes(unit).decode()) != "generic":
-                dtype = np.dtype((f"{dtype.kind}8[{_expect(count, int)}{_word(unit)}]"))
+                dtype = np.dtype(f"{dtype.kind}8[{_expect(count, int)}{_word(unit)}]")
         swapped = _expect(state[1], str) == (">" if np.little_endian else "<")
         self.value = dtype.newbyteorder() if swapped else dtype
 

@@ -61,8 +61,11 @@ def _md5check(fullname: str | os.PathLike[str], md5sum: str | None = None) -> bo
 
 
 def _md5sum(path: str | os.PathLike[str]) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def _get_unique_endpoints(trainer_endpoints: Iterable[str]) -> set[str]:
