@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -18,6 +19,7 @@ from .._ops.conversion import to_tensor
 from ..autograd import enable_grad, no_grad
 from ..metric import Metric
 from ..nn import Layer, _state
+from ..utils._files import opened_together, replace_together
 from . import _ranks
 from ._loops import Batches, Callbacks
 from ._precision import Precision
@@ -42,6 +44,10 @@ def _specs(given: Any, network: Layer) -> list[Any] | None:
             given[name] for name in inspect.signature(network.forward).parameters if name in given
         ]
     return None if given is None else listed(given)
+
+
+def _is_same_folder(first: Any, second: Any) -> bool:
+    return bool(first and second) and os.path.realpath(first) == os.path.realpath(second)
 
 
 class Model:
@@ -196,7 +202,8 @@ class Model:
             epochs = -(-num_iters // batches.steps)
         plan = {"epochs": epochs, "steps": batches.count(num_iters), "metrics": self._names()}
         notify = Callbacks(self, callbacks, log_freq, verbose=verbose, **plan)
-        notify.add_default(ModelCheckpoint(save_freq, save_dir))
+        saver = ModelCheckpoint(save_freq, save_dir)
+        notify.add_default(saver, lambda other: _is_same_folder(other.save_dir, save_dir))
         notify.add_default(LRScheduler())
         for callback in notify.all:
             if isinstance(callback, EarlyStopping) and save_dir is not None:
@@ -302,7 +309,10 @@ class Model:
         return [spec([None, *shape[1:]] if shape else [], dtype) for shape, dtype in self._seen]
 
     def save(self, path: str | os.PathLike[str], training: bool = True) -> None:
-        """Write `path.pdparams` and `path.pdopt`, or without `training`, use `paddle.jit.save`."""
+        """Write `path.pdparams` and `path.pdopt`, or without `training`, use `paddle.jit.save`.
+
+        The files of an earlier save to `path` are replaced together, or not at all.
+        """
         path = os.fspath(path)
         if not os.path.basename(path):
             raise ValueError(f"save: the path must end in a file's stem, but it is {path!r}.")
@@ -313,9 +323,11 @@ class Model:
             import_module("oarlock.jit").save(self.network, path, self._input_specs("save"))
             return
         parts = {"params": self.network, "opt": self._optimizer, "scaler": self._precision.scaler}
-        for suffix, part in parts.items():
-            if part is not None:
-                checkpoint.save(part.state_dict(), f"{path}.pd{suffix}")
+        writers = {
+            f".pd{name}": None if part is None else partial(checkpoint.save, part.state_dict())
+            for name, part in parts.items()
+        }
+        replace_together(path, writers)
 
     def load(
         self,
@@ -327,19 +339,23 @@ class Model:
         `skip_mismatch`, a warning. With `reset_optimizer`, only the network is read.
         """
         stem = os.fspath(path).removesuffix(".pdparams").removesuffix(".pdopt")
+        parts: dict[str, Any] = {"opt": self._optimizer, "scaler": self._precision.scaler}
+        names = [name for name, part in parts.items() if part is not None and not reset_optimizer]
+        paths = [f"{stem}.pd{name}" for name in ("params", *names)]
+        with opened_together(*paths) as (first, *files):  # All are read before anything changes.
+            weights = checkpoint.load(first or paths[0])
+            states = {name: checkpoint.load(file) for name, file in zip(names, files) if file}
         targets = self.network.state_dict()
-        values, problems = _state.match(targets, checkpoint.load(f"{stem}.pdparams"))
+        values, problems = _state.match(targets, weights)
         for key, problem in problems.items():
             if not skip_mismatch:
                 raise ValueError(f"load: {key} does not fit: {problem}.")
             warnings.warn(f"Skip loading for {key}: {problem}.", stacklevel=2)
+        if "opt" in states:  # First, since it may be refused.
+            parts["opt"].set_state_dict(states["opt"])
+        if "scaler" in states:
+            parts["scaler"].load_state_dict(states["scaler"])
         _state.load(targets, values)
-        if reset_optimizer:
-            return
-        if self._optimizer is not None and os.path.exists(f"{stem}.pdopt"):
-            self._optimizer.set_state_dict(checkpoint.load(f"{stem}.pdopt"))
-        if self._precision.scaler is not None and os.path.exists(f"{stem}.pdscaler"):
-            self._precision.scaler.load_state_dict(checkpoint.load(f"{stem}.pdscaler"))
 
     def summary(self, input_size: Any = None, dtype: Any = None) -> dict[str, int]:
         """`paddle.summary` of the network, by default for the model's `inputs`."""
