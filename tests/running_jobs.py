@@ -14,19 +14,26 @@ LAUNCH = [sys.executable, "-m", "paddle.distributed.launch"]
 PATIENCE = 240  # Seconds. Only a job that hangs comes near it.
 
 
+def environment():
+    """That of a process which belongs to no job.
+
+    It may cache bytecode: compiling the package takes three times as long as the rest of a start.
+    """
+    unwanted = ("PADDLE_", "POD_IP", "PMI_", "SLURM_", "OMPI_", "PYTHONDONTWRITEBYTECODE")
+    kept = {name: text for name, text in os.environ.items() if not name.startswith(unwanted)}
+    return kept | {"PYTHONPATH": str(ROOT / "src")}
+
+
 class Job:
     """A command that runs in `folder`. Leaving the `with` block ends it."""
 
     def __init__(self, command, folder, name="job", **variables):
-        outer = ("PADDLE_", "POD_IP", "PMI_", "SLURM_", "OMPI_")
-        environment = {k: v for k, v in os.environ.items() if not k.startswith(outer)}
-        environment |= {"PYTHONPATH": str(ROOT / "src"), "PYTHONWARNINGS": "error"}
         self._log = folder / f"{name}.out"
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 list(map(str, command)),
                 cwd=folder,
-                env=environment | variables,
+                env=environment() | {"PYTHONWARNINGS": "error"} | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

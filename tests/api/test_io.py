@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 import pytest
+from running_jobs import environment
 
 import oarlock as paddle
 from oarlock import io
@@ -172,19 +173,108 @@ def test_break_ends_the_workers():
         (lambda: None, TypeError, "not NoneType"),
         (lambda: os._exit(3), RuntimeError, "exited with code 3"),
         (lambda: os.kill(os.getpid(), signal.SIGKILL), RuntimeError, "signal 9"),
-        (lambda: time.sleep(30), TimeoutError, "no batch in 1.5 seconds"),
     ],
 )
 def test_fault_in_a_worker(fault, error, message):
     data = Computed(lambda i: fault() if i == 1 else i)
-    timeout = 1.5 if error is TimeoutError else 0
     with pytest.raises(error, match=message):
-        listed(io.DataLoader(data, num_workers=2, timeout=timeout))
+        listed(io.DataLoader(data, num_workers=2))
 
 
-def test_fault_in_worker_init_fn():
+def outcomes(epoch, count):
+    """What each of `count` calls of `next` gives: a batch, or the type of its exception."""
+    found = []
+    for _ in range(count):
+        try:
+            found.append(next(epoch).tolist())
+        except BaseException as error:
+            found.append(type(error))
+    return found
+
+
+def fail(error):
+    raise error
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2, "persistent_workers": True}])
+def test_the_epoch_goes_on_after_a_bad_batch(options):
+    faults = {1: OSError, 4: StopIteration, 9: OSError}
+    data = Computed(lambda i: fail(faults[i]) if i in faults else i, 10)
+
+    def collate(samples):
+        return fail(KeyError) if samples == [6] else np.array(samples)
+
+    loader = io.DataLoader(data, collate_fn=collate, **options)
+    expected = [[0], OSError, [2], [3], RuntimeError, [5], KeyError, [7], [8], OSError]
+    for _ in range(2):
+        assert outcomes(iter(loader), 12) == [*expected, StopIteration, StopIteration]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1, "persistent_workers": True}])
+def test_a_stream_outlives_its_collation_but_not_its_own_error(options):
+    class Damaged(io.IterableDataset):
+        def __iter__(self):
+            return (fail(OSError) if i == 3 else i for i in range(9))
+
+    def collate(samples):
+        return fail(KeyError) if samples == [1] else np.array(samples)
+
+    loader = io.DataLoader(io.ChainDataset([Damaged(), Stream()]), collate_fn=collate, **options)
+    for _ in range(2):
+        epoch = iter(loader)
+        assert outcomes(epoch, 6) == [[0], KeyError, [2], OSError, RuntimeError, RuntimeError]
+    with pytest.raises(RuntimeError, match="cut short by OSError"):
+        next(epoch)
+
+
+def interrupt(process):
+    os.kill(process, signal.SIGINT)
+    time.sleep(30)
+
+
+@pytest.mark.parametrize(
+    ("fault", "workers", "error"),
+    [
+        (lambda parent: os._exit(3), 1, RuntimeError),
+        (interrupt, 0, KeyboardInterrupt),
+        (interrupt, 1, KeyboardInterrupt),
+    ],
+)
+def test_an_epoch_that_cannot_go_on_keeps_raising(fault, workers, error, request):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+    parent, waiting = os.getpid(), multiprocessing.Event()
+    data = Computed(lambda i: waiting.wait() and (time.sleep(0.1) or fault(parent)))
+    epoch = iter(io.DataLoader(data, num_workers=workers))
+    waiting.set()
+    assert outcomes(epoch, 3) == [error, RuntimeError, RuntimeError]
+
+
+def test_faults_in_worker_init_fn_and_in_a_sampler_keep_raising():
+    epoch = iter(io.DataLoader(Stream(), num_workers=1, worker_init_fn=lambda i: 1 / i))
     with pytest.raises(ZeroDivisionError, match="worker 0"):
-        listed(io.DataLoader(range(4), num_workers=1, worker_init_fn=lambda i: 1 / i))
+        next(epoch)
+    assert outcomes(epoch, 2) == [RuntimeError] * 2
+    epoch = iter(io.DataLoader(range(4), batch_sampler=([1 // i] for i in (1, 0, 1))))
+    assert outcomes(epoch, 4) == [[1], ZeroDivisionError, RuntimeError, RuntimeError]
+
+
+def test_a_late_batch_comes_after_the_time_out():
+    ready = multiprocessing.Event()
+    data = Computed(lambda i: ready.wait() and i, 2)
+    epoch = iter(io.DataLoader(data, num_workers=1, timeout=0.05))
+    with pytest.raises(TimeoutError, match=r"no batch in 0\.05 seconds"):
+        next(epoch)
+    ready.set()
+    found = [each for each in outcomes(epoch, 400) if each is not TimeoutError]
+    assert found[:3] == [[0], [1], StopIteration]
+
+
+def test_a_stalled_worker_is_not_kept_for_the_next_epoch():
+    data = Computed(lambda i: time.sleep(30))
+    loader = io.DataLoader(data, num_workers=1, timeout=0.01, persistent_workers=True)
+    assert outcomes(iter(loader), 2) == [TimeoutError] * 2
+    assert not multiprocessing.active_children()
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -197,7 +287,7 @@ def test_workers_end_with_their_parent(ending):
             if i:
                 print("ready", flush=True)
     """
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "env": environment()}
     with subprocess.Popen([sys.executable, "-c", script], start_new_session=True, **pipes) as run:
         assert run.stdout.readline() == b"ready\n"
         (os.killpg if ending == signal.SIGINT else os.kill)(run.pid, ending)
@@ -212,6 +302,7 @@ def test_workers_end_with_their_parent(ending):
         (lambda: io.DataLoader(range(3), num_workers=-1), "negative"),
         (lambda: io.DataLoader(range(3), batch_sampler=[[0]], shuffle=True), "decides"),
         (lambda: io.DataLoader(Stream(), shuffle=True), "IterableDataset"),
+        (lambda: io.DataLoader(range(3), places="npu"), "not available"),
         (lambda: len(io.DataLoader(Stream())), "no length"),
         (lambda: list(io.DataLoader(Computed(np.ones), batch_size=2)), r"\[0\] and \[1\]"),
         (lambda: io.TensorDataset([paddle.ones([2]), paddle.ones([3])]), "one length"),

@@ -141,9 +141,10 @@ def test_a_guard_holds_for_its_own_thread_and_block(device):
 
 def test_a_loader_honours_places_or_says_why_not(device):
     assert next(iter(paddle.io.DataLoader([np.ones(2)], places=[CPU, "cpu"]))).place == CPU
-    with pytest.warns(UserWarning, match="'npu' is not available.* current device"):
-        loader = paddle.io.DataLoader([np.ones(2)], places="npu")
-    assert str(next(iter(loader)).place) == f"Place({device})"
+    with pytest.raises(ValueError, match="'npu' is not available"):
+        paddle.io.DataLoader([np.ones(2)], places="npu")
+    with pytest.raises(ValueError, match="places has several"):
+        paddle.io.DataLoader([np.ones(2)], places=[CPU, device])
 
 
 def test_workers_keep_to_the_host(device):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,12 @@ from ._samplers import chunks
 
 class Exhausted(Exception):
     """A stream has no more batches."""
+
+
+class Setback(NamedTuple):
+    """Takes the place of a batch: an error for the user, after which the epoch can go on."""
+
+    error: Exception
 
 
 def _map_fields(batch: Any, convert: Callable[[Any], Any]) -> Any:
@@ -47,10 +53,12 @@ class Fetcher:
     is_stream: bool
     batch_size: int
     drop_last: bool
+    # A stream that has raised cannot go on: a generator would pretend to have reached its end.
+    is_broken: bool = False
     _stream: Iterator[Any] | None = None
 
     def restart(self) -> None:
-        self._stream = None
+        self._stream, self.is_broken = None, False
 
     def fetch(self, indices: Any) -> Any:
         """The batch at `indices`, or the next of a stream."""
@@ -63,11 +71,15 @@ class Fetcher:
         return samples if self.collate is None else self.collate(samples)
 
     def _next(self) -> Any:
-        if self._stream is None:
-            self._stream = iter(self.dataset)
-            if self.batched:
-                self._stream = chunks(self._stream, self.batch_size, self.drop_last)
-        for samples in self._stream:
-            return samples
+        try:
+            if self._stream is None:
+                self._stream = iter(self.dataset)
+                if self.batched:
+                    self._stream = chunks(self._stream, self.batch_size, self.drop_last)
+            for samples in self._stream:
+                return samples
+        except Exception:
+            self.is_broken = True
+            raise
         self._stream = iter(())
         raise Exhausted

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .._core.devices import HOST, manager
 from .._ops.places import Place, as_device, place_of
 from ._datasets import IterableDataset, NoLengthError
-from ._fetcher import Exhausted, Fetcher, as_tensors
+from ._fetcher import Exhausted, Fetcher, Setback, as_tensors
 from ._samplers import BatchSampler, RandomSampler, SequenceSampler, positive
 from .dataloader.collate import default_collate_fn
 
@@ -25,13 +24,9 @@ class _StreamLengthError(NoLengthError, ValueError):
 
 def _only_place(places: Any) -> Place | None:
     listed = places if isinstance(places, (list, tuple)) else [places]
-    try:
-        devices = {as_device("DataLoader", place) for place in listed if place is not None}
-        if len(devices) > 1:
-            raise ValueError("DataLoader: a process loads for one device, but places has several.")
-    except ValueError as error:
-        warnings.warn(f"{error} The batches go to the current device.", stacklevel=3)
-        return None
+    devices = {as_device("DataLoader", place) for place in listed if place is not None}
+    if len(devices) > 1:
+        raise ValueError("DataLoader: a process loads for one device, but places has several.")
     return place_of(devices.pop()) if devices else None
 
 
@@ -42,6 +37,9 @@ class DataLoader:
     `prefetch_factor` batches ready; they are seeded anew each epoch from the `paddle.seed` stream,
     and `timeout` limits the seconds spent waiting for one. Batches go to `places`, by default the
     current device. `return_list` and the buffer and shared-memory options are hints.
+
+    After an error in a sample or in `collate_fn`, the next batch follows; after a time-out, the one
+    that was late. An epoch that cannot go on, as when a stream or a worker fails, keeps raising.
     """
 
     def __init__(
@@ -124,11 +122,17 @@ class DataLoader:
     def _from_here(self) -> Generator[Any]:
         fetcher = self._fetcher()
         yield None
-        with suppress(Exhausted):
-            for task in self._tasks():
+        for task in self._tasks():
+            try:
                 with manager().choosing(HOST):  # As in a worker. A batch moves as a whole.
                     batch = fetcher.fetch(task)
-                yield batch
+            except Exhausted:
+                return
+            except Exception as error:
+                if fetcher.is_broken:
+                    raise
+                batch = Setback(error)
+            yield batch
 
     def _from_workers(self) -> Generator[Any]:
         from ._pool import Pool  # It imports multiprocessing, which is slow.
@@ -142,7 +146,7 @@ class DataLoader:
                 batches = pool.begin(self._tasks(), self.prefetch_factor, self.timeout)
                 yield None
                 yield from batches
-            reusable = self._persistent_workers
+            reusable = self._persistent_workers and not pool.is_stalled
         finally:
             if reusable:
                 self._idle_pool = pool
@@ -151,15 +155,40 @@ class DataLoader:
 
 
 class _Epoch(Iterator[Any]):
-    """One pass over a loader. `batches` first yields nothing of use, once it has started work."""
+    """One pass over a loader. `batches` first yields nothing of use, once it has started work.
+
+    An exception ends a generator, so `batches` yields a `Setback` for one that it can outlive.
+    """
 
     def __init__(self, loader: DataLoader, batches: Generator[Any]) -> None:
         self._loader = loader
         self._batches = batches
+        self._ended_by: str | None = None
         next(batches)
 
     def __next__(self) -> Any:
-        return as_tensors(next(self._batches), self._loader._place)
+        if self._ended_by is not None:
+            raise RuntimeError(
+                "DataLoader: the rest of this epoch cannot be loaded. Iterate over the loader "
+                f"again to begin a new one. It was cut short by {self._ended_by}"
+            )
+        try:
+            batch = next(self._batches)
+        except StopIteration:
+            raise
+        except BaseException as error:
+            self._ended_by = f"{error!r}."
+            raise
+        if not isinstance(batch, Setback):
+            return as_tensors(batch, self._loader._place)
+        try:
+            if isinstance(batch.error, StopIteration):  # It would pass for the end of the epoch.
+                raise RuntimeError(
+                    "DataLoader: making a batch raised StopIteration."
+                ) from batch.error
+            raise batch.error
+        finally:
+            del batch  # A cycle through the traceback would keep the workers alive.
 
     def __len__(self) -> int:
         return len(self._loader)

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from .._core.dtypes import float64
 from .._core.primitives.random import generator
-from ._fetcher import Exhausted, Fetcher
+from ._fetcher import Exhausted, Fetcher, Setback
 from ._worker import Failure, NewEpoch, serve
 
 _GRACE_SECONDS = 1.0  # Then a worker that has not noticed its closed connection is killed.
@@ -61,6 +61,10 @@ def _raised(worker: _Worker, failure: Failure) -> Exception:
         return RuntimeError(message)
 
 
+def _lateness(worker: _Worker, timeout: float) -> TimeoutError:
+    return TimeoutError(f"DataLoader worker {worker.id} gave no batch in {timeout} seconds.")
+
+
 def _death(worker: _Worker) -> RuntimeError:
     worker.process.join(_GRACE_SECONDS)
     code = worker.process.exitcode
@@ -95,6 +99,7 @@ class Pool:
     ) -> None:
         self._workers: list[_Worker] = []
         self._owing: collections.deque[_Worker] = collections.deque()  # One entry per reply due.
+        self.is_stalled = False  # Whether a reply is overdue.
         self.close = weakref.finalize(self, _stop, self._workers, os.getpid())
         # Forking, as Paddle does, spares scripts a `__main__` guard and data sets being pickled.
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
@@ -113,7 +118,10 @@ class Pool:
     def begin(self, tasks: Iterable[Any], prefetch: int, timeout: float) -> Iterator[Any]:
         """Start an epoch, with `prefetch` tasks for each worker. The batches come in order."""
         while self._owing:  # The last epoch was left early.
-            self._receive(self._owing.popleft(), timeout)
+            worker = self._owing.popleft()
+            if not self._await(worker, timeout):
+                raise _lateness(worker, timeout)
+            self._receive(worker)
         seed = int(generator.uniform((), float64).item() * 2**32)
         for worker in self._workers:
             self._send(worker, NewEpoch((seed + worker.id) % 2**32))
@@ -125,12 +133,14 @@ class Pool:
     def _batches(self, tasks: Iterator[Any], timeout: float) -> Iterator[Any]:
         while self._owing:
             worker = self._owing.popleft()
-            reply = self._receive(worker, timeout)
-            if isinstance(reply, Failure):
+            while not self._await(worker, timeout):
+                yield Setback(_lateness(worker, timeout))
+            reply = self._receive(worker)
+            if isinstance(reply, Failure) and reply.is_final:
                 raise _raised(worker, reply)
             if reply is not Exhausted:
                 self._assign(worker, tasks)
-                yield reply
+                yield Setback(_raised(worker, reply)) if isinstance(reply, Failure) else reply
 
     def _assign(self, worker: _Worker, tasks: Iterator[Any]) -> None:
         for task in itertools.islice(tasks, 1):
@@ -141,9 +151,11 @@ class Pool:
         with suppress(ConnectionError):  # The worker is dead, which shows when its turn comes.
             worker.connection.send_bytes(pickle.dumps(message))
 
-    def _receive(self, worker: _Worker, timeout: float) -> Any:
-        if not worker.connection.poll(timeout or None):
-            raise TimeoutError(f"DataLoader worker {worker.id} gave no batch in {timeout} seconds.")
+    def _await(self, worker: _Worker, timeout: float) -> bool:
+        self.is_stalled = not worker.connection.poll(timeout or None)
+        return not self.is_stalled
+
+    def _receive(self, worker: _Worker) -> Any:
         try:
             message = worker.connection.recv_bytes()
         except (EOFError, OSError):

@@ -49,6 +49,7 @@ class Failure(NamedTuple):
 
     pickled_kind: bytes
     report: str
+    is_final: bool  # Whether the worker can make no further batch of this epoch.
 
 
 _info: WorkerInfo | None = None
@@ -59,12 +60,12 @@ def get_worker_info() -> WorkerInfo | None:
     return _info
 
 
-def _failure(error: Exception) -> bytes:
+def _failure(error: Exception, is_final: bool) -> bytes:
     try:
         kind = pickle.dumps(type(error))
     except (pickle.PicklingError, AttributeError):
         kind = pickle.dumps(RuntimeError)
-    return pickle.dumps(Failure(kind, "".join(traceback.format_exception(error))))
+    return pickle.dumps(Failure(kind, "".join(traceback.format_exception(error)), is_final))
 
 
 def _reply(fetcher: Fetcher, task: Any) -> bytes:
@@ -73,7 +74,7 @@ def _reply(fetcher: Fetcher, task: Any) -> bytes:
     except Exhausted:
         return pickle.dumps(Exhausted)
     except Exception as error:
-        return _failure(error)
+        return _failure(error, fetcher.is_broken)
 
 
 def _leave() -> NoReturn:
@@ -130,5 +131,5 @@ def serve(
             if initialize is not None:
                 initialize(worker_id)
         except Exception as error:
-            unfit = _failure(error)
+            unfit = _failure(error, is_final=True)
         initialize = None
