@@ -13,6 +13,7 @@ from oarlock import vision
 from oarlock.vision import datasets
 
 Image = pytest.importorskip("PIL.Image")
+ImageOps = pytest.importorskip("PIL.ImageOps")
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
 ROWS = PIXELS.transpose(0, 3, 1, 2).reshape(3, -1)
@@ -99,3 +100,70 @@ def test_folders(tmp_path):
         vision.set_image_backend("pil")
     with pytest.raises(RuntimeError, match="no valid files"):
         datasets.ImageFolder(tmp_path, extensions=[".gif"])
+
+
+def test_folders_leave_out_what_tools_put_there(tmp_path):
+    root = tmp_path / ".cache"  # The root itself may be hidden.
+    litter = ["cat/._a.png", ".ipynb_checkpoints/a.png", "__MACOSX/cat/a.png", "dog/.DS_Store"]
+    litter += ["cat/.ipynb_checkpoints/a-checkpoint.png", "dog/deep/__MACOSX/b.png"]
+    for name in ["cat/a.png", "dog/deep/b.png", *litter]:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    paths = [str(root / "cat/a.png"), str(root / "dog/deep/b.png")]
+    labelled = datasets.DatasetFolder(root)
+    assert (labelled.classes, labelled.samples) == (["cat", "dog"], [*zip(paths, [0, 1])])
+    assert datasets.ImageFolder(root, is_valid_file=bool).samples == paths
+
+
+@pytest.fixture
+def read_as_cv2(tmp_path):
+    def read(image, ending, **options):
+        image.save(tmp_path / f"a.{ending}", **options)
+        return datasets.ImageFolder(tmp_path, extensions=[ending])[0][0]
+
+    vision.set_image_backend("cv2")
+    yield read
+    vision.set_image_backend("pil")
+
+
+@pytest.mark.parametrize("ending", ["png", "tif", "webp", "jpg"])
+def test_cv2_turns_photos_upright(ending, read_as_cv2):
+    image, exif = Image.fromarray(PIXELS[0, :8]), Image.Exif()
+    stored = Image.fromarray(read_as_cv2(image, ending))
+    for exif[0x0112] in range(10):
+        stored.getexif().update(exif)
+        expected = np.asarray(ImageOps.exif_transpose(stored))
+        assert_array_equal(read_as_cv2(image, ending, exif=exif), expected, strict=True)
+    if ending != "tif":
+        assert_array_equal(read_as_cv2(image, ending, exif=b"Exif\0\0damaged"), stored)
+
+
+@pytest.mark.parametrize("ending", ["png", "tif", "pgm"])
+def test_sixteen_bits_are_scaled(ending, read_as_cv2, tmp_path):
+    scan = Image.fromarray(np.array([[0, 1024, 30463, 65535]], "uint16"))
+    assert read_as_cv2(scan, ending).tolist() == [[[x] * 3 for x in (0, 4, 118, 255)]]
+    assert vision.image_load(tmp_path / f"a.{ending}", "tensor")[0].tolist() == [[0, 4, 118, 255]]
+
+
+@pytest.mark.parametrize(
+    ("mode", "colour", "ending", "expected"),
+    [
+        ("1", 1, "png", [255, 255, 255]),
+        ("LA", (90, 0), "png", [90, 90, 90]),
+        ("RGBA", (200, 100, 50, 51), "png", [200, 100, 50]),
+        ("RGBA", (200, 100, 50, 51), "tif", [40, 20, 10]),
+        ("CMYK", (255, 0, 0, 51), "tif", [0, 204, 204]),
+        ("P", (200, 100, 50, 51), "png", [200, 100, 50]),
+    ],
+)
+def test_cv2_gives_three_channels(mode, colour, ending, expected, read_as_cv2):
+    image = Image.new("RGBA" if mode == "P" else mode, (1, 1), colour).convert(mode)
+    assert read_as_cv2(image, ending).tolist() == [[expected]]
+
+
+def test_an_unreadable_image_is_named(read_as_cv2, tmp_path):
+    with pytest.raises(OSError, match=r"a\.tif: its 32-bit values"):
+        read_as_cv2(Image.new("F", (1, 1)), "tif")
+    (tmp_path / "a.png").write_bytes(png(PIXELS[0])[:200])
+    with pytest.raises(OSError, match=r"a\.png: .*truncated"):
+        datasets.ImageFolder(tmp_path)[0]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from ...io import Dataset
+from .._decoding import upright_rgb
 from ..image import _pillow, get_image_backend
 from ._base import File, Transform
 
@@ -17,14 +16,39 @@ __all__ = ["DatasetFolder", "ImageFolder"]
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
 
+def _read(path: File, decode: Callable[[Any], Any]) -> Any:
+    with _pillow("Reading a folder of images").open(path) as image:
+        try:
+            return decode(image)
+        except OSError as error:  # Pillow does not say which file it was.
+            raise OSError(f"Cannot read {path}: {error}.") from None
+
+
 def pil_loader(path: File) -> Any:
-    with _pillow("pil_loader").open(path) as image:
-        return image.convert("RGB")
+    """An RGB Pillow image. As in Paddle, it is not turned upright."""
+    return _read(path, lambda image: image.convert("RGB"))
+
+
+def cv2_loader(path: File) -> Any:
+    """An upright HWC uint8 array in RGB order, as OpenCV reads it. Only Pillow is needed."""
+    return _read(path, upright_rgb)
 
 
 def default_loader(path: File) -> Any:
     """An RGB image: an HWC array if the image back end is `"cv2"`, and else a Pillow image."""
-    return np.array(pil_loader(path)) if get_image_backend() == "cv2" else pil_loader(path)
+    return cv2_loader(path) if get_image_backend() == "cv2" else pil_loader(path)
+
+
+def _holds_data(folder: str) -> bool:
+    """Not if a tool keeps copies or thumbnails there, as Jupyter, macOS and Synology do."""
+    return not folder.startswith(".") and folder not in ("__MACOSX", "@eaDir")
+
+
+def _walk(top: str) -> Iterator[tuple[str, list[str]]]:
+    """Each folder of data, with the names of its files but for the metadata that macOS leaves."""
+    for folder, inner, names in os.walk(top, followlinks=True):
+        inner[:] = filter(_holds_data, inner)
+        yield folder, sorted(name for name in names if not name.startswith(("._", ".DS_Store")))
 
 
 class _Folder(Dataset[Any]):
@@ -45,10 +69,8 @@ class _Folder(Dataset[Any]):
         endings = tuple(ending.lower() for ending in given)
 
         def files(top: str) -> list[str]:
-            walk = sorted(os.walk(top, followlinks=True))
-            paths = (
-                os.path.join(folder, name) for folder, _, names in walk for name in sorted(names)
-            )
+            walk = sorted(_walk(top))
+            paths = (os.path.join(folder, name) for folder, names in walk for name in names)
             fitting = (path for path in paths if path.lower().endswith(endings))
             return list(filter(is_valid_file, fitting))
 
@@ -74,10 +96,12 @@ class DatasetFolder(_Folder):
     """Pairs of a loaded file and its class, where each folder in `root` is a class.
 
     A file counts if it has one of `extensions` and passes `is_valid_file`. By default, images do.
+    Hidden folders, `__MACOSX` and the `._` files of macOS never count.
     """
 
     def _find(self, root: str, files: Callable[[str], list[str]]) -> list[Any]:
-        self.classes = sorted(entry.name for entry in os.scandir(root) if entry.is_dir())
+        folders = (entry.name for entry in os.scandir(root) if entry.is_dir())
+        self.classes = sorted(filter(_holds_data, folders))
         self.class_to_idx = {name: index for index, name in enumerate(self.classes)}
         samples = [
             (path, index)

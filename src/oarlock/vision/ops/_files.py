@@ -14,6 +14,7 @@ from ..._core.tensor import Tensor
 from ..._ops.arguments import tensor_argument
 from ..._ops.conversion import to_tensor
 from ...nn.functional._operands import check_choice
+from .._decoding import with_eight_bits
 from ..image import _pillow
 
 __all__ = ["decode_jpeg", "read_file"]
@@ -31,11 +32,12 @@ def _infer(x: Spec, *, mode: str) -> Spec:
 
 def _decoded(x: np.ndarray, *, mode: str) -> np.ndarray:
     try:
-        with _pillow("decode_jpeg").open(io.BytesIO(x.tobytes())) as image:
+        with _pillow("decode_jpeg").open(io.BytesIO(x.tobytes())) as opened:
+            image = with_eight_bits(opened)
             grey = mode == "gray" or (mode == "unchanged" and image.mode == "L")
             return np.atleast_3d(image.convert("L" if grey else "RGB")).transpose(2, 0, 1).copy()
-    except OSError:
-        raise ValueError("decode_jpeg: these bytes are not a whole image.") from None
+    except OSError as error:
+        raise ValueError(f"decode_jpeg: these bytes are not a whole image ({error}).") from None
 
 
 _decode = Primitive("decode_jpeg", infer=_infer, reference=_decoded, fallible=True)
