@@ -5,7 +5,6 @@ Arrays are row-major, and each operation puts its result in the first one.
 
 from __future__ import annotations
 
-import pickle
 import weakref
 import zlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._core.dtypes import BY_NUMPY
+from ._messages import decoded, encoded
 from ._runtime import poll, runtime
 
 PIECE_BYTES = 1 << 30  # Before MPI 4, a count is a 32-bit integer.
@@ -289,17 +289,50 @@ class Communicator:
         return self.exchange_objects("all_gather_object", dict.fromkeys(range(self.size), value))
 
     def exchange_objects(self, what: str, outgoing: Mapping[int, object]) -> list[Any]:
-        """Send a value to each of some ranks. Returns what was sent here, in the order of ranks."""
+        """Send a value to each of some ranks. Returns what was sent here, in the order of ranks.
+
+        If a value cannot travel, every rank raises, and they stay in step.
+        """
         distinct = {id(value): value for value in outgoing.values()}
-        pickles = {key: pickled(value) for key, value in distinct.items()}
-        sends = {peer: pickles[id(value)] for peer, value in outgoing.items()}
+        try:
+            messages = {key: encoded([value]) for key, value in distinct.items()}
+            sends = {peer: messages[id(value)] for peer, value in outgoing.items()}
+        except TypeError as error:
+            sends = dict.fromkeys(range(self.size), encoded(self._refusal(what, error)))
         sent = np.array([len(sends.get(peer, ())) for peer in range(self.size)], np.int64)
         sizes = np.empty_like(sent)
         self._exchange(self._begin(what), self._shares(sent), self._shares(sizes)).wait()
         receives = {peer: np.empty(size, np.uint8) for peer, size in enumerate(sizes) if size}
         self._exchange(self._begin(what), sends, receives).wait()
-        return [pickle.loads(data.data) for data in receives.values()]
+        return [*map(_opened, receives.values())]
+
+    def send_object(self, what: str, value: object, peer: int) -> None:
+        """If `value` cannot travel, both this rank and `peer` raise."""
+        try:
+            message, refusal = encoded([value]), None
+        except TypeError as error:
+            message = encoded(refusal := self._refusal(what, error))
+        for part in (np.array(message.size, np.int64), message):
+            self.send(np.empty(0), part, peer=peer).wait()
+        if refusal is not None:
+            raise TypeError(refusal)
+
+    def recv_object(self, peer: int) -> Any:
+        self.recv(size := np.empty((), np.int64), peer=peer).wait()
+        self.recv(message := np.empty(int(size), np.uint8), peer=peer).wait()
+        return _opened(message)
+
+    def _refusal(self, what: str, error: TypeError) -> str:
+        return (
+            f"{what}: rank {self.members[self.rank]} cannot send {error}. Only data travels "
+            "between ranks: numbers, strings, built-in containers, arrays and tensors. Convert it "
+            "to those, as dict(), vars() or state_dict() do."
+        )
 
 
-def pickled(value: object) -> np.ndarray:
-    return np.frombuffer(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), np.uint8)
+def _opened(message: np.ndarray) -> Any:
+    """A message holds a list of one value, or else the text of its sender's refusal."""
+    contents = decoded(message)
+    if isinstance(contents, str):
+        raise TypeError(contents)
+    return contents[0]

@@ -1,14 +1,11 @@
-"""Collectives on Python objects, which travel as pickles."""
+"""Collectives on Python objects, which travel as data. `_messages` lists the kinds."""
 
 from __future__ import annotations
 
-import pickle
 from typing import Any
 
-import numpy as np
-
 from ._collectives import other_rank
-from ._communicator import Communicator, pickled
+from ._communicator import Communicator
 from ._converted import needs_python
 from .collective import Group, communicator_of, position_in
 
@@ -77,9 +74,8 @@ def send_object_list(
 ) -> None:
     """Send the objects to one rank."""
     if (ranks := communicator_of("send_object_list", group)) is not None:
-        peer, data = _peer("send_object_list", ranks, dst, dst_in_group), pickled(object_list)
-        for message in (np.array(data.size, np.int64), data):
-            ranks.send(np.empty(0), message, peer=peer).wait()
+        peer = _peer("send_object_list", ranks, dst, dst_in_group)
+        ranks.send_object("send_object_list", list(object_list), peer)
 
 
 @needs_python
@@ -91,8 +87,4 @@ def recv_object_list(
 ) -> None:
     """Replace the contents of `object_list` by the objects that one rank sends."""
     if (ranks := communicator_of("recv_object_list", group)) is not None:
-        peer, size = _peer("recv_object_list", ranks, src, src_in_group), np.empty((), np.int64)
-        ranks.recv(size, peer=peer).wait()
-        data = np.empty(int(size), np.uint8)
-        ranks.recv(data, peer=peer).wait()
-        object_list[:] = pickle.loads(data.data)
+        object_list[:] = ranks.recv_object(_peer("recv_object_list", ranks, src, src_in_group))

@@ -18,7 +18,10 @@ from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
+
 from .._core.job import position
+from ._messages import decoded, encoded
 
 _POLLS_PER_TURN = 64
 _EAGER_SECONDS = 0.5  # After this long a wait begins to sleep, and to ask what has gone wrong.
@@ -78,7 +81,8 @@ class Runtime:
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
             raise ImportError(
-                "A job of several processes needs MPI: pip install 'oarlock[distributed]'."
+                "A job of several processes needs MPI. Run `pip install mpi4py mpich`, or leave "
+                "out mpich to use a cluster's own MPI."
             ) from error
         self.mpi: Any = MPI
         found = (MPI.COMM_WORLD.Get_rank(), MPI.COMM_WORLD.Get_size())
@@ -110,9 +114,10 @@ class Runtime:
         return os.getpid() == self._process and not self.mpi.Is_finalized()
 
     def _hear_farewells(self) -> bool:
-        while (message := self._farewells.improbe()) is not None:
-            rank, totals = message.recv()
-            self._totals[rank] = totals
+        status = self.mpi.Status()
+        while (message := self._farewells.Improbe(status=status)) is not None:
+            message.Recv(totals := np.empty(status.Get_count(), np.uint8))
+            self._totals[status.Get_source()] = decoded(totals)
         return len(self._totals) == self.size - 1
 
     def _leave(self) -> None:
@@ -122,7 +127,8 @@ class Runtime:
             self._abort()
         _flush()
         others = (peer for peer in range(self.size) if peer != self.rank)
-        sends = [self._farewells.isend((self.rank, self.begun), peer) for peer in others]
+        totals = encoded(self.begun)
+        sends = [self._farewells.Isend(totals, peer) for peer in others]
         try:
             poll(lambda: self._hear_farewells() and self.mpi.Request.Testall(sends))
         except BaseException:
@@ -139,7 +145,7 @@ class Runtime:
     def _abort(self) -> NoReturn:
         """End without MPI's orderly shutdown, which would wait for the peers."""
         _flush()
-        if "PADDLE_TRAINERS_NUM" not in os.environ:  # Our own starters go by the exit status.
+        if "PADDLE_GLOBAL_SIZE" not in os.environ:  # Our own starters go by the exit status.
             time.sleep(0.2)  # mpiexec drops the output that it has not yet passed on.
             self.mpi.COMM_WORLD.Abort(1)
         os._exit(1)

@@ -2,6 +2,7 @@
 
 The launcher that can listen on the master's address is the hub, and passes each message on to all.
 Messages are lines of JSON. They carry MPI's start-up addresses and news of failure, never tensors.
+The hub listens on that address alone, and only until the others have joined.
 """
 
 from __future__ import annotations
@@ -58,6 +59,13 @@ def _introduction(options: Namespace, address: str) -> dict[str, Any]:
     }
 
 
+def _is_like(introduction: Any, own: dict[str, Any]) -> bool:
+    """Whether a launcher wrote it. Anything on the network may connect, such as a port scanner."""
+    return isinstance(introduction, dict) and all(
+        type(introduction.get(key)) is type(value) for key, value in own.items()
+    )
+
+
 def _positions(hosts: list[dict[str, Any]], by_address: bool) -> list[int]:
     """Each host's position: the one that it asked for, or else the next that is free."""
     asked = [host["rank"] for host in hosts if host["rank"] >= 0]
@@ -94,18 +102,23 @@ class Hosts:
             listener = socket.create_server(options.master, backlog=options.nnodes)
         except OSError:  # The address is another host's, or a launcher here has taken it.
             return self._visit(options)
-        with listener:
-            try:
-                return self._welcome(options, listener)
-            except HostError as error:
-                for link in self._links:
-                    link.send({"refused": str(error)})
-                raise
+        try:
+            with listener:
+                hosts = self._welcome(options, listener)
+            positions = _positions(hosts, options.sort_ip)
+        except HostError as error:
+            for link in self._links:
+                link.send({"refused": str(error)})
+            raise
+        hosts = [hosts[positions.index(position)] for position in range(len(hosts))]
+        for link, position in zip(self._links, positions[1:]):
+            link.send({"index": position, "hosts": hosts})
+        return positions[0], hosts
 
     def _time_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0.001)
 
-    def _welcome(self, options: Namespace, listener: socket.socket) -> tuple[int, list[Any]]:
+    def _welcome(self, options: Namespace, listener: socket.socket) -> list[dict[str, Any]]:
         hosts = [_introduction(options, listener.getsockname()[0])]
         while len(hosts) < options.nnodes:
             listener.settimeout(self._time_left())
@@ -116,20 +129,16 @@ class Hosts:
                     f"Only {len(hosts)} of {options.nnodes} hosts came in "
                     f"{options.elastic_timeout} s."
                 ) from None
-            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            with contextlib.suppress(OSError, ValueError, RecursionError):
                 host = link.receive()
-                if host["job"] == hosts[0]["job"]:
+                if _is_like(host, hosts[0]) and host["job"] == hosts[0]["job"]:
                     hosts.append(host)
                     self._links.append(link)
                     continue
                 flags = f"--job_id, --nnodes and --max_restart are {hosts[0]['job']}"
                 link.send({"refused": f"The master runs another job: its {flags}."})
             link.close()
-        positions = _positions(hosts, options.sort_ip)
-        hosts = [hosts[positions.index(position)] for position in range(len(hosts))]
-        for link, position in zip(self._links, positions[1:]):
-            link.send({"index": position, "hosts": hosts})
-        return positions[0], hosts
+        return hosts
 
     def _visit(self, options: Namespace) -> tuple[int, list[Any]]:
         master = "{}:{}".format(*options.master)

@@ -10,6 +10,7 @@ from typing import Any
 from .._ranks import FIRST_PORT
 from .._unsupported import ONLY_DATA_PARALLEL
 
+_TRUE, _FALSE = ("1", "true", "t", "yes", "y", "on"), ("0", "false", "f", "no", "n", "off")
 _HINTS = ("legacy", "enable_gpu_log", "gloo_port", "with_gloo")
 _REFUSED = (
     *("auto_parallel_config", "auto_cluster_config", "auto_tuner_json"),
@@ -29,7 +30,9 @@ def _at_least(low: int) -> Callable[[str], int]:
 
 
 def _truth(text: str) -> bool:
-    return text.lower() in ("1", "true", "yes", "on")
+    if text.lower() not in (*_TRUE, *_FALSE):
+        raise argparse.ArgumentTypeError(f"expected true or false, but got {text!r}")
+    return text.lower() in _TRUE
 
 
 def _listed(text: str) -> list[str]:
