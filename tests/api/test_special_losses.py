@@ -274,9 +274,8 @@ def test_bad_input_is_explained(call, message):
         call()
 
 
-@pytest.mark.parametrize("size", ["PADDLE_TRAINERS_NUM", "OMPI_COMM_WORLD_SIZE"])
-def test_classes_are_not_shared_out_under_any_starter(size, monkeypatch):
+def test_classes_are_not_shared_out_in_a_job(monkeypatch):
     labels = T(LABELS)
-    monkeypatch.setenv(size, "2")
+    monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2")
     with pytest.raises(NotImplementedError, match="group=False"):
         F.class_center_sample(labels, 3, 2)

@@ -1,10 +1,15 @@
 """What needs no second process: wrappers, bad arguments, the environment, and recomputation."""
 
 import collections
+import contextlib
+import functools
 import gc
 import os
+import socket
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import paddle
@@ -13,11 +18,12 @@ import pytest
 from paddle import nn
 from paddle.distributed import fleet, parallel
 from paddle.distributed.fleet.utils import recompute
-from paddle.distributed.launch._hosts import HostError, _positions
+from paddle.distributed.launch._hosts import HostError, Hosts, _positions
 from paddle.distributed.launch._options import parse
-from running_jobs import run
+from running_jobs import free_address, run, wait_until
 
 from oarlock._backends.cpu.runtime import threads
+from oarlock._core import job
 
 ONE = paddle.ones([2])
 
@@ -77,6 +83,7 @@ def with_degree(**degrees):
         (lambda: dist.spawn(print, start_method="fork"), ValueError, "start_method"),
         (lambda: paddle.DataParallel(print), TypeError, "expected a Layer"),
         (lambda: paddle.DataParallel(nn.Tanh(), parallel.ParallelStrategy(2)), ValueError, "2 r"),
+        (lambda: fleet.recompute_sequential({}, [abs], ONE, scale=2), TypeError, "given scale"),
         (lambda: dist.shard_tensor(ONE), NotImplementedError, "automatic parallelism"),
         (lambda: fleet.init_server(), NotImplementedError, "parameter-server"),
         (lambda: with_degree(mp_degree=2), NotImplementedError, "mp_degree=2"),
@@ -98,6 +105,7 @@ def test_bad_calls(call, error, message):
         ("--master etcd://127.0.0.1:2379", "expected ip:port"),
         ("--rank 1", "not among"),
         ("--nproc_per_node 0", "at least 1"),
+        ("--sort_ip ture", "expected true or false"),
         ("--server_num 1", "data-parallel only"),
     ],
 )
@@ -120,19 +128,77 @@ def test_the_order_of_hosts():
         _positions(hosts * 2, False)
 
 
-@pytest.mark.parametrize(
-    "variables",
-    [
-        {"PADDLE_TRAINER_ID": "2", "PADDLE_TRAINERS_NUM": "3", "PMI_RANK": "0", "PMI_SIZE": "9"},
-        {"OMPI_COMM_WORLD_RANK": "2", "OMPI_COMM_WORLD_SIZE": "3"},
-        {"SLURM_PROCID": "2", "SLURM_STEP_NUM_TASKS": "3"},
-    ],
-)
-def test_the_rank_is_known_before_joining(variables, monkeypatch):
-    for name, text in variables.items():
-        monkeypatch.setenv(name, text)
+def test_the_hub_listens_until_the_hosts_have_joined():
+    options = parse(["--nnodes=2", f"--master={free_address()}", "--elastic_timeout=20", "a.py"])
+    with (
+        mock.patch.object(socket, "create_server", wraps=socket.create_server) as listen,
+        mock.patch.object(Hosts, "_listen"),
+        mock.patch.object(Hosts, "_beat"),
+        ThreadPoolExecutor() as pool,
+    ):
+        meeting = pool.submit(Hosts, options)
+        for stray in (b"GET / HTTP/1.0\n", b'{"job": ["default", 2, 0]}\n'):
+            wait_until(functools.partial(is_delivered, stray, options.master), 20)
+        visitor, hub = Hosts(options), meeting.result()
+    for link in (*hub._links, *visitor._links):
+        link.close()
+    assert (hub.index, visitor.index, visitor.sizes) == (0, 1, [1, 1])
+    assert {call.args[0] for call in listen.call_args_list} == {options.master}
+    assert not is_delivered(b"", options.master)
+
+
+def is_delivered(data, address):
+    with contextlib.suppress(ConnectionRefusedError), socket.create_connection(address) as link:
+        link.sendall(data)
+        return True
+    return False
+
+
+def test_paddles_variables_give_the_rank_before_joining(monkeypatch):
+    own = {"PADDLE_TRAINER_ID": "2", "PADDLE_TRAINERS_NUM": "3"}
+    monkeypatch.setattr(os, "environ", own | {"PMI_RANK": "0", "PMI_SIZE": "9"})
+    job.join()
     assert (dist.get_rank(), dist.get_world_size(), dist.is_initialized()) == (2, 3, False)
     assert list(paddle.io.DistributedBatchSampler(range(6), 2)) == [[4, 5]]
+
+
+@pytest.fixture(
+    params=[
+        "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE OMPI_COMM_WORLD_LOCAL_RANK",
+        "PMI_RANK PMI_SIZE MPI_LOCALRANKID",
+        "SLURM_PROCID SLURM_STEP_NUM_TASKS SLURM_LOCALID",
+    ]
+)
+def third_task(request, monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ | dict(zip(request.param.split(), "231")))
+    monkeypatch.setattr(job, "_has_acted_alone", False)
+
+
+def test_a_task_that_asks_for_no_job_is_alone(third_task):
+    assert (dist.get_rank(), dist.ParallelEnv().nranks, fleet.local_rank()) == (0, 1, 0)
+    assert list(paddle.io.DistributedBatchSampler(range(4), 2)) == [[0, 1], [2, 3]]
+    layer = paddle.DataParallel(nn.Sequential(nn.Linear(1, 1), nn.SyncBatchNorm(1)))
+    model = paddle.Model(layer)
+    model.prepare(paddle.optimizer.SGD(parameters=layer.parameters()), nn.MSELoss())
+    data = paddle.io.TensorDataset([paddle.ones([6, 1])] * 2)
+    model.fit(data, batch_size=2, verbose=0)
+    assert len(model.predict(paddle.io.TensorDataset(data.tensors[:1]), verbose=0)[0]) == 6
+    with pytest.raises(RuntimeError, match="call it before DataParallel"):
+        dist.init_parallel_env()
+    with pytest.warns(UserWarning, match="now rank 2 of 3, but has already acted as rank 0"):
+        job.join()
+
+
+def test_a_sampler_follows_a_job_that_is_joined_later(third_task):
+    usual, second = (paddle.io.DistributedBatchSampler(range(6), 2, rank=r) for r in (None, 1))
+    job.join()
+    assert (dist.get_rank(), dist.get_world_size(), fleet.local_rank()) == (2, 3, 1)
+    assert (list(usual), len(usual), usual.total_size, list(second)) == ([[4, 5]], 1, 6, [[2, 3]])
+
+
+def test_a_task_that_sees_one_gpu_uses_it(third_task):
+    for os.environ["CUDA_VISIBLE_DEVICES"], number in [("4,5", 1), ("5", 0)]:
+        assert job.device_number() == number
 
 
 @pytest.mark.parametrize(

@@ -1,25 +1,26 @@
-"""This process's place in a distributed job, as whatever started it has put in the environment."""
+"""This process's place in a distributed job, as whatever started it has put in the environment.
+
+Paddle's variables make it a rank at once. `srun` and `mpiexec` also start tasks that have nothing
+to do with each other, so their variables count only once the program has asked to join a job.
+"""
 
 from __future__ import annotations
 
 import os
+import warnings
 from typing import NamedTuple, Protocol
 
 from .tensor import Tensor
 
-# The rank and the number of ranks. One starter may run inside another, so the innermost is first.
-_STARTERS = (
-    ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+# The rank, the number of ranks, and the rank on this host.
+_OWN = ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_LOCAL_RANK")
+_FOREIGN = (  # One starter may run inside another, so the innermost is first.
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
 )
-_LOCAL_RANKS = (
-    "PADDLE_LOCAL_RANK",
-    "OMPI_COMM_WORLD_LOCAL_RANK",
-    "MPI_LOCALRANKID",
-    "SLURM_LOCALID",
-)
+
+_has_acted_alone = False  # Whether `position` has answered for a task that might yet join a job.
 
 
 class Position(NamedTuple):
@@ -27,9 +28,8 @@ class Position(NamedTuple):
     size: int
 
 
-def position() -> Position:
-    """Which of how many ranks this process is. Outside a job, it is rank 0 of 1."""
-    for rank_name, size_name in _STARTERS:
+def _stated(*starters: tuple[str, str, str]) -> Position:
+    for rank_name, size_name, _ in starters:
         if size_name in os.environ:
             rank, size = os.environ.get(rank_name, "0"), os.environ[size_name]
             if not (rank.isdecimal() and size.isdecimal() and int(rank) < int(size)):
@@ -38,9 +38,41 @@ def position() -> Position:
     return Position(0, 1)
 
 
+def is_undecided() -> bool:
+    """Whether this is one of a foreign starter's several tasks, and has not asked for a job."""
+    return _OWN[1] not in os.environ and _stated(*_FOREIGN).size > 1
+
+
+def position() -> Position:
+    """Which of how many ranks this process is. Outside a job, it is rank 0 of 1."""
+    global _has_acted_alone
+    _has_acted_alone = _has_acted_alone or is_undecided()
+    return _stated(_OWN)
+
+
+def join() -> None:
+    """Become the rank that a foreign starter offers. Workers inherit Paddle's variables."""
+    if not is_undecided():
+        return
+    rank, size = _stated(*_FOREIGN)
+    os.environ.update(zip(_OWN, map(str, (rank, size, _task_on_host()))))
+    if _has_acted_alone:
+        warnings.warn(
+            f"This process is now rank {rank} of {size}, but has already acted as rank 0 of 1. "
+            "Under srun or mpiexec, call init_parallel_env before anything that depends on the "
+            "rank, such as get_rank, the length of a sampler, or set_device.",
+            stacklevel=3,
+        )
+
+
+def _task_on_host() -> int:
+    texts = (os.environ.get(name) for _, _, name in (_OWN, *_FOREIGN))
+    return int(next(filter(None, texts), 0))
+
+
 def local_rank() -> int:
     """This rank's position among those on its host."""
-    return int(next(filter(None, map(os.environ.get, _LOCAL_RANKS)), 0))
+    return _task_on_host() if position().size > 1 else 0
 
 
 def selected_device() -> int | None:
@@ -50,8 +82,11 @@ def selected_device() -> int | None:
 
 
 def device_number() -> int:
-    """Which of its host's accelerators this rank is to use."""
-    return local_rank() if (number := selected_device()) is None else number
+    """Which of its host's accelerators to use. Lone tasks spread over them as ranks do."""
+    if (number := selected_device()) is not None:
+        return number
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")  # Slurm may show each task only its own.
+    return _task_on_host() % len(visible.split(",")) if visible else _task_on_host()
 
 
 class Job(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.job import position, selected_device
+from .._core.job import is_undecided, join, position, selected_device
 from .._core.repeating import supplied
 from .._core.shapes import describe
 from .._core.state import state
@@ -22,7 +22,7 @@ from ._communicator import Communicator
 from ._converted import delegating, needs_python, scripted
 from ._reducer import Reducer, Settings
 from ._runtime import default_timeout
-from .collective import Group, _get_global_group, communicator_of
+from .collective import Group, _get_global_group, _groups, communicator_of
 from .collective import get_rank as get_rank
 from .collective import get_world_size as get_world_size
 
@@ -34,6 +34,12 @@ _NOTHING = np.zeros(())
 
 def init_parallel_env(nccl_config: Any = None) -> Group | None:
     """Join the job, waiting for all its ranks. A lone process gets None."""
+    if is_undecided() and _groups:
+        raise RuntimeError(
+            "init_parallel_env: call it before DataParallel, new_group and any collective. Under "
+            "srun or mpiexec, those that came earlier have reached no other rank."
+        )
+    join()
     return _get_global_group() if position().size > 1 else None
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import numbers
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from .._core.job import position
+from .._core.job import is_undecided, position
 from .._core.tensor import Tensor
 from .._ops.sampling import randperm
 from ._datasets import IterableDataset, NoLengthError
@@ -164,11 +164,27 @@ class BatchSampler(Sampler[Sequence[int]]):
         return count_chunks(len(self.sampler), self.batch_size, self.drop_last)
 
 
+class _Derived:
+    """An attribute that is worked out at each use, unless it has been assigned."""
+
+    def __init__(self, compute: Callable[[Any], int]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self if instance is None else self._compute(instance)
+
+
 class DistributedBatchSampler(BatchSampler):
     """The batches of one of `num_replicas` processes. Samples repeat so that the shares are equal.
 
     Every process shuffles alike, by the epoch, which counts up unless `set_epoch` sets it.
     """
+
+    # Under srun or mpiexec, the program may ask for its job after it has made the sampler.
+    nranks: Any = _Derived(lambda self: position().size)
+    local_rank: Any = _Derived(lambda self: position().rank)
+    num_samples: Any = _Derived(lambda self: count_chunks(len(self.dataset), self.nranks, False))
+    total_size: Any = _Derived(lambda self: self.num_samples * self.nranks)
 
     def __init__(
         self,
@@ -179,23 +195,26 @@ class DistributedBatchSampler(BatchSampler):
         shuffle: bool = False,
         drop_last: bool = False,
     ) -> None:
-        if num_replicas is None:
-            num_replicas = position().size
-        self.nranks = positive("DistributedBatchSampler", "num_replicas", num_replicas)
-        self.local_rank = position().rank if rank is None else rank
-        if not 0 <= self.local_rank < self.nranks:
-            raise ValueError(
-                f"DistributedBatchSampler: there is no rank {self.local_rank} among {self.nranks}."
-            )
+        if num_replicas is not None:
+            self.nranks = positive("DistributedBatchSampler", "num_replicas", num_replicas)
+        if rank is not None:
+            self.local_rank = rank
+        if None not in (num_replicas, rank) or not is_undecided():
+            self._check_rank()
         self.dataset = dataset
         self.batch_size = positive("DistributedBatchSampler", "batch_size", batch_size)
         self.shuffle = shuffle
         self.drop_last = drop_last
         self.epoch = 0
-        self.num_samples = count_chunks(len(dataset), self.nranks, drop_last=False)
-        self.total_size = self.num_samples * self.nranks
+
+    def _check_rank(self) -> None:
+        if not 0 <= self.local_rank < self.nranks:
+            raise ValueError(
+                f"DistributedBatchSampler: there is no rank {self.local_rank} among {self.nranks}."
+            )
 
     def __iter__(self) -> Iterator[list[int]]:
+        self._check_rank()
         order = np.resize(np.arange(len(self.dataset)), self.total_size)
         if self.shuffle:
             np.random.RandomState(self.epoch).shuffle(order)

@@ -7,6 +7,8 @@ import numpy as np
 import paddle
 import paddle.distributed as dist
 
+EARLY_SAMPLER = paddle.io.DistributedBatchSampler(range(12), 2, shuffle=True)
+dist.init_parallel_env()
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
 
 
@@ -46,7 +48,6 @@ def same_on_all_ranks(tensors):
 
 def run_all(namespace):
     """Run the checks that the command line names, or else all."""
-    dist.init_parallel_env()
     for name, check in namespace.items():
         if name.startswith("check_") and (len(sys.argv) == 1 or name in sys.argv):
             check()

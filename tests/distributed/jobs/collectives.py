@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 import paddle
 import paddle.distributed as dist
-from checks import RANK, SIZE, everyone, run_all, same
+from checks import EARLY_SAMPLER, RANK, SIZE, everyone, raises, run_all, same
 from paddle.distributed import ReduceOp, fleet
 
 from oarlock.distributed import _communicator
@@ -167,6 +167,20 @@ def check_objects():
     assert objects == [[RANK]]
 
 
+def check_that_all_ranks_refuse_what_is_not_data():
+    with raises(TypeError, f"rank {LAST} cannot send a builtins.object"):
+        everyone([object()] if RANK == LAST else 0)
+    with raises(TypeError, "rank 0 cannot send a builtins.function"):
+        dist.scatter_object_list([], [*[0] * LAST, values])
+    if SIZE > 1:
+        with raises(TypeError, "rank 0 cannot send"):
+            dist.broadcast_object_list([values], 0)
+    if SIZE > 1 and RANK in (0, LAST):
+        with raises(TypeError, "rank 0 cannot send"):
+            dist.recv_object_list([], 0) if RANK else dist.send_object_list([values], LAST)
+    assert everyone(RANK) == [*range(SIZE)]
+
+
 def check_groups():
     members = sorted({LAST, SIZE // 2})
     group = dist.new_group(members[::-1])
@@ -200,8 +214,8 @@ def check_the_environment():
     env = dist.ParallelEnv()
     assert everyone((env.rank, env.nranks)) == [(rank, SIZE) for rank in range(SIZE)]
     assert dist.is_initialized() == (SIZE > 1)
-    batches = paddle.io.DistributedBatchSampler(range(12), 2, shuffle=True)
-    assert sorted(i for share in everyone([*batches]) for b in share for i in b) == [*range(12)]
+    for batches in (EARLY_SAMPLER, paddle.io.DistributedBatchSampler(range(12), 2, shuffle=True)):
+        assert sorted(i for share in everyone([*batches]) for b in share for i in b) == [*range(12)]
 
 
 def check_that_one_host_listens_only_on_loopback():

@@ -79,8 +79,8 @@ class Fleet:
             raise NotImplementedError(
                 f"fleet.init: parameter servers are not supported. {ONLY_DATA_PARALLEL}"
             )
-        self._adopt(strategy or DistributedStrategy())
         init_parallel_env()
+        self._adopt(strategy or DistributedStrategy())
         self._hcg = HybridCommunicateGroup()  # Programs look for it to learn of `init`.
         return self
 

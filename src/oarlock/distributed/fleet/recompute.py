@@ -25,6 +25,8 @@ from ...nn import Sequential
 from .._converted import delegating
 from ._streams import get_rng_state_tracker
 
+_HINTS = ("use_reentrant", "offload_indices")
+
 
 def _tensors_in(value: Any) -> list[Tensor]:
     return [leaf for leaf in leaves_of(value) if isinstance(leaf, Tensor)]
@@ -111,7 +113,7 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     `offload_indices` are hints. In compiled code this is a plain call.
     """
     preserves = kwargs.pop("preserve_rng_state", True)
-    for hint in ("use_reentrant", "offload_indices"):
+    for hint in _HINTS:
         kwargs.pop(hint, None)
     if state.backend.defers or not state.recording:
         return callee(function)(*args, **kwargs)
@@ -142,6 +144,8 @@ def recompute_sequential(
     """Chain `functions` in `ctx["segments"]` runs, and recompute every run but the last."""
     steps = list(functions.children() if isinstance(functions, Sequential) else functions)
     segments, preserve = ctx.get("segments", 1), ctx.get("preserve_rng_state", True)
+    if unknown := kwargs.keys() - set(_HINTS):
+        raise TypeError(f"recompute_sequential: the functions cannot be given {min(unknown)}.")
     if not 1 <= segments <= len(steps):
         raise ValueError(f"recompute_sequential: {len(steps)} functions make no {segments} runs.")
 
