@@ -16,6 +16,17 @@ def spawn(size, script, fault):
     return [sys.executable, JOBS / script, fault, "spawn"]
 
 
+def impatient(size, script, fault):
+    """The launcher, with little time between asking a rank to end and killing it."""
+    program = """if True:
+        from oarlock.distributed import _ranks
+        _ranks.GRACE_SECONDS = 0.2
+        from oarlock.distributed.launch.main import launch
+        launch()
+    """
+    return [sys.executable, "-c", program, "--nproc_per_node", size, JOBS / script, fault]
+
+
 def assert_all_gone(folder):
     processes = [int(path.stem) for path in folder.glob("*.pid")]
     assert processes
@@ -27,16 +38,12 @@ def assert_all_gone(folder):
 @pytest.mark.parametrize(
     ("start", "size", "fault", "message"),
     [
-        (launch, 3, "raises", "the culprit's own error"),
-        (launch, 2, "stubborn", "the culprit's own error"),
+        (impatient, 3, "stubborn", "the culprit's own error"),
         (launch, 4, "killed", "Rank 3 was ended by signal 9"),
         (launch, 2, "leaves", "rank 1 has reached the end of its program"),
         (launch, 2, "vanishes", "Rank 1 ended abruptly"),
         (launch, 2, "never_joins", "Rank 1 ended without calling init_parallel_env"),
-        (launch, 2, "stalls", "all_reduce (sum) of 4 float32 values timed out after 1 s"),
         (launch, 2, "other_size", "The ranks disagree"),
-        (launch, 3, "other_call", "The ranks disagree"),
-        (launch, 2, "short_message", "Rank 1 sent less than the 4 float32 values"),
         (mpiexec, 2, "raises", "the culprit's own error"),
         (spawn, 2, "raises", "the culprit's own error"),
         (spawn, 2, "killed", "Rank 1 was ended by signal 9"),
@@ -50,8 +57,17 @@ def test_a_fault_ends_the_job(start, size, fault, message, tmp_path):
     assert_all_gone(tmp_path)
 
 
+def test_calls_that_do_not_match_are_named(tmp_path):
+    status, output = run(launch(2, "faults.py", "disagrees"), tmp_path)
+    assert status != 0
+    assert "Rank 1 sent less than the 4 float32 values" in output
+    assert "The ranks disagree" in output
+    assert "all_reduce (sum) of 4 float32 values timed out after 0.1 s" in output
+    assert_all_gone(tmp_path)
+
+
 def test_joining_times_out(tmp_path):
-    status, output = run(launch(2, "faults.py", "joins_late"), tmp_path, PADDLE_PG_TIMEOUT="500")
+    status, output = run(launch(2, "faults.py", "joins_late"), tmp_path, PADDLE_PG_TIMEOUT="200")
     assert status != 0
     assert "Timed out waiting for every rank to call init_parallel_env" in output
     assert_all_gone(tmp_path)
@@ -77,6 +93,7 @@ def test_a_signal_to_the_starter_ends_the_job(start, number, tmp_path):
 def test_restarts_run_out(tmp_path):
     status, output = run(launch(2, "faults.py", "raises", flags=["--max_restart", 1]), tmp_path)
     assert status == 1
+    assert "the culprit's own error" in output
     assert output.count("Rank 1 failed with exit status 1") == 2
     assert_all_gone(tmp_path)
 

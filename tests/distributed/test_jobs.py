@@ -15,22 +15,18 @@ def reports(folder, size):
 
 
 @pytest.mark.parametrize(
-    ("start", "size", "script"),
+    ("start", "size", "scripts"),
     [
         (launch, 1, "collectives.py"),
-        (mpiexec, 2, "collectives.py"),
-        (launch, 3, "collectives.py"),
-        (launch, 4, "collectives.py"),
-        (launch, 2, "training.py"),
-        (mpiexec, 3, "training.py"),
-        (launch, 4, "training.py"),
-        (launch, 3, "compiled.py"),
+        (launch, 2, "collectives.py training.py"),
+        (mpiexec, 3, "collectives.py training.py compiled.py"),
+        (launch, 4, "collectives.py training.py"),
     ],
 )
-def test_checks_pass_on_every_rank(start, size, script, tmp_path):
-    status, output = run(start(size, script), tmp_path)
+def test_checks_pass_on_every_rank(start, size, scripts, tmp_path):
+    status, output = run(start(size, "several.py", *scripts.split()), tmp_path)
     assert status == 0, output
-    assert f"all checks passed on rank 0 of {size}" in output
+    assert output.count(f"all checks passed on rank 0 of {size}") == len(scripts.split())
 
 
 def test_launch_gives_paddles_variables_and_logs(tmp_path):

@@ -14,21 +14,41 @@ import paddle
 import paddle.distributed as dist
 
 
+def disagree(culprit):
+    """Faults that a program can catch, each in a group of its own. The job fails all the same."""
+    x, last = paddle.ones([4]), dist.get_world_size() - 1
+    hasty = dist.new_group(timeout=datetime.timedelta(seconds=0.1))
+    first, second = dist.new_group(), dist.new_group()
+    for usual, odd in [
+        (lambda: dist.recv(x, last, first), lambda: dist.send(x[:3], 0, first)),
+        (lambda: dist.all_reduce(x, group=second), lambda: dist.broadcast(x, 0, second)),
+        (lambda: dist.all_reduce(x, group=hasty), lambda: None),
+    ]:
+        try:
+            (odd if culprit else usual)()
+        except (RuntimeError, TimeoutError) as error:
+            print(error)
+    dist.barrier()
+
+
 def main(fault):
-    culprit = dist.get_rank() == dist.get_world_size() - 1
     Path(f"{os.getpid()}.pid").touch()
-    if culprit and fault == "never_joins":
+    if fault == "never_joins" and dist.get_rank():
         return
-    if culprit and fault == "joins_late":
+    if fault == "joins_late" and dist.get_rank():
         time.sleep(600)
     dist.init_parallel_env()
-    group = dist.new_group(timeout=datetime.timedelta(seconds=1 if fault == "stalls" else 600))
-    if "PADDLE_TRAINERS_NUM" in os.environ:
+    culprit = dist.get_rank() == dist.get_world_size() - 1
+    group = dist.new_group()
+    if "PADDLE_GLOBAL_SIZE" in os.environ:
         child = os.posix_spawnp("sleep", ["sleep", "600"], os.environ)
         Path(f"{child}.pid").touch()
     if fault == "stubborn":
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     dist.barrier()
+    if fault == "disagrees":
+        disagree(culprit)
+        return
     x = paddle.ones([4])
     if culprit:
         Path("struck").touch()
@@ -43,16 +63,10 @@ def main(fault):
                 return
             case "vanishes":
                 os._exit(0)
-            case "stalls" | "waits":
+            case "waits":
                 time.sleep(600)
             case "other_size":
                 x = paddle.ones([5])
-            case "other_call":
-                dist.broadcast(x, 0, group)
-            case "short_message":
-                dist.send(x[:3], 0)
-    elif fault == "short_message":
-        dist.recv(x, dist.get_world_size() - 1)
     while fault == "goes_on":
         dist.all_reduce(paddle.ones([1000]))
     dist.all_reduce(x, group=group)
@@ -61,6 +75,7 @@ def main(fault):
 
 if __name__ == "__main__":
     if sys.argv[2:] == ["spawn"]:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's `&` has it ignored.
         dist.spawn(main, sys.argv[1:2], nprocs=2)
     else:
         main(sys.argv[1])
