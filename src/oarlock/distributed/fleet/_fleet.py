@@ -30,11 +30,20 @@ class PaddleCloudRoleMaker:
         self._is_collective = is_collective
 
 
+def _check_world(name: str, comm_world: str) -> None:
+    if comm_world not in ("worker", "all"):
+        raise ValueError(
+            f"{name}: a job has only workers, so comm_world must be 'worker' or 'all', but got "
+            f"{comm_world!r}."
+        )
+
+
 class UtilBase:
-    """Collectives on plain values. There are only workers, so every `comm_world` is the same."""
+    """Collectives on plain values."""
 
     @needs_python
     def all_reduce(self, input: Any, mode: str = "sum", comm_world: str = "worker") -> np.ndarray:
+        _check_world("all_reduce", comm_world)
         if mode not in ("sum", "max", "min"):
             raise ValueError(f"all_reduce: mode must be sum, max or min, but got {mode!r}.")
         values = literal(np.array(input))
@@ -43,11 +52,13 @@ class UtilBase:
 
     @needs_python
     def all_gather(self, input: Any, comm_world: str = "worker") -> list[Any]:
+        _check_world("all_gather", comm_world)
         values: list[Any] = []
         all_gather_object(values, input)
         return values
 
     def barrier(self, comm_world: str = "worker") -> None:
+        _check_world("barrier", comm_world)
         barrier()
 
     def get_file_shard(self, files: list[str]) -> list[str]:
