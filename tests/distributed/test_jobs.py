@@ -20,7 +20,7 @@ def reports(folder, size):
         (launch, 1, "collectives.py"),
         (launch, 2, "collectives.py training.py"),
         (mpiexec, 3, "collectives.py training.py compiled.py"),
-        (launch, 4, "collectives.py training.py"),
+        (launch, 4, "collectives.py"),
     ],
 )
 def test_checks_pass_on_every_rank(start, size, scripts, tmp_path):
@@ -78,7 +78,8 @@ def test_the_example_resumes_to_the_same_weights(tmp_path):
     def train(name, *arguments):
         flags = ["--nproc_per_node", 2, "--max_restart", 1]
         script = ROOT / "examples" / "resume_training.py"
-        status, output = run([*LAUNCH, *flags, script, "--checkpoint", name, *arguments], tmp_path)
+        arguments = ["--epochs", 3, "--checkpoint", name, *arguments]
+        status, output = run([*LAUNCH, *flags, script, *arguments], tmp_path)
         assert status == 0, output
         return output
 

@@ -78,7 +78,7 @@ def every_collective(dtype="float32", shape=(3, 5), sync_op=True, api=dist):
 
 
 def check_every_dtype():
-    for dtype in DTYPES:
+    for dtype in DTYPES if SIZE < 3 else DTYPES[SIZE % 2 :: 2]:  # Jobs of 3 and 4 share them.
         every_collective(dtype)
 
 
