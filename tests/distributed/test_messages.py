@@ -29,7 +29,7 @@ def carried(value):
         {(1, "a"): {2}, 3: frozenset(), "tuple": [(), bytearray(b"x")], None: {"memory": [0, 1]}},
         [collections.OrderedDict(b=1, a=2), collections.Counter("aab"), collections.deque([1], 3)],
         [collections.defaultdict(list, a=[1]), argparse.Namespace(rate=0.1), range(1, 9, 2)],
-        [datetime.datetime(2020, 1, 2, 3, 4, 5, 6, datetime.timezone.utc), datetime.date.max],
+        [datetime.datetime.fromisoformat("2020-01-02 03:04:05.000006+01:00"), datetime.date.max],
         [datetime.timedelta(-1, 2, 3), decimal.Decimal("0.10"), pathlib.Path("a/b"), slice(2)],
         [np.float64(0.1), np.int8(3), np.bool_(True), np.str_("a"), np.dtype("f2"), paddle.int8],
     ],

@@ -59,7 +59,7 @@ def _namespace(kind: type) -> _Kind:
 def _default_dict_parts(x: collections.defaultdict[Any, Any]) -> list[Any]:
     if x.default_factory not in _FACTORIES:
         raise TypeError(f"a defaultdict of {x.default_factory!r}")
-    return [_FACTORIES.index(x.default_factory), dict(x)]  # type: ignore[arg-type]
+    return [_FACTORIES.index(x.default_factory), dict(x)]
 
 
 def _dtype_parts(dtype: np.dtype) -> list[Any]:
