@@ -8,6 +8,7 @@ import numpy as np
 
 from oarlock._core import dtypes
 from oarlock._core.devices import HOST
+from oarlock._core.dtypes import int32
 from oarlock._core.primitive import PRIMITIVES
 from oarlock._core.primitives import (  # noqa: F401  They fill PRIMITIVES.
     activation,
@@ -18,6 +19,7 @@ from oarlock._core.primitives import (  # noqa: F401  They fill PRIMITIVES.
     normalization,
     random,
     recurrent,
+    strided,
     trellis,
     warp,
 )
@@ -281,6 +283,10 @@ TABLE = [
     Row("slice", lambda d, n: ([d(2, 7, n)], {"region": (1, range(5, -1, -2))}), False),
     Row("broadcast", lambda d, n: ([d(n, 1)], {"shape": (2, n, 3)}), False),
     Row("diagonal", lambda d, n: [d(2, n, n)], False),
+    Row(
+        "windows", lambda d, n: ([d(7, n)], {"start": 2, "shape": (3, 3), "steps": (2, -1)}), False
+    ),
+    Row("reinterpret", lambda d, n: ([np.arange(8 * n).reshape(n, 8)], {"dtype": int32}), False),
     Row("transfer", lambda d, n: ([d(2, n)], {"to": HOST, "back": HOST}), False),
     Row("iota", lambda d, n: ([], {"size": n}), False),
     Row("concat", lambda d, n: ([d(2, n, 3), d(2, 1, 3), d(2, 2 * n, 3)], {"axis": 1})),

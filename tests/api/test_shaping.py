@@ -130,7 +130,8 @@ def test_values_and_gradients(name):
 
 
 VIEWS = ["reshape", "flatten", "squeeze", "transpose", "diagonal", "unbind", "slice", "narrow"]
-COPIES = ["expand", "tile", "flip", "roll", "split", "chunk", "unstack", "unfold", "gather 0-d"]
+VIEWS += ["unfold"]
+COPIES = ["expand", "tile", "flip", "roll", "split", "chunk", "unstack", "gather 0-d"]
 
 
 @pytest.mark.parametrize("name", VIEWS + COPIES)

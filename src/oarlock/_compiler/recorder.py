@@ -19,7 +19,7 @@ from .._core.primitive import Primitive
 from .._core.repeating import owner_of
 from .._core.shapes import Spec
 from .._core.state import Backend, state
-from .._core.views import ViewPrimitive, reshape
+from .._core.views import ViewPrimitive
 
 SMALL = 1 << 12  # Elements. Worth computing at once, as shapes and positions are.
 
@@ -224,7 +224,7 @@ class Recorder:
         source, settings = self._enter(array), tuple(params.items())
         (spec,) = results_of(primitive, settings, source.spec).specs
         result = Pending(spec, None, source.whole, (*source.looks, (primitive, settings)))
-        if any(look[0] is reshape for look in result.looks):
+        if any(look[0].shows for look in result.looks):
             self._reshaped.append(weakref.ref(result))
         return result
 

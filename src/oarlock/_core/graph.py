@@ -15,8 +15,8 @@ import numpy as np
 from .dtypes import BY_NUMPY
 from .pending import Indirect, within
 from .primitive import Primitive
-from .shapes import Spec, require, reshaped_strides
-from .views import ViewPrimitive, reshape
+from .shapes import Spec, require
+from .views import ViewPrimitive
 
 Settings: TypeAlias = tuple[tuple[str, Any], ...]
 Looks: TypeAlias = tuple[tuple[ViewPrimitive, Settings], ...]  # From a whole to a view of it.
@@ -153,8 +153,7 @@ def viewed(whole: Any, looks: Looks) -> Any:
         return None if viewed(whole.outline, looks) is None else within(whole, looks)
     for primitive, settings in looks:
         params = dict(settings)
-        may_copy = primitive is reshape and not whole.flags.c_contiguous
-        if may_copy and reshaped_strides(whole.shape, whole.strides, params["shape"]) is None:
+        if primitive.shows is not None and not primitive.shows(whole, **params):
             return None
         whole = primitive.look(whole, **params)
     return whole

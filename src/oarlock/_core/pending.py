@@ -20,10 +20,11 @@ class Source(Protocol):
         """The present values of `whole`."""
 
 
-@functools.lru_cache(maxsize=256)
-def row_major_outline(shape: Shape) -> np.ndarray:
-    """An array with row-major strides. It has no elements: never read it."""
-    return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, dense_strides(shape))
+@functools.lru_cache(maxsize=1024)
+def outline_of(shape: Shape, dtype: np.dtype, strides: Shape | None = None) -> np.ndarray:
+    """An array with `strides`, in elements, or row-major ones. It has no memory: never read it."""
+    steps = [step * dtype.itemsize for step in strides or dense_strides(shape)]
+    return np.lib.stride_tricks.as_strided(np.empty(1, dtype), shape, steps)
 
 
 class Indirect:
@@ -48,7 +49,7 @@ class Indirect:
     @property
     def outline(self) -> np.ndarray:
         """An array with this one's layout. Never read it."""
-        return within(row_major_outline(self.whole.shape), self.looks)
+        return within(outline_of(self.whole.shape, self.whole.dtype), self.looks)
 
     @property
     def flags(self) -> Any:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .pending import Indirect
 from .state import state
 from .tensor import Tensor, literal, wrap
 
@@ -41,7 +40,7 @@ def unrepeatable(reason: str) -> None:
 
 def owner_of(array: Any) -> Any:
     """The array that all views of this memory lead back to."""
-    while isinstance(array.base, (np.ndarray, Indirect)):
+    while hasattr(array.base, "base"):  # `as_strided` leaves an object of its own in between.
         array = array.base
     return array
 

@@ -54,6 +54,17 @@ def require_axes(axes: Sequence[int], rank: int) -> None:
     require(valid, f"{list(axes)} are not distinct axes of the input")
 
 
+def reach(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """The lowest and the highest offset of any element."""
+    low = high = 0
+    for size, stride in zip(shape, strides, strict=True):
+        if stride < 0:
+            low += (size - 1) * stride
+        else:
+            high += (size - 1) * stride
+    return low, high
+
+
 def collapsed(shape: Shape, axes: Sequence[int]) -> Shape:
     """`shape` with each of `axes` reduced to size 1."""
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))

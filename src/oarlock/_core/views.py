@@ -12,13 +12,13 @@ copy that is written back and refreshed, so that programs cannot tell.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .node import Edge
-from .pending import layout_of, row_major_outline
+from .pending import layout_of, outline_of
 from .primitive import Application, Primitive
 from .shapes import Shape, dense_strides, require, reshaped_strides
 from .state import state
@@ -94,7 +94,7 @@ class View:
         if self.mirror:
             tensor._data = self.within(copy(wrap(family.data))._data)
         if self.history is not family.edge:
-            stand_in = wrap(np.broadcast_to(np.empty((), np.uint8), family.anchor_shape))
+            stand_in = wrap(_outline(family, family.anchor))
             stand_in._edge = family.edge
             for step in steps_between(family.anchor, self.step):
                 stand_in = step.primitive.record(stand_in, step.params)
@@ -109,11 +109,16 @@ class View:
 
 
 class ViewPrimitive(Primitive):
-    """A primitive whose reference returns a view. It needs no kernel and no plan."""
+    """A primitive whose reference returns a view. It needs no kernel and no plan.
 
-    def __init__(self, name: str, *, look: Any, **rules: Any) -> None:
+    If it `may_repeat`, several of the view's elements can be one element of the memory.
+    """
+
+    shows: Callable[..., bool] | None = None  # See `LayoutView`.
+
+    def __init__(self, name: str, *, look: Any, may_repeat: bool = False, **rules: Any) -> None:
         super().__init__(name, reference=look, moves_only=True, **rules)
-        self.look = look
+        self.look, self.may_repeat = look, may_repeat
 
     def __call__(self, *operands: Tensor, **params: Any) -> Any:
         (x,) = operands
@@ -148,43 +153,93 @@ class ViewPrimitive(Primitive):
         return result
 
 
-class _Reshape(ViewPrimitive):
+class LayoutView(ViewPrimitive):
+    """A view that only some layouts can show. `shows` says whether that of an array can.
+
+    Where Paddle's layout cannot, the result is a view of a copy.
+    """
+
+    shows: Callable[..., bool]
+
+    def __init__(self, name: str, *, shows: Callable[..., bool], **rules: Any) -> None:
+        super().__init__(name, **rules)
+        self.shows = shows
+
     def __call__(self, *operands: Tensor, **params: Any) -> Any:
         (x,) = operands
-        data, shape = x._fresh()._data, params["shape"]
-        if math.prod(shape) != data.size or min(shape, default=0) < 0:
+        data = x._fresh()._data
+        try:
+            copied = not self.shows(layout_of(data), **params)
+            if not self.shares(x, **params):
+                return self(copy(x), **params)
+            view = state.backend.view(
+                self, state.backend.run(copy, [data], {}) if copied else data, params
+            )
+        except (ValueError, IndexError):
             self.check([x._spec], params)
-        if not _shares_when_row_major(x, shape):
-            return self(copy(x), shape=shape)
-        copied = not _can_view(data, shape)
-        if copied:
-            data = state.backend.run(copy, [data], {})
-        return self._derive(x, state.backend.view(self, data, params), params, copied)
+            raise
+        return self._derive(x, view, params, copied)
+
+    def shares(self, x: Tensor, **params: Any) -> bool:
+        """Whether the result shows the memory of `x`."""
+        view = x._view
+        return view is None or view.step is None or self.shows(logical_layout(x), **params)
 
 
-def _can_view(data: Any, shape: Shape) -> bool:
-    data = layout_of(data)
-    return data.flags.c_contiguous or reshaped_strides(data.shape, data.strides, shape) is not None
-
-
-def _shares_when_row_major(x: Tensor, shape: Shape) -> bool:
-    view = x._view
-    if view is None or view.step is None:
-        return True
-    return _can_view(x._data if view.family.data.flags.c_contiguous else _outline(view), shape)
-
-
-def _outline(view: View) -> np.ndarray:
-    """An array with the strides that Paddle would have. It has no elements: never read it."""
-    outline = row_major_outline(view.family.data.shape)
-    for step in steps_between(None, view.step):
+def _outline(family: Family, last: Step | None) -> np.ndarray:
+    outline = outline_of(family.data.shape, family.data.dtype)
+    for step in steps_between(None, last):
         outline = step.primitive.look(outline, **step.params)
     return outline
 
 
+def logical_layout(x: Tensor) -> np.ndarray:
+    """An array with the strides that `x` would have if its whole were stored row-major.
+
+    It may have no elements: never read it.
+    """
+    data, view = x._data, x._view
+    if view is None:
+        return outline_of(data.shape, data.dtype)
+    if type(data) is np.ndarray and view.family.data.flags.c_contiguous:
+        return data
+    return _outline(view.family, view.step)
+
+
 def logical_strides(x: Tensor) -> Shape:
     """The strides, in elements, that `x` would have if its whole were stored row-major."""
-    return dense_strides(x._shape) if x._view is None else _outline(x._view).strides
+    if x._view is None:
+        return dense_strides(x._shape)
+    outline = _outline(x._view.family, x._view.step)
+    return tuple(stride // outline.itemsize for stride in outline.strides)
+
+
+def logical_offset(x: Tensor) -> int:
+    """How many bytes of its row-major whole come before the first element of `x`."""
+    if x._view is None or 0 in x._shape:
+        return 0
+    whole, part = (_outline(x._view.family, last) for last in (None, x._view.step))
+    return part.ctypes.data - whole.ctypes.data
+
+
+def repeats_elements(x: Tensor) -> bool:
+    """Whether two elements of `x` are one element of its memory."""
+    steps = steps_between(None, x._view.step if x._view else None)
+    if 0 in x._shape or not any(step.primitive.may_repeat for step in steps):
+        return False
+    extent, axes = 0, sorted(zip(map(abs, logical_strides(x)), x._shape))
+    for stride, size in axes:
+        if size > 1 and stride <= extent:  # Interleaved axes may still miss each other.
+            places = sum(np.ix_(*(np.arange(size) * stride for stride, size in axes)))
+            return np.unique(places).size < x._data.size
+        extent += stride * (size - 1)
+    return False
+
+
+def _shows_shape(x: np.ndarray, *, shape: Shape) -> bool:
+    if math.prod(shape) != x.size or min(shape, default=0) < 0:
+        raise ValueError("The shape rule says why.")
+    return x.flags.c_contiguous or reshaped_strides(x.shape, x.strides, shape) is not None
 
 
 def _infer_reshape(x: Any, *, shape: Shape) -> Any:
@@ -193,10 +248,11 @@ def _infer_reshape(x: Any, *, shape: Shape) -> Any:
     return x._replace(shape=shape)
 
 
-reshape: ViewPrimitive = _Reshape(
+reshape: LayoutView = LayoutView(
     "reshape",
     infer=_infer_reshape,
     look=lambda x, *, shape: x.reshape(shape),
+    shows=_shows_shape,
     vjp=[lambda g, shapes: reshape(g, shape=shapes[0])],
 )
 
@@ -207,6 +263,21 @@ def detach(x: Tensor) -> Tensor:
     if x._view is not None:
         result._view = x._view.branch(None)
     return result
+
+
+def whole_of(x: Tensor) -> Tensor | None:
+    """A handle on all of the memory that `x` shows part of, unless its history covers less."""
+    view = x._fresh()._view
+    if view is None:
+        return x
+    family = view.family
+    if x._edge is None:
+        family = Family(family.data, None, family.data.shape, None)
+    elif family.anchor is not None:
+        return None
+    whole = wrap(family.data, x._storage, family.edge)
+    whole._view = View(family, None, whole._shape, False, x._storage.writes)
+    return whole
 
 
 def as_whole(x: Tensor) -> Tensor:

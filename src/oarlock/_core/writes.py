@@ -20,7 +20,7 @@ from .primitives.movement import iota
 from .shapes import Shape, Spec, broadcast_shapes, common_dtype, require
 from .state import recording, state
 from .tensor import Storage, Tensor, constant, wrap
-from .views import Step, copy, replay, reshape, steps_between
+from .views import Step, copy, repeats_elements, replay, reshape, steps_between
 
 
 def _infer_store(target: Spec, value: Spec) -> Spec:
@@ -124,6 +124,8 @@ def _overwrite(primitive: Primitive, operands: Sequence[Tensor], params: dict[st
             watcher.overwrite(target)
         if not arrays[position].flags.writeable:
             raise ValueError(f"{primitive.name}: the tensor to change is read-only. Clone it.")
+        if target._view is not None and (primitive is not store or arrays[1].size > 1):
+            _require_distinct(target)
         if target._view is not None and target._view.mirror:
             whole = copy(wrap(target._view.family.data))._data
             arrays[position] = target._view.within(whole)
@@ -138,6 +140,14 @@ def _overwrite(primitive: Primitive, operands: Sequence[Tensor], params: dict[st
     finally:  # An interrupt comes when the kernel has returned.
         for position in primitive.overwrites:
             storages[position].writes += 1
+
+
+def _require_distinct(target: Tensor) -> None:
+    if repeats_elements(target):
+        raise ValueError(
+            "The windows of this tensor overlap, so writing to it would give one element several "
+            "values. Write one window at a time, or change a clone."
+        )
 
 
 @contextmanager
@@ -212,6 +222,8 @@ def write(target: Tensor, value: Tensor) -> None:
     incoming = value._edge
     if tracked:
         check_writable(target)
+    if tracked and incoming is not None and target._view is not None:
+        _require_distinct(target)
     if value._storage is not target._storage and _overlap(target._data, value._data):
         value = copy(wrap(value._data))  # Two imports of the same foreign memory.
     _overwrite(store, (target, value), {})

@@ -16,7 +16,8 @@ from .._core.dtypes import INTEGRAL, REAL, DType
 from .._core.errors import ShapeError
 from .._core.primitives import activation, elementwise
 from .._core.primitives.elementwise import astype, binary, keep, like, promoted, where
-from .._core.primitives.movement import copy, filled
+from .._core.primitives.movement import copy, filled, narrow
+from .._core.primitives.strided import parts_of
 from .._core.shapes import describe
 from .._core.tensor import Tensor, constant
 from .arguments import aliases, as_int, in_place, method, tensor_argument
@@ -231,8 +232,10 @@ def _direction(z: Tensor) -> Tensor:
     return z / where(abs(z) > 0, abs(z), constant(1, dtypes.real_part(z.dtype)))
 
 
-real = _by_kind("real", elementwise.real, copy)
-imag = _by_kind("imag", elementwise.imag, lambda x: filled(x._shape, 0, x.dtype))
+real = _by_kind("real", lambda z: narrow(parts_of(z), z.ndim, 0), copy)
+imag = _by_kind(
+    "imag", lambda z: narrow(parts_of(z), z.ndim, 1), lambda x: filled(x._shape, 0, x.dtype)
+)
 conj = _by_kind("conj", elementwise.conj, copy)
 sign = _by_kind("sign", _direction, elementwise.sign)
 sgn = _by_kind("sgn", _direction, elementwise.sign)

@@ -17,12 +17,10 @@ from .._core.primitives import elementwise
 from .._core.primitives.elementwise import astype, keep, like, promoted, where
 from .._core.primitives.movement import (
     broadcast,
-    concat,
     copy,
     diagonal,
     embed,
     iota,
-    narrow,
     reshape,
     select,
     transpose,
@@ -37,10 +35,10 @@ from .operands import as_number, as_scalar, as_shape, dtype_or, flattened, loose
 from .results import Options, created, deliver, near, synonym
 
 __all__ = [
-    "arange", "as_complex", "as_real", "assign", "clone", "complex", "diag", "diagflat", "empty",
+    "arange", "assign", "clone", "complex", "diag", "diagflat", "empty",
     "empty_like", "eye", "full", "full_like", "linspace", "logspace", "meshgrid", "ones",
     "ones_like", "polar", "tril", "tril_", "tril_indices", "triu", "triu_", "triu_indices",
-    "view_as_complex", "view_as_real", "zeros", "zeros_like",
+    "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -343,22 +341,3 @@ def polar(
     """The complex numbers with the given magnitudes and angles."""
     abs, angle = promoted("polar", abs, angle)
     return complex(abs * elementwise.cos(angle), abs * elementwise.sin(angle), out=out)
-
-
-@method
-def as_complex(x: Tensor, name: str | None = None) -> Tensor:
-    """A copy of `x` in which each pair along the last axis is one complex number."""
-    if tensor_argument("as_complex", x)._shape[-1:] != (2,):
-        raise ShapeError(f"as_complex: the last axis must have size 2, but got {list(x._shape)}.")
-    return complex(narrow(x, x.ndim - 1, 0), narrow(x, x.ndim - 1, 1))
-
-
-@method
-def as_real(x: Tensor, name: str | None = None) -> Tensor:
-    """A copy of `x` with the real and imaginary parts along a new last axis."""
-    column = reshape(tensor_argument("as_real", x), shape=(*x._shape, 1))
-    return concat(elementwise.real(column), elementwise.imag(column), axis=x.ndim)
-
-
-view_as_complex = synonym("view_as_complex", aliases(input="x")(as_complex))
-view_as_real = synonym("view_as_real", aliases(input="x")(as_real))

@@ -160,7 +160,7 @@ def chunk(x: Tensor, chunks: int, axis: Any = 0, name: str | None = None) -> lis
 def tensor_split(
     x: Tensor, num_or_indices: Any, axis: Any = 0, name: str | None = None
 ) -> list[Tensor]:
-    """Views of that many nearly equal parts, or of the parts between those positions."""
+    """Copies of that many nearly equal parts, or of the parts between those positions."""
     axis, total = _axis_and_size("tensor_split", x, axis)
     if isinstance(num_or_indices, (list, tuple)):
         ends = (0, *as_ints("tensor_split", num_or_indices), total)
@@ -170,7 +170,7 @@ def tensor_split(
         if count <= 0:
             raise ValueError(f"tensor_split: the number of parts must be positive, but is {count}.")
         parts = _ranges(total // count + (i < total % count) for i in range(count))
-    return [narrow(x, axis, part) for part in parts]
+    return [copy(narrow(x, axis, part)) for part in parts]
 
 
 @method

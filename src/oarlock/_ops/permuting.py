@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from .._core.errors import ShapeError
 from .._core.primitives import movement
-from .._core.primitives.indexing import gather
 from .._core.primitives.movement import concat, copy, narrow, reshape, select
+from .._core.primitives.strided import windows
 from .._core.shapes import Shape
-from .._core.tensor import Tensor, literal
+from .._core.tensor import Tensor
 from .arguments import aliases, as_axes, as_axis, as_int, as_ints, method, tensor_argument
-from .indexing import positions
 from .reshaping import flatten, rebinding, spread_ints
 from .results import synonym
 
@@ -169,7 +166,7 @@ def diagonal(
 @method
 @aliases(dimension="axis")
 def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) -> Tensor:
-    """A copy of the windows of `size`, `step` apart along `axis`. Each is a new last axis."""
+    """A view of the windows of `size`, `step` apart along `axis`. Each is a new last axis."""
     old = tensor_argument("unfold", x)._shape
     axis, size, step = (
         as_axis("unfold", axis, len(old)),
@@ -180,9 +177,9 @@ def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) 
         raise ShapeError(
             f"unfold: axis {axis} of shape {list(old)} has no windows of size {size}, step {step}."
         )
-    windows = np.arange(0, old[axis] - size + 1, step)[:, None] + np.arange(size)
-    result = gather(x, *positions(old[:axis], 2), literal(windows))
-    return result if axis == len(old) - 1 else moveaxis(result, axis + 1, -1)
+    shape = ((old[axis] - size) // step + 1, size)
+    result = windows(moveaxis(x, axis, 0), start=0, shape=shape, steps=(step, 1))
+    return moveaxis(result, [0, 1], [axis, len(old)])
 
 
 reverse = synonym("reverse", flip)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from .._core import views
-from .._core.devices import HOST, beside, device_of
 from .._core.dtypes import DType, as_dtype, int32
 from .._core.errors import ShapeError
+from .._core.primitives.strided import are_pairs, reinterpret
 from .._core.shapes import Shape, describe
 from .._core.state import state
-from .._core.tensor import Tensor, constant, literal, wrap
+from .._core.tensor import Tensor, constant, literal
 from .._core.writes import check_writable
 from .arguments import aliases, as_axis, as_ints, method, tensor_argument
 from .attributes import is_tensor, rebind
@@ -107,30 +107,36 @@ def reshape(x: Tensor, shape: Any, *more: Any, name: str | None = None) -> Tenso
     )
 
 
-def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:
-    array = x._array()
-    if dtype.itemsize != array.itemsize:
-        if not array.ndim or array.shape[-1] * array.itemsize % dtype.itemsize:
-            raise ShapeError(
-                f"view: the last axis of {describe(x._spec)} does not hold a whole number of "
-                f"{dtype._label} elements."
-            )
-        if array.strides[-1] != array.itemsize or not array.view(dtype._numpy).flags.aligned:
-            return beside(literal(array.copy().view(dtype._numpy)), x)
-    if device_of(x) != HOST:  # A device's memory has one dtype, so this is a copy.
-        return beside(literal(array.copy().view(dtype._numpy)), x)
-    return wrap(array.view(dtype._numpy), x._storage)
+def strictly(name: str, primitive: views.LayoutView, x: Tensor, **params: Any) -> Tensor:
+    """The view that `primitive` takes of `x`, and never a copy."""
+    if not primitive.shares(x._fresh(), **params):
+        raise ValueError(
+            f"{name}: the memory of {describe(x._spec)}, with strides "
+            f"{list(views.logical_strides(x))}, cannot be viewed so. Call contiguous() first."
+        )
+    return primitive(x, **params)
 
 
 @method
 @aliases(size="shape_or_dtype", dtype="shape_or_dtype")
 def view(x: Tensor, shape_or_dtype: Any, *more: Any, name: str | None = None) -> Tensor:
-    """The memory of `x` under another shape, or its bits read as another dtype."""
+    """The memory of `x` under another shape, or its bits read as another dtype. It never copies."""
     old = tensor_argument("view", x)._shape
-    if isinstance(shape_or_dtype, (DType, str, np.dtype, type)):
-        dtype = as_dtype(shape_or_dtype)
-        return views.reshape(x, shape=old) if dtype is x.dtype else _reinterpreted(x, dtype)
-    return views.reshape(x, shape=_resolved("view", old, spread_ints("view", shape_or_dtype, more)))
+    if not isinstance(shape_or_dtype, (DType, str, np.dtype, type)):
+        shape = _resolved("view", old, spread_ints("view", shape_or_dtype, more))
+        return strictly("view", views.reshape, x, shape=shape)
+    dtype = as_dtype(shape_or_dtype)
+    if dtype is x.dtype:
+        return views.reshape(x, shape=old)
+    if dtype.itemsize != x.dtype.itemsize and (
+        not old or old[-1] * x.dtype.itemsize % dtype.itemsize
+    ):
+        raise ShapeError(
+            f"view: the last axis of {describe(x._spec)} does not hold a whole number of "
+            f"{dtype._label} elements."
+        )
+    source = x if are_pairs(x.dtype, dtype) else views.detach(x)
+    return strictly("view", reinterpret, source, dtype=dtype)
 
 
 @method

@@ -6,8 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._core.dtypes import DType
-from ..._core.shapes import Shape, reshaped_strides
+import numpy as np
+
+from ..._core.dtypes import BY_NUMPY, DType
+from ..._core.shapes import Shape, reach, reshaped_strides
 
 
 class Allocation(NamedTuple):
@@ -15,17 +17,6 @@ class Allocation(NamedTuple):
     start: int  # In bytes from the array's first element, to element 0 of this allocation.
     low: int  # The elements that may be touched, both ends included.
     high: int
-
-
-def reach(shape: Shape, strides: Shape) -> tuple[int, int]:
-    """The lowest and the highest offset of any element."""
-    low = high = 0
-    for size, stride in zip(shape, strides, strict=True):
-        if stride < 0:
-            low += (size - 1) * stride
-        else:
-            high += (size - 1) * stride
-    return low, high
 
 
 class Buffer(NamedTuple):
@@ -53,6 +44,15 @@ class Buffer(NamedTuple):
         if not inside or min(shape, default=1) < 1:
             raise RuntimeError(f"Oarlock planned a view {shape} of {self} that is out of bounds.")
         return Buffer(self.allocation, self.dtype, shape, strides, offset)
+
+    def like(self, array: np.ndarray, shift: int) -> Buffer:
+        """The view that has the dtype and the layout of `array`, `shift` bytes further on."""
+        dtype, (slot, start, low, high) = BY_NUMPY[array.dtype], self.allocation
+        old, new = self.dtype.itemsize, dtype.itemsize
+        offset, rest = divmod(self.offset * old + shift, new)
+        inside = -((rest - low * old) // new), ((high + 1) * old - rest) // new - 1
+        cast = Buffer(Allocation(slot, start + rest, *inside), dtype, (), (), offset)
+        return cast.view(array.shape, [stride // new for stride in array.strides])
 
     def permute(self, *axes: int) -> Buffer:
         return self.view([self.shape[a] for a in axes], [self.strides[a] for a in axes])
@@ -99,6 +99,16 @@ class Buffer(NamedTuple):
     def unbroadcast(self) -> Buffer:
         """Without repeats: an axis of stride 0 has size 1."""
         return self.view([n if s else 1 for n, s in zip(self.shape, self.strides)], self.strides)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether its elements fill a stretch of memory, each with a place of its own."""
+        pitch = 1
+        for stride, size in sorted(zip(map(abs, self.strides), self.shape)):
+            if size > 1 and stride != pitch:
+                return False
+            pitch *= size
+        return True
 
     @property
     def order(self) -> Shape:

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._core.dtypes import BY_NUMPY, DType, int64
-from ..._core.shapes import Shape, Spec, dense_strides
-from .buffers import Allocation, Buffer, reach
+from ..._core.shapes import Shape, Spec, dense_strides, reach
+from .buffers import Allocation, Buffer
 from .codegen.targets import Target
 from .kernel import Argument, At, Emitter, Kernel, encode, kind_of
 from .runtime.allocator import ALIGNMENT

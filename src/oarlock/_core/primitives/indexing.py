@@ -34,7 +34,7 @@ class SelectedRows(Tensor):
         return result
 
     def _dense(self) -> Tensor:
-        return _spread(self, (self._height, *self._shape[1:]), self._rows)
+        return spread(self, (self._height, *self._shape[1:]), self._rows)
 
 
 def _selected_shape(x: Spec, indices: Sequence[Spec]) -> Shape:
@@ -85,7 +85,8 @@ def _lookup(table: np.ndarray, ids: np.ndarray, *, sparse: bool) -> np.ndarray:
     return table[ids]
 
 
-def _spread(g: Tensor, shape: Shape, *indices: Tensor) -> Tensor:
+def spread(g: Tensor, shape: Shape, *indices: Tensor) -> Tensor:
+    """Zeros of `shape`, with the rows of `g` added at `indices`."""
     wide = astype(g, widened(g.dtype))  # 16 bits would soon stop counting repeats.
     return astype(scatter(broadcast(like(wide, 0), shape=shape), wide, *indices, add=True), g.dtype)
 
@@ -102,7 +103,7 @@ def _first_equal(ids: np.ndarray) -> np.ndarray:
 
 
 def _gather_vjp(g: Tensor, shapes: Sequence[Shape], indices: Sequence[Tensor]) -> list[Any]:
-    return [_spread(g, shapes[0], *indices), *[None] * len(indices)]
+    return [spread(g, shapes[0], *indices), *[None] * len(indices)]
 
 
 def _scatter_vjp(
@@ -125,7 +126,7 @@ def _scatter_vjp(
 
 def _lookup_vjp(g: Tensor, ids: Tensor, shapes: Sequence[Shape], sparse: bool) -> Tensor:
     if not sparse:
-        return _spread(g, shapes[0], ids)
+        return spread(g, shapes[0], ids)
     count = math.prod(ids._shape)
     values = reshape(g, shape=(count, *shapes[0][1:]))
     return SelectedRows._of(values, copy(reshape(ids, shape=(count,))), shapes[0][0])

@@ -256,6 +256,16 @@ def _gather(site: Site, x: Value, *indices: Value) -> Value:
     return site.op("gather_nd", x, site.op("stack", _indices(site, indices), axis=-1))
 
 
+@_lowers("windows")
+def _windows(site: Site, x: Value, *, start: Any, shape: Sequence[Any], steps: Any) -> Value:
+    positions = site.b.ints([site.size(start)])
+    for axis, (size, step) in enumerate(zip(shape, steps)):
+        offsets = site.op("multiply", _iota(site, size=size), site.b.ints([site.size(step)]))
+        later = site.b.ints(range(1, len(shape) - axis + 1))
+        positions = site.op("add", positions, site.op("unsqueeze", offsets, later))
+    return site.op("gather_nd", x, positions)
+
+
 @_lowers("scatter")
 def _scatter(site: Site, x: Value, values: Value, *indices: Value, add: bool) -> Value:
     return site.op("index_put", x, _indices(site, indices), values, accumulate=add)

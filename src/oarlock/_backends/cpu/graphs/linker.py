@@ -12,7 +12,6 @@ from ...._compiler.fusion import Group
 from ...._core import reference
 from ...._core.graph import Call, Graph, put
 from ...._core.shapes import Shape, Spec
-from ...._core.views import reshape
 from .. import kernels
 from ..buffers import Buffer
 from ..codegen.targets import Target
@@ -124,7 +123,7 @@ class Linker:
         if self._overwritten(call) and whole.within(looks):
             target = places.assign(value, whole)
         else:
-            reshapes = any(primitive is reshape for primitive, _ in looks)
+            reshapes = any(primitive.shows for primitive, _ in looks)
             order = None if reshapes else common_order([whole.buffer], whole.buffer.shape)
             target = self._copy(whole, places.fresh(value, order))
         view = target.within(looks)

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from ...._compiler.arena import Arena
 from ...._core.graph import Graph, Looks, viewed
-from ...._core.shapes import Shape, Spec, dense_strides
-from ..buffers import Allocation, Buffer, reach
+from ...._core.pending import outline_of
+from ...._core.shapes import Shape, Spec, dense_strides, reach
+from ..buffers import Allocation, Buffer
 from ..runtime.allocator import ALIGNMENT
 
 # A compiled graph's arrays are the kernels' workspace, the arena, the inputs, then the outputs.
@@ -40,13 +40,12 @@ class Place(NamedTuple):
 
     def within(self, looks: Looks) -> Place | None:
         """The view at the end of `looks`, unless that takes a copy."""
-        outline = _outline(self.buffer.shape, self.buffer.strides)
+        outline = outline_of(self.buffer.shape, self.buffer.dtype._numpy, self.buffer.strides)
         view = viewed(outline, looks)
         if view is None:
             return None
         shift = view.__array_interface__["data"][0] - outline.__array_interface__["data"][0]
-        buffer = self.buffer.view(view.shape, view.strides, shift)
-        return Place(self.block, self.looks + looks, buffer)
+        return Place(self.block, self.looks + looks, self.buffer.like(view, shift))
 
     def array(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
         """This place among the arrays of one run."""
@@ -56,10 +55,6 @@ class Place(NamedTuple):
             steps = tuple(stride * dtype.itemsize for stride in strides)
             whole = np.ndarray(shape, dtype._numpy, whole, start, steps)
         return viewed(whole, self.looks)
-
-
-def _outline(shape: Shape, strides: Shape) -> np.ndarray:
-    return as_strided(np.empty(1, np.uint8), shape, strides)
 
 
 def _whole(slot: int, start: int, spec: Spec, strides: Shape) -> Place:
@@ -131,6 +126,8 @@ class Places(dict[int, Place]):
             and not self.is_output(value)
             and (place.buffer.shape, place.buffer.dtype) == self.graph.specs[value]
             and place.buffer.unbroadcast.size == place.buffer.size == block.buffer.size
+            and place.buffer.dtype is block.buffer.dtype
+            and (place.buffer.is_dense or not any(look[0].may_repeat for look in place.looks))
             and block.tenants.isdisjoint(shared)
             and all(
                 self._last_use.get(tenant, -1) < self.step

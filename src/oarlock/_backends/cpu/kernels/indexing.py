@@ -11,8 +11,8 @@ from collections.abc import Sequence
 
 from ...._core.dtypes import float32, float64, int32, int64
 from ...._core.primitives import checks, indexing
-from ...._core.shapes import Spec, broadcast_shapes
-from ..buffers import Buffer, reach
+from ...._core.shapes import Spec, broadcast_shapes, reach
+from ..buffers import Buffer
 from ..codegen.ir import I32, Builder, Value
 from ..codegen.memory import Pointer, sweep
 from ..kernel import At, Varying, block_size

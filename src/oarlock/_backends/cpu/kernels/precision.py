@@ -6,7 +6,8 @@ A *pair* is two bfloat16 numbers, neighbours along the summed axis, that travel 
 from __future__ import annotations
 
 from ...._core.dtypes import bfloat16, int32, widened
-from ..buffers import Allocation, Buffer, reach
+from ...._core.shapes import reach
+from ..buffers import Allocation, Buffer
 from ..codegen.ir import Value
 from ..plan import Plan
 from .loops import copy, elementwise, raw

@@ -9,11 +9,47 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ...._core.dtypes import BY_NUMPY, DType, real_part
 from ...._core.graph import Looks
 from ...._core.primitives.movement import Region, as_slices
-from ...._core.shapes import Shape
+from ...._core.primitives.strided import reinterpret
+from ...._core.shapes import Shape, Spec
 from ..windows import at_origin
 from .evaluation import Function, apart, lowers
+
+
+def _positions(start: int, shape: Shape, steps: Shape) -> Any:
+    terms = (lax.broadcasted_iota(np.int64, shape, axis) * step for axis, step in enumerate(steps))
+    return sum(terms, jnp.full(shape, start, np.int64))
+
+
+def _bytes(x: Any) -> Any:
+    """The bytes of each element, along a new last axis."""
+    parts = jnp.stack([x.real, x.imag], -1) if jnp.iscomplexobj(x) else x
+    octets = (
+        parts.astype(np.uint8) if x.dtype == bool else lax.bitcast_convert_type(parts, np.uint8)
+    )
+    return octets.reshape(*x.shape, x.dtype.itemsize)
+
+
+def _reinterpret(x: Any, *, dtype: DType) -> Any:
+    shape = reinterpret.infer(Spec(x.shape, BY_NUMPY[x.dtype]), dtype=dtype).shape
+    part = real_part(dtype)
+    octets = _bytes(x).reshape(*shape, dtype.itemsize // part.itemsize, part.itemsize)
+    if part.itemsize == 1:
+        return octets.reshape(shape).astype(dtype._numpy)
+    parts = lax.bitcast_convert_type(octets, part._numpy)
+    return parts[..., 0] if part is dtype else lax.complex(parts[..., 0], parts[..., 1])
+
+
+def _put_windows(whole: Any, part: Any, *, start: int, shape: Shape, steps: Shape) -> Any:
+    """Where windows overlap, the elements that have changed win over those that have not."""
+    positions = _positions(start, shape, steps)
+    changed = (_bytes(part) != _bytes(whole[positions])).any(-1)
+    rows = jnp.where(changed, jnp.expand_dims(positions, range(len(shape), part.ndim)), len(whole))
+    others = [lax.broadcasted_iota(np.int64, part.shape, a) for a in range(len(shape), part.ndim)]
+    return whole.at[(rows, *others)].set(part, mode="drop")
+
 
 _LOOKS: dict[str, Function] = {
     "reshape": lambda x, *, shape: lax.reshape(x, shape),
@@ -21,6 +57,8 @@ _LOOKS: dict[str, Function] = {
     "slice": lambda x, *, region: x[as_slices(region)],
     "broadcast": lambda x, *, shape: jnp.broadcast_to(x, shape),
     "diagonal": lambda x: jnp.diagonal(x, axis1=-2, axis2=-1),
+    "windows": lambda x, **params: x[_positions(**params)],
+    "reinterpret": _reinterpret,
 }
 for _name, _look in _LOOKS.items():
     lowers(_name)(_look)
@@ -97,6 +135,10 @@ def _put(whole: Any, part: Any, *, looks: Looks) -> Any:
         return _put_slice(whole, part, params["region"])
     if name == "transpose":
         return lax.transpose(part, np.argsort(params["axes"]).tolist())
+    if name == "windows":
+        return _put_windows(whole, part, **params)
+    if name == "reinterpret":
+        return _reinterpret(part, dtype=BY_NUMPY[whole.dtype])
     if name == "diagonal":
         return jnp.where(jnp.eye(whole.shape[-1], dtype=bool), part[..., None], whole)
     return lax.reshape(part, whole.shape)
