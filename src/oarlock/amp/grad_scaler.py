@@ -26,6 +26,7 @@ from .._core.tensor import Tensor, constant, literal
 from .._core.writes import only_if, store, update
 from .._ops.arguments import tensor_argument
 from ..optimizer import Optimizer
+from ..optimizer._hooks import is_built_in
 from ..optimizer._rule import hyperparameters
 from .auto_cast import _latest_policy
 
@@ -327,6 +328,6 @@ def _parameters_of(optimizer: Any) -> list[Tensor]:
 
 def _changes_tensors_only(optimizer: Any) -> bool:
     """Whether a step has no effect in Python, which could not be skipped inside compiled code."""
-    is_ours = type(optimizer).__module__.partition(".")[0] == __name__.partition(".")[0]
+    is_ours = is_built_in(type(optimizer)) and not optimizer._needs_hooks()
     inner = getattr(optimizer, "inner_optimizer", None)
     return is_ours and (inner is None or _changes_tensors_only(inner))

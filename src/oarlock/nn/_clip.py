@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
+import numpy as np
+
 from .._core.composite import Formula
-from .._core.dtypes import widened
+from .._core.dtypes import DType, widened
 from .._core.primitives.activation import clip
 from .._core.primitives.elementwise import add, astype, binary, like, maximum, multiply, sqrt, where
 from .._core.primitives.indexing import SelectedRows
 from .._core.primitives.movement import reshape
 from .._core.primitives.reduction import reduce_sum
+from .._core.repeating import depend_on, supplied
 from .._core.sparse_rows import summed
 from .._core.state import exactly
-from .._core.tensor import Tensor, constant
+from .._core.tensor import Tensor
 from .._core.writes import update
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 
 Pairs: TypeAlias = list[tuple[Tensor, Tensor]]
+Limits: TypeAlias = Callable[[str, DType], Tensor]  # An attribute of a clipper, as an operand.
 
 _rescale = Formula("rescale", lambda grad, factor: grad * factor, overwrites=(0,))
 
@@ -41,29 +45,45 @@ def _square_norm(grad: Tensor) -> Tensor:
     return reshape(total, shape=())
 
 
-def _shrinkage(square_norm: Tensor, limit: float) -> Tensor:
+def _shrinkage(square_norm: Tensor, limit: Tensor) -> Tensor:
     """The factor, at most 1, that brings a norm within `limit`."""
     norm = sqrt(square_norm)
-    return where(norm <= limit, like(norm, 1), limit / maximum(norm, like(norm, limit)))
+    return where(norm <= limit, like(norm, 1), limit / maximum(norm, limit))
 
 
 class ClipGradBase:
     """Maps (parameter, gradient) pairs to clipped ones, sparing `need_clip=False` parameters."""
 
     def __call__(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> Pairs:
+        pairs = [(parameter, grad) for parameter, grad in params_grads if grad is not None]
+        parameters = [parameter for parameter, _ in pairs if hasattr(parameter, "need_clip")]
+        depend_on(lambda: [parameter.need_clip for parameter in parameters])
         with exactly(False):
-            return self._dygraph_clip([(p, grad) for p, grad in params_grads if grad is not None])
+            return self._dygraph_clip(pairs)
+
+    def _operand(self, attribute: str, dtype: DType) -> Tensor:
+        """A limit, which a replayed step reads afresh."""
+
+        def supply() -> np.ndarray:
+            value = float(getattr(self, attribute))
+            if abs(value) < 1e38:
+                return np.array(value, dtype._numpy)
+            with np.errstate(over="ignore"):
+                return np.array(value).astype(dtype._numpy)
+
+        return supplied(supply)
 
     def _dygraph_clip(self, params_grads: Pairs) -> Pairs:  # Libraries override it by this name.
-        return [(p, self._clip(grad) if _wants_clipping(p) else grad) for p, grad in params_grads]
+        limits = functools.cache(self._operand)
+        return [(p, self._clip(g, limits) if _wants_clipping(p) else g) for p, g in params_grads]
 
-    def _clip(self, grad: Tensor) -> Tensor:
+    def _clip(self, grad: Tensor, limits: Limits) -> Tensor:
         if not isinstance(grad, SelectedRows):
-            return self._clip_values(grad)
+            return self._clip_values(grad, limits)
         grad = summed(grad)
-        return SelectedRows._of(self._clip_values(grad), grad._rows, grad._height)
+        return SelectedRows._of(self._clip_values(grad, limits), grad._rows, grad._height)
 
-    def _clip_values(self, values: Tensor) -> Tensor:
+    def _clip_values(self, values: Tensor, limits: Limits) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define _dygraph_clip.")
 
 
@@ -76,14 +96,18 @@ class ClipGradByValue(ClipGradBase):
         if not self.min <= self.max:
             raise ValueError(f"ClipGradByValue: min {self.min} exceeds max {self.max}.")
 
-    def _clip(self, grad: Tensor) -> Tensor:
-        if isinstance(grad, SelectedRows) and not self.min <= 0 <= self.max:
-            grad = grad._dense()  # The absent rows are out of range too.
-        return super()._clip(grad)
+    def _spares_zero(self) -> bool:
+        return self.min <= 0 <= self.max
 
-    def _clip_values(self, values: Tensor) -> Tensor:
+    def _clip(self, grad: Tensor, limits: Limits) -> Tensor:
+        if isinstance(grad, SelectedRows):
+            depend_on(self._spares_zero)
+            grad = grad if self._spares_zero() else grad._dense()  # Absent rows are clipped too.
+        return super()._clip(grad, limits)
+
+    def _clip_values(self, values: Tensor, limits: Limits) -> Tensor:
         dtype = widened(values.dtype)
-        return clip(values, constant(self.min, dtype), constant(self.max, dtype))
+        return clip(values, limits("min", dtype), limits("max", dtype))
 
     def __str__(self) -> str:
         return f"ClipGradByValue(max={self.max}, min={self.min})"
@@ -95,9 +119,10 @@ class ClipGradByNorm(ClipGradBase):
     def __init__(self, clip_norm: float) -> None:
         self.clip_norm = _limit("ClipGradByNorm", clip_norm)
 
-    def _clip_values(self, values: Tensor) -> Tensor:
+    def _clip_values(self, values: Tensor, limits: Limits) -> Tensor:
         wide = astype(values, widened(values.dtype))
-        return astype(multiply(wide, _shrinkage(_square_norm(wide), self.clip_norm)), values.dtype)
+        factor = _shrinkage(_square_norm(wide), limits("clip_norm", wide.dtype))
+        return astype(multiply(wide, factor), values.dtype)
 
     def __str__(self) -> str:
         return f"ClipGradByNorm(clip_norm={self.clip_norm})"
@@ -117,7 +142,7 @@ class ClipGradByGlobalNorm(ClipGradBase):
         grads = [grad for parameter, grad in params_grads if _wants_clipping(parameter)]
         if grads:
             total = functools.reduce(functools.partial(binary, add), map(_square_norm, grads))
-            factor = _shrinkage(total, self.clip_norm)
+            factor = _shrinkage(total, self._operand("clip_norm", total.dtype))
             for grad in grads:
                 update(_rescale, grad, astype(factor, widened(grad.dtype)))
         return params_grads

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from .._core.composite import Formula
@@ -15,7 +16,7 @@ from .._core.writes import update
 from ._moments import Averaging, running_means
 from ._optimizer import Clip, Decay, Group, Pairs, Parameters
 from ._rule import Rule, hyperparameters
-from ._state import State
+from ._state import Scalars, State, regroup
 from .lr import LRScheduler
 
 
@@ -38,19 +39,30 @@ _advance = Formula(
 )
 
 
-class _Powers(list[Tensor]):
-    """`beta ** (steps + 1)` for both betas, shared by parameters that always step together."""
-
-    users = 0
-
-
 class Adam(Averaging):
     """Steps by the running mean of the gradient over the root of its running mean square.
 
     With `lazy_mode`, a row-sparse gradient changes only its own rows.
     """
 
-    _scalar_names = ("beta1_pow_acc", "beta2_pow_acc")
+    _options = ("beta1", "beta2", "epsilon", "lazy_mode")
+    _moment1_acc_str = "moment1"
+    _moment2_acc_str = "moment2"
+    _moment2_acc_max_str = "moment2_max"
+    _beta1_pow_acc_str = "beta1_pow_acc"
+    _beta2_pow_acc_str = "beta2_pow_acc"
+
+    @property
+    def _scalar_names(self) -> tuple[str, ...]:
+        return (
+            self._beta1_pow_acc_str,
+            self._beta2_pow_acc_str,
+        )
+
+    @functools.cached_property
+    def _slot_names(self) -> tuple[str, ...]:
+        peak = [self._moment2_acc_max_str] if self._amsgrad else []
+        return self._moment1_acc_str, self._moment2_acc_str, *peak
 
     def __init__(
         self,
@@ -69,10 +81,12 @@ class Adam(Averaging):
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._set_rates(beta1, beta2, epsilon)
-        self._lazy_mode = lazy_mode
+        self._set_options(lazy_mode=lazy_mode)
         self._multi_precision = bool(multi_precision)
         self._amsgrad = amsgrad
-        self._slot_names = ("moment1", "moment2", "moment2_max")[: 3 if amsgrad else 2]
+
+    def _switches(self) -> Any:
+        return self._amsgrad
 
     def _betas(self, group: Group, dtype: DType) -> list[Tensor]:
         return hyperparameters(lambda: [self._option(group, f"beta{i}") for i in (1, 2)], dtype)
@@ -82,39 +96,29 @@ class Adam(Averaging):
         state.scalars = list(map(copy, self._betas(group, widened(parameter.dtype))))
         return state
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         options = [self._option(group, name) for name in ("beta1", "beta2", "epsilon")]
+        if self._amsgrad and len(self._slot_names) < _AMSGRAD.slots:
+            raise RuntimeError(f"{type(self).__name__}: amsgrad cannot start after the first step.")
         return _AMSGRAD if self._amsgrad else _ADAM, [lr, *options, 1.0]
 
     def _update(self, group: Group, pairs: Pairs) -> None:
         super()._update(group, pairs)
-        cohorts: dict[Any, list[State]] = {}
+        cohorts: dict[Any, list[State]] = {}  # Each shares `beta ** (steps + 1)` for both betas.
         for parameter, _ in pairs:
             state = self._states[id(parameter)]
-            shared = type(state.scalars) is _Powers
+            shared = type(state.scalars) is Scalars
             cohorts.setdefault(id(state.scalars) if shared else _values(state), []).append(state)
         for states in cohorts.values():
             powers = states[0].scalars
-            if not isinstance(powers, _Powers) or powers.users != len(states):
-                powers = _regroup(states)
+            if not isinstance(powers, Scalars) or powers.users != len(states):
+                powers = regroup(states)
                 self._revision += 1
             update(_advance, *powers, *self._betas(group, powers[0].dtype))
 
 
 def _values(state: State) -> tuple[Any, ...]:
     return state.scalars[0].dtype, *(power.item() for power in state.scalars)
-
-
-def _regroup(states: Sequence[State]) -> _Powers:
-    """Give `states`, whose powers are equal, a pair that only they use."""
-    earlier = states[0].scalars
-    if isinstance(earlier, _Powers):
-        earlier.users -= len(states)
-    powers = _Powers(map(copy, earlier))
-    powers.users = len(states)
-    for state in states:
-        state.scalars = powers
-    return powers
 
 
 class AdamW(Adam):
@@ -124,6 +128,7 @@ class AdamW(Adam):
     the learning rate of each. A parameter's own regularizer always applies as well.
     """
 
+    _options = (*Adam._options, "weight_decay")
     _decouples_decay = True
 
     def __init__(
@@ -155,8 +160,10 @@ class AdamW(Adam):
             amsgrad=amsgrad,
             name=name,
         )
-        self._weight_decay = weight_decay
+        self._set_options(weight_decay=weight_decay)
         for group in self._groups():
+            if self._is_grouped():  # Paddle fills in all of them for this optimizer alone.
+                group.update({**self._default_dict, **group})
             decay = self._option(group, "weight_decay")
             if not isinstance(decay, (numbers.Real, Tensor)):
                 raise TypeError(
@@ -171,16 +178,15 @@ class AdamW(Adam):
             return filled(parameter._shape, 0, parameter.dtype)
         return super()._new_slot(group, parameter)
 
-    def _traits(self, parameter: Tensor) -> tuple[float, bool]:
+    def _traits(self, group: Group, parameter: Tensor) -> tuple[float, bool]:
         ratio, decays = self._lr_ratio, self._apply_decay_param_fun
         return (
             1.0 if ratio is None else float(ratio(parameter)),
             decays is None or bool(decays(parameter.name)),
         )
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
-        ratio, decays = traits
-        rule, values = super()._rule(group, lr * ratio, traits)
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
+        rule, values = super()._rule(group, lr, decays)
         if decays:
-            values[-1] = 1 - lr * ratio * self._option(group, "weight_decay")
+            values[-1] = 1 - lr * self._option(group, "weight_decay")
         return rule, values

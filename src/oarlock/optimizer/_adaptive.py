@@ -44,7 +44,20 @@ _CENTERED_RMSPROP = Rule("centered_rmsprop", _rmsprop, slots=3)
 class Adagrad(Optimizer):
     """`moment += grad ** 2`, then `parameter -= lr * grad / (sqrt(moment) + epsilon)`."""
 
-    _slot_names = ("moment",)
+    _options = ("epsilon", "initial_accumulator_value")
+    _moment_acc_str = "moment"
+
+    @property
+    def _slot_names(self) -> tuple[str, ...]:
+        return (self._moment_acc_str,)
+
+    @property
+    def _initial_accumulator_value(self) -> float:
+        return self.initial_accumulator_value  # Paddle gives this one no underscore.
+
+    @_initial_accumulator_value.setter
+    def _initial_accumulator_value(self, value: float) -> None:
+        self.initial_accumulator_value: float = value
 
     def __init__(
         self,
@@ -58,21 +71,31 @@ class Adagrad(Optimizer):
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._require(epsilon >= 0, "epsilon", epsilon, "at least 0")
-        self._epsilon = epsilon
-        self._initial_accumulator_value = initial_accumulator_value
+        self._set_options(epsilon=epsilon, initial_accumulator_value=initial_accumulator_value)
 
     def _new_slot(self, group: Group, parameter: Tensor) -> Tensor:
         start = self._option(group, "initial_accumulator_value")
         return filled(parameter._shape, start, widened(parameter.dtype))
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         return _ADAGRAD, [lr, self._option(group, "epsilon")]
 
 
 class RMSProp(Optimizer):
     """Divides by the root of a running mean square, or of a running variance if `centered`."""
 
-    _slot_names = ("momentum", "mean_square", "mean_grad")
+    _options = ("rho", "epsilon", "momentum", "centered")
+    _momentum_acc_str = "momentum"
+    _mean_square_acc_str = "mean_square"
+    _mean_grad_acc_str = "mean_grad"
+
+    @property
+    def _slot_names(self) -> tuple[str, ...]:
+        return (
+            self._momentum_acc_str,
+            self._mean_square_acc_str,
+            self._mean_grad_acc_str,
+        )
 
     def __init__(
         self,
@@ -89,12 +112,9 @@ class RMSProp(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         for option, value in {"rho": rho, "epsilon": epsilon, "momentum": momentum}.items():
             self._require(value >= 0, option, value, "at least 0")
-        self._rho = rho
-        self._epsilon = epsilon
-        self._momentum = momentum
-        self._centered = centered
+        self._set_options(rho=rho, epsilon=epsilon, momentum=momentum, centered=centered)
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         rule = _CENTERED_RMSPROP if self._option(group, "centered") else _RMSPROP
         return rule, [lr, *(self._option(group, name) for name in ("rho", "epsilon", "momentum"))]
 
@@ -102,7 +122,16 @@ class RMSProp(Optimizer):
 class Adadelta(Optimizer):
     """Scales the gradient by the running size of past updates over that of past gradients."""
 
-    _slot_names = ("_avg_squared_grad", "_avg_squared_update")
+    _options = ("rho", "epsilon")
+    _avg_squared_grad_acc_str = "_avg_squared_grad"
+    _avg_squared_update_acc_str = "_avg_squared_update"
+
+    @property
+    def _slot_names(self) -> tuple[str, ...]:
+        return (
+            self._avg_squared_grad_acc_str,
+            self._avg_squared_update_acc_str,
+        )
 
     def __init__(
         self,
@@ -117,8 +146,7 @@ class Adadelta(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         for option, value in {"rho": rho, "epsilon": epsilon}.items():
             self._require(value >= 0, option, value, "at least 0")
-        self._rho = rho
-        self._epsilon = epsilon
+        self._set_options(rho=rho, epsilon=epsilon)
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         return _ADADELTA, [lr, self._option(group, "rho"), self._option(group, "epsilon")]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from .._core.backward import dense
 from .._core.composite import Formula
-from .._core.dtypes import int64, widened
+from .._core.dtypes import DType, int64, widened
 from .._core.primitives.elementwise import astype, like, minimum, sqrt, where
 from .._core.primitives.indexing import gather, scatter
 from .._core.primitives.movement import filled, reshape
@@ -16,8 +16,8 @@ from .._core.writes import store, update
 from .._ops.norms import vector_norm
 from .._ops.operands import widen
 from ._moments import MomentOptimizer, faded, running_means
-from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters, Plan
-from ._rule import Rule, hyperparameter
+from ._optimizer import NO_PENALTY, Clip, Decay, Group, Optimizer, Pairs, Parameters, Plan, Setting
+from ._rule import Rule, hyperparameters
 from ._state import State
 from .lr import LRScheduler
 
@@ -35,18 +35,28 @@ class _Directed(Optimizer):
 
     def _update(self, group: Group, pairs: Pairs) -> None:
         for parameter, grad in pairs:  # One at a time, so that only one direction takes memory.
-            state = self._states.get(id(parameter)) or self._start(group, parameter)
+            state = self._started(group, parameter)
             weights = widen(parameter) if state.master is None else state.master
-            own = None if self._is_grouped() else getattr(parameter, "regularizer", None)
-            grad = widen(dense(grad))
-            if decay := own or self._penalty(group):
-                grad = grad + decay._coeff * decay._slope(weights)
+            grad = self._with_penalty(group, parameter, weights, widen(dense(grad)))
             super()._update(group, [(parameter, self._direction(group, state, weights, grad))])
 
-    def _plan(self, group: Group, scale: float, decay: Any, *rest: Any) -> Plan:
-        return super()._plan(group, scale, None, *rest)
+    def _with_penalty(
+        self, group: Group, parameter: Tensor, weights: Tensor, grad: Tensor
+    ) -> Tensor:
+        kind = self._penalty(group, parameter)[0]
+        if kind is None:
+            return grad
+        if not isinstance(kind, type):
+            return self._penalised(parameter, grad, kind)
+        (coeff,) = hyperparameters(lambda: [self._penalty(group, parameter)[1]], grad.dtype)
+        return grad + coeff * cast(Any, kind)._slope(weights)
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _plan(
+        self, group: Group, dtype: DType, setting: Setting, reread: Callable[[], Setting] | None
+    ) -> Plan:
+        return super()._plan(group, dtype, (setting[0], NO_PENALTY, setting[2]), reread)
+
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         return _DESCENT, [lr]
 
 
@@ -69,12 +79,30 @@ class Lamb(_Directed, MomentOptimizer):
     step is not scaled either, unless `always_adapt`.
     """
 
-    _slot_names, _scalar_names = ("moment1", "moment2"), ("beta1_pow_acc", "beta2_pow_acc")
+    _options = (*MomentOptimizer._options, "lamb_weight_decay", "exclude_from_weight_decay_fn")
     _advance = Formula(
         "lamb_powers",
         lambda a, b, beta1, beta2: [faded(a * beta1), faded(b * beta2)],
         overwrites=(0, 1),
     )
+    _moment1_acc_str = "moment1"
+    _moment2_acc_str = "moment2"
+    _beta1_pow_acc_str = "beta1_pow_acc"
+    _beta2_pow_acc_str = "beta2_pow_acc"
+
+    @property
+    def _slot_names(self) -> tuple[str, ...]:
+        return (
+            self._moment1_acc_str,
+            self._moment2_acc_str,
+        )
+
+    @property
+    def _scalar_names(self) -> tuple[str, ...]:
+        return (
+            self._beta1_pow_acc_str,
+            self._beta2_pow_acc_str,
+        )
 
     def __init__(
         self,
@@ -92,20 +120,30 @@ class Lamb(_Directed, MomentOptimizer):
     ) -> None:
         super().__init__(learning_rate, parameters, None, grad_clip, name)
         self._set_rates(beta1, beta2, epsilon)
-        self._lamb_weight_decay = lamb_weight_decay
-        self._exclude_from_weight_decay_fn = exclude_from_weight_decay_fn
+        self._set_options(
+            lamb_weight_decay=lamb_weight_decay,
+            exclude_from_weight_decay_fn=exclude_from_weight_decay_fn,
+        )
         self._multi_precision = bool(multi_precision)
         self.always_adapt = always_adapt
 
-    def _direction(self, group: Group, state: State, weights: Tensor, grad: Tensor) -> Tensor:
+    def _switches(self) -> Any:
+        return self.always_adapt
+
+    def _traits(self, group: Group, parameter: Tensor) -> tuple[float, bool]:
         spares = self._option(group, "exclude_from_weight_decay_fn")
-        decay = (
-            0 if spares and spares(state.parameter) else self._option(group, "lamb_weight_decay")
-        )
-        options = [hyperparameter(value, grad.dtype) for value in (*self._rates(group), decay)]
+        return 1.0, not (spares and spares(parameter))
+
+    def _direction(self, group: Group, state: State, weights: Tensor, grad: Tensor) -> Tensor:
+        _, decays = self._traits(group, state.parameter)
+
+        def decay() -> Any:
+            return self._option(group, "lamb_weight_decay") if decays else 0
+
+        options = hyperparameters(lambda: [*self._rates(group), decay()], grad.dtype)
         update(_update_means, *state.slots, grad, *options[:2])
         direction = _adam_direction(weights, *state.slots, *state.scalars, *options[2:])
-        if not (decay or self.always_adapt):
+        if not (decay() or self.always_adapt):
             return direction
         return direction * _trust(vector_norm(weights), vector_norm(direction))
 
@@ -113,7 +151,18 @@ class Lamb(_Directed, MomentOptimizer):
 class ASGD(_Directed):
     """Stochastic average gradient: steps by the mean of the last `batch_num` gradients."""
 
-    _slot_names = ("d", "y", "m")  # The sum of those gradients, each of them, and the step count.
+    # The sum of those gradients, each of them, and the step count.
+    _d_acc_str = "d"
+    _y_acc_str = "y"
+    _m_acc_str = "m"
+
+    @property
+    def _slot_names(self) -> tuple[str, ...]:
+        return (
+            self._d_acc_str,
+            self._y_acc_str,
+            self._m_acc_str,
+        )
 
     def __init__(
         self,

@@ -55,12 +55,8 @@ class LBFGS(Optimizer):
         grad_clip: Clip = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(learning_rate, parameters, None, None, name)
-        if weight_decay or grad_clip is not None or any(len(group) > 1 for group in self._groups()):
-            raise NotImplementedError(
-                "LBFGS: the gradient must be that of the loss, so weight_decay, grad_clip and a "
-                "group's own options are not supported. Add a penalty to the loss instead."
-            )
+        super().__init__(learning_rate, parameters, weight_decay or None, grad_clip, name)
+        self._refuse_options()
         known = line_search_fn in (None, "strong_wolfe")
         self._require(known, "line_search_fn", line_search_fn, "None or 'strong_wolfe'")
         self._require(history_size >= 0, "history_size", history_size, "at least 0")
@@ -68,6 +64,18 @@ class LBFGS(Optimizer):
         self.tolerance_grad, self.tolerance_change = tolerance_grad, tolerance_change
         self.history_size, self.line_search_fn = history_size, line_search_fn
         self.state: dict[str, Any] = {}  # Its keys are Paddle's.
+
+    def _refuse_options(self) -> None:
+        if self.regularization or any(
+            self._option(group, "grad_clip")
+            or group.get("weight_decay")
+            or group.get("learning_rate", 1) != 1
+            for group in self._groups()
+        ):
+            raise NotImplementedError(
+                "LBFGS: the gradient must be that of the loss, so weight_decay, grad_clip and a "
+                "group's own options are not supported. Add a penalty to the loss instead."
+            )
 
     def _trained(self) -> list[Tensor]:
         return [parameter for parameter in self._parameters() if not parameter.stop_gradient]
@@ -148,6 +156,7 @@ class LBFGS(Optimizer):
 
         The result is the loss before any change.
         """
+        self._refuse_options()
         with recording(False):
             loss, grad = self._evaluate(closure)
             self._iterate(closure, float(loss), grad)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from .._core.composite import Formula
-from .._core.dtypes import widened
+from .._core.dtypes import DType, widened
 from .._core.primitives.elementwise import absolute, exp, expm1, keep, log, maximum, sqrt, where
 from .._core.primitives.movement import broadcast, copy, filled
 from .._core.tensor import Tensor
 from .._core.writes import update
 from .._ops.conversion import loose_tensor
-from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters
-from ._rule import Rule, hyperparameter
+from ._groups import Prepared
+from ._hooks import Block
+from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters, unpacked
+from ._rule import Rule, hyperparameter, hyperparameters
 from ._state import State
 from .lr import LRScheduler
 
@@ -27,8 +30,10 @@ def faded(x: Tensor) -> Tensor:
 class Averaging(Optimizer):
     """Keeps running means at the rates `beta1` and `beta2`."""
 
+    _options: tuple[str, ...] = ("beta1", "beta2", "epsilon")
+
     def _set_rates(self, beta1: Any, beta2: Any, epsilon: Any) -> None:
-        self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
+        self._set_options(beta1=beta1, beta2=beta2, epsilon=epsilon)
         for group in self._groups():
             for option in ("beta1", "beta2"):
                 beta = self._option(group, option)
@@ -58,10 +63,17 @@ class MomentOptimizer(Averaging):
 
     def _update(self, group: Group, pairs: Pairs) -> None:
         super()._update(group, pairs)
-        options = [self._option(group, name) for name in self._advance_options]
+        self._advance_scalars(group, pairs)
+
+    def _advance_scalars(self, group: Group, pairs: Pairs) -> None:
+        @functools.cache
+        def options(dtype: DType) -> list[Tensor]:
+            names = self._advance_options
+            return hyperparameters(lambda: [self._option(group, name) for name in names], dtype)
+
         for parameter, _ in pairs:
-            scalars = self._states[id(parameter)].scalars
-            update(self._advance, *scalars, *(hyperparameter(x, scalars[0].dtype) for x in options))
+            scalars = self._started(group, parameter).scalars
+            update(self._advance, *scalars, *options(scalars[0].dtype))
 
 
 def _adamax(parameter: Tensor, moment: Tensor, norm: Tensor, *rest: Tensor) -> list[Tensor]:
@@ -77,9 +89,22 @@ _ADAMAX = Rule("adamax", _adamax, slots=2)
 class Adamax(MomentOptimizer):
     """Adam with a fading maximum of the gradient's size in place of its root mean square."""
 
-    _slot_names, _scalar_names = ("moment", "inf_norm"), ("beta1_pow_acc",)
     _advance = Formula("adamax_power", lambda power, beta: faded(power * beta), overwrites=(0,))
     _advance_options = ("beta1",)
+    _moment_acc_str = "moment"
+    _inf_norm_acc_str = "inf_norm"
+    _beta1_pow_acc_str = "beta1_pow_acc"
+
+    @property
+    def _slot_names(self) -> tuple[str, ...]:
+        return (
+            self._moment_acc_str,
+            self._inf_norm_acc_str,
+        )
+
+    @property
+    def _scalar_names(self) -> tuple[str, ...]:
+        return (self._beta1_pow_acc_str,)
 
     def __init__(
         self,
@@ -95,8 +120,18 @@ class Adamax(MomentOptimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._set_rates(beta1, beta2, epsilon)
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         return _ADAMAX, [lr, *self._rates(group)]
+
+    def _advance_scalars(self, group: Group, pairs: Pairs) -> None:
+        if type(group) is not Prepared:  # Paddle's subclasses leave it to `_finish_update`.
+            super()._advance_scalars(group, pairs)
+
+    def _finish_update(self, block: Block, parameters_and_grads: Any) -> None:
+        group, pairs = unpacked(parameters_and_grads)
+        stepped = [(p, grad) for p, grad in pairs if grad is not None and not p.stop_gradient]
+        beta1 = (self._default_dict | group)["beta1"] if group else self._option(group, "beta1")
+        self._advance_scalars({"beta1": beta1}, stepped)
 
 
 class _Counting(MomentOptimizer):
@@ -106,16 +141,21 @@ class _Counting(MomentOptimizer):
     saved in that form too, so that each framework can continue from the other's state.
     """
 
-    _slot_names = ("moment1", "moment2")
+    _moment1_acc_str = "moment1"
+    _moment2_acc_str = "moment2"
+    _beta2_pow_acc_str = "beta2_pow"
 
-    def state_dict(self) -> dict[str, Any]:
-        entries = super().state_dict()
-        for state in self._states.values():
-            owner = state.slots[0].name.removesuffix("moment1_0")
-            for name, scalar in zip(self._scalar_names[:-1], state.scalars):
-                spread = copy(broadcast(scalar, shape=state.parameter._shape))
-                spread.name = f"{owner}{name}_0"
-                entries[spread.name] = spread
+    @property
+    def _slot_names(self) -> tuple[str, ...]:
+        return (
+            self._moment1_acc_str,
+            self._moment2_acc_str,
+        )
+
+    def _entries(self, state: State) -> dict[str, Tensor]:
+        entries = super()._entries(state)
+        for name, scalar in zip(self._scalar_names[:-1], state.scalars):
+            entries[name] = copy(broadcast(scalar, shape=state.parameter._shape))
         return entries
 
     def _restored(self, parameter: Tensor, saved: Mapping[str, Any]) -> State:
@@ -126,11 +166,11 @@ class _Counting(MomentOptimizer):
             for name in self._scalar_names
             if name in saved
         }
-        if "step" not in scalars and "beta2_pow" in scalars:
+        if "step" not in scalars and self._beta2_pow_acc_str in scalars:
             group = next(g for g in self._groups() if any(p is parameter for p in g["params"]))
             power, beta = (
                 math.log(max(float(x), 1e-45))
-                for x in (scalars["beta2_pow"], self._option(group, "beta2"))
+                for x in (scalars[self._beta2_pow_acc_str], self._option(group, "beta2"))
             )
             scalars["step"] = loose_tensor([round(power / beta)])
         return super()._restored(parameter, {**saved, **scalars})
@@ -202,9 +242,20 @@ _RADAM = Rule("radam", _radam, slots=2)
 class NAdam(_Counting):
     """Adam with Nesterov's momentum, whose rate rises towards `beta1` as `momentum_decay` says."""
 
-    _scalar_names = ("momentum_decay_pow", "beta2_pow", "mu_product", "step")
+    _options = (*Averaging._options, "momentum_decay")
     _advance = Formula("nadam_scalars", _nadam_scalars, overwrites=(0, 1, 2, 3))
     _advance_options = ("beta1", "beta2", "momentum_decay")
+    _momentum_decay_pow_acc_str = "momentum_decay_pow"
+    _mu_product_acc_str = "mu_product"
+
+    @property
+    def _scalar_names(self) -> tuple[str, ...]:
+        return (
+            self._momentum_decay_pow_acc_str,
+            self._beta2_pow_acc_str,
+            self._mu_product_acc_str,
+            "step",
+        )
 
     def __init__(
         self,
@@ -221,20 +272,30 @@ class NAdam(_Counting):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._set_rates(beta1, beta2, epsilon)
         self._require(momentum_decay >= 0, "momentum_decay", momentum_decay, "at least 0")
-        self._momentum_decay = momentum_decay
+        self._set_options(momentum_decay=momentum_decay)
 
     def _first_scalars(self, group: Group) -> list[Any]:
         return [1, 1, 1, 0]
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         return _NADAM, [lr, *self._rates(group), self._option(group, "momentum_decay")]
 
 
 class RAdam(_Counting):
     """Adam that damps its steps while the mean square rests on few gradients."""
 
-    _scalar_names = ("beta1_pow", "beta2_pow", "rho", "step")
     _advance = Formula("radam_scalars", _radam_scalars, overwrites=(0, 1, 2, 3))
+    _beta1_pow_acc_str = "beta1_pow"
+    _rho_acc_str = "rho"
+
+    @property
+    def _scalar_names(self) -> tuple[str, ...]:
+        return (
+            self._beta1_pow_acc_str,
+            self._beta2_pow_acc_str,
+            self._rho_acc_str,
+            "step",
+        )
 
     def __init__(
         self,
@@ -253,5 +314,5 @@ class RAdam(_Counting):
     def _first_scalars(self, group: Group) -> list[Any]:
         return [1, 1, 1, 0]
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         return _RADAM, [lr, *self._rates(group)]

@@ -1,35 +1,44 @@
-"""What all optimizers share: groups, learning rates, clipping, decay and state."""
+"""What all optimizers share: groups, learning rates, clipping, decay and the step."""
 
 from __future__ import annotations
 
+import functools
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .._core.backward import clear_gradient, gradient_of
+from .._core.backward import clear_gradient, dense, gradient_of
 from .._core.composite import Formula
-from .._core.devices import beside, manager
-from .._core.dtypes import DType, widened
+from .._core.devices import manager
+from .._core.dtypes import DType, default_float, widened
 from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import SelectedRows, gather, scatter
-from .._core.primitives.movement import copy, filled, reshape
-from .._core.repeating import depend_on
+from .._core.primitives.movement import copy
+from .._core.repeating import depend_on, unrepeatable
 from .._core.sparse_rows import row_totals
 from .._core.state import exactly
+from .._core.state import state as thread
 from .._core.tensor import Tensor
-from .._core.views import detach
 from .._core.writes import update
-from .._ops.conversion import loose_tensor
-from ..regularizer import L2Decay, WeightDecayRegularizer
+from .._ops.operands import widen
+from ..regularizer import WeightDecayRegularizer, as_regularizer
+from ._groups import Group as Group
+from ._groups import ParameterGroup, Prepared, own_rate, refused_keys
+from ._hooks import BLOCK, Block, is_built_in, overridden
+from ._keeper import StateKeeper
 from ._rule import Rule, fuse, hyperparameters
-from ._state import State, by_owner, match_owners
 from .lr import LRScheduler
 
-Group: TypeAlias = dict[str, Any]
 Pairs: TypeAlias = list[tuple[Tensor, Tensor]]
 Parameters: TypeAlias = "Iterable[Tensor] | Iterable[Group] | None"
 Decay: TypeAlias = "float | WeightDecayRegularizer | None"
 Clip: TypeAlias = "Callable[[Pairs], Pairs] | None"
+# The kind of a built-in regularizer and its coefficient, a custom one itself and 0, or None and 0.
+Penalty: TypeAlias = tuple[Any, Any]
+# Of one parameter: its own rate, its penalty, a factor on any rate, and whether the rule decays it.
+Setting: TypeAlias = tuple[Any, Penalty, tuple[float, bool]]
+
+NO_PENALTY: Penalty = (None, 0.0)
 
 
 class Plan(NamedTuple):
@@ -40,23 +49,26 @@ class Plan(NamedTuple):
     constants: list[Tensor]
     has_master: bool
     by_rows: bool  # A sparse gradient leaves the other rows alone.
+    custom_penalty: Any  # One that the formula cannot include.
 
 
-class Optimizer:
+class Optimizer(StateKeeper):
     """Changes `parameters` by their gradients.
 
     `parameters` may instead be dicts, each with "params" and options of its own. A group's
     "learning_rate" multiplies the optimizer's, and each group is clipped by itself. As in Paddle,
     groups take the place of the learning rate and regularizer in a `ParamAttr`.
+
+    A subclass overrides `step`, or Paddle's hooks: `_create_accumulators`, `_append_optimize_op`
+    for each parameter, and `_finish_update`. Python then runs every step, even a compiled one.
     """
 
-    _slot_names: tuple[str, ...] = ()
-    _scalar_names: tuple[str, ...] = ()
+    _options: tuple[str, ...] = ()  # Those that a group may set. Each is the attribute `_{name}`.
     _decouples_decay = False  # Then "weight_decay" is not a penalty on the gradient.
-    _multi_precision = False
     _lazy_mode = False
     _rescale_grad = 1.0
-    _revision = 0  # Moves when the state is held in other tensors.
+    _captured_settings: list[Any] | None = None
+    _settings_vary = False  # Then a replay reads each parameter's own numbers afresh.
 
     def __init__(
         self,
@@ -80,32 +92,27 @@ class Optimizer:
         if grad_clip is not None and not callable(grad_clip):
             raise TypeError(f"{kind}: grad_clip must be one of paddle.nn's ClipGradBy classes.")
         self._learning_rate = learning_rate
-        self.regularization = self._as_regularizer(weight_decay)
+        self.regularization = as_regularizer(f"{kind}: weight_decay", weight_decay)
         self._grad_clip = grad_clip
         self._name = name
-        self._states: dict[int, State] = {}
+        self._auxiliary_vars: dict[str, Any] = {}
+        self._default_dict: Group = {"grad_clip": grad_clip}
+        if not self._decouples_decay:
+            self._default_dict["weight_decay"] = self.regularization
         self._parameter_list: list[Any] = list(parameters)
         self._param_groups = self._parameter_list
         if self._is_grouped():
             self._param_groups = []
             for group in self._parameter_list:
-                self._add_param_group(group)
+                self._add_param_group(dict(group) if isinstance(group, dict) else group)
         else:
             self._param_groups = self._parameter_list = self._distinct(self._parameter_list)
 
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes)  # In a copy, the parameters have other identities.
-        self._states = {id(state.parameter): state for state in self._states.values()}
-
-    def _as_regularizer(self, decay: Any) -> WeightDecayRegularizer | None:
-        if decay is None or isinstance(decay, WeightDecayRegularizer):
-            return decay
-        if isinstance(decay, numbers.Real):
-            return L2Decay(float(decay))
-        raise TypeError(
-            f"{type(self).__name__}: weight_decay must be a number, an L1Decay or an L2Decay, but "
-            f"it is a {type(decay).__name__}."
-        )
+    def _set_options(self, **options: Any) -> None:
+        """Set the optimizer's own values of `_options`, which a group has unless it sets them."""
+        self._default_dict.update(options)
+        for name, value in options.items():
+            setattr(self, f"_{name}", value)
 
     def _distinct(self, parameters: Iterable[Any]) -> list[Tensor]:
         found = list({id(parameter): parameter for parameter in parameters}.values())
@@ -121,25 +128,44 @@ class Optimizer:
         return bool(self._param_groups) and isinstance(self._param_groups[0], dict)
 
     def _groups(self) -> list[Group]:
-        return self._param_groups if self._is_grouped() else [{"params": self._parameter_list}]
+        if not self._is_grouped():
+            return [{"params": self._parameter_list}]
+        for index, group in enumerate(self._param_groups):
+            if type(group) is dict:  # It was put in the list directly.
+                self._param_groups[index] = self._new_group(group, [])
+        return self._param_groups
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self._groups() for parameter in group["params"]]
 
     def _add_param_group(self, param_group: Group) -> None:
+        self._param_groups.append(self._new_group(param_group, self._param_groups))
+
+    def _new_group(self, param_group: Group, others: Sequence[Group]) -> ParameterGroup:
         kind = type(self).__name__
         if not isinstance(param_group, dict) or "params" not in param_group:
             raise ValueError(f"{kind}: each group must be a dict with the key 'params'.")
         given = param_group["params"]
         parameters = self._distinct([given] if isinstance(given, Tensor) else given)
-        taken = {id(parameter) for group in self._param_groups for parameter in group["params"]}
+        taken = {id(parameter) for group in others for parameter in group["params"]}
         if not taken.isdisjoint(map(id, parameters)):
             raise ValueError(f"{kind}: a parameter is in more than one group.")
-        self._param_groups.append({**param_group, "params": parameters})
+        # A subclass may read any key.
+        refused = refused_keys(type(self), self._options) if is_built_in(type(self)) else {}
+        entries = {**param_group, "params": parameters}
+        entries |= {key: value for key, value in self._default_dict.items() if key not in entries}
+        group = ParameterGroup(entries, refused, not self._decouples_decay)
+        group.hand_down("weight_decay", group.get("weight_decay"))
+        group.hand_down("learning_rate", group.get("learning_rate", 1.0))
+        return group
 
     def _option(self, group: Group, name: str) -> Any:
         """The group's own value of an option, or else the optimizer's."""
-        return group[name] if name in group else getattr(self, f"_{name}")
+        if name in group:
+            return group[name]
+        if type(group) is ParameterGroup and name in self._default_dict:
+            return self._default_dict[name]
+        return getattr(self, f"_{name}")
 
     def _require(self, holds: Any, name: str, value: Any, wanted: str) -> None:
         if not holds:
@@ -177,9 +203,9 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""
-        depend_on(self._arrangement)
-        for group in self._groups():
-            self._apply(group, _with_gradients(group["params"]))
+        self._watch()
+        for index, group in enumerate(self._groups()):
+            self._apply(group, _with_gradients(group["params"]), index)
         manager().end_step()
 
     def minimize(
@@ -211,54 +237,207 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         """`step`, with the given gradients."""
-        depend_on(self._arrangement)
+        self._watch()
         waiting = {id(p): (p, grad) for p, grad in params_grads if grad is not None}
-        for group in self._groups():
-            self._apply(group, [waiting.pop(id(p)) for p in group["params"] if id(p) in waiting])
-        self._apply({}, list(waiting.values()))
+        for index, group in enumerate(self._groups()):
+            pairs = [waiting.pop(id(p)) for p in group["params"] if id(p) in waiting]
+            self._apply(group, pairs, index)
+        if waiting:
+            self._apply({}, list(waiting.values()), 0)
         manager().end_step()
 
-    def _arrangement(self) -> tuple[Any, ...]:
-        """What a replayed step takes for granted. Hyperparameters it reads afresh."""
-        groups: list[Any] = self._param_groups if self._is_grouped() else []
-        options = [
-            [v for v in group.values() if not isinstance(v, (list, Tensor))] for group in groups
-        ]
-        return (
-            self._revision,
-            len(self._param_groups),
-            self._grad_clip,
-            self.regularization,
-            options,
-        )
+    # What a replayed step takes for granted. The options' numbers it reads afresh.
 
-    def _apply(self, group: Group, pairs: Pairs) -> None:
-        if not pairs:
+    def _watch(self) -> None:
+        if thread.watcher is None:
             return
+        if self._needs_hooks():
+            unrepeatable(f"{type(self).__name__} updates its parameters in Python")
+            return
+        settings = self._settings()
+        if self._captured_settings not in (None, settings):
+            self._settings_vary = True
+        self._captured_settings = settings
+        depend_on(self._arrangement)
+
+    def _settings(self) -> list[Any]:
+        """Parameters with equal numbers share operands, until one of those has been changed."""
+        found: list[Any] = []
+        for group in self._groups():
+            for parameter in group["params"]:
+                rate, (kind, coeff), traits = self._setting(group, parameter)
+                if self._settings_vary or type(rate) is not float or type(coeff) is not float:
+                    sizes = () if self._settings_vary else (_marked(rate), _marked(coeff), traits)
+                    tensors = [id(each) for each in (rate, coeff) if isinstance(each, Tensor)]
+                    found.append((id(parameter), kind, traits[1], tensors, sizes))
+                else:
+                    found.append((id(parameter), kind, rate, coeff, traits))
+        return found
+
+    def _arrangement(self) -> list[Any]:
+        found = [self._revision, self._multi_precision, self._switches(), self._settings()]
+        found += self._needs_hooks(), self._skips()
+        for group in self._groups():
+            found += self._option(group, "grad_clip"), self._option(group, "rescale_grad") == 1
+            for name in self._options:
+                value = self._option(group, name)
+                found.append(bool(value) if isinstance(value, float) else _marked(value))
+        return found
+
+    def _switches(self) -> Any:
+        """Whatever else decides which operations a step has."""
+
+    # One group's step, as Paddle's subclasses know it.
+
+    def _needs_hooks(self) -> bool:
+        return bool(overridden(self))
+
+    def _skips(self) -> bool:
+        return bool(self._auxiliary_vars.get("found_inf"))
+
+    def _set_auxiliary_var(self, key: str, val: Any) -> None:
+        self._auxiliary_vars[key] = val
+
+    def _get_auxiliary_var(self, key: str) -> Any:
+        return self._auxiliary_vars.get(key)
+
+    def _apply(self, group: Group, pairs: Pairs, index: int) -> None:
+        """Where no hook is overridden, `_update` does the work of them all, for all the pairs."""
         with exactly(False):
-            clip = self._option(group, "grad_clip")
-            self._update(group, pairs if clip is None else clip(pairs))
+            if self._needs_hooks():
+                given = {**group, "params": pairs} if type(group) is ParameterGroup else pairs
+                self._apply_optimize(None, None, given, param_group_idx=index)
+            elif pairs and not self._skips():
+                self._update(group, self._clipped(group, pairs))
+
+    def _clipped(self, group: Group, pairs: Pairs) -> Pairs:
+        clip = self._option(group, "grad_clip")
+        return pairs if clip is None or not pairs else clip(pairs)
+
+    def _apply_optimize(
+        self,
+        loss: Tensor | None,
+        startup_program: None,
+        params_grads: Any,
+        param_group_idx: int = 0,
+    ) -> list[Any]:
+        """Clip, add penalties, and update. Each hook gets a group as a dict, with its "params"."""
+        unrepeatable(f"{type(self).__name__} updates its parameters in Python")
+        group, pairs = unpacked(params_grads)
+        with exactly(False):
+            pairs = self.append_regularization_ops(self._clipped(group, pairs), self.regularization)
+            return self._create_optimization_pass(
+                _packed(group, pairs), param_group_idx=param_group_idx
+            )
+
+    def append_regularization_ops(
+        self, parameters_and_grads: Pairs, regularization: WeightDecayRegularizer | None = None
+    ) -> Pairs:
+        """The pairs, with the slope of each one's own regularizer, or else of `regularization`."""
+        return [
+            (parameter, self._create_regularization_of_grad(parameter, grad, regularization))
+            for parameter, grad in parameters_and_grads
+        ]
+
+    def _create_regularization_of_grad(
+        self, param: Tensor, grad: Tensor, regularization: WeightDecayRegularizer | None = None
+    ) -> Tensor:
+        decay = getattr(param, "regularizer", None) or regularization
+        if decay is None or grad is None:
+            return grad
+        return astype(self._penalised(param, grad, decay), grad.dtype)
+
+    def _penalised(self, parameter: Tensor, grad: Tensor, decay: Any) -> Tensor:
+        if not callable(decay):
+            raise TypeError(
+                f"The regularizer of {parameter.name} must be an L1Decay or an L2Decay, but it is "
+                f"a {type(decay).__name__}."
+            )
+        unrepeatable(f"{type(decay).__name__} computes a penalty in Python")
+        state, grad = self._states.get(id(parameter)), widen(dense(grad))
+        weights = widen(parameter) if state is None or state.master is None else state.master
+        penalised: Tensor = grad + decay(weights, grad, BLOCK)
+        return penalised
+
+    def _create_optimization_pass(
+        self, parameters_and_grads: Any, param_group_idx: int = 0
+    ) -> list[Any]:
+        if self._skips():
+            return []
+        group, pairs = unpacked(parameters_and_grads)
+        pairs = [pair for pair in pairs if not pair[0].stop_gradient]
+        self._create_accumulators(BLOCK, _packed(group, [parameter for parameter, _ in pairs]))
+        for pair in pairs:
+            if pair[1] is not None:
+                self._append_optimize_op(BLOCK, _packed(group, pair))
+        self._finish_update(BLOCK, parameters_and_grads)
+        return []
+
+    def _update_param_group(self, parameters: Group) -> Any:
+        """Make the options of a group the optimizer's attributes, and return its "params"."""
+        for name in self._options:
+            if name in parameters or name in self._default_dict:
+                setattr(self, f"_{name}", parameters.get(name, self._default_dict.get(name)))
+        return parameters["params"]
+
+    def _contents(self, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return self._update_param_group(given) or given["params"]
+
+    def _create_accumulators(self, block: Block, parameters: Any) -> None:
+        """Make whatever the parameters still lack. It is called at every step."""
+        if type(self)._update is Optimizer._update and type(self)._rule is Optimizer._rule:
+            return  # There is no built-in rule to make anything for.
+        for parameter in self._contents(parameters):
+            if parameter.name not in self._already_create_accumulator:
+                has_master = self._multi_precision and parameter.dtype._narrow
+                owner = self._create_master_weight(parameter) if has_master else parameter
+                self._add_moments_pows(owner)
+                self._already_create_accumulator.add(parameter.name)
+
+    def _add_moments_pows(self, p: Tensor) -> None:
+        """Make the built-in rule's accumulators, for a parameter or its master weight."""
+        self._started({}, self._state_of(p).parameter)
+
+    def _append_optimize_op(self, block: Block, param_and_grad: Any) -> None:
+        """Update one parameter, whose gradient is clipped and includes its penalty."""
+        parameter, grad = pair = self._contents(param_and_grad)
+        with exactly(False):
+            self._update(Prepared(self._create_param_lr(pair)), [(parameter, grad)])
+
+    def _finish_update(self, block: Block, parameters_and_grads: Any) -> None:
+        """Follows the updates of a group."""
+
+    def _global_learning_rate(self, program: None = None) -> Tensor:
+        first = next((group["params"][0] for group in self._groups() if group["params"]), None)
+        dtype = widened(default_float() if first is None else first.dtype)
+        return copy(hyperparameters(lambda: [self.get_lr()], dtype)[0])
+
+    def _create_param_lr(self, param_and_grad: Sequence[Tensor]) -> Tensor:
+        """The learning rate of one parameter."""
+        parameter = param_and_grad[0]
+        depend_on(lambda: _marked(own_rate(parameter)))
+        rate = own_rate(parameter)
+        return rate if isinstance(rate, Tensor) else self._global_learning_rate() * rate
+
+    # The built-in rules.
 
     def _update(self, group: Group, pairs: Pairs) -> None:
-        grouped = self._is_grouped()
-        scale, decay = group.get("learning_rate", 1.0), self._penalty(group)
-        own_decay = None
+        apart = self._settings_vary and thread.watcher is not None
         plans: dict[Any, Plan] = {}  # Most parameters share one.
         for parameter, grad in pairs:
-            state = self._states.get(id(parameter)) or self._start(group, parameter)
-            if not grouped:
-                attributes = getattr(parameter, "optimize_attr", None)
-                scale = attributes.get("learning_rate", 1.0) if attributes else 1.0
-            if not grouped or self._decouples_decay:
-                own_decay = getattr(parameter, "regularizer", None)
-            key = (scale, own_decay or decay, parameter.dtype, self._traits(parameter))
+            state, setting = self._started(group, parameter), self._setting(group, parameter)
+            key = id(parameter) if apart else (setting, parameter.dtype)
             plan = plans.get(key)
             if plan is None:
-                plan = plans[key] = self._plan(group, *key)
-            rule, formula, constants, has_master, by_rows = plan
+                reread = functools.partial(self._setting, group, parameter) if apart else None
+                plan = plans[key] = self._plan(group, parameter.dtype, setting, reread)
+            rule, formula, constants, has_master, by_rows, custom_penalty = plan
             if has_master is (state.master is None):  # The dtype or the setting has changed.
-                state.master = self._new_master(parameter)
-                self._revision += 1
+                self._set_master(state, self._new_master(parameter))
+            if custom_penalty is not None:
+                grad = self._penalised(parameter, grad, custom_penalty)
             targets = [parameter] if state.master is None else [parameter, state.master]
             targets += state.slots[: rule.slots]
             if type(grad) is not SelectedRows:
@@ -268,40 +447,44 @@ class Optimizer:
             else:
                 update(formula, *targets, grad._dense(), *state.scalars, *constants)
 
-    def _penalty(self, group: Group) -> WeightDecayRegularizer | None:
-        if "weight_decay" in group and not self._decouples_decay:
-            return self._as_regularizer(group["weight_decay"])
-        return self.regularization
+    def _setting(self, group: Group, parameter: Tensor) -> Setting:
+        rate = group.rate if type(group) is Prepared else own_rate(parameter)
+        return rate, self._penalty(group, parameter), self._traits(group, parameter)
+
+    def _penalty(self, group: Group, parameter: Tensor) -> Penalty:
+        decay = getattr(parameter, "regularizer", None) or self.regularization
+        return NO_PENALTY if decay is None or type(group) is Prepared else penalty_of(decay)
+
+    def _traits(self, group: Group, parameter: Tensor) -> tuple[float, bool]:
+        """A factor on the parameter's rate, and whether a rule that decays weights decays it."""
+        return 1.0, True
 
     def _plan(
-        self,
-        group: Group,
-        scale: float,
-        decay: WeightDecayRegularizer | None,
-        dtype: DType,
-        traits: Any,
+        self, group: Group, dtype: DType, setting: Setting, reread: Callable[[], Setting] | None
     ) -> Plan:
+        _, (penalty, _), (_, decays) = setting
+        fused = penalty if isinstance(penalty, type) else None
         rescales = self._option(group, "rescale_grad") != 1
-        penalty: Any = type(decay) if decay and decay._coeff else None
 
         def values() -> list[Any]:
-            found = self._rule(group, self.get_lr() * scale, traits)[1]
+            rate, (_, coeff), (ratio, _) = reread() if reread else setting
+            rate = rate if isinstance(rate, Tensor) else self.get_lr() * rate
+            found = self._rule(group, rate * ratio, decays)[1]
             found += [self._option(group, "rescale_grad")] if rescales else []
-            return [*found, decay._coeff] if decay and penalty else found
+            return [*found, coeff] if fused else found
 
-        rule = self._rule(group, 0.0, traits)[0]
-        has_master = self._multi_precision and dtype._narrow
+        rule = self._rule(group, 0.0, decays)[0]
+        has_master = bool(self._multi_precision) and dtype._narrow
         by_rows = self._option(group, "lazy_mode") or (rule.rests and not penalty)
-        formula = fuse(rule, penalty, rescales, has_master)
-        return Plan(rule, formula, hyperparameters(values, widened(dtype)), has_master, by_rows)
+        formula = fuse(rule, fused, rescales, has_master)
+        constants = hyperparameters(values, widened(dtype))
+        return Plan(rule, formula, constants, has_master, by_rows, None if fused else penalty)
 
-    def _traits(self, parameter: Tensor) -> Any:
-        """Whatever else about a parameter `_rule` depends on."""
-        return None
-
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         """The rule, and its hyperparameters."""
-        raise NotImplementedError(f"{type(self).__name__} has no update rule: override `step`.")
+        raise NotImplementedError(
+            f"{type(self).__name__} has no update rule: override `_append_optimize_op` or `step`."
+        )
 
     def _update_rows(
         self,
@@ -316,57 +499,16 @@ class Optimizer:
         for target, part in zip(targets, parts):
             update(scatter, target, part, grad._rows, add=False)
 
-    def _use_master_weights(self, use: bool) -> None:
-        self._multi_precision = use
-        self._revision += 1
-
-    def _new_master(self, parameter: Tensor) -> Tensor | None:
-        has_master = self._multi_precision and parameter.dtype._narrow
-        return astype(detach(parameter), widened(parameter.dtype)) if has_master else None
-
-    def _start(self, group: Group, parameter: Tensor) -> State:
-        state = self._states[id(parameter)] = self._new_state(group, parameter)
-        return state
-
-    def _new_state(self, group: Group, parameter: Tensor) -> State:
-        if parameter.dtype._kind != "float":
-            raise TypeError(
-                f"{type(self).__name__}: only floating parameters can be optimized, but "
-                f"{parameter.name} is {parameter.dtype}."
-            )
-        slots = [self._new_slot(group, parameter) for _ in self._slot_names]
-        return State(parameter, self._new_master(parameter), slots)
-
-    def _new_slot(self, group: Group, parameter: Tensor) -> Tensor:
-        return beside(filled(parameter._shape, 0, widened(parameter.dtype)), parameter)
-
     def state_dict(self) -> dict[str, Any]:
         """The tensors that the optimizer keeps, and its scheduler's state, by Paddle's names."""
-        entries: dict[str, Any] = {}
-        masters = {}
-        for state in self._states.values():
-            owner = state.parameter.name
-            if state.master is not None:
-                masters[owner] = state.master
-                owner = state.master.name = f"{owner}_fp32_master_0"
-            scalars = [copy(reshape(scalar, shape=(1,))) for scalar in state.scalars]
-            for slot, tensor in zip(self._slot_names + self._scalar_names, state.slots + scalars):
-                tensor.name = f"{owner}_{slot}_0"
-                if entries.setdefault(tensor.name, tensor) is not tensor:
-                    raise ValueError(f"state_dict: two parameters have the name {owner!r}.")
-        if masters:
-            entries["master_weights"] = masters
+        entries = self._saved_states()
         if isinstance(self._learning_rate, LRScheduler):
             entries["LR_Scheduler"] = self._learning_rate.state_dict()
         return entries
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue from a copy of `state_dict`. If that does not fit, nothing changes."""
-        saved = by_owner(state_dict, self._slot_names + self._scalar_names)
-        pairs = match_owners(saved, self._parameters())
-        states = {
-            id(parameter): self._restored(parameter, saved[name]) for name, parameter in pairs
-        }
+        states = self._read_states(state_dict)
         if isinstance(self._learning_rate, LRScheduler):
             if "LR_Scheduler" not in state_dict:
                 raise ValueError(
@@ -374,30 +516,31 @@ class Optimizer:
                     "'LR_Scheduler'."
                 )
             self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
-        self._states = states
-        self._revision += 1
+        self._adopt_states(states)
 
     load_state_dict = set_state_dict
 
-    def _restored(self, parameter: Tensor, saved: Mapping[str, Any]) -> State:
-        def read(slot: str, like: Tensor) -> Tensor:
-            if slot not in saved:
-                raise ValueError(f"set_state_dict: the state has no {slot} for {parameter.name}.")
-            value = beside(loose_tensor(saved[slot]), parameter)
-            shape = (1,) if slot in self._scalar_names else like._shape
-            if value._shape != shape:
-                raise ValueError(
-                    f"set_state_dict: the {slot} of {parameter.name} must have shape "
-                    f"{list(shape)}, but it has shape {list(value._shape)}."
-                )
-            return copy(reshape(astype(value, like.dtype), shape=like._shape))
 
-        state = self._new_state({}, parameter)
-        state.slots = list(map(read, self._slot_names, state.slots))
-        state.scalars = list(map(read, self._scalar_names, state.scalars))
-        if state.master is not None and "master" in saved:
-            state.master = read("master", state.master)
-        return state
+def penalty_of(decay: Any) -> Penalty:
+    kind = type(decay)
+    if kind.__call__ is not WeightDecayRegularizer.__call__:
+        return decay, 0.0
+    coeff = decay._coeff
+    return (kind, coeff) if isinstance(coeff, Tensor) or coeff else NO_PENALTY
+
+
+def unpacked(given: Any) -> tuple[Group, Any]:
+    """The group, which is empty if there is none, and the contents of what a hook is given."""
+    return (given, given["params"]) if isinstance(given, dict) else ({}, given)
+
+
+def _packed(group: Group, contents: Any) -> Any:
+    return {**group, "params": contents} if group else contents
+
+
+def _marked(value: Any) -> Any:
+    """`value`, in a form that `==` can compare."""
+    return (id(value),) if isinstance(value, Tensor) else value
 
 
 def _with_gradients(parameters: Iterable[Tensor]) -> Pairs:

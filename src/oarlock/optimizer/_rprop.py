@@ -9,6 +9,7 @@ from .._core.primitives.activation import clip
 from .._core.primitives.elementwise import keep, sign, where
 from .._core.primitives.movement import filled
 from .._core.tensor import Tensor
+from ._groups import own_rate
 from ._optimizer import Clip, Group, Optimizer, Parameters
 from ._rule import Rule
 from ._state import State
@@ -34,7 +35,16 @@ class Rprop(Optimizer):
     A rate starts at `learning_rate`, and is multiplied by one of `etas` as the sign flips or holds.
     """
 
-    _slot_names = ("prevs", "learning_rates")
+    _options = ("learning_rate_range", "etas")
+    _prevs_acc_str = "prevs"
+    _learning_rates_acc_str = "learning_rates"
+
+    @property
+    def _slot_names(self) -> tuple[str, ...]:
+        return (
+            self._prevs_acc_str,
+            self._learning_rates_acc_str,
+        )
 
     def __init__(
         self,
@@ -55,15 +65,15 @@ class Rprop(Optimizer):
             f"in a positive range, here {least} to {most}",
         )
         self._require(0 < shrink < 1 < grow, "etas", etas, "one number in (0, 1) and one above 1")
-        self._learning_rate_range, self._etas = learning_rate_range, etas
+        self._set_options(learning_rate_range=learning_rate_range, etas=etas)
         self._multi_precision = bool(multi_precision)
 
     def _new_state(self, group: Group, parameter: Tensor) -> State:
         state = super()._new_state(group, parameter)
-        options = group if self._is_grouped() else getattr(parameter, "optimize_attr", None) or {}
-        rate = self.get_lr() * options.get("learning_rate", 1.0)
+        rate = own_rate(parameter)
+        rate = float(rate) if isinstance(rate, Tensor) else self.get_lr() * rate
         state.slots[1] = filled(parameter._shape, rate, widened(parameter.dtype))
         return state
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         return _RPROP, [*self._option(group, "etas"), *self._option(group, "learning_rate_range")]

@@ -10,7 +10,8 @@ from .._core.composite import Formula
 from .._core.primitives.indexing import SelectedRows, scatter
 from .._core.tensor import Tensor
 from .._core.writes import update
-from ._optimizer import Clip, Decay, Group, Optimizer, Parameters
+from ..regularizer import L2Decay, WeightDecayRegularizer, as_regularizer
+from ._optimizer import NO_PENALTY, Clip, Decay, Group, Optimizer, Parameters, Penalty, penalty_of
 from ._rule import Rule, fuse
 from .lr import LRScheduler
 
@@ -25,6 +26,7 @@ def _momentum(
 _SGD = Rule("sgd", lambda parameter, grad, lr: [parameter - lr * grad], slots=0, rests=True)
 _MOMENTUM = Rule("momentum", partial(_momentum, nesterov=False), slots=1)
 _NESTEROV = Rule("nesterov", partial(_momentum, nesterov=True), slots=1)
+_L2 = "l2_decay"
 _descent = Formula("sgd_descent", lambda grad, lr: -lr * grad)
 
 
@@ -43,7 +45,7 @@ class SGD(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._multi_precision = bool(multi_precision)
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         return _SGD, [lr]
 
     def _update_rows(
@@ -60,9 +62,23 @@ class SGD(Optimizer):
 
 
 class Momentum(Optimizer):
-    """`velocity = momentum * velocity + rescale_grad * grad`, then `parameter -= lr * velocity`."""
+    """`velocity = momentum * velocity + rescale_grad * grad`, then `parameter -= lr * velocity`.
 
-    _slot_names = ("velocity",)
+    As in Paddle, L2 decay is part of that update, so a subclass gets the gradient without it.
+    """
+
+    _options = (
+        "momentum",
+        "use_nesterov",
+        "rescale_grad",
+        "regularization_method",
+        "regularization_coeff",
+    )
+    _velocity_acc_str = "velocity"
+
+    @property
+    def _slot_names(self) -> tuple[str, ...]:
+        return (self._velocity_acc_str,)
 
     def __init__(
         self,
@@ -77,13 +93,48 @@ class Momentum(Optimizer):
         use_multi_tensor: bool = False,
         name: str | None = None,
     ) -> None:
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._require(momentum is not None, "momentum", momentum, "a number")
-        self._momentum = momentum
-        self._use_nesterov = use_nesterov
+        weight_decay, self._l2_options = self._split_decay(weight_decay)
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._set_options(momentum=momentum, use_nesterov=use_nesterov, rescale_grad=rescale_grad)
+        self._set_options(**self._l2_options)
         self._multi_precision = bool(multi_precision)
-        self._rescale_grad = rescale_grad
 
-    def _rule(self, group: Group, lr: float, traits: Any) -> tuple[Rule, list[Any]]:
+    def _split_decay(self, weight_decay: Decay) -> tuple[WeightDecayRegularizer | None, Group]:
+        """The regularizer, unless it is L2 decay, and the options that stand for L2 decay."""
+        decay = as_regularizer(f"{type(self).__name__}: weight_decay", weight_decay)
+        if type(decay) is L2Decay:
+            return None, {"regularization_method": _L2, "regularization_coeff": decay._coeff}
+        return decay, {"regularization_method": "", "regularization_coeff": 0.0}
+
+    def _add_param_group(self, param_group: Group) -> None:
+        if isinstance(param_group, dict):
+            decay, options = self.regularization, self._l2_options
+            if "weight_decay" in param_group:
+                decay, options = self._split_decay(param_group["weight_decay"])
+            param_group = {**options, **param_group, "weight_decay": decay}
+        super()._add_param_group(param_group)
+
+    def _needs_hooks(self) -> bool:
+        has_two_penalties = self.regularization is not None and any(
+            self._option(group, "regularization_method") for group in self._groups()
+        )
+        return has_two_penalties or super()._needs_hooks()
+
+    def _create_regularization_of_grad(
+        self, param: Tensor, grad: Tensor, regularization: WeightDecayRegularizer | None = None
+    ) -> Tensor:
+        if type(getattr(param, "regularizer", None)) is L2Decay:
+            return grad
+        return super()._create_regularization_of_grad(param, grad, regularization)
+
+    def _penalty(self, group: Group, parameter: Tensor) -> Penalty:
+        own = getattr(parameter, "regularizer", None)
+        if own is None and self._option(group, "regularization_method") == _L2:
+            coeff = self._option(group, "regularization_coeff")
+            return (L2Decay, coeff) if isinstance(coeff, Tensor) or coeff else NO_PENALTY
+        return penalty_of(own) if type(own) is L2Decay else super()._penalty(group, parameter)
+
+    def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         rule = _NESTEROV if self._option(group, "use_nesterov") else _MOMENTUM
         return rule, [lr, self._option(group, "momentum")]

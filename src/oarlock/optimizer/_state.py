@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
+from .._core.primitives.movement import copy
 from .._core.tensor import Tensor
 
+MASTER = "_fp32_master_0"  # Ends the name of a master weight.
+_GENERATED = re.compile(r"(?:[^.]+\.)?[^.]+?_\d+(?:_deepcopy_\d+)*(?=_)")
 _NAME = re.compile(r"(?P<kind>[^.]+)_(?P<count>[0-9]+)\.(?P<member>.+)")
 
 
@@ -20,17 +23,70 @@ class State:
     master: Tensor | None
     slots: list[Tensor]
     scalars: Sequence[Tensor] = ()  # 0-d, and saved with shape [1].
+    is_started: bool = True  # Until then there are no slots and no scalars.
+    added: dict[str, Tensor] = field(default_factory=dict)  # By a subclass.
+    saved: dict[str, Tensor] = field(default_factory=dict)  # Loaded, and not yet asked for.
+    beside_master: set[str] = field(default_factory=set)  # Added to the parameter, despite one.
+
+    @classmethod
+    def bare(cls, parameter: Tensor, master: Tensor | None = None) -> State:
+        return cls(parameter, master, [], is_started=False)
+
+    def owner(self, accumulator: str) -> str:
+        """The name under which Paddle files `accumulator`."""
+        is_direct = self.master is None or accumulator in self.beside_master
+        return str(self.parameter.name) + ("" if is_direct else MASTER)
 
 
-def by_owner(state_dict: Mapping[str, Any], slots: Collection[str]) -> dict[str, dict[str, Any]]:
-    """The entries of a state dict by parameter name, then by slot or "master"."""
+class Scalars(list[Tensor]):
+    """Scalars that are shared by `users` parameters, which always step together."""
+
+    users = 0
+
+
+def regroup(states: Sequence[State]) -> Scalars:
+    """Give `states`, whose scalars are equal, a copy that only they use."""
+    earlier = states[0].scalars
+    if isinstance(earlier, Scalars):
+        earlier.users -= len(states)
+    scalars = Scalars(map(copy, earlier))
+    scalars.users = len(states)
+    for state in states:
+        state.scalars = scalars
+    return scalars
+
+
+def _owner_in(key: str, names: Collection[str]) -> str | None:
+    """The parameter's name that starts `key`: one of `names`, or else one that a layer gives."""
+    for end in reversed([each.start() for each in re.finditer("_(?!deepcopy_)", key)]):
+        if key[:end] in names:
+            return key[:end]
+    generated = _GENERATED.match(key)
+    return generated[0] if generated else None
+
+
+def by_owner(
+    state_dict: Mapping[str, Any],
+    slots: Collection[str],
+    prefix: str,
+    names: Collection[str] | None,
+) -> dict[str, dict[str, Any]]:
+    """The entries of a state dict by parameter name, then by slot or "master".
+
+    With the `names` of the parameters, there may be other slots than `slots`.
+    """
     owners: dict[str, dict[str, Any]] = {}
-    pattern = re.compile(r"(.+?)(?:_fp32_master_\d+)?_(" + "|".join(slots) + r")_\d+")
+    joint = rf"(?:_fp32_master_\d+)?_(?:{re.escape(prefix)})?"
+    known = re.compile(rf"(.+?){joint}({'|'.join(map(re.escape, slots))})_\d+")
+    unknown = re.compile(rf"{joint}(.+)_\d+")
     for key, value in state_dict.items():
+        owner = None if names is None else _owner_in(key, names)
         if key == "master_weights":
             for name, master in value.items():
                 owners.setdefault(name, {})["master"] = master
-        elif match := pattern.fullmatch(key):
+        elif owner and (match := unknown.fullmatch(key, len(owner))):
+            owners.setdefault(owner, {})[match[1]] = value
+        elif match := known.fullmatch(key):
             owners.setdefault(match[1], {})[match[2]] = value
         elif key != "LR_Scheduler":
             raise ValueError(

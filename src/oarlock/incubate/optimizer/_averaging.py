@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from ..._core.dtypes import float64, int64
 from ..._core.primitives.elementwise import astype, keep, where
@@ -28,7 +29,11 @@ class LookAhead(Optimizer):
     As in Paddle, the way starts after the first step, and the state holds only its start.
     """
 
-    _slot_names = ("slow",)
+    _slow_str = "slow"
+
+    @property
+    def _slot_names(self) -> tuple[str, ...]:
+        return (self._slow_str,)
 
     def __init__(
         self, inner_optimizer: Optimizer, alpha: float = 0.5, k: int = 5, name: str | None = None
@@ -51,12 +56,24 @@ class LookAhead(Optimizer):
         state = self.inner_optimizer._states.get(id(parameter))
         return parameter if state is None or state.master is None else state.master
 
-    def _update(self, group: Group, pairs: Pairs) -> None:
+    def _switches(self) -> Any:
+        return self.inner_optimizer, self.alpha, self.k
+
+    def step(self) -> None:
+        self.inner_optimizer.step()
+        _assign(self._steps, self._steps + 1)
+        super().step()
+
+    def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
+        pairs = list(params_grads)
         self.inner_optimizer.apply_gradients(pairs)
         _assign(self._steps, self._steps + 1)
+        super().apply_gradients(pairs)
+
+    def _update(self, group: Group, pairs: Pairs) -> None:
         is_due = self._steps % self.k < 1
         for parameter, _ in pairs:
-            (slow,) = (self._states.get(id(parameter)) or self._start(group, parameter)).slots
+            (slow,) = self._started(group, parameter).slots
             fast = self._fast(parameter)
             _assign(slow, where(is_due, slow + self.alpha * (widen(fast) - slow), slow))
             _assign(fast, where(is_due, slow, widen(fast)))
@@ -89,6 +106,9 @@ class ModelAverage(Optimizer):
         self.min_average_window, self.max_average_window = min_average_window, max_average_window
         self._is_applied = False
 
+    def _switches(self) -> Any:
+        return self.average_window, self.min_average_window, self.max_average_window
+
     def _new_state(self, group: Group, parameter: Tensor) -> State:
         state = super()._new_state(group, parameter)
         state.scalars = [filled((), 0, int64) for _ in self._scalar_names]
@@ -96,7 +116,7 @@ class ModelAverage(Optimizer):
 
     def _update(self, group: Group, pairs: Pairs) -> None:
         for parameter, _ in pairs:
-            state = self._states.get(id(parameter)) or self._start(group, parameter)
+            state = self._started(group, parameter)
             (recent, spilled, previous, _), (count, old_count, steps) = state.slots, state.scalars
             _assign(steps, steps + 1)
             window = astype(astype(steps, float64) * self.average_window, int64)
