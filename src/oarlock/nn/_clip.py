@@ -56,8 +56,8 @@ class ClipGradBase:
 
     def __call__(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> Pairs:
         pairs = [(parameter, grad) for parameter, grad in params_grads if grad is not None]
-        parameters = [parameter for parameter, _ in pairs if hasattr(parameter, "need_clip")]
-        depend_on(lambda: [parameter.need_clip for parameter in parameters])
+        parameters = [parameter for parameter, _ in pairs]  # A replay must not keep gradients.
+        depend_on(lambda: [getattr(parameter, "need_clip", True) for parameter in parameters])
         with exactly(False):
             return self._dygraph_clip(pairs)
 
@@ -77,7 +77,8 @@ class ClipGradBase:
         limits = functools.cache(self._operand)
         return [(p, self._clip(g, limits) if _wants_clipping(p) else g) for p, g in params_grads]
 
-    def _clip(self, grad: Tensor, limits: Limits) -> Tensor:
+    def _clip(self, grad: Tensor, limits: Limits | None = None) -> Tensor:
+        limits = limits or self._operand
         if not isinstance(grad, SelectedRows):
             return self._clip_values(grad, limits)
         grad = summed(grad)
@@ -99,7 +100,7 @@ class ClipGradByValue(ClipGradBase):
     def _spares_zero(self) -> bool:
         return self.min <= 0 <= self.max
 
-    def _clip(self, grad: Tensor, limits: Limits) -> Tensor:
+    def _clip(self, grad: Tensor, limits: Limits | None = None) -> Tensor:
         if isinstance(grad, SelectedRows):
             depend_on(self._spares_zero)
             grad = grad if self._spares_zero() else grad._dense()  # Absent rows are clipped too.

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core.composite import Formula
@@ -14,7 +13,7 @@ from .._core.primitives.movement import copy, filled
 from .._core.tensor import Tensor
 from .._core.writes import update
 from ._moments import Averaging, running_means
-from ._optimizer import Clip, Decay, Group, Pairs, Parameters
+from ._optimizer import Clip, Decay, Group, Pairs, Parameters, Traits
 from ._rule import Rule, hyperparameters
 from ._state import Scalars, State, regroup
 from .lr import LRScheduler
@@ -51,18 +50,8 @@ class Adam(Averaging):
     _moment2_acc_max_str = "moment2_max"
     _beta1_pow_acc_str = "beta1_pow_acc"
     _beta2_pow_acc_str = "beta2_pow_acc"
-
-    @property
-    def _scalar_names(self) -> tuple[str, ...]:
-        return (
-            self._beta1_pow_acc_str,
-            self._beta2_pow_acc_str,
-        )
-
-    @functools.cached_property
-    def _slot_names(self) -> tuple[str, ...]:
-        peak = [self._moment2_acc_max_str] if self._amsgrad else []
-        return self._moment1_acc_str, self._moment2_acc_str, *peak
+    _scalar_names = (_beta1_pow_acc_str, _beta2_pow_acc_str)
+    _slot_names: tuple[str, ...] = (_moment1_acc_str, _moment2_acc_str)
 
     def __init__(
         self,
@@ -84,6 +73,8 @@ class Adam(Averaging):
         self._set_options(lazy_mode=lazy_mode)
         self._multi_precision = bool(multi_precision)
         self._amsgrad = amsgrad
+        if amsgrad:
+            self._slot_names += (self._moment2_acc_max_str,)
 
     def _switches(self) -> Any:
         return self._amsgrad
@@ -99,7 +90,7 @@ class Adam(Averaging):
     def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         options = [self._option(group, name) for name in ("beta1", "beta2", "epsilon")]
         if self._amsgrad and len(self._slot_names) < _AMSGRAD.slots:
-            raise RuntimeError(f"{type(self).__name__}: amsgrad cannot start after the first step.")
+            raise RuntimeError(f"{type(self).__name__}: only the constructor can set amsgrad.")
         return _AMSGRAD if self._amsgrad else _ADAM, [lr, *options, 1.0]
 
     def _update(self, group: Group, pairs: Pairs) -> None:
@@ -163,7 +154,7 @@ class AdamW(Adam):
         self._set_options(weight_decay=weight_decay)
         for group in self._groups():
             if self._is_grouped():  # Paddle fills in all of them for this optimizer alone.
-                group.update({**self._default_dict, **group})
+                group.update(self._default_dict | group)
             decay = self._option(group, "weight_decay")
             if not isinstance(decay, (numbers.Real, Tensor)):
                 raise TypeError(
@@ -178,12 +169,12 @@ class AdamW(Adam):
             return filled(parameter._shape, 0, parameter.dtype)
         return super()._new_slot(group, parameter)
 
-    def _traits(self, group: Group, parameter: Tensor) -> tuple[float, bool]:
+    def _traits(self, group: Group, parameters: Sequence[Tensor]) -> list[Traits]:
         ratio, decays = self._lr_ratio, self._apply_decay_param_fun
-        return (
-            1.0 if ratio is None else float(ratio(parameter)),
-            decays is None or bool(decays(parameter.name)),
-        )
+        return [
+            (1.0 if ratio is None else float(ratio(each)), not decays or bool(decays(each.name)))
+            for each in parameters
+        ]
 
     def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         rule, values = super()._rule(group, lr, decays)

@@ -46,10 +46,7 @@ class Adagrad(Optimizer):
 
     _options = ("epsilon", "initial_accumulator_value")
     _moment_acc_str = "moment"
-
-    @property
-    def _slot_names(self) -> tuple[str, ...]:
-        return (self._moment_acc_str,)
+    _slot_names = (_moment_acc_str,)
 
     @property
     def _initial_accumulator_value(self) -> float:
@@ -88,14 +85,7 @@ class RMSProp(Optimizer):
     _momentum_acc_str = "momentum"
     _mean_square_acc_str = "mean_square"
     _mean_grad_acc_str = "mean_grad"
-
-    @property
-    def _slot_names(self) -> tuple[str, ...]:
-        return (
-            self._momentum_acc_str,
-            self._mean_square_acc_str,
-            self._mean_grad_acc_str,
-        )
+    _slot_names = (_momentum_acc_str, _mean_square_acc_str, _mean_grad_acc_str)
 
     def __init__(
         self,
@@ -125,13 +115,7 @@ class Adadelta(Optimizer):
     _options = ("rho", "epsilon")
     _avg_squared_grad_acc_str = "_avg_squared_grad"
     _avg_squared_update_acc_str = "_avg_squared_update"
-
-    @property
-    def _slot_names(self) -> tuple[str, ...]:
-        return (
-            self._avg_squared_grad_acc_str,
-            self._avg_squared_update_acc_str,
-        )
+    _slot_names = (_avg_squared_grad_acc_str, _avg_squared_update_acc_str)
 
     def __init__(
         self,

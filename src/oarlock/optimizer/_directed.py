@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 from .._core.backward import dense
 from .._core.composite import Formula
-from .._core.dtypes import DType, int64, widened
+from .._core.dtypes import int64, widened
 from .._core.primitives.elementwise import astype, like, minimum, sqrt, where
 from .._core.primitives.indexing import gather, scatter
 from .._core.primitives.movement import filled, reshape
@@ -16,7 +16,7 @@ from .._core.writes import store, update
 from .._ops.norms import vector_norm
 from .._ops.operands import widen
 from ._moments import MomentOptimizer, faded, running_means
-from ._optimizer import NO_PENALTY, Clip, Decay, Group, Optimizer, Pairs, Parameters, Plan, Setting
+from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters, Penalty, Traits
 from ._rule import Rule, hyperparameters
 from ._state import State
 from .lr import LRScheduler
@@ -29,32 +29,32 @@ _DESCENT = Rule(
 class _Directed(Optimizer):
     """`parameter -= lr * direction`."""
 
+    _penalises_first = True
+
     def _direction(self, group: Group, state: State, weights: Tensor, grad: Tensor) -> Tensor:
         """From the dense gradient, with any penalty added. It updates the state's slots."""
         raise NotImplementedError
 
-    def _update(self, group: Group, pairs: Pairs) -> None:
+    def _gradients(self, group: Group, pairs: Pairs) -> Iterator[Tensor]:
         for parameter, grad in pairs:  # One at a time, so that only one direction takes memory.
             state = self._started(group, parameter)
             weights = widen(parameter) if state.master is None else state.master
             grad = self._with_penalty(group, parameter, weights, widen(dense(grad)))
-            super()._update(group, [(parameter, self._direction(group, state, weights, grad))])
+            yield self._direction(group, state, weights, grad)
 
     def _with_penalty(
         self, group: Group, parameter: Tensor, weights: Tensor, grad: Tensor
     ) -> Tensor:
-        kind = self._penalty(group, parameter)[0]
+        def penalty() -> Penalty:
+            return self._penalty(group, getattr(parameter, "regularizer", None))
+
+        kind = penalty()[0]
         if kind is None:
             return grad
         if not isinstance(kind, type):
             return self._penalised(parameter, grad, kind)
-        (coeff,) = hyperparameters(lambda: [self._penalty(group, parameter)[1]], grad.dtype)
+        (coeff,) = hyperparameters(lambda: [penalty()[1]], grad.dtype)
         return grad + coeff * cast(Any, kind)._slope(weights)
-
-    def _plan(
-        self, group: Group, dtype: DType, setting: Setting, reread: Callable[[], Setting] | None
-    ) -> Plan:
-        return super()._plan(group, dtype, (setting[0], NO_PENALTY, setting[2]), reread)
 
     def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         return _DESCENT, [lr]
@@ -89,20 +89,8 @@ class Lamb(_Directed, MomentOptimizer):
     _moment2_acc_str = "moment2"
     _beta1_pow_acc_str = "beta1_pow_acc"
     _beta2_pow_acc_str = "beta2_pow_acc"
-
-    @property
-    def _slot_names(self) -> tuple[str, ...]:
-        return (
-            self._moment1_acc_str,
-            self._moment2_acc_str,
-        )
-
-    @property
-    def _scalar_names(self) -> tuple[str, ...]:
-        return (
-            self._beta1_pow_acc_str,
-            self._beta2_pow_acc_str,
-        )
+    _slot_names = (_moment1_acc_str, _moment2_acc_str)
+    _scalar_names = (_beta1_pow_acc_str, _beta2_pow_acc_str)
 
     def __init__(
         self,
@@ -130,12 +118,12 @@ class Lamb(_Directed, MomentOptimizer):
     def _switches(self) -> Any:
         return self.always_adapt
 
-    def _traits(self, group: Group, parameter: Tensor) -> tuple[float, bool]:
+    def _traits(self, group: Group, parameters: Sequence[Tensor]) -> list[Traits]:
         spares = self._option(group, "exclude_from_weight_decay_fn")
-        return 1.0, not (spares and spares(parameter))
+        return [(1.0, not (spares and spares(each))) for each in parameters]
 
     def _direction(self, group: Group, state: State, weights: Tensor, grad: Tensor) -> Tensor:
-        _, decays = self._traits(group, state.parameter)
+        ((_, decays),) = self._traits(group, [state.parameter])
 
         def decay() -> Any:
             return self._option(group, "lamb_weight_decay") if decays else 0
@@ -155,14 +143,7 @@ class ASGD(_Directed):
     _d_acc_str = "d"
     _y_acc_str = "y"
     _m_acc_str = "m"
-
-    @property
-    def _slot_names(self) -> tuple[str, ...]:
-        return (
-            self._d_acc_str,
-            self._y_acc_str,
-            self._m_acc_str,
-        )
+    _slot_names = (_d_acc_str, _y_acc_str, _m_acc_str)
 
     def __init__(
         self,

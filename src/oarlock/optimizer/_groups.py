@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Mapping
+import operator
 from typing import Any, TypeAlias
 
 from .._core.tensor import Tensor
@@ -17,6 +17,9 @@ _FROM_PYTORCH = {
     "betas": ("beta1", "beta2"),
     "eps": ("epsilon",),
     "nesterov": ("use_nesterov",),
+    "alpha": ("rho",),
+    "dampening": ("dampening",),
+    "maximize": ("maximize",),
 }
 _ALWAYS_ALLOWED = ("learning_rate", "weight_decay", "grad_clip", "name", "use_multi_tensor")
 
@@ -28,7 +31,8 @@ def refused_keys(kind: type, options: tuple[str, ...]) -> dict[str, str]:
     Any other key is taken for a label, as toolkits give their groups.
     """
     allowed = {*options, *_ALWAYS_ALLOWED}
-    reasons = dict.fromkeys(inspect.signature(kind).parameters.keys() - allowed, "Only the optimizer as a whole has that option")
+    general = inspect.signature(kind).parameters.keys() - allowed
+    reasons = dict.fromkeys(general, "Only the optimizer as a whole has that option")
     for key, ours in _FROM_PYTORCH.items():
         advice = " and ".join(map(repr, ours))
         reasons[key] = (
@@ -44,54 +48,51 @@ def refused_keys(kind: type, options: tuple[str, ...]) -> dict[str, str]:
 
 
 class ParameterGroup(dict[str, Any]):
-    """An entry of `_param_groups`.
+    """An entry of `_param_groups`: a copy of the dict `given`, with defaults filled in.
 
-    As in Paddle, a step takes the rate and the regularizer from each parameter. The group hands
-    its own down whenever they are set, so the latest write counts, to the group or to a parameter.
+    As in Paddle, a step takes the rate and the regularizer from each parameter, so the group
+    hands its own down. A parameter that is then given others keeps them.
     """
 
-    def __init__(self, entries: Group, refused: Mapping[str, str], penalises: bool) -> None:
+    def __init__(self, given: Group, entries: Group) -> None:
         super().__init__(entries)
-        self._refused, self._penalises = refused, penalises
-        for key in entries:
-            self._check(key)
+        self.given, self._given_earlier = given, dict(given)
+        self._earlier: Group = {}
+        self._members: list[Tensor] = []
+        self._rate: Any = 1.0
+        self._regularizer: Any = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (dict(self), self._refused, self._penalises)  # It hands nothing down.
+    def is_stale(self) -> bool:
+        """Whether anything has been written to the group, or to `given`, since `hand_down`."""
+        now = [*self, *self.values(), *self.given, *self.given.values(), *self["params"]]
+        own, given = self._earlier, self._given_earlier
+        earlier = [*own, *own.values(), *given, *given.values(), *self._members]
+        return len(now) != len(earlier) or not all(map(operator.is_, now, earlier))
 
-    def __setitem__(self, key: str, value: Any) -> None:
-        self._check(key)
-        self.hand_down(key, value)
-        super().__setitem__(key, value)
+    def written_to_given(self) -> Group:
+        """The entries of `given` that have changed since `hand_down`."""
+        earlier = self._given_earlier
+        return {
+            key: value
+            for key, value in self.given.items()
+            if key not in earlier or marked(value) != marked(earlier[key])
+        }
 
-    def update(self, *args: Any, **kwargs: Any) -> None:
-        for key, value in dict(*args, **kwargs).items():
-            self[key] = value
-
-    def __ior__(self, other: Any) -> ParameterGroup:  # type: ignore[override, misc]
-        self.update(other)
-        return self
-
-    def setdefault(self, key: str, default: Any = None) -> Any:
-        if key not in self:
-            self[key] = default
-        return self[key]
-
-    def _check(self, key: str) -> None:
-        if key in self._refused:
-            raise ValueError(self._refused[key])
-
-    def hand_down(self, key: str, value: Any) -> None:
-        """Give the parameters `value`, if `key` is a setting that they keep."""
-        if key == "learning_rate":
-            for parameter in self["params"]:
-                if getattr(parameter, "optimize_attr", None) is None:
-                    parameter.optimize_attr = {}
-                parameter.optimize_attr[key] = value
-        elif key == "weight_decay" and self._penalises:
-            regularizer = as_regularizer("A group's weight_decay", value)
-            for parameter in self["params"]:
+    def hand_down(self, penalises: bool) -> None:
+        """Give the parameters the group's rate and, if it `penalises`, its weight decay."""
+        rate, regularizer = self.get("learning_rate", 1.0), self._regularizer
+        if penalises and self.get("weight_decay") is not self._earlier.get("weight_decay"):
+            regularizer = as_regularizer("A group's weight_decay", self.get("weight_decay"))
+        members = set(map(id, self._members))
+        for parameter in self["params"]:
+            is_new = id(parameter) not in members
+            if is_new or marked(own_rate(parameter)) == marked(self._rate):
+                parameter.optimize_attr = getattr(parameter, "optimize_attr", None) or {}
+                parameter.optimize_attr["learning_rate"] = rate
+            if penalises and (is_new or parameter.regularizer is self._regularizer):
                 parameter.regularizer = regularizer
+        self._rate, self._regularizer, self._members = rate, regularizer, list(self["params"])
+        self._earlier, self._given_earlier = dict(self), dict(self.given)
 
 
 class Prepared(dict[str, Any]):
@@ -102,6 +103,13 @@ class Prepared(dict[str, Any]):
 
     def __init__(self, rate: Tensor) -> None:
         self.rate = rate
+
+
+def marked(value: Any) -> Any:
+    """`value`, in a form that `==` can compare."""
+    if isinstance(value, (list, tuple)):
+        return list(map(marked, value))
+    return (id(value),) if isinstance(value, Tensor) else value
 
 
 def own_rate(parameter: Tensor) -> Any:

@@ -32,14 +32,8 @@ class StateKeeper:
     _name: str | None = None
     _multi_precision = False
     _revision = 0  # Moves when the state is held in other tensors.
-
-    @property
-    def _slot_names(self) -> tuple[str, ...]:
-        return ()
-
-    @property
-    def _scalar_names(self) -> tuple[str, ...]:
-        return ()
+    _slot_names: tuple[str, ...] = ()
+    _scalar_names: tuple[str, ...] = ()
 
     def _parameters(self) -> list[Tensor]:
         raise NotImplementedError

@@ -18,6 +18,7 @@ from .._core.tensor import Tensor
 from .._core.writes import store, update
 from .._ops.conversion import to_tensor
 from .._ops.operands import flattened, widen
+from ._groups import own_rate
 from ._line_search import Trial, strong_wolfe
 from ._optimizer import Clip, Decay, Optimizer, Pairs, Parameters
 from .lr import LRScheduler
@@ -76,6 +77,15 @@ class LBFGS(Optimizer):
                 "LBFGS: the gradient must be that of the loss, so weight_decay, grad_clip and a "
                 "group's own options are not supported. Add a penalty to the loss instead."
             )
+        for parameter in self._trained():
+            if (
+                own_rate(parameter) != 1
+                or self._penalty({}, getattr(parameter, "regularizer", None))[0]
+            ):
+                raise NotImplementedError(
+                    f"LBFGS: {parameter.name} has a learning rate or a regularizer of its own, "
+                    "which is not supported. Reset its optimize_attr and its regularizer."
+                )
 
     def _trained(self) -> list[Tensor]:
         return [parameter for parameter in self._parameters() if not parameter.stop_gradient]

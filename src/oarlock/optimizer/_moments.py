@@ -94,17 +94,8 @@ class Adamax(MomentOptimizer):
     _moment_acc_str = "moment"
     _inf_norm_acc_str = "inf_norm"
     _beta1_pow_acc_str = "beta1_pow_acc"
-
-    @property
-    def _slot_names(self) -> tuple[str, ...]:
-        return (
-            self._moment_acc_str,
-            self._inf_norm_acc_str,
-        )
-
-    @property
-    def _scalar_names(self) -> tuple[str, ...]:
-        return (self._beta1_pow_acc_str,)
+    _slot_names = (_moment_acc_str, _inf_norm_acc_str)
+    _scalar_names = (_beta1_pow_acc_str,)
 
     def __init__(
         self,
@@ -144,13 +135,7 @@ class _Counting(MomentOptimizer):
     _moment1_acc_str = "moment1"
     _moment2_acc_str = "moment2"
     _beta2_pow_acc_str = "beta2_pow"
-
-    @property
-    def _slot_names(self) -> tuple[str, ...]:
-        return (
-            self._moment1_acc_str,
-            self._moment2_acc_str,
-        )
+    _slot_names = (_moment1_acc_str, _moment2_acc_str)
 
     def _entries(self, state: State) -> dict[str, Tensor]:
         entries = super()._entries(state)
@@ -247,15 +232,7 @@ class NAdam(_Counting):
     _advance_options = ("beta1", "beta2", "momentum_decay")
     _momentum_decay_pow_acc_str = "momentum_decay_pow"
     _mu_product_acc_str = "mu_product"
-
-    @property
-    def _scalar_names(self) -> tuple[str, ...]:
-        return (
-            self._momentum_decay_pow_acc_str,
-            self._beta2_pow_acc_str,
-            self._mu_product_acc_str,
-            "step",
-        )
+    _scalar_names = (_momentum_decay_pow_acc_str, "beta2_pow", _mu_product_acc_str, "step")
 
     def __init__(
         self,
@@ -287,15 +264,7 @@ class RAdam(_Counting):
     _advance = Formula("radam_scalars", _radam_scalars, overwrites=(0, 1, 2, 3))
     _beta1_pow_acc_str = "beta1_pow"
     _rho_acc_str = "rho"
-
-    @property
-    def _scalar_names(self) -> tuple[str, ...]:
-        return (
-            self._beta1_pow_acc_str,
-            self._beta2_pow_acc_str,
-            self._rho_acc_str,
-            "step",
-        )
+    _scalar_names = (_beta1_pow_acc_str, "beta2_pow", _rho_acc_str, "step")
 
     def __init__(
         self,

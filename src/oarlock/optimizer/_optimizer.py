@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import numbers
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from .._core.backward import clear_gradient, dense, gradient_of
 from .._core.composite import Formula
 from .._core.devices import manager
-from .._core.dtypes import DType, default_float, widened
+from .._core.dtypes import default_float, widened
 from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import SelectedRows, gather, scatter
 from .._core.primitives.movement import copy
@@ -23,7 +23,7 @@ from .._core.writes import update
 from .._ops.operands import widen
 from ..regularizer import WeightDecayRegularizer, as_regularizer
 from ._groups import Group as Group
-from ._groups import ParameterGroup, Prepared, own_rate, refused_keys
+from ._groups import ParameterGroup, Prepared, marked, own_rate, refused_keys
 from ._hooks import BLOCK, Block, is_built_in, overridden
 from ._keeper import StateKeeper
 from ._rule import Rule, fuse, hyperparameters
@@ -35,8 +35,9 @@ Decay: TypeAlias = "float | WeightDecayRegularizer | None"
 Clip: TypeAlias = "Callable[[Pairs], Pairs] | None"
 # The kind of a built-in regularizer and its coefficient, a custom one itself and 0, or None and 0.
 Penalty: TypeAlias = tuple[Any, Any]
-# Of one parameter: its own rate, its penalty, a factor on any rate, and whether the rule decays it.
-Setting: TypeAlias = tuple[Any, Penalty, tuple[float, bool]]
+# Of one parameter: a factor on its rate, and whether a rule that decays weights decays it.
+Traits: TypeAlias = tuple[float, bool]
+Setting: TypeAlias = tuple[Any, Any, Traits]  # Its own rate, its own regularizer and those.
 
 NO_PENALTY: Penalty = (None, 0.0)
 
@@ -65,6 +66,7 @@ class Optimizer(StateKeeper):
 
     _options: tuple[str, ...] = ()  # Those that a group may set. Each is the attribute `_{name}`.
     _decouples_decay = False  # Then "weight_decay" is not a penalty on the gradient.
+    _penalises_first = False  # Then `_gradients` accounts for the penalty.
     _lazy_mode = False
     _rescale_grad = 1.0
     _captured_settings: list[Any] | None = None
@@ -104,7 +106,7 @@ class Optimizer(StateKeeper):
         if self._is_grouped():
             self._param_groups = []
             for group in self._parameter_list:
-                self._add_param_group(dict(group) if isinstance(group, dict) else group)
+                self._add_param_group(group)
         else:
             self._param_groups = self._parameter_list = self._distinct(self._parameter_list)
 
@@ -131,33 +133,49 @@ class Optimizer(StateKeeper):
         if not self._is_grouped():
             return [{"params": self._parameter_list}]
         for index, group in enumerate(self._param_groups):
-            if type(group) is dict:  # It was put in the list directly.
-                self._param_groups[index] = self._new_group(group, [])
+            if type(group) is not ParameterGroup:  # It was put in the list directly.
+                self._param_groups[index] = self._new_group(group)
+            elif group.is_stale():
+                group.update(self._group_entries(group.written_to_given()))
+                self._settle(group)
         return self._param_groups
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self._groups() for parameter in group["params"]]
 
     def _add_param_group(self, param_group: Group) -> None:
-        self._param_groups.append(self._new_group(param_group, self._param_groups))
+        if self._param_groups and not self._is_grouped():
+            raise ValueError(
+                f"{type(self).__name__}: a group can be added only to an optimizer that was given "
+                "groups, as in parameters=[{'params': model.parameters()}]."
+            )
+        self._param_groups.append(self._new_group(param_group))
 
-    def _new_group(self, param_group: Group, others: Sequence[Group]) -> ParameterGroup:
-        kind = type(self).__name__
-        if not isinstance(param_group, dict) or "params" not in param_group:
+    def _new_group(self, given: Group) -> ParameterGroup:
+        if not isinstance(given, dict) or "params" not in given:
+            kind = type(self).__name__
             raise ValueError(f"{kind}: each group must be a dict with the key 'params'.")
-        given = param_group["params"]
-        parameters = self._distinct([given] if isinstance(given, Tensor) else given)
-        taken = {id(parameter) for group in others for parameter in group["params"]}
-        if not taken.isdisjoint(map(id, parameters)):
-            raise ValueError(f"{kind}: a parameter is in more than one group.")
-        # A subclass may read any key.
-        refused = refused_keys(type(self), self._options) if is_built_in(type(self)) else {}
-        entries = {**param_group, "params": parameters}
-        entries |= {key: value for key, value in self._default_dict.items() if key not in entries}
-        group = ParameterGroup(entries, refused, not self._decouples_decay)
-        group.hand_down("weight_decay", group.get("weight_decay"))
-        group.hand_down("learning_rate", group.get("learning_rate", 1.0))
+        members = given["params"]
+        given["params"] = self._distinct([members] if isinstance(members, Tensor) else members)
+        group = ParameterGroup(given, self._default_dict | self._group_entries(given))
+        self._settle(group)
         return group
+
+    def _group_entries(self, given: Group) -> Group:
+        """What a group holds in place of the entries `given`."""
+        return given
+
+    def _settle(self, group: ParameterGroup) -> None:
+        """Check a group that is new or has changed, and let it take effect."""
+        if is_built_in(type(self)):  # A subclass may read any key.
+            refused = refused_keys(type(self), self._options)
+            for key in filter(refused.__contains__, group):
+                raise ValueError(refused[key])
+        others = (g for g in self._param_groups if type(g) is ParameterGroup and g is not group)
+        taken = {id(parameter) for other in others for parameter in other["params"]}
+        if not taken.isdisjoint(map(id, group["params"])):
+            raise ValueError(f"{type(self).__name__}: a parameter is in more than one group.")
+        group.hand_down(penalises=not self._decouples_decay)
 
     def _option(self, group: Group, name: str) -> Any:
         """The group's own value of an option, or else the optimizer's."""
@@ -203,7 +221,8 @@ class Optimizer(StateKeeper):
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""
-        self._watch()
+        if thread.watcher is not None:
+            self._watch()
         for index, group in enumerate(self._groups()):
             self._apply(group, _with_gradients(group["params"]), index)
         manager().end_step()
@@ -237,7 +256,8 @@ class Optimizer(StateKeeper):
 
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         """`step`, with the given gradients."""
-        self._watch()
+        if thread.watcher is not None:
+            self._watch()
         waiting = {id(p): (p, grad) for p, grad in params_grads if grad is not None}
         for index, group in enumerate(self._groups()):
             pairs = [waiting.pop(id(p)) for p in group["params"] if id(p) in waiting]
@@ -249,39 +269,39 @@ class Optimizer(StateKeeper):
     # What a replayed step takes for granted. The options' numbers it reads afresh.
 
     def _watch(self) -> None:
-        if thread.watcher is None:
-            return
         if self._needs_hooks():
             unrepeatable(f"{type(self).__name__} updates its parameters in Python")
             return
-        settings = self._settings()
+        settings = self._assumed()
         if self._captured_settings not in (None, settings):
             self._settings_vary = True
         self._captured_settings = settings
         depend_on(self._arrangement)
 
-    def _settings(self) -> list[Any]:
-        """Parameters with equal numbers share operands, until one of those has been changed."""
+    def _assumed(self) -> list[Any]:
+        """Parameters with equal settings share operands, until one of those has been changed."""
         found: list[Any] = []
         for group in self._groups():
-            for parameter in group["params"]:
-                rate, (kind, coeff), traits = self._setting(group, parameter)
-                if self._settings_vary or type(rate) is not float or type(coeff) is not float:
-                    sizes = () if self._settings_vary else (_marked(rate), _marked(coeff), traits)
-                    tensors = [id(each) for each in (rate, coeff) if isinstance(each, Tensor)]
-                    found.append((id(parameter), kind, traits[1], tensors, sizes))
-                else:
-                    found.append((id(parameter), kind, rate, coeff, traits))
+            penalties: dict[Any, Any] = {}
+            parameters = group["params"]
+            found += map(id, parameters)
+            for rate, own, (ratio, decays) in self._settings(group, parameters):
+                if own not in penalties:
+                    kind, coeff = self._penalty(group, own)
+                    penalties[own] = kind, _identity(coeff)
+                found += penalties[own], decays, type(rate) is float or _identity(rate)
+                if not self._settings_vary:
+                    found += own, ratio, rate if type(rate) is float else marked(rate)
         return found
 
     def _arrangement(self) -> list[Any]:
-        found = [self._revision, self._multi_precision, self._switches(), self._settings()]
+        found = [self._revision, self._multi_precision, self._switches(), self._assumed()]
         found += self._needs_hooks(), self._skips()
         for group in self._groups():
             found += self._option(group, "grad_clip"), self._option(group, "rescale_grad") == 1
             for name in self._options:
                 value = self._option(group, name)
-                found.append(bool(value) if isinstance(value, float) else _marked(value))
+                found.append(bool(value) if isinstance(value, float) else marked(value))
         return found
 
     def _switches(self) -> Any:
@@ -417,7 +437,7 @@ class Optimizer(StateKeeper):
     def _create_param_lr(self, param_and_grad: Sequence[Tensor]) -> Tensor:
         """The learning rate of one parameter."""
         parameter = param_and_grad[0]
-        depend_on(lambda: _marked(own_rate(parameter)))
+        depend_on(lambda: marked(own_rate(parameter)))
         rate = own_rate(parameter)
         return rate if isinstance(rate, Tensor) else self._global_learning_rate() * rate
 
@@ -426,13 +446,16 @@ class Optimizer(StateKeeper):
     def _update(self, group: Group, pairs: Pairs) -> None:
         apart = self._settings_vary and thread.watcher is not None
         plans: dict[Any, Plan] = {}  # Most parameters share one.
-        for parameter, grad in pairs:
-            state, setting = self._started(group, parameter), self._setting(group, parameter)
+        parameters = list(map(operator.itemgetter(0), pairs))
+        settings = self._settings(group, parameters)
+        for parameter, setting, grad in zip(parameters, settings, self._gradients(group, pairs)):
+            state = self._states.get(id(parameter))
+            if state is None or not state.is_started:
+                state = self._started(group, parameter)
             key = id(parameter) if apart else (setting, parameter.dtype)
             plan = plans.get(key)
             if plan is None:
-                reread = functools.partial(self._setting, group, parameter) if apart else None
-                plan = plans[key] = self._plan(group, parameter.dtype, setting, reread)
+                plan = plans[key] = self._plan(group, parameter, setting, apart)
             rule, formula, constants, has_master, by_rows, custom_penalty = plan
             if has_master is (state.master is None):  # The dtype or the setting has changed.
                 self._set_master(state, self._new_master(parameter))
@@ -447,31 +470,41 @@ class Optimizer(StateKeeper):
             else:
                 update(formula, *targets, grad._dense(), *state.scalars, *constants)
 
-    def _setting(self, group: Group, parameter: Tensor) -> Setting:
-        rate = group.rate if type(group) is Prepared else own_rate(parameter)
-        return rate, self._penalty(group, parameter), self._traits(group, parameter)
+    def _gradients(self, group: Group, pairs: Pairs) -> Iterable[Tensor]:
+        """What the rule is given for each pair."""
+        return map(operator.itemgetter(1), pairs)
 
-    def _penalty(self, group: Group, parameter: Tensor) -> Penalty:
-        decay = getattr(parameter, "regularizer", None) or self.regularization
+    def _settings(self, group: Group, parameters: Sequence[Tensor]) -> list[Setting]:
+        found = []
+        for parameter, traits in zip(parameters, self._traits(group, parameters)):
+            if type(group) is Prepared:
+                rate = group.rate
+            else:  # `own_rate`, without a call for each parameter.
+                rate = (getattr(parameter, "optimize_attr", None) or {}).get("learning_rate", 1.0)
+            found.append((rate, getattr(parameter, "regularizer", None), traits))
+        return found
+
+    def _traits(self, group: Group, parameters: Sequence[Tensor]) -> list[Traits]:
+        return [(1.0, True)] * len(parameters)
+
+    def _penalty(self, group: Group, own: Any) -> Penalty:
+        """What the update adds to the gradient of a parameter whose regularizer is `own`."""
+        decay = own or self.regularization
         return NO_PENALTY if decay is None or type(group) is Prepared else penalty_of(decay)
 
-    def _traits(self, group: Group, parameter: Tensor) -> tuple[float, bool]:
-        """A factor on the parameter's rate, and whether a rule that decays weights decays it."""
-        return 1.0, True
-
-    def _plan(
-        self, group: Group, dtype: DType, setting: Setting, reread: Callable[[], Setting] | None
-    ) -> Plan:
-        _, (penalty, _), (_, decays) = setting
+    def _plan(self, group: Group, parameter: Tensor, setting: Setting, apart: bool) -> Plan:
+        """If the plan is `apart`, it serves `parameter` alone, and follows its settings."""
+        dtype, (_, own, (_, decays)) = parameter.dtype, setting
+        penalty = None if self._penalises_first else self._penalty(group, own)[0]
         fused = penalty if isinstance(penalty, type) else None
         rescales = self._option(group, "rescale_grad") != 1
 
         def values() -> list[Any]:
-            rate, (_, coeff), (ratio, _) = reread() if reread else setting
+            rate, own, (ratio, _) = self._settings(group, [parameter])[0] if apart else setting
             rate = rate if isinstance(rate, Tensor) else self.get_lr() * rate
             found = self._rule(group, rate * ratio, decays)[1]
             found += [self._option(group, "rescale_grad")] if rescales else []
-            return [*found, coeff] if fused else found
+            return [*found, self._penalty(group, own)[1]] if fused else found
 
         rule = self._rule(group, 0.0, decays)[0]
         has_master = bool(self._multi_precision) and dtype._narrow
@@ -538,9 +571,9 @@ def _packed(group: Group, contents: Any) -> Any:
     return {**group, "params": contents} if group else contents
 
 
-def _marked(value: Any) -> Any:
-    """`value`, in a form that `==` can compare."""
-    return (id(value),) if isinstance(value, Tensor) else value
+def _identity(value: Any) -> Any:
+    """Tells a tensor from any other, and from a number. Numbers are all alike."""
+    return id(value) if isinstance(value, Tensor) else True
 
 
 def _with_gradients(parameters: Iterable[Tensor]) -> Pairs:

@@ -38,13 +38,7 @@ class Rprop(Optimizer):
     _options = ("learning_rate_range", "etas")
     _prevs_acc_str = "prevs"
     _learning_rates_acc_str = "learning_rates"
-
-    @property
-    def _slot_names(self) -> tuple[str, ...]:
-        return (
-            self._prevs_acc_str,
-            self._learning_rates_acc_str,
-        )
+    _slot_names = (_prevs_acc_str, _learning_rates_acc_str)
 
     def __init__(
         self,

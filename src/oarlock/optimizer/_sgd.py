@@ -75,10 +75,7 @@ class Momentum(Optimizer):
         "regularization_coeff",
     )
     _velocity_acc_str = "velocity"
-
-    @property
-    def _slot_names(self) -> tuple[str, ...]:
-        return (self._velocity_acc_str,)
+    _slot_names = (_velocity_acc_str,)
 
     def __init__(
         self,
@@ -94,10 +91,12 @@ class Momentum(Optimizer):
         name: str | None = None,
     ) -> None:
         self._require(momentum is not None, "momentum", momentum, "a number")
-        weight_decay, self._l2_options = self._split_decay(weight_decay)
+        weight_decay, l2_options = self._split_decay(weight_decay)
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._set_options(momentum=momentum, use_nesterov=use_nesterov, rescale_grad=rescale_grad)
-        self._set_options(**self._l2_options)
+        self._set_options(**l2_options)
+        for group in self._groups() if self._is_grouped() else ():
+            group.update(l2_options | group)
         self._multi_precision = bool(multi_precision)
 
     def _split_decay(self, weight_decay: Decay) -> tuple[WeightDecayRegularizer | None, Group]:
@@ -107,13 +106,11 @@ class Momentum(Optimizer):
             return None, {"regularization_method": _L2, "regularization_coeff": decay._coeff}
         return decay, {"regularization_method": "", "regularization_coeff": 0.0}
 
-    def _add_param_group(self, param_group: Group) -> None:
-        if isinstance(param_group, dict):
-            decay, options = self.regularization, self._l2_options
-            if "weight_decay" in param_group:
-                decay, options = self._split_decay(param_group["weight_decay"])
-            param_group = {**options, **param_group, "weight_decay": decay}
-        super()._add_param_group(param_group)
+    def _group_entries(self, given: Group) -> Group:
+        if "weight_decay" not in given:
+            return given
+        decay, options = self._split_decay(given["weight_decay"])
+        return {**options, **given, "weight_decay": decay}
 
     def _needs_hooks(self) -> bool:
         has_two_penalties = self.regularization is not None and any(
@@ -128,12 +125,11 @@ class Momentum(Optimizer):
             return grad
         return super()._create_regularization_of_grad(param, grad, regularization)
 
-    def _penalty(self, group: Group, parameter: Tensor) -> Penalty:
-        own = getattr(parameter, "regularizer", None)
+    def _penalty(self, group: Group, own: Any) -> Penalty:
         if own is None and self._option(group, "regularization_method") == _L2:
             coeff = self._option(group, "regularization_coeff")
             return (L2Decay, coeff) if isinstance(coeff, Tensor) or coeff else NO_PENALTY
-        return penalty_of(own) if type(own) is L2Decay else super()._penalty(group, parameter)
+        return penalty_of(own) if type(own) is L2Decay else super()._penalty(group, own)
 
     def _rule(self, group: Group, lr: Any, decays: bool) -> tuple[Rule, list[Any]]:
         rule = _NESTEROV if self._option(group, "use_nesterov") else _MOMENTUM

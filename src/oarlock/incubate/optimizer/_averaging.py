@@ -30,10 +30,7 @@ class LookAhead(Optimizer):
     """
 
     _slow_str = "slow"
-
-    @property
-    def _slot_names(self) -> tuple[str, ...]:
-        return (self._slow_str,)
+    _slot_names = (_slow_str,)
 
     def __init__(
         self, inner_optimizer: Optimizer, alpha: float = 0.5, k: int = 5, name: str | None = None
