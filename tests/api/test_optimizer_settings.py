@@ -198,3 +198,33 @@ def test_lookahead_runs_the_step_of_a_subclass():
     weight.sum().backward()
     paddle.incubate.LookAhead(Doubled(0.5, parameters=[weight])).step()
     assert_allclose(weight.numpy(), [-1])
+
+
+def test_lookahead_refuses_a_rate():
+    optimizer = paddle.incubate.LookAhead(Descent().optimizer)
+    with pytest.raises(RuntimeError, match="inner_optimizer"):
+        optimizer.set_lr(0.5)
+    with pytest.raises(RuntimeError, match="inner_optimizer"):
+        optimizer.set_lr_scheduler(optim.lr.StepDecay(0.5, 1))
+
+
+def test_a_parameter_can_stay_out_of_the_model_average():
+    layer = nn.Linear(1, 1, bias_attr=paddle.ParamAttr(do_model_average=False))
+    average = paddle.incubate.ModelAverage(1.0, layer.parameters())
+    layer(paddle.ones([1])).sum().backward()
+    for value in 1, 3:
+        for each in layer.parameters():
+            each.set_value(np.full(each.shape, value, "float32"))
+        average.step()
+    with average.apply():
+        assert [float(layer.weight), float(layer.bias)] == [2, 3]
+
+
+@pytest.mark.parametrize("full_graph", [False, True])
+def test_a_tensor_can_take_the_place_of_a_parameters_rate(full_graph):
+    run, rate = Descent(full_graph), paddle.full([1], 0.5)
+    run.optimizer.set_lr(2.0)
+    run.a.optimize_attr["learning_rate"] = rate
+    for value in 0.5, 0.25, 0.125:
+        rate.fill_(value)
+        assert run.moves() == [3 * value, 6]

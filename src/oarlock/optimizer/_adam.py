@@ -44,7 +44,7 @@ class Adam(Averaging):
     With `lazy_mode`, a row-sparse gradient changes only its own rows.
     """
 
-    _options = ("beta1", "beta2", "epsilon", "lazy_mode")
+    _options: tuple[str, ...] = ("beta1", "beta2", "epsilon", "lazy_mode")
     _moment1_acc_str = "moment1"
     _moment2_acc_str = "moment2"
     _moment2_acc_max_str = "moment2_max"
@@ -171,6 +171,8 @@ class AdamW(Adam):
 
     def _traits(self, group: Group, parameters: Sequence[Tensor]) -> list[Traits]:
         ratio, decays = self._lr_ratio, self._apply_decay_param_fun
+        if ratio is None and decays is None:
+            return super()._traits(group, parameters)
         return [
             (1.0 if ratio is None else float(ratio(each)), not decays or bool(decays(each.name)))
             for each in parameters

@@ -168,7 +168,8 @@ class Optimizer(StateKeeper):
     def _settle(self, group: ParameterGroup) -> None:
         """Check a group that is new or has changed, and let it take effect."""
         if is_built_in(type(self)):  # A subclass may read any key.
-            refused = refused_keys(type(self), self._options)
+            kind: type = type(self)
+            refused = refused_keys(kind, self._options)
             for key in filter(refused.__contains__, group):
                 raise ValueError(refused[key])
         others = (g for g in self._param_groups if type(g) is ParameterGroup and g is not group)
@@ -282,17 +283,17 @@ class Optimizer(StateKeeper):
         """Parameters with equal settings share operands, until one of those has been changed."""
         found: list[Any] = []
         for group in self._groups():
-            penalties: dict[Any, Any] = {}
-            parameters = group["params"]
-            found += map(id, parameters)
-            for rate, own, (ratio, decays) in self._settings(group, parameters):
-                if own not in penalties:
-                    kind, coeff = self._penalty(group, own)
-                    penalties[own] = kind, _identity(coeff)
-                found += penalties[own], decays, type(rate) is float or _identity(rate)
-                if not self._settings_vary:
-                    found += own, ratio, rate if type(rate) is float else marked(rate)
+            settings = self._settings(group, group["params"])
+            marks = {setting: self._mark(group, setting) for setting in set(settings)}
+            found += map(id, group["params"])
+            found += map(marks.__getitem__, settings)
         return found
+
+    def _mark(self, group: Group, setting: Setting) -> tuple[Any, ...]:
+        rate, own, (ratio, decays) = setting
+        kind, coeff = self._penalty(group, own)
+        sizes = None if self._settings_vary else (marked(rate), own, ratio)
+        return kind, decays, _identity(rate), _identity(coeff), sizes
 
     def _arrangement(self) -> list[Any]:
         found = [self._revision, self._multi_precision, self._switches(), self._assumed()]
@@ -475,14 +476,17 @@ class Optimizer(StateKeeper):
         return map(operator.itemgetter(1), pairs)
 
     def _settings(self, group: Group, parameters: Sequence[Tensor]) -> list[Setting]:
-        found = []
-        for parameter, traits in zip(parameters, self._traits(group, parameters)):
-            if type(group) is Prepared:
-                rate = group.rate
-            else:  # `own_rate`, without a call for each parameter.
-                rate = (getattr(parameter, "optimize_attr", None) or {}).get("learning_rate", 1.0)
-            found.append((rate, getattr(parameter, "regularizer", None), traits))
-        return found
+        return [
+            (
+                group.rate
+                if type(group) is Prepared
+                # `own_rate`, without a call for each parameter.
+                else (getattr(each, "optimize_attr", None) or {}).get("learning_rate", 1.0),
+                getattr(each, "regularizer", None),
+                traits,
+            )
+            for each, traits in zip(parameters, self._traits(group, parameters))
+        ]
 
     def _traits(self, group: Group, parameters: Sequence[Tensor]) -> list[Traits]:
         return [(1.0, True)] * len(parameters)
@@ -573,7 +577,7 @@ def _packed(group: Group, contents: Any) -> Any:
 
 def _identity(value: Any) -> Any:
     """Tells a tensor from any other, and from a number. Numbers are all alike."""
-    return id(value) if isinstance(value, Tensor) else True
+    return id(value) if isinstance(value, Tensor) else None
 
 
 def _with_gradients(parameters: Iterable[Tensor]) -> Pairs:

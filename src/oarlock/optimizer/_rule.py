@@ -14,7 +14,7 @@ from .._core.primitives.elementwise import astype
 from .._core.primitives.movement import reshape, select
 from .._core.repeating import supplied
 from .._core.state import state
-from .._core.tensor import Tensor, wrap
+from .._core.tensor import Tensor, literal, wrap
 from ..regularizer import WeightDecayRegularizer
 
 
@@ -69,7 +69,9 @@ def hyperparameters(values: Callable[[], Sequence[Any]], dtype: DType) -> list[T
     """
     given = values()
     numbers = [i for i, value in enumerate(given) if not isinstance(value, Tensor)]
-    if len(numbers) == len(given):
+    if state.watcher is None:
+        row = literal(_array(tuple(map(given.__getitem__, numbers)), dtype))
+    elif len(numbers) == len(given):
         row = supplied(lambda: _array(tuple(values()), dtype))
     else:
         row = supplied(lambda: _array(tuple(map(values().__getitem__, numbers)), dtype))

@@ -23,6 +23,10 @@ def _assign(target: Tensor, value: Tensor) -> None:
     update(store, target, astype(value, target.dtype))
 
 
+def _is_averaged(parameter: Tensor) -> bool:
+    return getattr(parameter, "do_model_average", True) is not False
+
+
 class LookAhead(Optimizer):
     """After every `k` steps of `inner_optimizer`, goes back to `alpha` of the way that they went.
 
@@ -55,6 +59,12 @@ class LookAhead(Optimizer):
 
     def _switches(self) -> Any:
         return self.inner_optimizer, self.alpha, self.k
+
+    def set_lr(self, value: Any) -> None:
+        raise RuntimeError("LookAhead has no learning rate: set that of its inner_optimizer.")
+
+    def set_lr_scheduler(self, scheduler: Any) -> None:
+        self.set_lr(scheduler)
 
     def step(self) -> None:
         self.inner_optimizer.step()
@@ -104,7 +114,8 @@ class ModelAverage(Optimizer):
         self._is_applied = False
 
     def _switches(self) -> Any:
-        return self.average_window, self.min_average_window, self.max_average_window
+        chosen = list(map(_is_averaged, self._parameters()))
+        return self.average_window, self.min_average_window, self.max_average_window, chosen
 
     def _new_state(self, group: Group, parameter: Tensor) -> State:
         state = super()._new_state(group, parameter)
@@ -113,6 +124,8 @@ class ModelAverage(Optimizer):
 
     def _update(self, group: Group, pairs: Pairs) -> None:
         for parameter, _ in pairs:
+            if not _is_averaged(parameter):
+                continue
             state = self._started(group, parameter)
             (recent, spilled, previous, _), (count, old_count, steps) = state.slots, state.scalars
             _assign(steps, steps + 1)
