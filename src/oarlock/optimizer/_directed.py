@@ -16,8 +16,8 @@ from .._core.writes import store, update
 from .._ops.norms import vector_norm
 from .._ops.operands import widen
 from ._moments import MomentOptimizer, faded, running_means
-from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters, Penalty, Traits
-from ._rule import Rule, hyperparameters
+from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters, Traits
+from ._rule import Penalty, Rule, hyperparameters
 from ._state import State
 from .lr import LRScheduler
 

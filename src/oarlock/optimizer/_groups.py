@@ -105,6 +105,15 @@ class Prepared(dict[str, Any]):
         self.rate = rate
 
 
+def unpacked(given: Any) -> tuple[Group, Any]:
+    """The group, which is empty if there is none, and the contents of what a hook is given."""
+    return (given, given["params"]) if isinstance(given, dict) else ({}, given)
+
+
+def packed(group: Group, contents: Any) -> Any:
+    return {**group, "params": contents} if group else contents
+
+
 def marked(value: Any) -> Any:
     """`value`, in a form that `==` can compare."""
     if isinstance(value, (list, tuple)):

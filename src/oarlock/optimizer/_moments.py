@@ -14,9 +14,9 @@ from .._core.primitives.movement import broadcast, copy, filled
 from .._core.tensor import Tensor
 from .._core.writes import update
 from .._ops.conversion import loose_tensor
-from ._groups import Prepared
+from ._groups import Prepared, unpacked
 from ._hooks import Block
-from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters, unpacked
+from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters
 from ._rule import Rule, hyperparameter, hyperparameters
 from ._state import State
 from .lr import LRScheduler

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from .._core.backward import clear_gradient, dense, gradient_of
 from .._core.composite import Formula
@@ -23,34 +23,19 @@ from .._core.writes import update
 from .._ops.operands import widen
 from ..regularizer import WeightDecayRegularizer, as_regularizer
 from ._groups import Group as Group
-from ._groups import ParameterGroup, Prepared, marked, own_rate, refused_keys
+from ._groups import ParameterGroup, Prepared, marked, own_rate, packed, refused_keys, unpacked
 from ._hooks import BLOCK, Block, is_built_in, overridden
 from ._keeper import StateKeeper
-from ._rule import Rule, fuse, hyperparameters
+from ._rule import NO_PENALTY, Penalty, Plan, Rule, fuse, hyperparameters, penalty_of
 from .lr import LRScheduler
 
 Pairs: TypeAlias = list[tuple[Tensor, Tensor]]
 Parameters: TypeAlias = "Iterable[Tensor] | Iterable[Group] | None"
 Decay: TypeAlias = "float | WeightDecayRegularizer | None"
 Clip: TypeAlias = "Callable[[Pairs], Pairs] | None"
-# The kind of a built-in regularizer and its coefficient, a custom one itself and 0, or None and 0.
-Penalty: TypeAlias = tuple[Any, Any]
 # Of one parameter: a factor on its rate, and whether a rule that decays weights decays it.
 Traits: TypeAlias = tuple[float, bool]
 Setting: TypeAlias = tuple[Any, Any, Traits]  # Its own rate, its own regularizer and those.
-
-NO_PENALTY: Penalty = (None, 0.0)
-
-
-class Plan(NamedTuple):
-    """How the parameters with the same settings are updated."""
-
-    rule: Rule
-    formula: Formula
-    constants: list[Tensor]
-    has_master: bool
-    by_rows: bool  # A sparse gradient leaves the other rows alone.
-    custom_penalty: Any  # One that the formula cannot include.
 
 
 class Optimizer(StateKeeper):
@@ -348,7 +333,7 @@ class Optimizer(StateKeeper):
         with exactly(False):
             pairs = self.append_regularization_ops(self._clipped(group, pairs), self.regularization)
             return self._create_optimization_pass(
-                _packed(group, pairs), param_group_idx=param_group_idx
+                packed(group, pairs), param_group_idx=param_group_idx
             )
 
     def append_regularization_ops(
@@ -387,10 +372,10 @@ class Optimizer(StateKeeper):
             return []
         group, pairs = unpacked(parameters_and_grads)
         pairs = [pair for pair in pairs if not pair[0].stop_gradient]
-        self._create_accumulators(BLOCK, _packed(group, [parameter for parameter, _ in pairs]))
+        self._create_accumulators(BLOCK, packed(group, [parameter for parameter, _ in pairs]))
         for pair in pairs:
             if pair[1] is not None:
-                self._append_optimize_op(BLOCK, _packed(group, pair))
+                self._append_optimize_op(BLOCK, packed(group, pair))
         self._finish_update(BLOCK, parameters_and_grads)
         return []
 
@@ -499,7 +484,8 @@ class Optimizer(StateKeeper):
     def _plan(self, group: Group, parameter: Tensor, setting: Setting, apart: bool) -> Plan:
         """If the plan is `apart`, it serves `parameter` alone, and follows its settings."""
         dtype, (_, own, (_, decays)) = parameter.dtype, setting
-        penalty = None if self._penalises_first else self._penalty(group, own)[0]
+        penalty, coeff = NO_PENALTY if self._penalises_first else self._penalty(group, own)
+        is_eager = thread.watcher is None
         fused = penalty if isinstance(penalty, type) else None
         rescales = self._option(group, "rescale_grad") != 1
 
@@ -508,7 +494,9 @@ class Optimizer(StateKeeper):
             rate = rate if isinstance(rate, Tensor) else self.get_lr() * rate
             found = self._rule(group, rate * ratio, decays)[1]
             found += [self._option(group, "rescale_grad")] if rescales else []
-            return [*found, self._penalty(group, own)[1]] if fused else found
+            if fused:
+                found.append(coeff if is_eager else self._penalty(group, own)[1])
+            return found
 
         rule = self._rule(group, 0.0, decays)[0]
         has_master = bool(self._multi_precision) and dtype._narrow
@@ -556,23 +544,6 @@ class Optimizer(StateKeeper):
         self._adopt_states(states)
 
     load_state_dict = set_state_dict
-
-
-def penalty_of(decay: Any) -> Penalty:
-    kind = type(decay)
-    if kind.__call__ is not WeightDecayRegularizer.__call__:
-        return decay, 0.0
-    coeff = decay._coeff
-    return (kind, coeff) if isinstance(coeff, Tensor) or coeff else NO_PENALTY
-
-
-def unpacked(given: Any) -> tuple[Group, Any]:
-    """The group, which is empty if there is none, and the contents of what a hook is given."""
-    return (given, given["params"]) if isinstance(given, dict) else ({}, given)
-
-
-def _packed(group: Group, contents: Any) -> Any:
-    return {**group, "params": contents} if group else contents
 
 
 def _identity(value: Any) -> Any:

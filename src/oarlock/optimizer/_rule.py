@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from .._core.state import state
 from .._core.tensor import Tensor, literal, wrap
 from ..regularizer import WeightDecayRegularizer
 
+# The kind of a built-in regularizer and its coefficient, a custom one itself and 0, or None and 0.
+Penalty: TypeAlias = tuple[Any, Any]
+NO_PENALTY: Penalty = (None, 0.0)
+
 
 class Rule(NamedTuple):
     """`function(parameter, *slots, grad, *scalars)` gives the new parameter and slots."""
@@ -25,6 +29,25 @@ class Rule(NamedTuple):
     function: Callable[..., Sequence[Tensor]]
     slots: int
     rests: bool = False  # Nothing changes where the gradient is zero.
+
+
+class Plan(NamedTuple):
+    """How the parameters with the same settings are updated."""
+
+    rule: Rule
+    formula: Formula
+    constants: list[Tensor]
+    has_master: bool
+    by_rows: bool  # A sparse gradient leaves the other rows alone.
+    custom_penalty: Any  # One that the formula cannot include.
+
+
+def penalty_of(decay: Any) -> Penalty:
+    kind = type(decay)
+    if kind.__call__ is not WeightDecayRegularizer.__call__:
+        return decay, 0.0
+    coeff = decay._coeff
+    return (kind, coeff) if isinstance(coeff, Tensor) or coeff else NO_PENALTY
 
 
 @functools.cache

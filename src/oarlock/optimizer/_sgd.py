@@ -11,8 +11,8 @@ from .._core.primitives.indexing import SelectedRows, scatter
 from .._core.tensor import Tensor
 from .._core.writes import update
 from ..regularizer import L2Decay, WeightDecayRegularizer, as_regularizer
-from ._optimizer import NO_PENALTY, Clip, Decay, Group, Optimizer, Parameters, Penalty, penalty_of
-from ._rule import Rule, fuse
+from ._optimizer import Clip, Decay, Group, Optimizer, Parameters
+from ._rule import NO_PENALTY, Penalty, Rule, fuse, penalty_of
 from .lr import LRScheduler
 
 
