@@ -13,6 +13,8 @@ from oarlock._backends.cpu import program
 from oarlock._backends.cpu.backend import CpuBackend
 from oarlock._backends.cpu.codegen.targets import TARGETS, runnable_targets
 from oarlock._backends.cpu.kernels import gemm
+from oarlock._backends.cpu.runtime import threads
+from oarlock._backends.cpu.runtime.driver import PROGRAM_HEADER, STEP_HEADER
 from oarlock._core.dtypes import as_dtype
 from oarlock._core.state import using
 
@@ -52,20 +54,64 @@ def _pair_dot(x, y, total, native=gemm.pair_dot):
 
 
 @functools.cache
-def backend_for(target, threads=2):
+def backend_for(target, count=2):
     backend = CpuBackend()
-    backend.target, backend.threads = TARGETS.get(target, PAIRS), threads
+    backend.target, backend.threads = TARGETS.get(target, PAIRS), count
     return backend
 
 
 @contextlib.contextmanager
-def kernels(target, threads=2):
+def kernels(target, count=2):
     """Run on `target`'s kernels, with every result and workspace in fenced memory."""
     with (
-        using(backend_for(target, threads)),
+        using(backend_for(target, count)),
         mock.patch.object(program, "allocator", _fenced_allocator),
         mock.patch.object(gemm, "pair_dot", _pair_dot),
     ):
+        yield
+
+
+_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 3)
+
+
+def _bits(array):
+    return array[..., None].view(np.uint8)
+
+
+def _isolating_launcher(count, target, table):
+    def launch(*arrays):
+        slots = np.array([0, *(array.ctypes.data for array in arrays)], np.int64)
+        memory = [_bits(array) for array in arrays if array.flags.writeable]
+        for name, own in program.steps_of(table):
+            step = own[PROGRAM_HEADER.SIZE :]
+            kernel, units = _KERNEL(int(step[STEP_HEADER.KERNEL])), int(step[STEP_HEADER.UNITS])
+            before = [each.copy() for each in memory]
+            after, taken = [each.copy() for each in memory], [False] * len(memory)
+            for thread in range(count):
+                bounds = (units * (thread + i) // count for i in (0, 1))
+                assert not kernel(step.ctypes.data, slots.ctypes.data, *bounds, thread)
+                for i, (now, old) in enumerate(zip(memory, before)):
+                    changed = now != old
+                    assert not (changed & taken[i]).any(), f"two threads of {name} write one place"
+                    taken[i] = changed | taken[i]
+                    after[i][changed], now[...] = now[changed], old
+            for now, new in zip(memory, after):
+                now[...] = new
+        return 0
+
+    return launch
+
+
+@contextlib.contextmanager
+def isolated_threads(target, count):
+    """As `kernels`, but no thread sees another's writes until the step ends, and none may overlap.
+
+    That is the worst that real threads can do, so any race shows every time.
+    """
+    backend = CpuBackend()
+    backend.target, backend.threads = TARGETS[target], count
+    launcher = functools.partial(_isolating_launcher, count)
+    with kernels(target), using(backend), mock.patch.object(threads, "launcher", launcher):
         yield
 
 

@@ -5,7 +5,16 @@ import sys
 
 import numpy as np
 import pytest
-from harness import LAYOUTS, RUNNABLE, TOLERANCE, assert_close, in_dtype, kernels, laid_out
+from harness import (
+    LAYOUTS,
+    RUNNABLE,
+    TOLERANCE,
+    assert_close,
+    in_dtype,
+    isolated_threads,
+    kernels,
+    laid_out,
+)
 from primitive_table import IDS, TABLE, Draw
 
 from oarlock._backends.cpu import kernels as lowered
@@ -81,6 +90,17 @@ def test_kernels_match_the_reference(row, target):
             assert_close(got, want, TOLERANCE[dtype])
         for after, before in zip(mixed, arrays):
             assert after.tobytes() == before.tobytes(), "an operand changed"
+
+
+@pytest.mark.parametrize("row", [pytest.param(r, id=i) for r, i in zip(TABLE, IDS) if r.has_kernel])
+def test_threads_keep_out_of_each_others_way(row):
+    arrays, settings = row.build(19)
+    arrays = [in_dtype(array, "float32") for array in arrays]
+    with using(REFERENCE):
+        expected = values(row, arrays, settings)
+    with isolated_threads(RUNNABLE[0], 7):
+        for got, want in zip(values(row, arrays, settings), expected, strict=True):
+            assert_close(got, want, TOLERANCE["float32"])
 
 
 def derivative(function, direction):

@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from llvmlite import binding
@@ -28,17 +29,14 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "kernels"
 
 
-def start():
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.Popen([sys.executable, "-c", SCRIPT], text=True, **pipes)
-
-
-def compilations(process=None):
-    return int((process or start()).communicate(timeout=100)[0])
+def compilations(_=None):
+    """A child that outlived a failure would fail some later test, with a ResourceWarning."""
+    return int(subprocess.check_output([sys.executable, "-c", SCRIPT], timeout=100))
 
 
 def test_concurrent_writers_fill_it_for_the_next_run(folder):
-    assert sum(map(compilations, [start() for _ in range(4)])) > 0
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(compilations, range(4))) > 0
     assert compilations() == 0
     assert {path.suffix for path in folder.iterdir()} == {".kernel"}
     assert all(not path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir()))

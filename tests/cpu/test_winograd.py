@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import RUNNABLE, assert_close, in_dtype, kernels, laid_out
+from harness import RUNNABLE, assert_close, in_dtype, isolated_threads, kernels, laid_out
 
 import oarlock as paddle
 from oarlock._backends.cpu import kernels as lowered
@@ -45,14 +45,25 @@ def uses_winograd(primitive, arrays, settings, target):
 def test_a_convolution_and_its_gradients(case, layout, threads, tolerance, target):
     for primitive, arrays, settings in calls(*case):
         assert uses_winograd(primitive, arrays, settings, target)
-        with kernels(target, threads):
-            found = state.backend.run(primitive, [laid_out(x, layout) for x in arrays], settings)
-        assert_close(found, reference.REFERENCE.run(primitive, arrays, settings), tolerance)
+        expected = reference.REFERENCE.run(primitive, arrays, settings)
+        for running in (kernels, isolated_threads):
+            with running(target, threads):
+                operands = [laid_out(x, layout) for x in arrays]
+                assert_close(state.backend.run(primitive, operands, settings), expected, tolerance)
 
 
-def test_it_can_be_switched_off(monkeypatch):
-    monkeypatch.setenv("OARLOCK_WINOGRAD", "0")
-    assert not uses_winograd(*calls(4, 32, 32, (16, 16), ((1, 1), (1, 1)))[0], RUNNABLE[0])
+@pytest.mark.parametrize("target", [name for name in RUNNABLE if "bf16" not in name])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 3e37])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_an_output_whose_window_is_finite_stays_finite(bad, dtype, target):
+    for primitive, arrays, settings in calls(3, 32, 48, (19, 15), ((1, 1), (1, 1)), dtype):
+        arrays[0] = arrays[0].copy()
+        arrays[0][0, 1, 0, 0] = arrays[0][1, 9, 18, 14] = arrays[0][2, 30, 6, 7] = bad
+        with kernels(target):
+            found = state.backend.run(primitive, list(map(laid_out, arrays)), settings)
+        expected = reference.REFERENCE.run(primitive, arrays, settings)
+        tolerance = 1e-3 if dtype == "float32" else 2e-2
+        np.testing.assert_allclose(found.astype("f"), expected.astype("f"), tolerance, tolerance)
 
 
 def test_epilogues_and_frozen_filters(tmp_path):

@@ -2,12 +2,14 @@
 
 import re
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
 from converted import assert_same, count, events, python_calls, tensor
 
 import oarlock as paddle
+from oarlock._core import timing
 from oarlock._core.dtypes import float32
 from oarlock._core.graph import Graph
 from oarlock._core.primitives.elementwise import exp
@@ -36,10 +38,45 @@ def test_a_chain_and_its_reduction_are_one_kernel(full_graph):
     assert found == ["multiply + tanh + add + sum"]
 
 
-def test_epilogues_fuse_into_products():
-    assert kernels(lambda x, w: F.relu(x @ w) + 1, (9, 8), (8, 40)) == ["matmul + relu + add"]
-    (found,) = kernels(lambda x, w: paddle.tanh(F.conv2d(x, w)), (2, 3, 6, 6), (8, 3, 3, 3))
-    assert re.fullmatch(r"conv\w* \+ tanh", found)
+def launched(function, *shapes):
+    """The kernels that a call really launches, as the profiler hears of them."""
+    converted, inputs = compiled(function, *shapes)
+    names = []
+
+    def hear(work, start, end, parts=()):
+        names.extend(name for name, _ in parts)
+
+    with mock.patch.object(timing, "sink", hear), mock.patch.object(timing, "report", hear):
+        converted(*inputs)
+    return names
+
+
+@pytest.mark.parametrize(
+    ("product", "shapes", "kernel"),
+    [
+        (paddle.matmul, [(9, 8), (8, 40)], "gemm"),
+        (paddle.matmul, [(3, 9, 8), (3, 8, 40)], "gemm"),
+        (F.conv2d, [(2, 3, 6, 6), (8, 3, 3, 3)], "gemm"),
+        (F.conv2d, [(4, 32, 18, 18), (32, 32, 3, 3)], "winograd"),
+    ],
+)
+def test_an_epilogue_runs_inside_its_product(product, shapes, kernel):
+    def function(x, w):
+        return F.relu(product(x, w)) + 1
+
+    (found,) = kernels(function, *shapes)
+    assert re.fullmatch(r"(matmul|conv\w*) \+ relu \+ add", found)
+    assert launched(function, *shapes) == launched(product, *shapes)
+    assert launched(function, *shapes)[-1].startswith(kernel)
+
+
+def test_explain_does_not_call_a_separate_pass_fused():
+    def function(x, w, column):
+        return F.relu(x @ w + column)
+
+    shapes = (9, 8), (8, 40), (9, 1)
+    assert kernels(function, *shapes) == ["matmul", "add + relu"]
+    assert launched(function, *shapes)[-2:] == ["gemm", "elementwise"]
 
 
 def test_repeats_dead_code_and_constants_cost_nothing():

@@ -36,6 +36,10 @@ class ValueRefusal(Refusal):
     """The code needs a value that will exist only at replay."""
 
 
+class Unprepared(Refusal):
+    """The code has yet to make its state. Once it has really run, it can be captured."""
+
+
 class Capturing(Recorder):
     """Both the back end and the watcher of the code. It runs nothing but what it can fold."""
 
@@ -53,6 +57,9 @@ class Capturing(Recorder):
 
     def refuse(self, reason: str) -> NoReturn:
         self._raise(Refusal, reason)
+
+    def prepare(self) -> NoReturn:
+        self._raise(Unprepared, "it makes state that it needs to have, so run one step beforehand")
 
     def settle(self, reason: str) -> NoReturn:
         self._raise(ValueRefusal, reason)

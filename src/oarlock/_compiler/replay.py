@@ -21,7 +21,7 @@ from .._core.state import recording, state
 from .._core.tensor import Storage, Tensor, wrap
 from .._core.views import detach
 from .._core.writes import preserve
-from .capturing import Refusal, ValueRefusal
+from .capturing import Refusal, Unprepared, ValueRefusal
 from .deferring import Segments
 from .journal import MAX_COMPILED, Budget, Journal
 from .recording import Derived, Recording, Rows, record
@@ -294,15 +294,17 @@ class Replayer:
             if reason is None:
                 self._replays += 1
                 return self._replayed(replay, static, tensors)
-        refusals = self._refusals.get(key, ())
+        refusals = self._refusals.get(key, [])
         if len(refusals) < 2:  # The first may have come from state that was still being made.
             sightings = self.budget.sight((id(self), key))
             if sightings <= self.warm_up or not self._can_afford(sightings):
                 return self.function(static, tensors)
+            known = len(refusals)
             captured = self._capture(key, static, tensors, reason)
             if captured is not None:
                 return self._replayed(captured, static, tensors)
-            refusals = self._refusals[key]
+            if len(refusals := self._refusals.get(key, [])) == known:
+                return self.function(static, tensors)
         return self.fallback(static, tensors, refusals[-1])
 
     def run_eagerly(self, static: Hashable, tensors: list[Tensor]) -> list[Any]:
@@ -340,6 +342,8 @@ class Replayer:
     ) -> Replay | None:
         try:
             recorded = self.record(static, tensors)
+        except Unprepared:
+            return None
         except Exception as error:  # Any but a refusal comes again as the code really runs.
             self.refused(error)
             if len(self._refusals) > 8 * MAX_COMPILED:

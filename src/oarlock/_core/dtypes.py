@@ -117,6 +117,16 @@ def widened(dtype: DType) -> DType:
     return float32 if dtype._narrow else dtype
 
 
+MOST_PLAIN_TERMS = 256  # That are added up in float32 one after another.
+
+
+def accumulator(dtype: np.dtype) -> np.dtype:
+    """The type in which NumPy is to add up many values of `dtype`, one after another."""
+    return np.dtype(
+        {"float": np.float64, "complex": np.complex128}.get(BY_NUMPY[dtype]._kind, dtype)
+    )
+
+
 def real_part(dtype: DType) -> DType:
     return {complex64: float32, complex128: float64}.get(dtype, dtype)
 

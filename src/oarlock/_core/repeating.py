@@ -38,6 +38,12 @@ def unrepeatable(reason: str) -> None:
         state.watcher.refuse(reason)
 
 
+def making_state() -> None:
+    """Announce tensors that Python will keep. A capture gives them no values, so it stops here."""
+    if state.watcher is not None:
+        state.watcher.prepare()
+
+
 def owner_of(array: Any) -> Any:
     """The array that all views of this memory lead back to."""
     while hasattr(array.base, "base"):  # `as_strided` leaves an object of its own in between.

@@ -19,12 +19,17 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
-from .frames import is_ours
+from .frames import is_ours, package_of
 from .state import Backend, using
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _NUMBERS = sorted(_signal.valid_signals())
+
+
+def _is_delicate(frame: FrameType) -> bool:
+    """Python drops an exception that is raised in the callback of a weak reference."""
+    return is_ours(frame) or package_of(frame) in ("weakref", "_weakrefset")
 
 
 class _StandIn:
@@ -33,7 +38,7 @@ class _StandIn:
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         held.waiting.append(lambda: self.handler(number, frame))
-        if not held.depth and not (held.blocks and frame is not None and is_ours(frame)):
+        if not held.depth and not (held.blocks and frame is not None and _is_delicate(frame)):
             held.deliver()
 
 

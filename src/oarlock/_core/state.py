@@ -85,6 +85,9 @@ class Watcher(Protocol):
     def depend(self, condition: Callable[[], object]) -> None:
         """The code does the same only while `condition` returns what it does now."""
 
+    def prepare(self) -> None:
+        """The code is about to make tensors that Python will keep, as a first step does."""
+
     def refuse(self, reason: str) -> None:
         """The code does something that only Python can repeat."""
 

@@ -75,7 +75,7 @@ def _log_scan_vjp(g: Tensor, x: Tensor, out: Tensor, axis: int) -> Tensor:
 _log_scan = Primitive(
     "logcumsumexp",
     infer=lambda x, *, axis: Spec(x.shape, common_dtype(FLOATING, x)),
-    reference=lambda x, *, axis: np.logaddexp.accumulate(x, axis),
+    reference=lambda x, *, axis: np.logaddexp.accumulate(x, axis, np.float64),
     vjp=[_log_scan_vjp],
 )
 

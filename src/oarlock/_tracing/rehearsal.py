@@ -99,6 +99,9 @@ class Understudy:
     def depend(self, condition: Callable[[], object]) -> None:
         """Nothing is replayed."""
 
+    def prepare(self) -> None:
+        raise Skipped
+
     def refuse(self, reason: str) -> None:
         raise Skipped
 

@@ -147,6 +147,9 @@ class Tracer:
     def depend(self, condition: Callable[[], object]) -> None:
         """The call is made again, and then says so again."""
 
+    def prepare(self) -> None:
+        """The call is real, and so are its tensors."""
+
     def refuse(self, reason: str) -> None:
         self._note_state(lasting=True)
         if self.heard is not None:

@@ -20,7 +20,7 @@ from .._core.dtypes import bfloat16, bool_, float32, widened
 from .._core.primitives.elementwise import astype, equal, like, maximum, where
 from .._core.primitives.movement import copy, reshape
 from .._core.primitives.reduction import reduce_sum
-from .._core.repeating import depend_on
+from .._core.repeating import depend_on, making_state
 from .._core.state import recording, state
 from .._core.tensor import Tensor, constant, literal
 from .._core.writes import only_if, store, update
@@ -179,6 +179,7 @@ class AmpScaler:
         if optimizer not in self._progress:
             if not hasattr(optimizer, "_parameter_list"):
                 raise TypeError(f"GradScaler: {type(optimizer).__name__} is not an optimizer.")
+            making_state()
             self._progress[optimizer] = _Progress()
         return self._progress[optimizer]
 

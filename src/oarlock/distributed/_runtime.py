@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._core.job import position
+from .._core.signals import held
 from ._messages import decoded, encoded
 
 _POLLS_PER_TURN = 64
@@ -43,6 +44,7 @@ def poll(done: Callable[[], bool], check: Callable[[float], None] = lambda waite
         if waited < _EAGER_SECONDS:
             os.sched_yield()
         else:
+            held.deliver()
             check(waited)
             time.sleep(min(waited / 5000, 0.005))  # Data moves only while MPI is polled.
 

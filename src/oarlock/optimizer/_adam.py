@@ -10,6 +10,7 @@ from .._core.composite import Formula
 from .._core.dtypes import DType, widened
 from .._core.primitives.elementwise import maximum, sqrt
 from .._core.primitives.movement import copy, filled
+from .._core.repeating import making_state
 from .._core.tensor import Tensor
 from .._core.writes import update
 from ._moments import Averaging, running_means
@@ -109,6 +110,7 @@ class Adam(Averaging):
 
 
 def _values(state: State) -> tuple[Any, ...]:
+    making_state()
     return state.scalars[0].dtype, *(power.item() for power in state.scalars)
 
 

@@ -10,7 +10,7 @@ from .._core.devices import beside
 from .._core.dtypes import DType, DTypeLike, as_dtype, widened
 from .._core.primitives.elementwise import astype
 from .._core.primitives.movement import copy, filled, reshape
-from .._core.repeating import unrepeatable
+from .._core.repeating import making_state, unrepeatable
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._core.views import detach
@@ -101,6 +101,8 @@ class StateKeeper:
                 f"{type(self).__name__}: only floating parameters can be optimized, but "
                 f"{parameter.name} is {parameter.dtype}."
             )
+        if self._slot_names or self._scalar_names:
+            making_state()
         slots = [self._new_slot(group, parameter) for _ in self._slot_names]
         return State(parameter, self._new_master(parameter), slots)
 
@@ -116,8 +118,10 @@ class StateKeeper:
         return as_dtype(dtype)._narrow
 
     def _new_master(self, parameter: Tensor) -> Tensor | None:
-        has_master = self._multi_precision and parameter.dtype._narrow
-        return astype(detach(parameter), widened(parameter.dtype)) if has_master else None
+        if not (self._multi_precision and parameter.dtype._narrow):
+            return None
+        making_state()
+        return astype(detach(parameter), widened(parameter.dtype))
 
     def _set_master(self, state: State, master: Tensor | None) -> None:
         if master is not state.master:
@@ -129,6 +133,7 @@ class StateKeeper:
         """The float32 copy of `param`, made now if there is none."""
         state = self._state_of(param)
         if (master := state.master) is None:
+            making_state()
             master = copy(astype(detach(param), widened(param.dtype)))
             self._set_master(state, master)
         return master

@@ -15,6 +15,7 @@ from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import SelectedRows, gather, scatter
 from .._core.primitives.movement import copy
 from .._core.repeating import depend_on, unrepeatable
+from .._core.signals import held
 from .._core.sparse_rows import row_totals
 from .._core.state import exactly
 from .._core.state import state as thread
@@ -209,8 +210,9 @@ class Optimizer(StateKeeper):
         """Update every parameter that has a gradient."""
         if thread.watcher is not None:
             self._watch()
-        for index, group in enumerate(self._groups()):
-            self._apply(group, _with_gradients(group["params"]), index)
+        with held:  # A checkpoint that a signal handler saves has all of this step, or none.
+            for index, group in enumerate(self._groups()):
+                self._apply(group, _with_gradients(group["params"]), index)
         manager().end_step()
 
     def minimize(

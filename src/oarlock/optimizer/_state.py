@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from .._core.primitives.movement import copy
+from .._core.repeating import making_state
 from .._core.tensor import Tensor
 
 MASTER = "_fp32_master_0"  # Ends the name of a master weight.
@@ -46,6 +47,7 @@ class Scalars(list[Tensor]):
 
 def regroup(states: Sequence[State]) -> Scalars:
     """Give `states`, whose scalars are equal, a copy that only they use."""
+    making_state()
     earlier = states[0].scalars
     if isinstance(earlier, Scalars):
         earlier.users -= len(states)

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from .accelerator import XlaAccelerator
 
 _NEEDS = {
-    "xla": 'jax 0.10 or later: pip install "oarlock[xla]"',
-    "gpu": 'an NVIDIA GPU with its driver, and the CUDA build of jax: pip install "oarlock[gpu]"',
+    "xla": 'jax 0.10 or later: pip install ".[xla]" in the clone of Oarlock',
+    "gpu": 'an NVIDIA GPU with its driver, and the CUDA build of jax: pip install ".[gpu]" in the clone',
     "tpu": 'a TPU machine, and the TPU build of jax: pip install "jax[tpu]"',
 }
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import ANY, INTEGRAL, int32, int64, widened
+from ..dtypes import ANY, INTEGRAL, MOST_PLAIN_TERMS, DType, accumulator, int32, int64
 from ..errors import DTypeError, OutOfRangeError
 from ..primitive import Primitive
 from ..shapes import Shape, Spec, broadcast_shapes, common_dtype, require
 from ..tensor import Tensor, wrap
-from .elementwise import astype, equal, keep, like
+from .elementwise import equal, keep, like
 from .movement import broadcast, copy, filled, iota, reshape
 
 
@@ -72,10 +72,30 @@ def _gather(x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
     return x[indices]
 
 
+def most_plain_terms(dtype: DType) -> float:
+    """How many updates one element may take in its own precision. More are summed in float64."""
+    if accumulator(dtype._numpy) == dtype._numpy:
+        return math.inf
+    return 1 if dtype._narrow else MOST_PLAIN_TERMS
+
+
+def _add_widely(x: np.ndarray, updates: np.ndarray, indices: Sequence[np.ndarray]) -> None:
+    sizes = x.shape[: len(indices)]
+    rows = np.asarray(np.ravel_multi_index(indices, sizes, "wrap") if x.size else [], np.int64)
+    if rows.size:
+        touched, places = np.unique(rows, return_inverse=True)
+        where = np.unravel_index(touched, sizes)
+        totals = x[where].astype(accumulator(x.dtype))
+        np.add.at(totals, places.reshape(rows.shape), updates.astype(totals.dtype))
+        x[where] = totals
+
+
 def _scatter(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray, add: bool) -> None:
     _screen("scatter", x, indices)
-    if add:
+    if add and accumulator(x.dtype) == x.dtype:
         np.add.at(x, indices, updates)
+    elif add:
+        _add_widely(x, updates, indices)
     else:  # NumPy lets the last of several writes win only if it walks the indices in order.
         x[tuple(index.copy() for index in np.broadcast_arrays(*indices))] = updates.copy()
 
@@ -87,8 +107,7 @@ def _lookup(table: np.ndarray, ids: np.ndarray, *, sparse: bool) -> np.ndarray:
 
 def spread(g: Tensor, shape: Shape, *indices: Tensor) -> Tensor:
     """Zeros of `shape`, with the rows of `g` added at `indices`."""
-    wide = astype(g, widened(g.dtype))  # 16 bits would soon stop counting repeats.
-    return astype(scatter(broadcast(like(wide, 0), shape=shape), wide, *indices, add=True), g.dtype)
+    return scatter(broadcast(like(g, 0), shape=shape), g, *indices, add=True)
 
 
 def _infer_first_equal(ids: Spec) -> Spec:

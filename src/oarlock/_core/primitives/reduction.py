@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import ANY, REAL, Kind, int64
+from ..dtypes import ANY, REAL, Kind, accumulator, int64
 from ..node import Node
 from ..primitive import Primitive, Rule
 from ..shapes import Shape, Spec, collapsed, common_dtype, require, require_axes
@@ -28,7 +28,8 @@ def _reduction(name: str, ufunc: np.ufunc, kinds: Sequence[Kind], vjp: Rule) -> 
         return Spec(collapsed(x.shape, axes), common_dtype(kinds, x))
 
     def reference(x: np.ndarray, *, axes: Shape) -> np.ndarray:
-        return ufunc.reduce(x, axes, x.dtype, keepdims=True)
+        dtype = accumulator(x.dtype) if ufunc is np.add else x.dtype
+        return ufunc.reduce(x, axes, dtype, keepdims=True)
 
     return Primitive(name, infer=infer, reference=reference, vjp=[vjp], holomorphic=True)
 
@@ -97,13 +98,13 @@ reduce_min = _reduction("min", np.minimum, REAL, _extreme_vjp)
 cumsum: Primitive = Primitive(
     "cumsum",
     infer=_infer_scan,
-    reference=lambda x, *, axis: np.cumsum(x, axis, x.dtype),
+    reference=lambda x, *, axis: np.cumsum(x, axis, accumulator(x.dtype)),
     vjp=[lambda g, axis: flip(cumsum(flip(g, axis), axis=axis), axis)],
 )
 cumprod = Primitive(
     "cumprod",
     infer=_infer_scan,
-    reference=lambda x, *, axis: np.cumprod(x, axis, x.dtype),
+    reference=lambda x, *, axis: np.cumprod(x, axis, accumulator(x.dtype)),
     vjp=[_cumprod_vjp],
     holomorphic=True,
 )

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..dtypes import FLOATING, int32
+from ..dtypes import FLOATING, accumulator, int32
 from ..primitive import Primitive
 from ..shapes import Shape, Spec, common_dtype, require
 from ..tensor import Tensor
@@ -56,8 +56,8 @@ def _result_shape(shape: Shape, taps: Sequence[Taps]) -> Shape:
 def _resample(x: np.ndarray, *, taps: tuple[Taps, ...]) -> np.ndarray:
     for axis, each in enumerate(taps, 2):
         rows = np.moveaxis(x, axis, 0)
-        weights = each.weights.astype(x.dtype).reshape(-1, *[1] * (x.ndim - 1))
-        result = np.zeros((each.outputs, *rows.shape[1:]), x.dtype)
+        weights = each.weights.reshape(-1, *[1] * (x.ndim - 1))
+        result = np.zeros((each.outputs, *rows.shape[1:]), accumulator(x.dtype))
         np.add.at(result, each.targets, rows[each.sources] * weights)
         x = np.moveaxis(result, 0, axis)
     return x

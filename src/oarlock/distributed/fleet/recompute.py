@@ -68,10 +68,10 @@ class _Reader:
     def feed(self, supply: Callable[[], np.ndarray], example: np.ndarray) -> Any:
         return state.backend.literal(supply())
 
-    def _ignore(self, what: Any, /) -> None:
+    def _ignore(self, *what: Any) -> None:
         """The function runs again in Python, so nothing else matters."""
 
-    inspect = touch = depend = refuse = _ignore
+    inspect = touch = depend = prepare = refuse = _ignore
 
 
 def _record(call: Callable[[], Any], reader: Any) -> tuple[Any, list[Tensor], list[Application]]:

@@ -131,10 +131,11 @@ class Linker:
         self._copy(part, view)
         self._describe([call])
 
-    def _add_call(self, call: Call, place_first: Callable[[Order], Place] | None = None) -> None:
+    def _add_call(self, call: Call, place_first: Callable[[Order], Place] | None = None) -> bool:
+        """Returns whether a kernel does the work, and not NumPy."""
         if call.primitive is put:
             self._add_put(call)
-            return
+            return True
         plan, places = self._plan, self._places
         operands = [places[value] for value in call.operands]
         specs = [self._graph.specs[value] for value in call.results]
@@ -158,11 +159,12 @@ class Linker:
             made = [place(value, order) for value, order in zip(call.results, orders)]
             self._on_host(self._reference(call, operands, made, bool(targets)))
             self._describe([call], f"fallback to NumPy, as {reason}")
-            return
+            return False
         if call.primitive.fallible:
             self._checks.append((first, self._reference(call, operands, [], False)))
         if not place_first:
             self._describe([call])
+        return True
 
     def _reference(
         self, call: Call, operands: list[Place], results: list[Place], in_place: bool
@@ -191,8 +193,8 @@ class Linker:
 
     def _add_group(self, group: Group) -> None:
         plan, places, inputs = self._plan, self._places, group.loop_inputs
-        self._describe(group.members)
         if group.reduction is not None:
+            self._describe(group.members)
             chain = Chain.of(self._graph, group.calls, inputs, [*group.reduction.operands])
             buffers = [places[value].buffer.broadcast(group.shape) for value in inputs]
             out = places.fresh(group.outputs[0], common_order(buffers, group.shape))
@@ -219,10 +221,13 @@ class Linker:
             leaders = homes[:1] or buffers_of(inputs)
             self._place_outputs(group, outputs, common_order(leaders, group.shape))
         else:
-            self._add_call(group.product, place_product)
-            taken, plan.epilogue = plan.epilogue is None, None
+            has_kernel = self._add_call(group.product, place_product)
+            taken, plan.epilogue = has_kernel and plan.epilogue is None, None
+            if has_kernel:
+                self._describe(group.members if taken else [group.product])
             if taken:
                 return
+        self._describe(group.calls)
         elementwise(plan, chain, buffers_of(inputs), buffers_of(outputs), chain.cost)
 
     def _place_product(self, group: Group, product: int, outputs: list[int], order: Order) -> Place:

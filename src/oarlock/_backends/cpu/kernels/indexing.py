@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
-from ...._core.dtypes import float32, float64, int32, int64
+from ...._core.dtypes import float64, int32, int64
 from ...._core.primitives import checks, indexing
 from ...._core.shapes import Spec, broadcast_shapes, reach
 from ..buffers import Buffer
@@ -22,6 +23,7 @@ from .loops import UNIT_ELEMENTS, copied, copy, elementwise, raw, reshaped, with
 
 _LOOK_AHEAD = 12  # Rows of a large table miss the cache, and only we know which come next.
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # As a factor, it spreads regular ids over a hash table.
+_CHAINED = 16  # Updates to a chain, on average, where only rows with very many need wide sums.
 
 
 def _emit_check_range(
@@ -132,6 +134,105 @@ def _lookup(plan: Plan, results: list[Spec], table: Buffer, ids: Buffer, *, spar
     _gather_rows(plan, results[0], table, [ids], wraps=False)
 
 
+def _hash(key: Value, mask: Value) -> Value:
+    return (key * _GOLDEN_RATIO >> 32) & mask
+
+
+def _emit_chains(
+    b: Builder, *, offsets: Pointer, count: Value, chains: list[Pointer], mask: Value
+) -> None:
+    """Link the updates whose rows have the same hash, and count each chain."""
+    lengths, heads, links = chains
+    for slot in b.range(0, mask + 1, hint="clear"):
+        lengths[slot], heads[slot] = 0, -1
+    for position in b.range(0, count, hint="updates"):
+        slot = _hash(offsets[position], mask)
+        lengths[slot] += 1
+        links[position], heads[slot] = heads[slot], position
+
+
+def _emit_add_chains(
+    b: Builder,
+    lanes: int,
+    *,
+    table: Pointer,
+    offsets: Pointer,
+    updates: Pointer,
+    step: Value,
+    width: Value,
+    lengths: Pointer,
+    heads: Pointer,
+    links: Pointer,
+    slots: Value,
+    longest: Value,
+    total: Pointer,
+) -> None:
+    """Each pass along a long chain sums one row in float64, and leaves the others linked."""
+    for slot in b.range(0, slots, hint="chains"):
+        rest = b.variable((lengths[slot] > longest).select(heads[slot], -1))
+        with b.loop("rows") as more_rows:
+            more_rows(rest.value >= 0)
+            offset, cursor = offsets[rest.value], b.variable(rest.value)
+            rest.value = -1
+            for span in sweep(b, width, lanes):
+                span.store(total, span.load(table + offset).to("double"))
+            with b.loop("updates") as more_updates:
+                position = cursor.value
+                more_updates(position >= 0)
+                cursor.value, is_this_row = links[position], offsets[position].equals(offset)
+                with b.when(is_this_row):
+                    for span in sweep(b, width, lanes):
+                        term = span.load(updates + position * step).to("double")
+                        span.store(total, span.load(total) + term)
+                with b.when(~is_this_row):
+                    links[position], rest.value = rest.value, position
+            for span in sweep(b, width, lanes):
+                span.store(table + offset, span.load(total).to("float"))
+
+
+def _add_repeated_rows(
+    plan: Plan, table: Buffer, offsets: Buffer, updates: Buffer
+) -> list[Buffer | int]:
+    """Add the updates of the rows that get too many for the table's own precision.
+
+    Returns what tells them from the rest: the chains' lengths, the hash's mask, and the limit.
+    """
+    count, width = updates.shape
+    longest = int(min(indexing.most_plain_terms(table.dtype), count))
+    if count <= longest:
+        return []
+    slots = 1 << (count if longest < _CHAINED else count // _CHAINED).bit_length()
+    lengths, heads, links = (plan.temporary([size], int64) for size in (slots, slots, count))
+    plan.launch(
+        _emit_chains,
+        grid=[1],
+        cycles=count * 4,
+        offsets=offsets,
+        count=count,
+        chains=[lengths, heads, links],
+        mask=slots - 1,
+    )
+    block = min(slots, 16)
+    plan.launch(
+        _emit_add_chains,
+        _lanes(plan, table, width),
+        grid=[slots // block],
+        cycles=count * width / 4,
+        table=table,
+        offsets=offsets,
+        updates=updates,
+        step=updates.strides[0],
+        width=width,
+        lengths=At(lengths, [block]),
+        heads=At(heads, [block]),
+        links=links,
+        slots=block,
+        longest=longest,
+        total=plan.scratch(width, float64),
+    )
+    return [lengths, slots - 1, longest]
+
+
 def _emit_scatter(
     b: Builder,
     lanes: int,
@@ -145,6 +246,7 @@ def _emit_scatter(
     width: Value,
     first: Value,
     owned: Value,
+    chains: list[Any],
 ) -> None:
     """A unit owns the rows in a range of offsets and updates them in order, so none collide."""
 
@@ -154,7 +256,11 @@ def _emit_scatter(
     for position in b.range(0, count, hint="rows"):
         ahead, offset = offsets[(position + _LOOK_AHEAD).at_most(count - 1)], offsets[position]
         _look_ahead(table + is_mine(ahead).select(ahead, first), width)
-        with b.when(is_mine(offset)):
+        is_due = is_mine(offset)
+        if chains:
+            lengths, mask, longest = chains
+            is_due &= lengths[_hash(offset, mask)] <= longest
+        with b.when(is_due):
             for span in sweep(b, width, lanes):
                 value = span.load(updates + position * step)
                 span.store(table + offset, span.load(table + offset) + value if add else value)
@@ -165,7 +271,7 @@ def _scatter(
     plan: Plan, results: list[Spec] | None, x: Buffer, updates: Buffer, *indices: Buffer, add: bool
 ) -> None:
     if add:
-        expect(x, [float32, float64])
+        expect(x)
     table, indexed = plan.result(results[0]) if results else x, len(indices)
     if not _has_rows(table, indexed):
         raise Unsupported("the rows to change are not contiguous")
@@ -174,6 +280,7 @@ def _scatter(
         copy(plan, x, table)
     updates = updates.broadcast((*offsets.shape, *x.shape[indexed:]))
     updates = with_runs(plan, reshaped(plan, updates, offsets.size, width))
+    chains = _add_repeated_rows(plan, table, offsets, updates) if add else []
     low, high = reach(table.shape[:indexed], table.strides[:indexed])
     units = plan.threads if width >= 8 else 1  # Every unit reads every offset.
     owned = (high - low) // units + 1
@@ -191,6 +298,7 @@ def _scatter(
         width=width,
         first=Varying(low, [owned]),
         owned=owned,
+        chains=chains,
     )
 
 
@@ -202,7 +310,7 @@ def _emit_first_equal(
         table[slot] = -1
     for position in b.range(0, count, hint="ids"):
         wanted = ids[position].to("i64")
-        cursor = b.variable((wanted * _GOLDEN_RATIO >> 32) & mask)
+        cursor = b.variable(_hash(wanted, mask))
         with b.loop("probes") as proceed:
             found = table[cursor.value]
             proceed((found >= 0) & ids[found.at_least(0)].to("i64").differs(wanted))

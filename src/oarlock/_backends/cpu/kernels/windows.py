@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ...._core.dtypes import widened
+from ...._core.dtypes import MOST_PLAIN_TERMS, widened
 from ...._core.primitives import windows
 from ...._core.primitives.windows import Taps
 from ...._core.shapes import Spec, dense_strides
@@ -58,6 +58,7 @@ _SINGLE = Table(1, *[np.zeros(1, np.int64)] * 3, np.ones(1))  # type: ignore[cal
 def _emit_windows(
     b: Builder,
     mode: Mode,
+    is_long: bool,
     lanes: int,
     *,
     x: Pointer,
@@ -72,7 +73,7 @@ def _emit_windows(
     row_starts, row_entries, row_weights = row_table
     starts, entries, weights = column_table
     first_row, end_row = row_starts[row], row_starts[row + 1]
-    vector = Type(COMPUTED[out.dtype], lanes)
+    vector = Type("double" if is_long else COMPUTED[out.dtype], lanes)
     for column in b.range(0, columns, hint="columns"):
         first, end = starts[column], starts[column + 1]
         for span in sweep(b, channels, lanes):
@@ -88,7 +89,8 @@ def _emit_windows(
                     if mode == "multiply":
                         total.value = value.multiply_add(span.load(other + offset), best)
                     elif mode == "scale":
-                        total.value = value.multiply_add(row_weights[i] * weights[j], best)
+                        weight = (row_weights[i] * weights[j]).to(vector.element)
+                        total.value = value.to(vector.element).multiply_add(weight, best)
                     elif mode == "route":
                         here = span.load(other + offset).equals((row * columns + column).to("i32"))
                         total.value = best + here.select(value, 0)
@@ -96,7 +98,7 @@ def _emit_windows(
                         wins = ~(value <= best) & best.equals(best)  # The first NaN wins for good.
                         total.value = wins.select(value, best)
                         place.value = wins.select(offset.to("i32"), place.value)
-            span.store(out + column * channels, total.value)
+            span.store(out + column * channels, total.value.to(COMPUTED[out.dtype]))
             if mode == "max":
                 span.store(other + column * channels, place.value)
 
@@ -106,6 +108,7 @@ def combine(
 ) -> None:
     """All buffers are `[batch, *positions, channels]` with channels as runs, and `out` is dense."""
     assert out.shape[1:-1] == tuple(table.outputs for table in tables)
+    terms = math.prod(int(np.bincount(table.targets).max(initial=0)) for table in tables)
     *leading, last = tables
     if math.prod(table.outputs for table in leading) == 1:  # Only rows are shared among threads.
         leading, last = [*tables], _SINGLE
@@ -126,6 +129,7 @@ def combine(
     plan.launch(
         _emit_windows,
         mode,
+        mode == "scale" and terms > MOST_PLAIN_TERMS,
         lanes * vectors,
         grid=(batch, rows.outputs),
         cycles=batch * len(rows.targets) * len(last.targets) * (2 + 2 * channels / lanes)

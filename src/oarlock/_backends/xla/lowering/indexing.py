@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ...._core.dtypes import BY_NUMPY, accumulator
+from ...._core.primitives.indexing import most_plain_terms
 from ...._core.primitives.normalization import cross_entropy as cross_entropy_primitive
 from ...._core.primitives.windows import Taps
 from .checks import Checks
@@ -63,6 +65,17 @@ def _is_last_write(position: Any, height: int) -> Any:
     )
 
 
+def _add_widely(rows: Any, updates: Any, position: Any) -> Any:
+    terms = updates.astype(accumulator(rows.dtype))
+    settings: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
+    if len(rows) <= len(position):
+        return rows.astype(terms.dtype).at[position].add(terms, **settings).astype(rows.dtype)
+    firsts = _first_equal(position)  # The work stays in proportion to the updates.
+    totals = _rows(rows, position).astype(terms.dtype).at[firsts].add(terms).astype(rows.dtype)
+    position = jnp.where(firsts == lax.iota(np.int64, len(position)), position, len(rows))
+    return rows.at[position].set(apart(totals), **settings)
+
+
 @lowers("scatter", narrow=True, checks=True)
 def _scatter(checks: Checks, x: Any, updates: Any, *indices: Any, add: bool) -> Any:
     rows, position = _flat(checks, "scatter", x, indices)
@@ -72,6 +85,8 @@ def _scatter(checks: Checks, x: Any, updates: Any, *indices: Any, add: bool) -> 
         return x
     if checks.all_passed is not None:
         position = jnp.where(checks.all_passed, position, len(rows))
+    if add and len(position) > most_plain_terms(BY_NUMPY[x.dtype]):
+        return _add_widely(rows, apart(updates), position).reshape(x.shape)
     if not add:
         position = jnp.where(_is_last_write(position, len(rows)), position, len(rows))
     at = rows.at[position]

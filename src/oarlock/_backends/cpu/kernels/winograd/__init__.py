@@ -4,12 +4,14 @@ This is F(4x4, 3x3) of Lavin and Gray, "Fast algorithms for convolutional neural
 The image is cut into *patches* of 4x4 outputs. A patch's 6x6 inputs and the filters are each
 transformed into 36 *planes*, in which the convolution is a plain product over the channels. One
 unit takes a few patches all the way, so that the planes stay in its cache.
+
+The transforms mix the whole patch, so one infinity would spoil outputs whose windows do not hold
+it. A patch with a huge or a missing result is therefore computed again, directly.
 """
 
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -58,8 +60,7 @@ def suits(
         return False
     is_large = _patches(y) >= max(_FEWEST_PATCHES, min(channels) // 4)
     fills_patches = _patches(y) * PATCH**2 <= 2 * y.size // y.shape[-1]
-    pays = math.prod(channels) <= _MOST_FROZEN if is_frozen else is_large and fills_patches
-    return pays and os.environ.get("OARLOCK_WINOGRAD") != "0"
+    return math.prod(channels) <= _MOST_FROZEN if is_frozen else is_large and fills_patches
 
 
 def _corners(plan: Plan, y: Buffer) -> Buffer:
@@ -78,11 +79,10 @@ def _planes_on_host(taps: np.ndarray, width: int) -> np.ndarray:
     return in_panels(planes, 1, width)
 
 
-def _filters(plan: Plan, taps: Buffer, tile: Tile) -> Buffer:
-    """`[3, 3, input, output]` as `[plane, panel, input, column]`."""
+def _filters(plan: Plan, taps: Buffer, panels: Buffer, tile: Tile) -> Buffer:
+    """`[3, 3, input, output]`, packed as `panels`, as `[plane, panel, input, column]`."""
     if not taps.dtype._narrow and (kept := prepared(plan, taps, _planes_on_host, tile.columns)):
         return kept
-    panels = pack(plan, taps, tile, 2).buffer
     size = panels.shape[2] * panels.shape[3] * tile.columns
     planes = plan.temporary((PLANES, size + _SKEW), float32).narrow(1, 0, size)
     sources = [panels.item(i).item(j).view([size], [1]) for i in range(3) for j in range(3)]
@@ -104,7 +104,9 @@ def convolve(
     """
     inputs, outputs = taps.shape[2:]
     tile, patches = tile_for(plan.target, 4, outputs), _patches(out)
-    filters, panels = _filters(plan, taps, tile), -(-outputs // tile.columns)
+    kept = None if taps.dtype._narrow else prepared(plan, taps, in_panels, 2, tile.columns)
+    packed = kept or pack(plan, taps, tile, 2).buffer
+    filters, panels = _filters(plan, taps, packed, tile), -(-outputs // tile.columns)
     fitting = plan.target.l2_bytes // 3 // (PLANES * 4 * (inputs + tile.columns))
     # Filters that overflow the cache are read again for each block, so those blocks are larger.
     largest = max(fitting, 18 if filters.size * 4 <= plan.target.l2_bytes * 2 // 3 else 48)
@@ -125,6 +127,8 @@ def convolve(
         out=At(out, (columns, 0)),
         out_layout=_layout(out),
         filters=At(filters, (columns * inputs, 0)),
+        taps=At(packed, (columns * inputs, 0)),
+        tap_steps=list(packed.strides[:2]),
         bias=At(bias, (columns, 0)),
         corners=At(_corners(plan, out), (0, 3 * block)),
         zeros=plan.constant(np.zeros(inputs), x.dtype),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +22,8 @@ from .transforms import (
     scaled,
     squared,
 )
+
+_SOUND = 2.0**40  # Results below this have met no infinity, nor come near overflow on the way.
 
 
 class _Image(NamedTuple):
@@ -77,8 +81,7 @@ def _transform(
         table = _addresses(b, image, _corner(corners, patch), size, zeros)
         for channel in b.range(0, channels, lanes, "channels"):
             pixels = [
-                (Pointer(as_address(table[i]), image.start.dtype) + channel).load(lanes)
-                for i in range(size * size)
+                (_pixel(table, i, image.start) + channel).load(lanes) for i in range(size * size)
             ]
             place = planes + (patch * steps[1] + channel)
             for value in squared(transform, pixels):
@@ -115,6 +118,41 @@ def _multiply(
         (c + i * lanes).store(total.value, lanes)
 
 
+def _size(values: Sequence[Value]) -> Value:
+    return functools.reduce(operator.add, map(abs, values))
+
+
+def _is_spoilt(size: Value) -> Value:
+    return ~(size.fold(operator.add) < _SOUND)
+
+
+def _pixel(table: Pointer, position: Value | int, like: Pointer) -> Pointer:
+    return Pointer(as_address(table[position]), like.dtype)
+
+
+def _convolve_directly(
+    b: Builder,
+    tile: Tile,
+    sources: Pointer,
+    x: Pointer,
+    inputs: Value,
+    taps: Pointer,
+    tap_steps: list[Value],
+    row: Value,
+) -> list[Value]:
+    """One vector of channels for one row of a patch, whose square of `x` is at `sources`."""
+    sums = [b.variable(b.constant(0, Type("float", tile.lanes))) for _ in range(PATCH)]
+    for tap in b.range(0, 9, hint="taps"):
+        down, across = tap // 3, tap % 3
+        pixels = [_pixel(sources, (row + down) * SPAN + across + j, x) for j in range(PATCH)]
+        panel = taps + (down * tap_steps[0] + across * tap_steps[1])
+        for k in b.range(0, inputs, hint="products"):
+            weights = (panel + k * tile.columns).load(tile.lanes)
+            for pixel, total in zip(pixels, sums):
+                total.value = weights.multiply_add(pixel[k], total.value)
+    return [total.value for total in sums]
+
+
 def emit_winograd(
     b: Builder,
     tile: Tile,
@@ -125,6 +163,8 @@ def emit_winograd(
     out: Pointer,
     out_layout: list[Value],
     filters: Pointer,
+    taps: Pointer,
+    tap_steps: list[Value],
     bias: Pointer,
     corners: Pointer,
     zeros: Pointer,
@@ -154,16 +194,31 @@ def emit_winograd(
                 _multiply(b, tile, a, (inputs, 1), panel, inputs, c, None, ahead)
         width = (outputs - column).at_most(tile.columns)
         for patch in b.range(0, patches, hint="patches"):
-            table = _addresses(b, result, _corner(corners, patch), PATCH, spare)
+            corner = _corner(corners, patch)
+            table = _addresses(b, result, corner, PATCH, spare)
+            size = b.variable(b.constant(0, Type("float", lanes)))
             for channel in b.range(0, width, lanes, "channels"):
                 place, planes = m + (patch * tile.columns + channel), []
                 for _ in range(PLANES):
                     planes.append(place.load(lanes))
                     place += m_step
                 shift = (bias + (column + channel)).load(lanes)
-                for i, value in enumerate(squared(lambda row: gathered(row, PATCH), planes)):
-                    pixel = Pointer(as_address(table[i]), out.dtype)
-                    (pixel + (column + channel)).store(value + shift, lanes)
+                values = squared(lambda row: gathered(row, PATCH), planes)
+                for i, value in enumerate(values):
+                    (_pixel(table, i, out) + (column + channel)).store(value + shift, lanes)
+                size.value += _size(values)
+            with b.when(_is_spoilt(size.value)):
+                sources = _addresses(b, image, corner, SPAN, zeros)
+                for channel in b.range(0, width, lanes, "channels"):
+                    shift = (bias + (column + channel)).load(lanes)
+                    own = taps + (column * inputs + channel)
+                    for row in b.range(0, PATCH, hint="rows"):
+                        values = _convolve_directly(
+                            b, tile, sources, x, inputs, own, tap_steps, row
+                        )
+                        for j, value in enumerate(values):
+                            pixel = _pixel(table, row * PATCH + j, out)
+                            (pixel + (column + channel)).store(value + shift, lanes)
             if finish is not None:
                 _finish_patch(b, tile, finish, extras, table, out, spare, column, width)
 
@@ -187,6 +242,30 @@ def _finish_patch(
             finish_row(b, tile, finish, moved, offset, width)
 
 
+def _correlate_directly(
+    b: Builder,
+    images: tuple[_Image, _Image],
+    zeros: list[Pointer],
+    corners: Pointer,
+    patches: Value,
+    channels: tuple[Value, Value],
+) -> list[Value]:
+    """The nine taps' gradients, for one channel of the input and a vector of the output's."""
+    (image, grads), lanes = images, b.target.lanes(4)
+    sums = [b.variable(b.constant(0, Type("float", lanes))) for _ in range(9)]
+    for patch in b.range(0, patches, hint="patches"):
+        sources = _addresses(b, image, _corner(corners, patch), SPAN, zeros[0])
+        targets = _addresses(b, grads, _corner(corners, patch), PATCH, zeros[1])
+        for i in b.range(0, PATCH * PATCH, hint="pixels"):
+            with b.when(targets[i].differs(as_word(zeros[1].address))):
+                grad = (_pixel(targets, i, grads.start) + channels[1]).load(lanes)
+                first = i // PATCH * SPAN + i % PATCH
+                for tap, total in enumerate(sums):
+                    pixel = _pixel(sources, first + (tap // 3 * SPAN + tap % 3), image.start)
+                    total.value = grad.multiply_add(pixel[channels[0]], total.value)
+    return [total.value for total in sums]
+
+
 def emit_winograd_weight(
     b: Builder,
     tile: Tile,
@@ -208,9 +287,9 @@ def emit_winograd_weight(
 ) -> None:
     """One panel of outputs and a block of inputs, summed over `patches`."""
     (v, m, u), (v_step, m_step, u_step), lanes = scratch, steps, tile.lanes
+    images = image, grads = _Image(x, *x_layout), _Image(y, *y_layout)
     for first in b.range(0, patches, block, "blocks"):
         count, own = (patches - first).at_most(block), corners + first * 3
-        image, grads = _Image(x, *x_layout), _Image(y, *y_layout)
         _transform(b, from_inputs, SPAN, image, own, count, inputs, zeros[0], v, (v_step, inputs))
         pitches = (m_step, tile.columns)
         _transform(b, evaluated, PATCH, grads, own, count, outputs, zeros[1], m, pitches)
@@ -218,9 +297,17 @@ def emit_winograd_weight(
             for row in b.range(0, inputs, tile.rows, "rows"):
                 a, c = v + (plane * v_step + row), u + (plane * u_step + row * tile.columns)
                 _multiply(b, tile, a, (1, inputs), m + plane * m_step, count, c, first > 0)
+
+    def store(values: list[Value], row: Value, channel: Value) -> None:
+        for tap, value in enumerate(values):
+            (out + (out_steps[0] * tap + row * out_steps[1] + channel)).store(value, lanes)
+
     for row in b.range(0, inputs, hint="inputs"):
         for channel in b.range(0, outputs, lanes, "outputs"):
             place = u + (row * tile.columns + channel)
             planes = [(place + u_step * i).load(lanes) for i in range(PLANES)]
-            for tap, value in enumerate(squared(lambda each: gathered(scaled(each), 3), planes)):
-                (out + (out_steps[0] * tap + row * out_steps[1] + channel)).store(value, lanes)
+            values = squared(lambda each: gathered(scaled(each), 3), planes)
+            store(values, row, channel)
+            with b.when(_is_spoilt(_size(values))):
+                values = _correlate_directly(b, images, zeros, corners, patches, (row, channel))
+                store(values, row, channel)
