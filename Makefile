@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test emulated lint clean
+.PHONY: demo test full mutations emulated lint clean
 .DELETE_ON_ERROR:
 
 demo: .venv/has-demo
@@ -13,6 +13,14 @@ demo: .venv/has-demo
 test: export OARLOCK_CACHE_DIR ?= $(CURDIR)/.venv/cache
 test: .venv/has-dev
 	$(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal $(ARGS)
+
+# With every case of the tables that `test` samples.
+full:
+	$(MAKE) test ARGS="--full $(ARGS)"
+
+# Whether the tests notice small changes to the source. It takes most of an hour on two cores.
+mutations: .venv/has-dev
+	$(BIN)/python tests/mutations.py $(ARGS)
 
 # On an Arm CPU and on an x86-64 one without AVX, under Debian's qemu-user. It takes half an hour.
 emulated: .venv/has-dev

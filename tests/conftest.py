@@ -1,9 +1,15 @@
-"""`--device xla:cpu` or `--device gpu` runs any of the tests with that as the current device."""
+"""`--device xla:cpu` or `--device gpu` runs any of the tests with that as the current device.
+
+A test that is marked `sampled(n)` runs for one in `n` of its cases, and `--full` runs them all.
+Cases on this machine's best CPU target always run.
+"""
 
 import contextlib
+import zlib
 
 import native_compiler
 import pytest
+from harness import RUNNABLE
 
 import oarlock as paddle
 
@@ -11,6 +17,20 @@ import oarlock as paddle
 def pytest_addoption(parser):
     parser.addoption("--device", help="make this the current device")
     parser.addoption("--compile-with", help="under emulation: a native Python that runs LLVM")
+    parser.addoption("--full", action="store_true", help="run every case of the sampled tables")
+
+
+def _is_in_sample(item):
+    mark = item.get_closest_marker("sampled")
+    if mark is None or item.callspec.params.get("target") == RUNNABLE[0]:
+        return True
+    return zlib.crc32(item.name.encode()) % mark.args[0] == 0
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[item for item in items if not _is_in_sample(item)])
+        items[:] = filter(_is_in_sample, items)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -39,6 +39,6 @@ export OARLOCK_CACHE_DIR=$PWD/build/kernels-$machine
 rm -rf "$OARLOCK_CACHE_DIR"
 "${emulated[@]}" -m oarlock info
 "${emulated[@]}" tests/short_training.py
-"${emulated[@]}" -m pytest --quiet -p no:cacheprovider --compile-with "$python" "$@" \
+"${emulated[@]}" -m pytest --quiet --full -p no:cacheprovider --compile-with "$python" "$@" \
     tests/core/test_primitives.py::test_kernels_match_the_reference \
     tests/cpu/test_{16_bits,numerics,properties,winograd}.py

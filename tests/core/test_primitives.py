@@ -69,6 +69,7 @@ def test_the_reference_keeps_the_shape_rule(row):
             assert (result.shape, result.dtype) == (shape, spec.dtype)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("target", RUNNABLE)
 @each_row
 def test_kernels_match_the_reference(row, target):
@@ -173,6 +174,7 @@ def test_two_orders_of_derivative_match_finite_differences(row):
             check_against_differences(derivative(function, 3), arrays, 5)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("target", RUNNABLE)
 @pytest.mark.parametrize("row", DIFFERENTIABLE)
 def test_gradients_on_kernels_match_the_reference(row, target):
@@ -224,10 +226,10 @@ def kernels_of(row, target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_rows_have_kernels_on_every_target(target):
+def test_rows_have_kernels_on_every_target(target, pytestconfig):
     """A row that quietly fell back on NumPy would pass the comparisons above."""
     by_row = [kernels_of(row, target) for row in TABLE if row.has_kernel]
     assert all(by_row)
     if target not in RUNNABLE:
-        for kernel in set().union(*by_row):
+        for kernel in set().union(*by_row[:: 1 if pytestconfig.getoption("--full") else 6]):
             assert compile_object(kernel.source(TARGETS[target]), settings_for(TARGETS[target]))

@@ -19,7 +19,7 @@ from oarlock._core.reference import REFERENCE
 from oarlock._core.state import using
 from oarlock._core.tensor import wrap
 
-pytestmark = pytest.mark.parametrize("target", RUNNABLE)
+pytestmark = [pytest.mark.parametrize("target", RUNNABLE), pytest.mark.sampled(3)]
 seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 layouts = st.sampled_from(LAYOUTS)
 sizes = st.one_of(st.integers(1, 20), st.sampled_from([31, 48, 64, 65, 130, 257]))

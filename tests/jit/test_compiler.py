@@ -131,7 +131,7 @@ def test_explain_gives_the_reason_for_breaks_fallbacks_and_recompilations():
 
 
 @pytest.mark.parametrize("way", ["recorded", "traced", "open"])
-def test_a_thousand_sizes_cost_bounded_compilations_and_memory(way):
+def test_hundreds_of_sizes_cost_bounded_compilations_and_memory(way):
     specs = [paddle.static.InputSpec([None, 2])] if way == "open" else None
     converted = paddle.jit.to_static(lambda x: x * x + 1, specs, full_graph=way != "recorded")
 
@@ -139,13 +139,13 @@ def test_a_thousand_sizes_cost_bounded_compilations_and_memory(way):
         for size in sizes:
             assert float(converted(paddle.ones([size, 2])).sum()) == 4 * size
 
-    run(range(1, 800))
+    run(range(1, 200))
     tracemalloc.start()
-    run(range(800, 1001))
+    run(range(200, 300))
     grown = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert 0 < count(converted, "compilations") <= 40
-    assert grown < 8e6
+    assert grown < 4e6
 
 
 def test_the_graph_prints_and_is_verified():

@@ -155,10 +155,11 @@ def test_a_step_runs_in_another_thread():
 
 def test_tensors_get_their_values_though_compiling_fails(monkeypatch):
     run = Run("deferred")
+    run.train(1)
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
         patch.setattr(Segments, "executable", mock.Mock(side_effect=MemoryError))
         run.step(run.x)
-    assert_same(run.train(1), Run("eager").train(2))
+    assert_same(run.train(1), Run("eager").train(3))
 
 
 KINDS = ["Adam", "AdamW", "Momentum", "NAdam", "Lamb", "RMSProp", "ASGD", "Rprop"]

@@ -166,7 +166,7 @@ def test_workers_keep_to_the_host(device):
 
 @pytest.mark.parametrize(
     ("name", "advice"),
-    [("tpu:99", r"jax\[tpu\]|has tpu"), ("gpu:99", r"oarlock\[gpu\]|has gpu"), ("npu", "xla:cpu")],
+    [("tpu:99", r"jax\[tpu\]|has tpu"), ("gpu:99", r"\.\[gpu\]|has gpu"), ("npu", "xla:cpu")],
 )
 def test_a_missing_device_says_what_it_needs(name, advice, device):
     with pytest.raises(ValueError, match=f"set_device: '{name}' is not available.*({advice})"):

@@ -187,6 +187,7 @@ def test_threads_share_a_device():
         assert list(pool.map(count, range(3))) == [[start + 5] * 4 for start in range(3)]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("seed", [0, 1, 9])
 def test_every_way_to_run_a_program_agrees_with_the_cpu(seed):
     assert random_programs.check(seed)["recorded compilations"]

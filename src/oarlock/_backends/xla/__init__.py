@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _NEEDS = {
     "xla": 'jax 0.10 or later: pip install ".[xla]" in the clone of Oarlock',
-    "gpu": 'an NVIDIA GPU with its driver, and the CUDA build of jax: pip install ".[gpu]" in the clone',
+    "gpu": 'an NVIDIA GPU with its driver, and jax for CUDA: pip install ".[gpu]" in the clone',
     "tpu": 'a TPU machine, and the TPU build of jax: pip install "jax[tpu]"',
 }
 

@@ -79,7 +79,7 @@ def most_plain_terms(dtype: DType) -> float:
     return 1 if dtype._narrow else MOST_PLAIN_TERMS
 
 
-def _add_widely(x: np.ndarray, updates: np.ndarray, indices: Sequence[np.ndarray]) -> None:
+def _add_widely(x: np.ndarray, indices: tuple[np.ndarray, ...], updates: np.ndarray) -> None:
     sizes = x.shape[: len(indices)]
     rows = np.asarray(np.ravel_multi_index(indices, sizes, "wrap") if x.size else [], np.int64)
     if rows.size:
@@ -92,10 +92,10 @@ def _add_widely(x: np.ndarray, updates: np.ndarray, indices: Sequence[np.ndarray
 
 def _scatter(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray, add: bool) -> None:
     _screen("scatter", x, indices)
-    if add and accumulator(x.dtype) == x.dtype:
-        np.add.at(x, indices, updates)
-    elif add:
-        _add_widely(x, updates, indices)
+    if add:  # With one index, `add.at` broadcasts its values wrongly.
+        shape = np.broadcast_shapes(*(index.shape for index in indices)) + x.shape[len(indices) :]
+        add_at: Any = np.add.at if accumulator(x.dtype) == x.dtype else _add_widely
+        add_at(x, indices, np.broadcast_to(updates, shape))
     else:  # NumPy lets the last of several writes win only if it walks the indices in order.
         x[tuple(index.copy() for index in np.broadcast_arrays(*indices))] = updates.copy()
 
