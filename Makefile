@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST = -m pytest --quiet --numprocesses auto --dist worksteal $(ARGS)
 
-.PHONY: demo test full mutations emulated lint clean
+.PHONY: demo test full mutations lowest windows emulated lint clean
 .DELETE_ON_ERROR:
 
 demo: .venv/has-demo
@@ -12,7 +13,7 @@ demo: .venv/has-demo
 # The tests compile many kernels that nothing else uses, so they get a cache of their own.
 test: export OARLOCK_CACHE_DIR ?= $(CURDIR)/.venv/cache
 test: .venv/has-dev
-	$(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal $(ARGS)
+	$(BIN)/python $(PYTEST)
 
 # With every case of the tables that `test` samples.
 full:
@@ -21,6 +22,23 @@ full:
 # Whether the tests notice small changes to the source. It takes most of an hour on two cores.
 mutations: .venv/has-dev
 	$(BIN)/python tests/mutations.py $(ARGS)
+
+# On Python 3.10, with the lowest version that we declare of each dependency.
+lowest: build/lowest.txt
+	python3.10 -m venv --clear build/lowest
+	build/lowest/bin/python -m pip install --quiet --constraint $< --editable '.[test]'
+	OARLOCK_CACHE_DIR=build/lowest/cache build/lowest/bin/python $(PYTEST)
+
+# On Windows' own binaries, under Wine. With VERSIONS=lowest, on those of `make lowest`.
+VERSIONS ?= newest
+windows: build/lowest.txt
+	tests/windows.sh $(VERSIONS) -m oarlock info
+	tests/windows.sh $(VERSIONS) $(PYTEST)
+	tests/windows.sh $(VERSIONS) examples/char_gpt.py
+
+build/lowest.txt: pyproject.toml
+	mkdir -p build
+	sed -En '/^dependencies/,/^]/s/^ *"([a-z_]+)>=([0-9.]+).*/\1==\2/p' $< >$@
 
 # On an Arm CPU and on an x86-64 one without AVX, under Debian's qemu-user. It takes half an hour.
 emulated: .venv/has-dev

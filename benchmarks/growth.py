@@ -8,7 +8,6 @@ the machine hits them all. A time is the median of the turns.
 """
 
 import contextlib
-import operator
 import os
 import resource
 import statistics
@@ -85,7 +84,9 @@ def threads(*workloads):
             shared, *singles = (stack.enter_context(trainer(workload, threads=n)) for n in counts)
 
             def at_once(singles=singles):
-                return [statistics.harmonic_mean(ms for ms, _ in pool.map(operator.call, singles))]
+                return [
+                    statistics.harmonic_mean(ms for ms, _ in pool.map(lambda run: run(), singles))
+                ]
 
             times = one, every, each = [ms for ms, *_ in medians(singles[0], shared, at_once)]
         show(workload, [f"{ms:.1f}" for ms in times], [one / every, CORES * one / each])

@@ -66,9 +66,14 @@ def events(function, kind):
 def python_calls():
     """The qualified names of the Python functions that run inside, in a list."""
     names = []
-    sys.setprofile(
-        lambda frame, event, _: event == "call" and names.append(frame.f_code.co_qualname)
-    )
+
+    def note(frame, event, _):
+        if event == "call":
+            owner = frame.f_locals.get("self")
+            prefix = "" if owner is None else f"{type(owner).__name__}."
+            names.append(prefix + frame.f_code.co_name)
+
+    sys.setprofile(note)
     try:
         yield names
     finally:

@@ -5,6 +5,7 @@ import ctypes
 import dataclasses
 import functools
 import mmap
+import sys
 from unittest import mock
 
 import numpy as np
@@ -24,7 +25,17 @@ PAIRS = dataclasses.replace(runnable_targets()[0], name="pairs", pair_dot="emula
 LAYOUTS = ["dense", "reversed", "channels_last", "stepped", "backwards"]
 TOLERANCE = {"float64": 1e-10, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
-_libc = ctypes.CDLL(None)
+
+def _forbid(address):
+    page = ctypes.c_void_p(address), ctypes.c_size_t(mmap.PAGESIZE)
+    if sys.platform == "win32":
+        no_access, before = 1, ctypes.byref(ctypes.c_ulong())
+        assert ctypes.windll.kernel32.VirtualProtect(*page, no_access, before)
+    else:
+        assert _libc().mprotect(*page, 0) == 0
+
+
+_libc = functools.cache(lambda: ctypes.CDLL(None))
 
 
 def fenced(size):
@@ -33,8 +44,7 @@ def fenced(size):
     memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), np.uint8)
     memory[:] = 0xFF  # NaN in every floating type.
     for page in (0, pages - 1):
-        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
-        assert _libc.mprotect(address, mmap.PAGESIZE, 0) == 0
+        _forbid(memory.ctypes.data + page * mmap.PAGESIZE)
     end = (pages - 1) * mmap.PAGESIZE
     return memory[end - size : end]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from harness import in_dtype
 
 from oarlock._core import dtypes
 from oarlock._core.devices import HOST
@@ -23,7 +24,7 @@ from oarlock._core.primitives import (  # noqa: F401  They fill PRIMITIVES.
     trellis,
     warp,
 )
-from oarlock._core.primitives.convolution import Geometry
+from oarlock._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
 from oarlock._core.primitives.windows import Taps
 from oarlock._core.reference import REFERENCE
 
@@ -368,3 +369,15 @@ TABLE = [
     ),
 ]
 IDS = [f"{row.name}-{number}" for number, row in enumerate(TABLE)]
+
+
+def winograd_calls(batch, inputs, outputs, sizes, padding, dtype="float32"):
+    geometry, rng = Geometry((1, 1), padding, (1, 1), 1), np.random.default_rng(0)
+    shapes = [(batch, inputs, *sizes), (outputs, inputs, 3, 3), (outputs,)]
+    shapes.append(geometry.result_shape(*shapes[:2]))
+    x, weight, bias, y = (in_dtype(rng.standard_normal(shape), dtype) for shape in shapes)
+    return [
+        (conv, [x, weight, bias], {"geometry": geometry}),
+        (conv_input, [y, weight], {"geometry": geometry, "shape": x.shape}),
+        (conv_weight, [x, y], {"geometry": geometry, "shape": weight.shape}),
+    ]

@@ -14,6 +14,7 @@ import traceback
 import numpy as np
 
 import oarlock as paddle
+from oarlock._core.errors import add_note
 from oarlock.device.cuda.cuda_graphed_layer import CUDAGraphedLayer
 
 F = paddle.nn.functional
@@ -239,7 +240,7 @@ def check(seed):
                 tolerance = 0 if name == "graphed" and call % 3 < 2 and is_on_cpu else 1e-3
                 _compare(observe(*way, seed, call, rows), expected, tolerance)
             except Exception as error:
-                error.add_note(f"seed {seed}, call {call}, {name}:\n{source[len(PRELUDE) :]}")
+                add_note(error, f"seed {seed}, call {call}, {name}:\n{source[len(PRELUDE) :]}")
                 raise
         if is_step and expected[0] is None:  # The weights may have parted ways.
             break

@@ -7,9 +7,10 @@ both by its root. A size cuts the input short or pads it with zeros.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
 from ._core import dtypes
 from ._core.dtypes import FLOATING, INTEGRAL, DTypeLike

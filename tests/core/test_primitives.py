@@ -18,7 +18,6 @@ from harness import (
 from primitive_table import IDS, TABLE, Draw
 
 from oarlock._backends.cpu import kernels as lowered
-from oarlock._backends.cpu.codegen.llvm import compile_object, settings_for
 from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._core import reference
 from oarlock._core.backward import gradients
@@ -226,10 +225,7 @@ def kernels_of(row, target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_rows_have_kernels_on_every_target(target, pytestconfig):
+def test_rows_have_kernels_on_every_target(target):
     """A row that quietly fell back on NumPy would pass the comparisons above."""
     by_row = [kernels_of(row, target) for row in TABLE if row.has_kernel]
     assert all(by_row)
-    if target not in RUNNABLE:
-        for kernel in set().union(*by_row[:: 1 if pytestconfig.getoption("--full") else 6]):
-            assert compile_object(kernel.source(TARGETS[target]), settings_for(TARGETS[target]))

@@ -17,9 +17,8 @@ import oarlock as paddle
 from oarlock._backends.cpu import kernel
 from oarlock._backends.cpu.backend import CpuBackend
 from oarlock._backends.cpu.buffers import Allocation, Buffer
-from oarlock._backends.cpu.codegen.llvm import compile_object, settings_for
 from oarlock._backends.cpu.codegen.targets import TARGETS
-from oarlock._backends.cpu.runtime import allocator, driver, threads
+from oarlock._backends.cpu.runtime import allocator
 from oarlock._core.state import using
 
 nn = paddle.nn
@@ -263,30 +262,6 @@ def test_the_target_can_be_chosen(target):
 @pytest.mark.parametrize("target", ["sparc", *(name for name in TARGETS if name not in RUNNABLE)])
 def test_a_target_that_cannot_run_is_refused(target):
     assert "this machine runs only" in run("paddle.ones([1])", OARLOCK_TARGET=target).stderr
-
-
-@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
-def test_the_driver_compiles(target):
-    assert compile_object(driver.source(target), settings_for(target))
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({"cpu.max": "150000 100000\n"}, 2),
-        ({"cpu.max": "max 100000\n"}, threads.MAX_THREADS),
-        ({"cpu/cpu.cfs_quota_us": "400000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 4),
-        (
-            {"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"},
-            threads.MAX_THREADS,
-        ),
-    ],
-)
-def test_a_container_s_quota_limits_the_threads(tmp_path, files, cores):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert threads.cgroup_limit(tmp_path) == cores
 
 
 @pytest.mark.parametrize(

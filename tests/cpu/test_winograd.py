@@ -2,28 +2,16 @@
 
 import numpy as np
 import pytest
-from harness import RUNNABLE, assert_close, in_dtype, isolated_threads, kernels, laid_out
+from harness import RUNNABLE, assert_close, isolated_threads, kernels, laid_out
+from primitive_table import winograd_calls
 
 import oarlock as paddle
 from oarlock._backends.cpu import kernels as lowered
 from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._core import reference
-from oarlock._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
 from oarlock._core.state import state
 
 F = paddle.nn.functional
-
-
-def calls(batch, inputs, outputs, sizes, padding, dtype="float32"):
-    geometry, rng = Geometry((1, 1), padding, (1, 1), 1), np.random.default_rng(0)
-    shapes = [(batch, inputs, *sizes), (outputs, inputs, 3, 3), (outputs,)]
-    shapes.append(geometry.result_shape(*shapes[:2]))
-    x, weight, bias, y = (in_dtype(rng.standard_normal(shape), dtype) for shape in shapes)
-    return [
-        (conv, [x, weight, bias], {"geometry": geometry}),
-        (conv_input, [y, weight], {"geometry": geometry, "shape": x.shape}),
-        (conv_weight, [x, y], {"geometry": geometry, "shape": weight.shape}),
-    ]
 
 
 def uses_winograd(primitive, arrays, settings, target):
@@ -43,7 +31,7 @@ def uses_winograd(primitive, arrays, settings, target):
     ],
 )
 def test_a_convolution_and_its_gradients(case, layout, threads, tolerance, target):
-    for primitive, arrays, settings in calls(*case):
+    for primitive, arrays, settings in winograd_calls(*case):
         assert uses_winograd(primitive, arrays, settings, target)
         expected = reference.REFERENCE.run(primitive, arrays, settings)
         for running in (kernels, isolated_threads):
@@ -56,7 +44,7 @@ def test_a_convolution_and_its_gradients(case, layout, threads, tolerance, targe
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 3e37])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_an_output_whose_window_is_finite_stays_finite(bad, dtype, target):
-    for primitive, arrays, settings in calls(3, 32, 48, (19, 15), ((1, 1), (1, 1)), dtype):
+    for primitive, arrays, settings in winograd_calls(3, 32, 48, (19, 15), ((1, 1), (1, 1)), dtype):
         arrays[0] = arrays[0].copy()
         arrays[0][0, 1, 0, 0] = arrays[0][1, 9, 18, 14] = arrays[0][2, 30, 6, 7] = bad
         with kernels(target):

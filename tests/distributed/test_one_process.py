@@ -22,7 +22,7 @@ from paddle.distributed.launch._hosts import HostError, Hosts, _positions
 from paddle.distributed.launch._options import parse
 from running_jobs import free_address, run, wait_until
 
-from oarlock._backends.cpu.runtime import threads
+from oarlock._backends.cpu.runtime import cores
 from oarlock._core import job
 
 ONE = paddle.ones([2])
@@ -216,9 +216,11 @@ def test_a_task_that_sees_one_gpu_uses_it(third_task):
 )
 def test_local_ranks_share_the_cores(variable, text, own_cores, expected, monkeypatch):
     monkeypatch.setattr(os, "environ", {variable: text})
-    monkeypatch.setattr(threads, "cgroup_limit", lambda root: 64)
-    monkeypatch.setattr(threads, "_cores_of", lambda pid: set(range(16 if pid else own_cores)))
-    assert threads.default_count() == expected
+    monkeypatch.setattr(cores, "cgroup_limit", lambda root: 64)
+    monkeypatch.setattr(
+        cores, "_cores_of", lambda pid: set(range(own_cores if pid == os.getpid() else 16))
+    )
+    assert cores.default_count() == expected
 
 
 def block():

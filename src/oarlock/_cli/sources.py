@@ -48,7 +48,8 @@ def _parse(place: str, text: str, problems: list[str]) -> ast.Module:
         return f"{found[1]}pass" + "\n" * found[0].count("\n")
 
     lines, first = re.split(r"\r\n?|\n", text.replace("\0", "")), None
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         if ":cell " in place:
             with contextlib.suppress(SyntaxError):
                 return ast.parse("\n".join(lines))

@@ -1,5 +1,7 @@
 """Error types. Each is also the built-in type that Paddle raises for the same mistake."""
 
+import sys
+
 
 class ShapeError(ValueError):
     """Shapes that an operation cannot work with."""
@@ -15,3 +17,11 @@ class GraphFreedError(SystemError, RuntimeError):
 
 class OutOfRangeError(IndexError, ValueError):
     """An index or a label that names no element."""
+
+
+def add_note(error: BaseException, note: str) -> None:
+    """Have `note` printed under the message of `error`."""
+    if sys.version_info >= (3, 11):
+        error.add_note(note)
+    elif len(error.args) == 1 and isinstance(error.args[0], str):
+        error.args = (f"{error.args[0]}\n{note}",)

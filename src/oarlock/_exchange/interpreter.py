@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.errors import add_note
 from .._core.tensor import Tensor, literal
 from .._formats.programs import ABSENT, Block, Operation, Program, walk
 from .._formats.source import BadFile
@@ -136,7 +137,7 @@ class Runner:
                     results = step.function(*operands, **step.keywords)
             except (ValueError, IndexError, MemoryError, RuntimeError) as error:
                 if step.function is not None:
-                    error.add_note(f"In the operator {operation.name} of {self.source}.")
+                    add_note(error, f"In the operator {operation.name} of {self.source}.")
                 raise
             except (ArithmeticError, AttributeError, KeyError, TypeError) as error:
                 problem = f"{operation.name} cannot work on what it is given"

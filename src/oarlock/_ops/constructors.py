@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Unpack
+from typing import Any
+
+from typing_extensions import Unpack
 
 from .._core import dtypes
 from .._core.devices import device_of

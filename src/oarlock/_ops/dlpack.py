@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from .attributes import require_host
 from .places import as_device
 
 _CPU_DEVICE = (1, 0)
+_KEEPS_WRITABLE = np.lib.NumpyVersion(np.__version__) >= "2.2.6"  # Of what it imports.
 
 
 class _Capsule:
@@ -53,6 +55,18 @@ def can_share(array: np.ndarray) -> bool:
     return usable and whole_steps and not _may_overlap_itself(array)
 
 
+def _imported(source: Any) -> np.ndarray:
+    if not _KEEPS_WRITABLE and type(source).__name__ != "PyCapsule":
+        with contextlib.suppress(BufferError):  # The memory is read-only.
+            source = source.__dlpack__()
+    if type(source).__name__ != "PyCapsule":
+        return np.from_dlpack(source)
+    # The first kind of capsule cannot say "read-only". NumPy assumes it, but exporters do not.
+    is_unflagged = '"dltensor"' in repr(source)
+    array = np.from_dlpack(_Capsule(source))
+    return np.asarray(_Writable(array)) if is_unflagged and array.size else array
+
+
 def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
     """A tensor on the memory of a DLPack capsule, or of an object that has `__dlpack__`.
 
@@ -64,24 +78,20 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
         return placed(from_dlpack(dlpack), chosen)
     if isinstance(dlpack, Tensor):
         return detach(dlpack).to(copy=bool(copy))
-    # The first kind of capsule cannot say "read-only". NumPy assumes it, but exporters do not.
-    unflagged = type(dlpack).__name__ == "PyCapsule" and '"dltensor"' in repr(dlpack)
-    if type(dlpack).__name__ == "PyCapsule":
-        dlpack = _Capsule(dlpack)
-    elif not hasattr(dlpack, "__dlpack__"):
+    if type(dlpack).__name__ != "PyCapsule" and not hasattr(dlpack, "__dlpack__"):
         raise TypeError(
             "from_dlpack: expected a DLPack capsule or an object with __dlpack__, but got "
             f"{type(dlpack).__name__}."
         )
     try:
-        array = np.from_dlpack(dlpack)
+        array = dlpack if isinstance(dlpack, np.ndarray) else _imported(dlpack)
     except (BufferError, RuntimeError, ValueError) as error:
         raise BufferError(
             f"from_dlpack: {error} The data must be on the CPU and not bfloat16 or float8, and a "
             "capsule can be used only once."
         ) from error
-    if unflagged and array.size:
-        array = np.asarray(_Writable(array))
+    if not array.dtype.isnative:
+        raise BufferError("from_dlpack: the bytes of the data are not in this machine's order.")
     array = array.view(BY_NUMPY[array.dtype]._numpy)
     shareable = can_share(array)
     if copy is False and not shareable:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import Unpack
 
 from .._core import dtypes
 from .._core.composite import Formula
@@ -59,7 +60,7 @@ class GlobalGenerator:
 
     def seed(self) -> int:
         """Restart from a seed that the operating system chooses, and return it."""
-        return self.manual_seed(int.from_bytes(os.urandom(7))).initial_seed()
+        return self.manual_seed(int.from_bytes(os.urandom(7), "big")).initial_seed()
 
     def manual_seed(self, seed: int) -> GlobalGenerator:
         generator.set_state(as_int("seed", seed), 0)

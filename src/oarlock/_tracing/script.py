@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from .._compiler.journal import DEPUTIES
 from .._compiler.trees import Kind, flat_results, from_flat_results, joined, opened, split
+from .._core.errors import add_note
 from .._core.repeating import unrepeatable
 from .._core.state import state
 from .._core.tensor import Tensor
@@ -111,7 +112,7 @@ class Call:
         try:
             value = self.evaluate(frame)
         except Exception as error:
-            error.add_note(f"In converted code, at {self.where}.")
+            add_note(error, f"In converted code, at {self.where}.")
             raise
         self._bind(self.results, value, frame)
 
@@ -158,7 +159,7 @@ class Untraced:
             error = copy.copy(self.error)
         except TypeError:
             error = self.error
-        error.add_note(f"In converted code, at {self.where}.")
+        add_note(error, f"In converted code, at {self.where}.")
         raise error from None
 
     def lines(self) -> list[str]:

@@ -6,7 +6,9 @@ import ast
 import copy
 import functools
 import linecache
+import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from .rewriting import rewrite
@@ -25,8 +27,10 @@ def _codes_in(code: types.CodeType) -> list[types.CodeType]:
     return [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
 
 
-def _compiled(node: Any, code: types.CodeType, extra: tuple[str, ...]) -> types.CodeType:
-    """`node` in a scope that gives it the free variables of `code`, and its class's name."""
+def _compiled(
+    node: Any, owner: str, code: types.CodeType, extra: tuple[str, ...]
+) -> types.CodeType:
+    """`node` in a scope that gives it the free variables of `code`, inside the class `owner`."""
     node = copy.copy(node)
     node.args = copy.deepcopy(node.args)
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
@@ -34,19 +38,14 @@ def _compiled(node: Any, code: types.CodeType, extra: tuple[str, ...]) -> types.
         argument.annotation = None  # type: ignore[attr-defined]
     node.decorator_list, node.returns, node.name = [], None, f"{RUNTIME}_function"
     node.type_params = []
-    scopes = code.co_qualname.split(".")[:-1]
-    classes = [
-        name
-        for name, inner in zip(scopes, [*scopes[1:], ""])
-        if "<" not in name and inner != "<locals>"
-    ]
-    owner = classes[-1] if classes else "_"  # It decides how `__private` names are spelled.
     outer = ast.parse(f"class {owner}:\n def scope({', '.join([*code.co_freevars, *extra])}): pass")
     outer.body[0].body[0].body = [ast.Expr(node) if isinstance(node, ast.Lambda) else node]  # type: ignore[attr-defined]
     found = compile(ast.fix_missing_locations(outer), code.co_filename, "exec", dont_inherit=True)
     for _ in range(3):
         found = _codes_in(found)[-1]
-    return found.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+    if sys.version_info >= (3, 11):
+        found = found.replace(co_qualname=code.co_qualname)
+    return found.replace(co_name=code.co_name)
 
 
 def _fingerprint(code: types.CodeType) -> tuple[Any, ...]:
@@ -54,25 +53,50 @@ def _fingerprint(code: types.CodeType) -> tuple[Any, ...]:
     return set(code.co_names), code.co_varnames[: code.co_argcount], numbers
 
 
-def _definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
-    """The node that `code` was compiled from, unless its file is missing or has changed."""
+def _instructions(code: types.CodeType) -> list[Any]:
+    """All that `code` does. The names of inner functions depend on where it was compiled."""
+    constants = [
+        _instructions(each) if isinstance(each, types.CodeType) else repr(each)
+        for each in code.co_consts
+        if not (isinstance(each, str) and "<locals>" in each)
+    ]
+    return [code.co_code, code.co_names, code.co_freevars, constants]
+
+
+def _is_the_lambda(node: Any, owner: str, code: types.CodeType) -> bool:
+    """Tells apart those on one line."""
+    if sys.version_info < (3, 11):
+        return _instructions(_compiled(node, owner, code, ())) == _instructions(code)
+    start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
+    places = ((line, column) for line, _, column, _ in code.co_positions() if column)
+    return all(start <= place <= end for place in places)
+
+
+def _functions_in(node: ast.AST, owner: str = "_") -> Iterator[tuple[Any, str]]:
+    """Outer ones first, each with its class, which decides how `__private` names are spelled."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, (ast.FunctionDef, ast.Lambda)):
+            yield child, owner
+        yield from _functions_in(child, child.name if isinstance(child, ast.ClassDef) else owner)
+
+
+def _definition(code: types.CodeType, namespace: dict[str, Any]) -> tuple[Any, str] | None:
+    """The node that `code` was compiled from, and its class, unless the file is gone or changed."""
     tree = _parsed("".join(linecache.getlines(code.co_filename, namespace)))
-    lines = {(line, column) for line, _, column, _ in code.co_positions() if column}
     candidates = [
-        node
-        for node in (ast.walk(tree) if tree else ())
-        if isinstance(node, (ast.FunctionDef, ast.Lambda))
-        and getattr(node, "name", "<lambda>") == code.co_name
+        (node, owner)
+        for node, owner in (_functions_in(tree) if tree else ())
+        if getattr(node, "name", "<lambda>") == code.co_name
         and min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
         == code.co_firstlineno
     ]
-    for node in reversed(candidates):  # Of lambdas on one line, the innermost that fits.
-        start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
-        if len(candidates) > 1 and not all(start <= place <= end for place in lines):
+    for node, owner in reversed(candidates):  # The innermost that fits.
+        if len(candidates) > 1 and not _is_the_lambda(node, owner, code):
             continue
-        rewritten_by_pytest = "@py_builtins" in namespace
-        if rewritten_by_pytest or _fingerprint(_compiled(node, code, ())) == _fingerprint(code):
-            return node
+        if "@py_builtins" in namespace:  # pytest has rewritten its assertions.
+            return node, owner
+        if _fingerprint(_compiled(node, owner, code, ())) == _fingerprint(code):
+            return node, owner
     return None
 
 
@@ -84,10 +108,10 @@ def rewritten(function: types.FunctionType, runtime: types.ModuleType) -> Any:
     code = function.__code__
     key = (code, code.co_filename)
     if key not in _rewritten:
-        node = copy.deepcopy(_definition(code, function.__globals__))
+        node, owner = _definition(code, function.__globals__) or (None, "")
         if node is not None:
-            node = rewrite(node, "__class__" in code.co_freevars)
-        _rewritten[key] = node and _compiled(node, code, (RUNTIME,))
+            node = rewrite(copy.deepcopy(node), "__class__" in code.co_freevars)
+        _rewritten[key] = None if node is None else _compiled(node, owner, code, (RUNTIME,))
     new = _rewritten[key]
     if new is None:
         return None

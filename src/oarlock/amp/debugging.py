@@ -20,6 +20,7 @@ from .._core.frames import is_ours
 from .._core.primitive import Application, Primitive
 from .._core.tensor import Tensor, literal
 from .._ops.arguments import tensor_argument
+from .._ops.operators import as_operator
 from ._inspector import observe
 from ._names import operator_names
 
@@ -172,6 +173,9 @@ def _floating(arrays: list[np.ndarray]) -> list[np.ndarray]:
     return [array for array in arrays if BY_NUMPY[array.dtype]._kind == "float"]
 
 
+_OPERATOR = as_operator(abs, None).__code__
+
+
 def _origin() -> tuple[str | None, str | None]:
     """The public function that is running, and the primitive whose gradient is being computed."""
     operator = differentiated = None
@@ -180,7 +184,7 @@ def _origin() -> tuple[str | None, str | None]:
             break
         if frame.f_code is Application.backward.__code__:
             differentiated = frame.f_locals["self"].primitive.name
-        elif frame.f_code.co_qualname == "as_operator.<locals>.operator":
+        elif frame.f_code is _OPERATOR:
             operator = frame.f_locals["function"].__name__
     return operator, differentiated
 

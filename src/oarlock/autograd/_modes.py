@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from .._core.state import recording, state
 

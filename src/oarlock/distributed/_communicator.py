@@ -8,9 +8,10 @@ from __future__ import annotations
 import weakref
 import zlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import Self
 
 from .._core.dtypes import BY_NUMPY
 from ._messages import decoded, encoded

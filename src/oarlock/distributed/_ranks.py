@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 from collections.abc import Sequence
 
 GRACE_SECONDS = 5.0  # Between asking a rank to end and killing it.
@@ -11,6 +12,15 @@ POLL_SECONDS = 0.05
 FIRST_PORT = 6070
 
 _FOREIGN = ("PMI_", "PMIX_", "OMPI_COMM_WORLD_", "MPI_LOCAL")  # Of a starter that started us.
+
+
+def require_posix(name: str) -> None:
+    """Ranks inherit sockets, and end with their process groups."""
+    if sys.platform == "win32":
+        raise NotImplementedError(
+            f"{name} does not work on Windows. Run the script with plain `python`, where one "
+            "process uses every core, or use WSL."
+        )
 
 
 def usable_cores() -> int:

@@ -26,6 +26,7 @@ from ._messages import decoded, encoded
 
 _POLLS_PER_TURN = 64
 _EAGER_SECONDS = 0.5  # After this long a wait begins to sleep, and to ask what has gone wrong.
+_yield_core = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
 def default_timeout() -> float:
@@ -42,7 +43,7 @@ def poll(done: Callable[[], bool], check: Callable[[float], None] = lambda waite
     while not any(done() for _ in range(_POLLS_PER_TURN)):
         waited = time.monotonic() - began
         if waited < _EAGER_SECONDS:
-            os.sched_yield()
+            _yield_core()
         else:
             held.deliver()
             check(waited)

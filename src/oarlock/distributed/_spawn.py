@@ -67,6 +67,7 @@ class MultiprocessContext:
         daemon: bool,
         devices: Sequence[str] = (),
     ):
+        _ranks.require_posix("paddle.distributed.spawn")
         import multiprocessing
 
         from ._pmi import Server

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from .._ops.arguments import aliases
 from ._layer import Layer

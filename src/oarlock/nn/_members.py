@@ -5,7 +5,9 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections import OrderedDict
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 
 def revised(layer: object) -> dict[str, Any]:

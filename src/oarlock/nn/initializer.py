@@ -297,7 +297,7 @@ class Dirac(Initializer):
         kernel = np.zeros(shape, np.float32)
         identity = np.eye(shape[0] // self._groups, shape[1])
         centre: list[Any] = [size // 2 for size in shape[2:]]
-        kernel[:, :, *centre] = np.tile(identity, (self._groups, 1))
+        kernel[(..., *centre)] = np.tile(identity, (self._groups, 1))
         return literal(kernel)
 
 

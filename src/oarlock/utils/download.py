@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import http.client
 import os
@@ -10,7 +11,7 @@ import urllib.error
 import urllib.request
 import zipfile
 from collections.abc import Callable, Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath
 from typing import IO
 
 from ._files import draft_beside, replacing
@@ -108,14 +109,23 @@ def _decompress(fname: str | os.PathLike[str]) -> str:
     if tarfile.is_tarfile(path):
         with tarfile.open(path) as tape:
             if names := tape.getnames():  # Any file that starts with 512 zeros has none.
-                return _unpack(path, names, lambda folder: tape.extractall(folder, filter="data"))
+                return _unpack(path, names, functools.partial(_extract, tape))
     return str(path)
+
+
+def _extract(tape: tarfile.TarFile, folder: str) -> None:
+    if hasattr(tarfile, "data_filter"):
+        tape.extractall(folder, filter="data")
+    elif all(member.isfile() or member.isdir() for member in tape):
+        tape.extractall(folder)  # The last installers of Python 3.10 came before the filter.
+    else:
+        raise ValueError(f"download: {tape.name!s} has links, which this Python cannot check.")
 
 
 def _unpack(archive: Path, names: list[str], extract: Callable[[str], None]) -> str:
     """Nothing takes its name until all is unpacked, so no reader finds a file half written."""
-    members = [PurePosixPath(name) for name in names]
-    if any(member.is_absolute() or ".." in member.parts for member in members):
+    members = [PurePath(name) for name in names]
+    if any(member.anchor or ".." in member.parts for member in members):
         raise ValueError(f"download: {archive} would unpack files outside its folder.")
     roots = {member.parts[0] for member in members if member.parts}
     root = roots.pop() if len(roots) == 1 else ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 
 from .backend import CpuBackend
-from .runtime.threads import MAX_THREADS
+from .runtime.cores import MAX_THREADS
 
 backend = CpuBackend()
 

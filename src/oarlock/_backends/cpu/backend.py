@@ -23,7 +23,7 @@ from ..._core.shapes import Spec
 from ..._core.state import recording
 from ..._core.tensor import wrap
 from .codegen.targets import Target, chosen_target
-from .runtime import threads
+from .runtime import cores, threads
 
 _MAX_PLAN_BYTES = 1 << 26  # Kernels are kept regardless, so a forgotten plan never compiles again.
 _BYTES_PER_PLAN = 4096  # Its key and its Python objects, roughly.
@@ -63,7 +63,7 @@ class CpuBackend(reference.NumpyBackend):
 
     @property
     def threads(self) -> int:
-        self._threads = self._threads or threads.default_count()
+        self._threads = self._threads or cores.default_count()
         return self._threads
 
     @threads.setter
@@ -163,7 +163,7 @@ class CpuBackend(reference.NumpyBackend):
 @functools.cache
 def _with_threads(count: int) -> CpuBackend:
     backend = CpuBackend()
-    backend.threads = min(count, threads.default_count())  # More would only wait for each other.
+    backend.threads = min(count, cores.default_count())  # More would only wait for each other.
     return backend
 
 

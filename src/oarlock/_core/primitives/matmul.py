@@ -27,7 +27,8 @@ def _infer(x: Spec, y: Spec, *bias: Spec, transpose_x: bool, transpose_y: bool) 
 def _reference(
     x: np.ndarray, y: np.ndarray, *bias: np.ndarray, transpose_x: bool, transpose_y: bool
 ) -> np.ndarray:
-    return sum(bias, (x.mT if transpose_x else x) @ (y.mT if transpose_y else y))
+    x, y = (a.swapaxes(-1, -2) if turn else a for a, turn in ((x, transpose_x), (y, transpose_y)))
+    return sum(bias, x @ y)
 
 
 def _x_vjp(g: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool) -> Tensor:

@@ -71,7 +71,7 @@ class Generator:
 
     def __init__(self) -> None:
         self._renew_lock()
-        self.set_state(int.from_bytes(os.urandom(8)), 0)
+        self.set_state(int.from_bytes(os.urandom(8), "big"), 0)
 
     def _renew_lock(self) -> None:
         self._lock = threading.Lock()

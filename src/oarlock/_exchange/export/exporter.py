@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._compiler.trees import leaves_of, mapped
+from ..._core.errors import add_note
 from ..._core.state import recording
 from ..._core.tensor import Tensor
 from ..._formats.programs import Tagged, read_program, write_program
@@ -58,9 +59,10 @@ def _accepted(
             return samples, [[*_flattened(function(*_with_tensors(arguments, s)))] for s in samples]
         except (ValueError, IndexError, AssertionError) as error:
             errors.append(error)
-    errors[0].add_note(
+    add_note(
+        errors[0],
         "jit.save runs the model on examples, and it failed for every size that was tried for the "
-        "open axes. Give those axes fixed sizes in input_spec."
+        "open axes. Give those axes fixed sizes in input_spec.",
     )
     raise errors[0]
 

@@ -90,6 +90,7 @@ def _solve(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _eliminate(a: np.ndarray, b: np.ndarray, *, caller: str | None) -> np.ndarray:
+    b = b[(None,) * (a.ndim - b.ndim)]  # With one axis fewer, NumPy 1 would take it for vectors.
     try:
         return _solve(a, b)
     except np.linalg.LinAlgError:
@@ -121,7 +122,8 @@ def inverted(x: Tensor, caller: str | None) -> Tensor:
 
 def _cofactors(x: np.ndarray) -> np.ndarray:
     determinant = np.linalg.det(x)
-    result = determinant[..., None, None] * _eliminate(x, np.eye(x.shape[-1]), caller=None).mT
+    inverse = _eliminate(x, np.eye(x.shape[-1]), caller=None)
+    result = determinant[..., None, None] * inverse.swapaxes(-1, -2)
     singular = (determinant == 0) & np.isfinite(x).all((-2, -1))
     if singular.any():
         u, s, vh = np.linalg.svd(x[singular])

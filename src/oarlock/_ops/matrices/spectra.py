@@ -162,7 +162,7 @@ _eig = _decomposition("eig", "w v", _infer_eig, _one_eig, _eig_vjp)
 _svdvals = Primitive(
     "svdvals",
     infer=lambda x: _infer_svd(x, full_matrices=False)[1],
-    reference=np.linalg.svdvals,
+    reference=lambda x: np.linalg.svd(x, compute_uv=False),
     vjp=lambda g, x: _svd_vjp([None, g, None], *_svd(x, full_matrices=False)),
     fallible=True,
 )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 import os
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from typing_extensions import Self
 
 from ..._core.job import local_rank
 from ..._core.tensor import literal

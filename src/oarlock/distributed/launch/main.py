@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import NoReturn
 
+from .._ranks import require_posix
 from ._attempt import Attempt, Failure
 from ._hosts import HostError, Hosts
 from ._options import parse
@@ -50,6 +51,10 @@ def _run(options: Namespace, hosts: Hosts) -> int:
 
 def launch(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the job that the command line describes, and exit with its status."""
+    try:
+        require_posix("paddle.distributed.launch")
+    except NotImplementedError as error:
+        sys.exit(str(error))
     options = parse(arguments)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # For nohup.

@@ -134,7 +134,7 @@ def _decayed(
             order = order[values[order] > thresholds[0]]
             lowered = values[order] * _decay(candidates[order], **decay)
             columns = np.full(len(order), label), lowered, candidates[order]
-            rows.append(np.c_[*columns, image * len(candidates) + order][lowered > thresholds[1]])
+            rows.append(np.c_[(*columns, image * len(candidates) + order)][lowered > thresholds[1]])
         merged = np.concatenate(rows)
         found.append(merged[_best_first(merged[:, 1], limits[1])])
     whole, counts = np.concatenate(found), np.array([len(each) for each in found[1:]], np.int32)

@@ -10,10 +10,11 @@ import contextlib
 import hashlib
 import os
 import tempfile
+import time
 from pathlib import Path
 
 _MAX_ENTRIES = 8192  # About 20 MB. Kernels serve all sizes, so only upgrades make entries pile up.
-_DIGEST_BYTES = 32
+_DIGEST_BYTES, _DRAFT_SECONDS = 32, 3600
 
 
 class DiskCache:
@@ -52,6 +53,9 @@ class DiskCache:
         if self._pruned:
             return
         self._pruned, entries = True, self.entries()
+        for draft in self.folder.glob("*.draft") if self.folder else ():  # Of killed processes.
+            if draft.stat().st_mtime < time.time() - _DRAFT_SECONDS:
+                draft.unlink(missing_ok=True)
         if len(entries) > _MAX_ENTRIES:
             for path in sorted(entries, key=os.path.getmtime)[: -_MAX_ENTRIES // 2]:
                 path.unlink(missing_ok=True)

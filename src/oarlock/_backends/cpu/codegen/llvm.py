@@ -7,6 +7,7 @@ import functools
 import hashlib
 import itertools
 import os
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -57,6 +58,8 @@ class Settings(NamedTuple):
 def settings_for(target: Target) -> Settings:
     native = target.architecture == host_architecture()
     triple = binding.get_process_triple() if native else f"{target.architecture}-unknown-linux-gnu"
+    # In Windows' own format of objects, all sections would have to lie in order and within 4 GiB.
+    triple += "-elf" if "windows" in triple else ""
     return Settings(triple, target.cpu, target.extension and f"+{target.extension}")
 
 
@@ -102,6 +105,13 @@ def _jit(settings: Settings) -> Any:
     return immortal(binding.create_lljit_compiler(_machine(settings), suppress_errors=True))
 
 
+def _system_symbols() -> dict[str, int]:
+    """Windows grows a stack page by page, so code with a large frame calls this to touch each."""
+    if sys.platform != "win32":
+        return {}
+    return {"__chkstk": ctypes.cast(ctypes.windll.ntdll["__chkstk"], ctypes.c_void_p).value or 0}
+
+
 def immortal(value: Any) -> Any:
     """Worker threads may still be inside generated code while the interpreter shuts down."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
@@ -121,7 +131,7 @@ def load(
             code = compile_object(source, settings)
             disk_cache().write(key, code)
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name, address in (imports or {}).items():
+        for name, address in {**_system_symbols(), **(imports or {})}.items():
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)

@@ -186,7 +186,7 @@ class Linker:
                 found = self._reference(call, operands, [], False).function(*map(_blank, buffers))
                 arrays = found if type(found) is tuple else [found]
                 return [
-                    np.argsort([-abs(s) for s in a.strides], stable=True).tolist() for a in arrays
+                    np.argsort([-abs(s) for s in a.strides], kind="stable").tolist() for a in arrays
                 ]
         order = common_order(buffers, shape) if len(call.results) == 1 else None
         return [order] * len(call.results)

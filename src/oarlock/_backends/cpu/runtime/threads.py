@@ -1,69 +1,19 @@
-"""How many threads to use, and the pools of them. Workers are native and never take the GIL."""
+"""Pools of threads. Workers are native, and never take the GIL."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
 import functools
-import math
 import os
-import re
 import signal
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..codegen.targets import Target
 from . import driver
-
-MAX_THREADS = 1024
-_LOCAL_SIZES = (
-    "PADDLE_LOCAL_SIZE",
-    "OMPI_COMM_WORLD_LOCAL_SIZE",
-    "MPI_LOCALNRANKS",
-    "SLURM_STEP_TASKS_PER_NODE",
-)
-
-
-def default_count() -> int:
-    """`OARLOCK_NUM_THREADS`, else `OMP_NUM_THREADS`, else this process's share of the cores."""
-    own = os.environ.get("OARLOCK_NUM_THREADS", "")
-    if own and not (own.isdecimal() and 0 < int(own) <= MAX_THREADS):
-        raise ValueError(f"OARLOCK_NUM_THREADS must be from 1 to {MAX_THREADS}, but is {own!r}.")
-    asked = own or os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-    if asked.isdecimal() and int(asked) > 0:
-        return min(int(asked), MAX_THREADS)
-    own_cores, ranks = _cores_of(0), _local_ranks()
-    # A starter may have bound each rank to its share already. Its own cores are the whole.
-    shared = own_cores | _cores_of(os.getppid()) if ranks > 1 else own_cores
-    share = min(len(shared), cgroup_limit(Path("/sys/fs/cgroup"))) // ranks
-    return max(min(len(own_cores), share), 1)
-
-
-def _cores_of(process: int) -> set[int]:
-    try:
-        return os.sched_getaffinity(process)
-    except (AttributeError, OSError):
-        return set(range(os.cpu_count() or 1))
-
-
-def _local_ranks() -> int:
-    """How many ranks of a distributed job are on this host. Slurm writes `4(x2),3` for three."""
-    texts = filter(None, map(os.environ.get, _LOCAL_SIZES))
-    count = re.match(r"[1-9]\d*", next(texts, ""))
-    return int(count[0]) if count else 1
-
-
-def cgroup_limit(root: Path) -> int:
-    """The container's quota of processor time, in whole cores."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((root / n).read_text() for n in names).split())
-            if quota > 0:
-                return math.ceil(quota / period)
-    return MAX_THREADS
 
 
 def _c_function(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
