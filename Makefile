@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST = -m pytest --quiet --numprocesses auto --dist worksteal $(ARGS)
+unexport PYTHONDONTWRITEBYTECODE # Tests start many processes, and each would compile the package.
 
 .PHONY: demo test full mutations lowest windows emulated lint clean
 .DELETE_ON_ERROR:

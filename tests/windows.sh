@@ -8,6 +8,7 @@ versions=$1 root=$PWD/build/windows
 shift
 home="$root/程序 $versions"
 
+unset PYTHONDONTWRITEBYTECODE
 export WINEPREFIX=$root/prefix WINEDEBUG=-all LOCPATH=$root/locales
 export WINEDLLOVERRIDES="ucrtbase=n"  # Microsoft's, which comes with Python. Wine's lacks `crealf`.
 export OARLOCK_CACHE_DIR="Z:$home/内核 cache" PYTEST_DEBUG_TEMPROOT="Z:$home/临时 files"
@@ -16,7 +17,7 @@ python() { LC_ALL=zh_CN.UTF-8 wine "$home/python.exe" "$@" </dev/null 2>&1 | ico
 if [[ ! -d $WINEPREFIX ]]; then
     mkdir -p "$LOCPATH"
     localedef --inputfile zh_CN --charmap UTF-8 "$LOCPATH/zh_CN.UTF-8"
-    WINEDLLOVERRIDES= wine winecfg -v win10
+    WINEDLLOVERRIDES="" wine winecfg -v win10
 fi
 if [[ ! $home/installed -nt pyproject.toml ]]; then
     case $versions in

@@ -80,7 +80,7 @@ def test_the_constructor():
     assert paddle.Tensor().shape == [0]
     assert paddle.Tensor(2, 3).shape == [2, 3]
     assert paddle.Tensor([1, 2]).dtype is paddle.float32
-    assert paddle.Tensor(np.arange(2), name="n").dtype is paddle.int64
+    assert paddle.Tensor(np.arange(2, dtype=np.int64), name="n").dtype is paddle.int64
 
 
 def test_python_numbers():
@@ -151,8 +151,9 @@ def test_duplicates_keep_class_and_attributes(duplicate, dtype):
 def test_dlpack_shares_memory():
     x = paddle.zeros([2])
     paddle.from_dlpack(paddle.utils.dlpack.to_dlpack(x))[0] = 1
-    paddle.from_numpy(np.from_dlpack(x))[1] = 2
-    assert x.tolist() == [1, 2]
+    seen = np.from_dlpack(x)
+    x[1] = 2
+    assert x.tolist() == seen.tolist() == [1, 2]
     array = np.zeros(2)
     paddle.from_dlpack(array)[0] = 1
     paddle.from_dlpack(array, copy=True)[1] = 1

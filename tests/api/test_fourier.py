@@ -54,7 +54,7 @@ def test_stft(mode):
 
     padded = np.pad(SIGNAL, [(0, 0), (4, 4)], mode)
     frames = np.lib.stride_tricks.sliding_window_view(padded, 8, 1)[:, ::3] * np.pad(WINDOW, 1)
-    expected = np.fft.rfft(frames, norm="ortho").mT
+    expected = np.fft.rfft(frames, norm="ortho").swapaxes(-1, -2)
     check_values(transform(to_tensor(SIGNAL), to_tensor(WINDOW)), expected)
     check_derivatives(transform, SIGNAL, WINDOW)
 

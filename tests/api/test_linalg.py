@@ -18,11 +18,16 @@ def sample(shape, kind, seed=0):
 
 
 def H(x):
-    return x.conj().mT
+    return x.conj().mT if isinstance(x, paddle.Tensor) else x.conj().swapaxes(-1, -2)
 
 
 def gram(x):
     return x @ H(x)
+
+
+def solved(a, b):
+    """Versions of NumPy disagree on what `solve` takes for a vector."""
+    return np.linalg.inv(a) @ b
 
 
 def each(function):
@@ -76,8 +81,8 @@ CASES = {
     "inv": (*same(lambda m, x: m.inv(x)), SQUARE),
     "det": (*same(lambda m, x: m.det(x)), SQUARE),
     "slogdet": (linalg.slogdet, lambda x: np.stack(np.linalg.slogdet(x)), SQUARE),
-    "solve": (*same(lambda m, a, b: m.solve(a, b)), SQUARE, (3, 2)),
-    "solve vector": (*same(lambda m, a, b: m.solve(a, b)), SQUARE, (3,)),
+    "solve": (linalg.solve, solved, SQUARE, (3, 2)),
+    "solve vector": (linalg.solve, solved, SQUARE, (3,)),
     "solve right": (
         lambda a, b: linalg.solve(a, b, left=False),
         lambda a, b: b @ np.linalg.inv(a),
@@ -86,28 +91,32 @@ CASES = {
     ),
     "triangular": (
         linalg.triangular_solve,
-        lambda a, b: np.linalg.solve(np.triu(a), b),
+        lambda a, b: solved(np.triu(a), b),
         (3, 3),
         (5, 3, 2),
     ),
     "triangular unit": (
         lambda a, b: linalg.triangular_solve(a, b, False, True, True),
-        lambda a, b: np.linalg.solve((np.tril(a, -1) + np.eye(3)).mT, b),
+        lambda a, b: solved((np.tril(a, -1) + np.eye(3)).swapaxes(-1, -2), b),
         SQUARE,
         (3, 2),
     ),
     "cholesky": (*same(lambda m, x: m.cholesky(gram(x))), WIDE),
-    "cholesky upper": (*same(lambda m, x: m.cholesky(gram(x), upper=True)), WIDE),
+    "cholesky upper": (
+        lambda x: linalg.cholesky(gram(x), upper=True),
+        lambda x: H(np.linalg.cholesky(gram(x))),
+        WIDE,
+    ),
     "cholesky_solve": (
         lambda b, u: linalg.cholesky_solve(b, u, True),
-        lambda b, u: np.linalg.solve(gram(H(np.triu(u))), b),
+        lambda b, u: solved(gram(H(np.triu(u))), b),
         (2, 2, 1),
         (2, 2, 2),
     ),
     "cholesky_inverse": (linalg.cholesky_inverse, lambda x: np.linalg.inv(gram(x)), (2, 2)),
     "lu_solve": (
         lambda a, b: [linalg.lu_solve(b, *linalg.lu(a), trans) for trans in "NTC"],
-        lambda a, b: [np.linalg.solve(m, b) for m in (a, a.mT, H(a))],
+        lambda a, b: [solved(m, b) for m in (a, a.swapaxes(-1, -2), H(a))],
         SQUARE,
         (2, 3, 2),
     ),
@@ -122,7 +131,7 @@ CASES = {
     "pinv hermitian": (*same(lambda m, x: m.pinv(x + H(x), hermitian=True)), SQUARE),
     "lstsq": (
         lambda a, b: linalg.lstsq(a, b, driver="gelsd"),
-        np.linalg.lstsq,
+        lambda a, b: np.linalg.lstsq(a, b, None),
         (4, 2),
         (4, 3),
     ),
@@ -157,14 +166,19 @@ CASES = {
     ),
     "corrcoef": (lambda x: linalg.corrcoef(x)[0, 1:], lambda x: np.corrcoef(x)[0, 1:], (3, 5)),
     "cross": (linalg.cross, lambda x, y: np.cross(x, y, axis=1), (2, 3, 3), (1, 3, 3)),
-    "vecdot": (*same(lambda m, x, y: m.vecdot(x, y, axis=-2)), SQUARE, (3, 3)),
+    "vecdot": (
+        lambda x, y: linalg.vecdot(x, y, axis=-2),
+        lambda x, y: (x.conj() * y).sum(-2),
+        SQUARE,
+        (3, 3),
+    ),
 }
 for label, shape in {"square": SQUARE, "tall": TALL, "wide": WIDE}.items():
     CASES |= {
         f"lu {label}": (lambda x: linalg.lu_unpack(*linalg.lu(x)), numpy_lu, shape),
         f"qr {label}": (*same(lambda m, x: m.qr(x)), shape),
         f"svd {label}": (*same(rebuilt_svd), shape),
-        f"svdvals {label}": (*same(lambda m, x: m.svdvals(x)), shape),
+        f"svdvals {label}": (linalg.svdvals, lambda x: np.linalg.svd(x)[1], shape),
         f"pinv {label}": (*same(lambda m, x: m.pinv(x)), shape),
     }
 

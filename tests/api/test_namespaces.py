@@ -71,7 +71,7 @@ def test_multihead_attention(kdim):
         for x, w in zip((query, key, value), weights)
     )
     k, v = (np.pad(x, [(0, 0), (0, 1), (0, 0)]) for x in (k, v))
-    shares = scipy.special.softmax(q @ k.mT / 2**0.5 + [0, -np.inf, 0, 0], -1)
+    shares = scipy.special.softmax(q @ k.swapaxes(-1, -2) / 2**0.5 + [0, -np.inf, 0, 0], -1)
     expected = (shares @ v).swapaxes(0, 1).reshape(2, 1, 4) @ state["out_proj.weight"].T
     padding = to_tensor([[False, True, False]])
     check_values(layer(query, key, value, padding), (expected, shares.mean(0)[None]))

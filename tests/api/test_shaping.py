@@ -39,7 +39,7 @@ LINEAR = {
     "transpose": (lambda x: x.transpose([-1, 0, 1]), lambda a: a.transpose(2, 0, 1)),
     "transpose two": (lambda x: x.transpose(0, 1), lambda a: a.swapaxes(0, 1)),
     "permute": (lambda x: x.permute(1, 2, 0), lambda a: a.transpose(1, 2, 0)),
-    "mT": (lambda x: x.mT, lambda a: a.mT),
+    "mT": (lambda x: x.mT, lambda a: a.swapaxes(-1, -2)),
     "t": (lambda x: x[0].t(), lambda a: a[0].T),
     "moveaxis": (lambda x: x.moveaxis([0, 1], [2, 0]), lambda a: np.moveaxis(a, [0, 1], [2, 0])),
     "expand": (lambda x: x[:, :1].expand([2, -1, 5, 4]), lambda a: np.tile(a[:, :1], (2, 1, 5, 1))),

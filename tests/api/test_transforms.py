@@ -6,12 +6,11 @@ import random
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from scipy.ndimage import zoom
 
 import oarlock as paddle
 from oarlock.vision import transforms as T
-
-Image = pytest.importorskip("PIL.Image")
 
 NOISE = np.random.default_rng(0).integers(40, 200, (3, 4, 3), np.uint8)
 PIXELS = np.array(Image.fromarray(NOISE).resize((24, 18), Image.Resampling.BILINEAR))

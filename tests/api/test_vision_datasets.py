@@ -7,13 +7,11 @@ import tarfile
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image, ImageOps
 from scipy.io import savemat
 
 from oarlock import vision
 from oarlock.vision import datasets
-
-Image = pytest.importorskip("PIL.Image")
-ImageOps = pytest.importorskip("PIL.ImageOps")
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
 ROWS = PIXELS.transpose(0, 3, 1, 2).reshape(3, -1)

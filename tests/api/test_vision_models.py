@@ -1,5 +1,6 @@
 """The image classifiers: values, sizes, checkpoint keys, published weights and lazy loading."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -84,7 +85,9 @@ def weights(tmp_path, monkeypatch):
 
 
 def test_published_weights_come_from_the_cache(weights):
-    with pytest.raises(FileNotFoundError, match=f"Put a copy of https://.* at {weights}"):
+    with pytest.raises(
+        FileNotFoundError, match=f"Put a copy of https://.* at {re.escape(str(weights))}"
+    ):
         models.shufflenet_v2_x0_25(pretrained=True)
     state = models.shufflenet_v2_x0_25().state_dict()
     paddle.save(state, str(weights))

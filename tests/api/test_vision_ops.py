@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import oarlock as paddle
 from oarlock.nn import functional as F
@@ -141,7 +142,7 @@ def test_levels():
 
 
 def test_reading_an_image(tmp_path):
-    pytest.importorskip("PIL.Image").new("RGB", (5, 4), (200, 100, 50)).save(tmp_path / "a.jpg")
+    Image.new("RGB", (5, 4), (200, 100, 50)).save(tmp_path / "a.jpg")
     data = ops.read_file(tmp_path / "a.jpg")
     assert_allclose(ops.decode_jpeg(data).numpy()[:, 3, 4], [200.0, 100, 50], atol=2)
     assert ops.decode_jpeg(data, "gray").shape == [1, 4, 5]

@@ -230,7 +230,9 @@ def repeats_elements(x: Tensor) -> bool:
     extent, axes = 0, sorted(zip(map(abs, logical_strides(x)), x._shape))
     for stride, size in axes:
         if size > 1 and stride <= extent:  # Interleaved axes may still miss each other.
-            places = sum(np.ix_(*(np.arange(size) * stride for stride, size in axes)))
+            places = sum(
+                np.ix_(*(np.arange(size, dtype=np.int64) * stride for stride, size in axes))
+            )
             return np.unique(places).size < x._data.size
         extent += stride * (size - 1)
     return False

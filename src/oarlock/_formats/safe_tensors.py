@@ -10,7 +10,6 @@ import numpy as np
 from .._core.dtypes import DTypeLike, as_dtype
 from .._core.tensor import Tensor
 from .._ops.conversion import to_tensor
-from ..utils import try_import
 from .source import BadFile, Source
 from .stand_ins import from_buffer
 
@@ -37,13 +36,17 @@ def write_safetensors(state: Any, file: IO[bytes]) -> None:
         if value.dtype._label not in _DTYPES.values():
             raise ValueError(f"save: safetensors cannot hold {key!r}, of {value.dtype._label}.")
     arrays = {key: np.asarray(value._array(), order="C") for key, value in state.items()}
-    file.write(try_import("safetensors.numpy").save(arrays))
+    from safetensors.numpy import save
+
+    file.write(save(arrays))
 
 
 def read_safetensors(source: Source) -> dict[str, np.ndarray]:
+    from safetensors import deserialize
+
     """The arrays in the file, by key in alphabetical order."""
     arrays = {}
-    for key, entry in sorted(try_import("safetensors").deserialize(source.rest())):
+    for key, entry in sorted(deserialize(source.rest())):
         if entry["dtype"] not in _READ_AS:
             raise BadFile(f"holds {key!r} as {entry['dtype']}, which is not a dtype of Paddle")
         dtype = as_dtype(_READ_AS[entry["dtype"]])._numpy

@@ -2,4 +2,4 @@
 
 from PyInstaller.utils.hooks import collect_submodules
 
-hiddenimports = collect_submodules("oarlock", lambda name: "._freezing" not in name)
+hiddenimports = collect_submodules("oarlock", lambda name: "._freezing" not in name, "ignore")

@@ -324,6 +324,8 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """A copy of a tensor, an array, a list or a number, stored in `output` if there is one."""
     if not isinstance(x, Tensor):
         array = np.array(unwrapped(x), ndmin=1 if np.isscalar(x) else 0)
+        if array.dtype == np.int32 and not isinstance(x, (np.ndarray, np.generic)):
+            array = array.astype(np.int64)  # On Windows, NumPy 1 gives Python's integers 32 bits.
         x = elementwise.as_operand(array)
     return deliver(copy(x), output)
 

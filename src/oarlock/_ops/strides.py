@@ -38,7 +38,7 @@ def _memory(name: str, x: Tensor) -> tuple[Tensor, int]:
 
 
 def _addresses(shape: Shape, strides: Shape, start: int) -> np.ndarray:
-    steps = (np.arange(size) * stride for size, stride in zip(shape, strides))
+    steps = (np.arange(size, dtype=np.int64) * stride for size, stride in zip(shape, strides))
     return np.asarray(sum(np.ix_(*steps), start))
 
 

@@ -253,7 +253,7 @@ class Communicator:
         return self._exchange(work, {}, {peer: out}, _MESSAGE_TAG)
 
     def _shares(self, whole: np.ndarray, sizes: Sequence[int] = ()) -> dict[int, np.ndarray]:
-        ends = np.cumsum(sizes or [whole.size // self.size] * self.size)
+        ends = np.cumsum(sizes or [whole.size // self.size] * self.size, dtype=np.int64)
         return dict(enumerate(np.split(whole.reshape(-1), ends[:-1])))
 
     def _exchange(

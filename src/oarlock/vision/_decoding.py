@@ -7,8 +7,7 @@ import struct
 from typing import Any
 
 import numpy as np
-
-from .image import _pillow
+from PIL import Image
 
 _BITS_PER_SAMPLE, _ORIENTATION, _EXTRA_SAMPLES = 0x0102, 0x0112, 0x0152
 # For each EXIF orientation: whether to swap the axes, and then the steps down and across.
@@ -30,7 +29,7 @@ def with_eight_bits(image: Any) -> Any:
     if image.mode == "F" or getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE) == (32,):
         raise OSError("its 32-bit values have no fixed range to scale to 8 bits")
     high = np.asarray(image).astype(np.uint16) >> 8
-    return _pillow("").fromarray(high.astype(np.uint8))
+    return Image.fromarray(high.astype(np.uint8))
 
 
 def _orientation(image: Any) -> Any:
@@ -38,7 +37,7 @@ def _orientation(image: Any) -> Any:
 
     `ImageOps.exif_transpose` would also follow XMP, which OpenCV does not.
     """
-    exif = _pillow("").Exif()
+    exif = Image.Exif()
     with contextlib.suppress(SyntaxError, ValueError, struct.error):
         exif.load(image.info.get("exif", b""))
         return exif.get(_ORIENTATION)

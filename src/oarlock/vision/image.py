@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import os
-from importlib import import_module
 from typing import Any
+
+import numpy as np
 
 __all__ = ["get_image_backend", "image_load", "set_image_backend"]
 
 _backend = "pil"
-
-
-def _pillow(user: str, module: str = "Image") -> Any:
-    try:
-        return import_module(f"PIL.{module}")
-    except ImportError:
-        raise ImportError(f"{user}: this needs Pillow. Run `pip install pillow`.") from None
 
 
 def _checked(name: str, backend: str) -> str:
@@ -38,7 +32,9 @@ def image_load(path: str | os.PathLike[str], backend: str | None = None) -> Any:
     """A Pillow image; or with `"cv2"`, an HWC array in BGR order; or a CHW tensor in RGB order."""
     backend = _checked("image_load", backend or _backend)
     if backend == "pil":
-        return _pillow("image_load").open(path)
+        from PIL import Image
+
+        return Image.open(path)
     if backend == "tensor":
         from .ops import decode_jpeg, read_file
 
@@ -49,7 +45,8 @@ def image_load(path: str | os.PathLike[str], backend: str | None = None) -> Any:
         raise ImportError(
             "image_load: backend='cv2' needs OpenCV. Run `pip install opencv-python-headless`."
         ) from None
-    image = cv2.imread(os.fspath(path))
+    encoded = np.fromfile(path, np.uint8)  # On Windows, `imread` opens only ASCII names.
+    image = cv2.imdecode(encoded, cv2.IMREAD_COLOR) if encoded.size else None
     if image is None:
-        raise OSError(f"image_load: {path} is missing, or is not an image.")
+        raise OSError(f"image_load: {path} is not an image.")
     return image

@@ -150,7 +150,7 @@ concat = Primitive(
 iota = Primitive(
     "iota",
     infer=lambda *, size: Spec((max(size, 0),), int64),
-    reference=lambda *, size: np.arange(size),
+    reference=lambda *, size: np.arange(size, dtype=np.int64),
 )
 
 

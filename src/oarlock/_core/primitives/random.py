@@ -50,7 +50,7 @@ def _uniform(draw: np.ndarray, *, shape: Shape, dtype: DType) -> np.ndarray:
         return x.astype(np.uint32), (x >> 32).astype(np.uint32)
 
     key = threefry(words(draw[:1]), words(draw[1:]))
-    high, low = threefry(key, words(np.arange(math.prod(shape))))
+    high, low = threefry(key, words(np.arange(math.prod(shape), dtype=np.int64)))
     if dtype is float32:
         return ((high >> 8) * 2.0**-24).reshape(shape)
     return (high * 2.0**-32 + (low >> 11) * 2.0**-53).reshape(shape)

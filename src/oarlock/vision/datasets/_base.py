@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import io
 import os
 import zlib
@@ -10,10 +9,11 @@ from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from ...io import Dataset
 from ...nn.functional._operands import check_choice
-from ..image import _pillow, get_image_backend
+from ..image import get_image_backend
 
 File: TypeAlias = "str | os.PathLike[str]"
 Transform = Callable[[Any], Any] | None
@@ -42,7 +42,7 @@ def read_named(path: File, names: list[str]) -> list[bytes]:
 
 
 class ImageDataset(Dataset[tuple[Any, Any]]):
-    """Gives Pillow images (uint8 arrays without Pillow), or with `backend="cv2"` float32 arrays."""
+    """Gives Pillow images, or with `backend="cv2"` float32 arrays."""
 
     def __init__(
         self, mode: str, modes: Collection[str], transform: Transform, backend: str | None
@@ -51,9 +51,6 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         self.backend = backend or get_image_backend()
         check_choice(type(self).__name__, "mode", self.mode, *modes)
         check_choice(type(self).__name__, "backend", self.backend, "pil", "cv2")
-        if backend == "pil":
-            _pillow(type(self).__name__)
-        self._has_pillow = importlib.util.find_spec("PIL") is not None
 
     def _transformed(self, image: Any) -> Any:
         return image if self.transform is None else self.transform(image)
@@ -63,11 +60,10 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         if self.backend == "cv2":
             image = self._transformed(pixels.copy())
             return image.astype("float32") if hasattr(image, "astype") else image
-        pixels = pixels.astype(np.uint8)
-        return self._transformed(_pillow("").fromarray(pixels) if self._has_pillow else pixels)
+        return self._transformed(Image.fromarray(pixels.astype(np.uint8)))
 
     def _opened(self, encoded: bytes) -> Any:
-        return _pillow(type(self).__name__).open(io.BytesIO(encoded))
+        return Image.open(io.BytesIO(encoded))
 
     def _decoded(self, encoded: bytes) -> Any:
         """The sample for the contents of an image file."""

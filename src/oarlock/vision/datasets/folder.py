@@ -6,9 +6,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from PIL import Image
+
 from ...io import Dataset
 from .._decoding import upright_rgb
-from ..image import _pillow, get_image_backend
+from ..image import get_image_backend
 from ._base import File, Transform
 
 __all__ = ["DatasetFolder", "ImageFolder"]
@@ -17,7 +19,7 @@ IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tif
 
 
 def _read(path: File, decode: Callable[[Any], Any]) -> Any:
-    with _pillow("Reading a folder of images").open(path) as image:
+    with Image.open(path) as image:
         try:
             return decode(image)
         except OSError as error:  # Pillow does not say which file it was.

@@ -6,6 +6,7 @@ import io
 import os
 
 import numpy as np
+from PIL import Image
 
 from ..._core.dtypes import uint8
 from ..._core.primitive import Primitive
@@ -15,7 +16,6 @@ from ..._ops.arguments import tensor_argument
 from ..._ops.conversion import to_tensor
 from ...nn.functional._operands import check_choice
 from .._decoding import with_eight_bits
-from ..image import _pillow
 
 __all__ = ["decode_jpeg", "read_file"]
 
@@ -32,7 +32,7 @@ def _infer(x: Spec, *, mode: str) -> Spec:
 
 def _decoded(x: np.ndarray, *, mode: str) -> np.ndarray:
     try:
-        with _pillow("decode_jpeg").open(io.BytesIO(x.tobytes())) as opened:
+        with Image.open(io.BytesIO(x.tobytes())) as opened:
             image = with_eight_bits(opened)
             grey = mode == "gray" or (mode == "unchanged" and image.mode == "L")
             return np.atleast_3d(image.convert("L" if grey else "RGB")).transpose(2, 0, 1).copy()

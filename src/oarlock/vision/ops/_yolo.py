@@ -130,7 +130,9 @@ def yolo_loss(
     # Each true box is matched with one prediction, unless its anchor is another head's.
     shapes = _table(sizes / downsample_ratio, x) / cells
     best = _overlap(0, size.unsqueeze(2), 0, shapes).argmax(-1)
-    slots = literal(np.array([own.index(i) if i in own else -1 for i in range(len(sizes))]))
+    slots = literal(
+        np.array([own.index(i) if i in own else -1 for i in range(len(sizes))], np.int64)
+    )
     slot = gather(slots, best)
     matched = real & (slot >= 0)
     unknown = matched & ((gt_label < 0) | (gt_label >= class_num))

@@ -37,7 +37,7 @@ class _Contacts(NamedTuple):
 def _contacts(inputs: Shape, taps: Shape, outputs: Shape, geometry: Geometry) -> list[_Contacts]:
     axes = []
     for size, count, length, stride, padding, dilation in zip(inputs, taps, outputs, *geometry[:3]):
-        output, tap = np.indices((length, count)).reshape(2, -1)
+        output, tap = np.indices((length, count), np.int64).reshape(2, -1)
         source = output * stride + tap * dilation - padding[0]
         inside = (source >= 0) & (source < size)
         axes.append(_Contacts(source[inside], tap[inside], output[inside]))

@@ -106,7 +106,7 @@ def _run_starts(plan: Plan, buffer: Buffer) -> Buffer:
     """The offset of each run along the last axis."""
     starts = np.zeros(1, np.int64)
     for size, stride in zip(buffer.shape[:-1], buffer.strides):
-        starts = np.add.outer(starts, np.arange(size) * stride).ravel()
+        starts = np.add.outer(starts, np.arange(size, dtype=np.int64) * stride).ravel()
     return plan.constant(starts)
 
 
