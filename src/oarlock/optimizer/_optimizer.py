@@ -28,15 +28,14 @@ from ._groups import ParameterGroup, Prepared, marked, own_rate, packed, refused
 from ._hooks import BLOCK, Block, is_built_in, overridden
 from ._keeper import StateKeeper
 from ._rule import NO_PENALTY, Penalty, Plan, Rule, fuse, hyperparameters, penalty_of
+from ._settings import Census, Setting, own_settings
+from ._settings import Traits as Traits
 from .lr import LRScheduler
 
 Pairs: TypeAlias = list[tuple[Tensor, Tensor]]
 Parameters: TypeAlias = "Iterable[Tensor] | Iterable[Group] | None"
 Decay: TypeAlias = "float | WeightDecayRegularizer | None"
 Clip: TypeAlias = "Callable[[Pairs], Pairs] | None"
-# Of one parameter: a factor on its rate, and whether a rule that decays weights decays it.
-Traits: TypeAlias = tuple[float, bool]
-Setting: TypeAlias = tuple[Any, Any, Traits]  # Its own rate, its own regularizer and those.
 
 
 class Optimizer(StateKeeper):
@@ -84,6 +83,7 @@ class Optimizer(StateKeeper):
         self._grad_clip = grad_clip
         self._name = name
         self._auxiliary_vars: dict[str, Any] = {}
+        self._censuses: dict[int, Census] = {}  # By group.
         self._default_dict: Group = {"grad_clip": grad_clip}
         if not self._decouples_decay:
             self._default_dict["weight_decay"] = self.regularization
@@ -260,20 +260,21 @@ class Optimizer(StateKeeper):
         if self._needs_hooks():
             unrepeatable(f"{type(self).__name__} updates its parameters in Python")
             return
-        settings = self._assumed()
+        settings = self._assumed(self._groups())
         if self._captured_settings not in (None, settings):
             self._settings_vary = True
         self._captured_settings = settings
         depend_on(self._arrangement)
 
-    def _assumed(self) -> list[Any]:
+    def _assumed(self, groups: list[Group]) -> list[Any]:
         """Parameters with equal settings share operands, until one of those has been changed."""
-        found: list[Any] = []
-        for group in self._groups():
-            settings = self._settings(group, group["params"])
-            marks = {setting: self._mark(group, setting) for setting in set(settings)}
-            found += map(id, group["params"])
-            found += map(marks.__getitem__, settings)
+        found = []
+        for index, group in enumerate(groups):
+            parameters, census = group["params"], self._censuses.get(index)
+            traits = self._traits(group, parameters)
+            if census is None or not census.describes(parameters, traits):
+                census = self._censuses[index] = Census(parameters, traits)
+            found.append(census.marked([self._mark(group, each) for each in census.distinct]))
         return found
 
     def _mark(self, group: Group, setting: Setting) -> tuple[Any, ...]:
@@ -283,9 +284,10 @@ class Optimizer(StateKeeper):
         return kind, decays, _identity(rate), _identity(coeff), sizes
 
     def _arrangement(self) -> list[Any]:
-        found = [self._revision, self._multi_precision, self._switches(), self._assumed()]
+        groups = self._groups()
+        found = [self._revision, self._multi_precision, self._switches(), self._assumed(groups)]
         found += self._needs_hooks(), self._skips()
-        for group in self._groups():
+        for group in groups:
             found += self._option(group, "grad_clip"), self._option(group, "rescale_grad") == 1
             for name in self._options:
                 value = self._option(group, name)
@@ -463,17 +465,10 @@ class Optimizer(StateKeeper):
         return map(operator.itemgetter(1), pairs)
 
     def _settings(self, group: Group, parameters: Sequence[Tensor]) -> list[Setting]:
-        return [
-            (
-                group.rate
-                if type(group) is Prepared
-                # `own_rate`, without a call for each parameter.
-                else (getattr(each, "optimize_attr", None) or {}).get("learning_rate", 1.0),
-                getattr(each, "regularizer", None),
-                traits,
-            )
-            for each, traits in zip(parameters, self._traits(group, parameters))
-        ]
+        rates, regularizers = own_settings(parameters)
+        if type(group) is Prepared:
+            rates = [group.rate] * len(parameters)
+        return list(zip(rates, regularizers, self._traits(group, parameters)))
 
     def _traits(self, group: Group, parameters: Sequence[Tensor]) -> list[Traits]:
         return [(1.0, True)] * len(parameters)
