@@ -103,3 +103,48 @@ def test_common_and_rare_rows_side_by_side(dtype, width):
     np.add.at(expected, index, values.astype("float64").numpy())
     found = paddle.index_add(table, paddle.to_tensor(index), 0, values).astype("float64")
     np.testing.assert_allclose(found.numpy(), expected, 1e-6 if dtype == "float32" else 5e-3, 5e-5)
+
+
+USES = {
+    "whole": lambda x, i: x,
+    "slices": lambda x, i: x[:1],
+    "both": lambda x, i: x[:1] if i % 2 else x,
+}
+
+
+@pytest.mark.parametrize("uses", USES)
+def test_the_gradient_of_a_value_with_many_uses(uses):
+    x = paddle.zeros([2], "bfloat16")
+    x.stop_gradient = False
+    paddle.concat([USES[uses](x, i) for i in range(512)]).sum().backward()
+    assert (x.grad.dtype, x.grad[0].item()) == (paddle.bfloat16, 512)
+
+
+def test_the_gradient_of_a_weight_that_is_cast_once_for_many_steps():
+    layer, x = paddle.nn.Linear(1, 1), paddle.ones([1, 1])
+    with paddle.amp.auto_cast(dtype="bfloat16"):
+        steps = [layer(x) for _ in range(512)]
+    paddle.concat(steps).sum().backward()
+    assert layer.weight.grad.item() == layer.bias.grad.item() == 512
+
+
+def tied_by_index(x):
+    values = paddle.zeros_like(x)
+    values.stop_gradient = False
+    return paddle.grad(along(values, "amax") * 1024, values)[0].astype("float32") * len(x) / 1024
+
+
+QUOTIENTS = {  # Each is 1, though its count is beyond float16.
+    "mean by index": lambda x: along(x, "mean"),
+    "segment_mean": lambda x: paddle.incubate.segment_mean(x, rows(x)),
+    "cov": lambda x: paddle.linalg.cov(paddle.concat([x, -x])),
+    "corrcoef": lambda x: paddle.linalg.corrcoef(paddle.concat([x, -x])),
+    "ties of amax": lambda x: gradient(paddle.amax, x[0], len(x)).astype("float32") * len(x),
+    "ties by index": tied_by_index,
+}
+
+
+@pytest.mark.parametrize("name", QUOTIENTS)
+def test_a_count_does_not_overflow(name):
+    found = QUOTIENTS[name](paddle.ones([1 << 17], "float16"))
+    assert found.max().item() == pytest.approx(1, 1e-3)

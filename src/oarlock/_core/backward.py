@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from .devices import beside
-from .dtypes import DType
+from .dtypes import DType, widened
 from .node import Edge, Identity, Leaf, Node
 from .pending import Pending
 from .primitives.elementwise import add, astype, like
@@ -21,20 +21,40 @@ from .tensor import Storage, Tensor, wrap
 from .views import detach
 from .writes import store, update
 
+_MOST_NARROW_TERMS = 8  # A value with a few uses is common, and not worth widening.
+
 
 class _Sum:
-    """The gradient of one value while its latest terms are patches.
+    """The gradient of one value while its latest terms are patches, or while it has 16 bits.
 
     Terms always add up in the order in which they come, so a replay can take over at any point.
     """
 
-    def __init__(self, shape: Shape, earlier: Tensor | None) -> None:
-        self.shape = shape
-        self.patches = [] if earlier is None else [Patch(dense(earlier), ())]
+    def __init__(self, shape: Shape, dtype: DType, earlier: Tensor | None) -> None:
+        self.shape, self.dtype = shape, dtype
+        self.earlier = None if earlier is None else dense(earlier)
+        self.patches: list[Patch] = []
+        self.count = int(earlier is not None)
+
+    def include(self, grad: Tensor | Patch) -> None:
+        self.count += 1
+        if isinstance(grad, Patch):
+            self.patches.append(grad)
+        else:
+            so_far = self._so_far(self._working_dtype())
+            self.earlier, self.patches = add(so_far, astype(dense(grad), so_far.dtype)), []
 
     def total(self) -> Tensor:
-        parts, regions = zip(*self.patches)
-        return embed(*parts, shape=self.shape, regions=regions)
+        return astype(self._so_far(self._working_dtype()), self.dtype)
+
+    def _working_dtype(self) -> DType:
+        return widened(self.dtype) if self.count > _MOST_NARROW_TERMS else self.dtype
+
+    def _so_far(self, dtype: DType) -> Tensor:
+        first = [] if self.earlier is None else [Patch(self.earlier, ())]
+        parts, regions = zip(*first, *self.patches)
+        parts = tuple(astype(part, dtype) for part in parts)
+        return embed(*parts, shape=self.shape, regions=regions) if self.patches else parts[0]
 
 
 def _plus(a: Tensor, b: Tensor) -> Tensor:
@@ -58,16 +78,20 @@ def in_dtype(grad: Tensor, dtype: DType) -> Tensor:
 def _include(slots: dict[int, Any], index: int, grad: Any, shape: Shape) -> None:
     earlier = slots.get(index)
     if type(grad) is Patch:
-        if type(earlier) is not _Sum:
-            earlier = slots[index] = _Sum(shape, earlier)
-        earlier.patches.append(grad)
-        return
-    if grad._data.shape != shape and type(grad) is not SelectedRows:
-        grad = sum_to(grad, shape)
-    if earlier is None:
-        slots[index] = grad
+        dtype = grad.values.dtype
     else:
-        slots[index] = _plus(earlier.total() if type(earlier) is _Sum else earlier, grad)
+        if grad._data.shape != shape and type(grad) is not SelectedRows:
+            grad = sum_to(grad, shape)
+        if earlier is None:
+            slots[index] = grad
+            return
+        dtype = grad.dtype
+        if not dtype._narrow or type(grad) is type(earlier) is SelectedRows:
+            slots[index] = _plus(earlier.total() if type(earlier) is _Sum else earlier, grad)
+            return
+    if type(earlier) is not _Sum:
+        earlier = slots[index] = _Sum(shape, dtype, earlier)
+    earlier.include(grad)
 
 
 class _Pass:

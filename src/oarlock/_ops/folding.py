@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.backward import pullback
-from .._core.dtypes import ANY, REAL
+from .._core.dtypes import ANY, REAL, widened
 from .._core.primitive import Primitive
 from .._core.primitives.elementwise import astype, equal, keep, like, where
 from .._core.primitives.indexing import check_range, gather, scatter, take_along
@@ -83,7 +83,9 @@ def _fold_vjp(
     stays, wins = equal(x, out), equal(values, gather(out, *picks))
     if not include_self:
         stays = scatter(stays, like(stays, False), *picks, add=False)
-    share = g / scatter(astype(stays, g.dtype), astype(wins, g.dtype), *picks, add=True)
+    wide = widened(g.dtype)
+    count = scatter(astype(stays, wide), astype(wins, wide), *picks, add=True)
+    share = astype(astype(g, wide) / count, g.dtype)
     return [keep(stays, share), keep(wins, gather(share, *picks)), *[None] * len(picks)]
 
 

@@ -18,6 +18,7 @@ from .broadcasting import common_shape
 from .folding import UFUNCS, fold
 from .gathering import as_mask, coordinates, elements_at, or_with_dim_first, slices_at
 from .indexing import as_value, selected_shape, set_item, true_positions
+from .operands import widen
 from .reshaping import flatten
 from .results import deliver
 
@@ -91,12 +92,12 @@ def put_along_axis(
         raise ValueError(
             f"put_along_axis: reduce must be assign, add, mul, mean, amax or amin, not {reduce!r}."
         )
-    total = _summed(arr, values, picks, include_self)
     if reduce == "add":
-        return total
+        return _summed(arr, values, picks, include_self)
+    total = _summed(widen(arr), widen(values), picks, include_self)
     ones = filled(arr._shape, 1, int64)
-    counts = astype(_summed(ones, like(ones, 1), picks, include_self), arr.dtype)
-    return total // counts if arr.dtype._kind in INTEGRAL else total / counts
+    counts = astype(_summed(ones, like(ones, 1), picks, include_self), total.dtype)
+    return total // counts if arr.dtype._kind in INTEGRAL else astype(total / counts, arr.dtype)
 
 
 def _scatter_elements(

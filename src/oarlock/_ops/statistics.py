@@ -23,7 +23,7 @@ from .bisection import count_before
 from .checks import ensure_all
 from .creation import complex
 from .matrices.algebra import adjoint, as_column, product, real_part
-from .operands import as_number, flattened, inexact, ordered, require_kind
+from .operands import as_number, flattened, inexact, ordered, require_kind, widen
 from .reductions import amax, amin, sum
 from .reshaping import atleast_2d, squeeze
 
@@ -181,6 +181,7 @@ def _covariance(name: str, x: Tensor, rowvar: bool, ddof: int, *given: Tensor | 
     require_kind(name, tensor_argument(name, x).dtype, INEXACT)
     if x.ndim not in (1, 2):
         raise ShapeError(f"{name}: expected a vector or a matrix, but got shape {list(x._shape)}.")
+    x = widen(x)
     x = atleast_2d(x) if rowvar or x.ndim == 1 or len(x) == 1 else x.mT
     ones = filled(x._shape[1:], 1, x.dtype)
     for each in (each for each in given if each is not None):
@@ -211,7 +212,7 @@ def cov(
     """
     if fweights is not None:
         ensure_all(equal(fweights, fweights.round()), "cov: fweights must be whole numbers.")
-    return squeeze(_covariance("cov", x, rowvar, int(ddof), fweights, aweights))
+    return astype(squeeze(_covariance("cov", x, rowvar, int(ddof), fweights, aweights)), x.dtype)
 
 
 @method
@@ -222,4 +223,4 @@ def corrcoef(x: Tensor, rowvar: bool = True, name: str | None = None) -> Tensor:
     result = squeeze(covariance / as_column(spread) / spread)
     if result.dtype._kind == "complex":
         return complex(clip(real(result), -1, 1), clip(imag(result), -1, 1))
-    return clip(result, -1, 1)
+    return astype(clip(result, -1, 1), x.dtype)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import ANY, REAL, Kind, accumulator, int64
+from ..dtypes import ANY, REAL, Kind, accumulator, int64, widened
 from ..node import Node
 from ..primitive import Primitive, Rule
 from ..shapes import Shape, Spec, collapsed, common_dtype, require, require_axes
@@ -36,7 +36,9 @@ def _reduction(name: str, ufunc: np.ufunc, kinds: Sequence[Kind], vjp: Rule) -> 
 
 def _extreme_vjp(g: Tensor, x: Tensor, out: Tensor, axes: Shape) -> Tensor:
     winners = equal(x, out)
-    return keep(winners, astype(g / reduce_sum(astype(winners, g.dtype), axes=axes), g.dtype))
+    wide = widened(g.dtype)
+    count = reduce_sum(astype(winners, wide), axes=axes)
+    return keep(winners, astype(astype(g, wide) / count, g.dtype))
 
 
 def _prod_vjp(g: Tensor, x: Tensor, axes: Shape) -> Tensor:
