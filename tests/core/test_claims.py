@@ -174,3 +174,20 @@ def test_running_statistics_do_not_make_recompute_keep_anything():
     assert len(runs) == 2
     loss.backward()
     assert len(runs) == 4
+
+
+@pytest.mark.parametrize("change", ["in place", "by index", "new data", "new dtype"])
+def test_recompute_does_not_run_again_with_other_values(change):
+    layer, x = Critic(), tensor([3, 4])
+    expected = gradients(layer(x).sum(), x, layer)
+    loss, bias = recompute(layer, x).sum(), layer.first.bias
+    with paddle.no_grad():
+        if change == "in place":
+            bias.fill_(3)
+        elif change == "by index":
+            bias[paddle.to_tensor([0, 1])] = 3
+        elif change == "new data":
+            bias.data = bias * 3
+        else:
+            layer.to(dtype="float64")
+    assert_same(paddle.grad(loss, x), expected[:1])

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .node import next_order
+from .state import state
 
 if TYPE_CHECKING:
     from .tensor import Storage
@@ -53,3 +54,17 @@ class Notice(Claim):
     def __init__(self, storage: Storage, give: Callable[[], None]) -> None:
         self.give = give
         super().__init__(storage)
+
+
+def claims_on(storage: Storage) -> list[Claim]:
+    """Those that a write concerns. One that is only being captured leaves older tapes alone."""
+    start = 1 if state.watcher is None else state.watcher.start
+    claims = [reference() for reference in list(storage.claims or ())]
+    return [claim for claim in claims if claim is not None and claim.order < start]
+
+
+def give_notice(storage: Storage) -> None:
+    """Announce that `storage` is about to change, or that a tensor is about to leave it."""
+    for claim in claims_on(storage):
+        if type(claim) is Notice:
+            claim.give()

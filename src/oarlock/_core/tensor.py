@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
+from .claims import Claim, give_notice
 from .dtypes import BY_NUMPY, DType
 from .node import Edge, Leaf
 from .shapes import Shape, Spec
@@ -15,7 +16,6 @@ from .state import state
 if TYPE_CHECKING:
     import weakref
 
-    from .claims import Claim
     from .views import View
 
 
@@ -126,8 +126,10 @@ class Tensor:
 
     def _become(self, other: Tensor) -> None:
         """Point this handle at the memory and history of `other`, which is not used again."""
-        if state.watcher is not None and hasattr(self, "_data"):
-            state.watcher.meet(self)
+        if hasattr(self, "_data"):
+            if state.watcher is not None:
+                state.watcher.meet(self)
+            give_notice(self._storage)
         self._data, self._storage, self._edge = other._data, other._storage, other._edge
         self._view = other._view
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .claims import Claim, Notice, Saved
+from .claims import Saved, claims_on, give_notice
 from .dtypes import ANY
 from .node import Edge, Identity, Leaf, Node
 from .pending import Indirect, layout_of
@@ -83,23 +83,14 @@ def preserve(storage: Storage) -> None:
     """Honour the tape's claims on `storage`, which is about to change with no new version."""
     if not storage.claims:
         return
-    for claim in _claims_on(storage):
-        if type(claim) is Notice:
-            claim.give()
+    give_notice(storage)
     copies: dict[Hashable, tuple[Any, Any, Storage]] = {}  # Each original keeps its key unique.
-    for saved in _claims_on(storage):
+    for saved in claims_on(storage):
         if type(saved) is Saved and not saved.behind:
             if (place := _place_of(saved.data)) not in copies:
                 copies[place] = saved.data, state.backend.run(copy, [saved.data], {}), Storage()
             _, saved.data, saved.storage, saved.version = *copies[place], 0
             storage.claims.pop(weakref.ref(saved), None)
-
-
-def _claims_on(storage: Storage) -> list[Claim]:
-    """Those that a write concerns. One that is only being captured leaves older tapes alone."""
-    start = 1 if state.watcher is None else state.watcher.start
-    claims = [reference() for reference in list(storage.claims or ())]
-    return [claim for claim in claims if claim is not None and claim.order < start]
 
 
 def _place_of(array: Any) -> Hashable:
@@ -226,6 +217,8 @@ def write(target: Tensor, value: Tensor) -> None:
         _require_distinct(target)
     if value._storage is not target._storage and _overlap(target._data, value._data):
         value = copy(wrap(value._data))  # Two imports of the same foreign memory.
+    if target._storage.claims:
+        give_notice(target._storage)
     _overwrite(store, (target, value), {})
     target._storage.version += 1
     if tracked:
@@ -237,6 +230,8 @@ def modify(primitive: Primitive, target: Tensor, *operands: Tensor, **params: An
     if _is_tracked(target, *operands):
         write(target, primitive(target, *operands, **params))
     else:
+        if target._storage.claims:
+            give_notice(target._storage)
         with recording(False):
             _overwrite(primitive, (target, *operands), params)
         target._storage.version += 1
