@@ -7,6 +7,7 @@ import io
 import signal
 import sys
 import threading
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -192,3 +193,25 @@ def test_a_first_step_is_not_captured_into_a_graph():
     graph.reset()
     run.optimizer.clear_grad(set_to_zero=False)
     assert_same(run.train(2), Run("eager").train(2))
+
+
+def test_a_handler_that_raises_is_put_back_by_the_next_block():
+    for moment in range(1, 24):
+        with contextlib.suppress(KeyboardInterrupt), signal_at(moment, signal.default_int_handler):
+            with contextlib.suppress(KeyboardInterrupt), held:
+                pass
+            sys.setprofile(None)
+            with held:
+                pass
+            assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, moment
+        assert not held.depth and not held.waiting
+
+
+def test_a_waiting_handler_keeps_no_tensor_alive():
+    def work():
+        x = tensor([3])
+        signal.raise_signal(signal.SIGINT)
+        return weakref.ref(x)
+
+    with signal_at(0, lambda *_: None), held:
+        assert work()() is None

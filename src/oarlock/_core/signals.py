@@ -14,6 +14,7 @@ import _signal  # type: ignore[import-not-found]  # `signal`, without its slow e
 import contextlib
 import functools
 import itertools
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -37,7 +38,8 @@ class _StandIn:
         self.handler = handler
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        held.waiting.append(lambda: self.handler(number, frame))
+        # Not `frame`, which would keep the tensors of half-finished work alive.
+        held.waiting.append(lambda: self.handler(number, sys._getframe(1)))
         if not held.depth and not (held.blocks and frame is not None and _is_delicate(frame)):
             held.deliver()
 
@@ -52,26 +54,38 @@ class _Hold(threading.local):
         self._stand_ins: dict[int, _StandIn] = {}
 
     def __enter__(self) -> None:
-        if not self.blocks and threading.current_thread() is threading.main_thread():
-            handlers = list(map(_signal.getsignal, _NUMBERS))
-            for number, handler in itertools.compress(
-                zip(_NUMBERS, handlers), map(callable, handlers)
-            ):
-                if type(handler) is not _StandIn:
-                    self._stand_ins[number] = handler = _StandIn(handler)
-                    _signal.signal(number, handler)
         self.depth += 1
         self.blocks += 1
+        try:
+            if self.blocks == 1 and threading.current_thread() is threading.main_thread():
+                self._stand_in()
+        except BaseException:  # From a handler that had no stand-in yet.
+            self.__exit__()
+            raise
 
     def __exit__(self, *_: object) -> None:
-        self.blocks -= 1
-        self.depth -= 1
-        while not self.blocks and self._stand_ins:
-            number, stand_in = self._stand_ins.popitem()
+        try:
+            if self.blocks == 1 and self._stand_ins:
+                self._stand_down()
+        finally:  # A handler that is back in its place may raise.
+            self.blocks -= 1
+            self.depth -= 1
+            if self.waiting and not self.depth:
+                self.deliver()
+
+    def _stand_in(self) -> None:
+        handlers = list(map(_signal.getsignal, _NUMBERS))
+        for number, handler in itertools.compress(zip(_NUMBERS, handlers), map(callable, handlers)):
+            if type(handler) is not _StandIn:
+                self._stand_ins[number] = handler = _StandIn(handler)
+                _signal.signal(number, handler)
+
+    def _stand_down(self) -> None:
+        """If this is cut short, the stand-ins that remain pass signals on until the next time."""
+        for number, stand_in in self._stand_ins.items():
             if _signal.getsignal(number) is stand_in:
                 _signal.signal(number, stand_in.handler)
-        if self.waiting and not self.depth:
-            self.deliver()
+        self._stand_ins = {}
 
     def deliver(self) -> None:
         """Run the handlers that wait. Code that may block for long calls this while it is whole."""

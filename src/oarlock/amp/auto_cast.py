@@ -86,14 +86,17 @@ class auto_cast:
             self._policy = Policy(low, level, white, black, bool(use_promote))
 
     def __enter__(self) -> None:
-        _blocks.outer.append((state.autocast, cache.casts))
-        state.autocast = self._policy
         if self._policy is not None:
             _blocks.latest = Policy(**vars(self._policy))  # A new object for each entry.
-            cache.casts = {} if cache.casts is None else cache.casts
+        # No call follows, here or in `__exit__`: Ctrl-C comes at a call.
+        _blocks.outer += [(state.autocast, cache.casts)]
+        state.autocast = self._policy
+        if self._policy is not None and cache.casts is None:
+            cache.casts = {}
 
     def __exit__(self, *error: object) -> None:
-        state.autocast, cache.casts = _blocks.outer.pop()
+        state.autocast, cache.casts = _blocks.outer[-1]
+        del _blocks.outer[-1]
 
     def __call__(self, function: Function) -> Function:
         @functools.wraps(function)

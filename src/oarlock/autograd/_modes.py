@@ -27,7 +27,8 @@ class _Mode:
         return self
 
     def __exit__(self, *_: object) -> None:
-        state.recording = self._outer.pop()
+        state.recording = self._outer[-1]  # Ctrl-C could come between `pop` and the assignment.
+        del self._outer[-1]
 
     def __call__(self, func: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(func)
