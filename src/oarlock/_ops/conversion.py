@@ -303,6 +303,7 @@ def to(
         moved = placed(self, as_device("to", device))
     if dtype is None:
         dtype = (self if other is None else other).dtype
+    copy = copy or isinstance(dtype, str)  # As in Paddle, even if it names the present dtype.
     return cast(self, dtype) if copy and moved is self else astype(moved, dtype)
 
 

@@ -12,6 +12,7 @@ from .._core.primitives.elementwise import astype, keep, where
 from .._core.primitives.movement import concat, filled, iota, narrow, reshape, transpose
 from .._core.primitives.reduction import flip
 from .._core.tensor import Tensor
+from .._core.views import as_whole
 from .._ops.arguments import tensor_argument
 from ._cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell, first_leaf, map_nested
 from ._containers import LayerList
@@ -229,6 +230,7 @@ class RNNBase(LayerList):
             x = keep(active, x)
         states = tuple(_stack(*parts, axis=0) for parts in zip(*finals))
         x = x if self.time_major else transpose(x, axes=(1, 0, 2))
+        x = as_whole(x) if self.proj_size else x  # Only then is Paddle's contiguous.
         return x, states if len(states) > 1 else states[0]
 
     def extra_repr(self) -> str:

@@ -102,7 +102,7 @@ def _alpha_dropout(name: str, x: Tensor, p: float, training: bool, drawn_axes: i
     if not 0 <= p <= 1:
         raise ValueError(f"{name}: p must be between 0 and 1, but got {p}.")
     if not training or p == 0:
-        return x
+        return copy(x) if training else x
     shape = floating(name, x)._shape[:drawn_axes] + (1,) * (x.ndim - drawn_axes)
     dropped = where(generator.uniform(shape, dtypes.float32) >= p, x, like(x, _SELU_FLOOR))
     scale = ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5 if p < 1 else 0
