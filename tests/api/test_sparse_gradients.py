@@ -153,10 +153,11 @@ def test_repeats_of_a_16_bit_row_are_summed_in_float32(sparse):
 @pytest.mark.parametrize("level", ["O1", "O2"])
 @pytest.mark.parametrize("kind", BY_ROWS)
 def test_a_step_needs_no_memory_for_the_rows_left_alone(kind, level, full_graph):
-    layer, scaler = table(rows=500_000), paddle.amp.GradScaler(init_loss_scaling=8)
-    clip = nn.ClipGradByGlobalNorm(1)
-    optimizer = kind(0.1, parameters=layer.parameters(), grad_clip=clip)
-    paddle.amp.decorate(layer, optimizer, level)
+    with using(CpuBackend()):
+        layer, scaler = table(rows=500_000), paddle.amp.GradScaler(init_loss_scaling=8)
+        clip = nn.ClipGradByGlobalNorm(1)
+        optimizer = kind(0.1, parameters=layer.parameters(), grad_clip=clip)
+        paddle.amp.decorate(layer, optimizer, level)
 
     def step(ids):
         scaler.scale(loss_of(layer, ids)).backward()
