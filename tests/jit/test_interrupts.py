@@ -215,3 +215,21 @@ def test_a_waiting_handler_keeps_no_tensor_alive():
 
     with signal_at(0, lambda *_: None), held:
         assert work()() is None
+
+
+def test_a_handler_saves_once_a_device_is_open():
+    pytest.importorskip("jax")
+    paddle.ones([1]).to("xla:cpu")
+    test_a_handler_saves_a_whole_step_and_changes_nothing("eager", 3)
+
+
+def test_a_handler_waits_for_an_export(tmp_path):
+    class Signalling(nn.Linear):
+        def forward(self, x):
+            signal.raise_signal(signal.SIGINT)
+            return super().forward(x)
+
+    layer, modes = Signalling(4, 2), []
+    with signal_at(0, lambda *_: modes.append(layer.training)):
+        paddle.jit.save(layer, tmp_path / "model", [paddle.static.InputSpec([None, 4])])
+    assert modes and all(modes)

@@ -16,6 +16,7 @@ from .._core.graph import Call, Executable, Graph
 from .._core.interpreter import Interpreter
 from .._core.pending import resolved, within
 from .._core.primitive import Primitive
+from .._core.signals import holding
 from .._core.state import Backend, using
 from .._core.views import ViewPrimitive, copy
 from .resident import Resident, on_host
@@ -126,6 +127,7 @@ class Router:
     def literal(self, array: np.ndarray) -> Any:
         return Resident.of(array)
 
+    @holding
     def read(self, array: Any) -> np.ndarray:
         array = resolved(array)
         if type(array) is Resident and (keeper := array.whole.keeper) and array.is_sliver:
@@ -135,6 +137,7 @@ class Router:
     def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Any:
         return within(resolved(array), ((primitive, tuple(params.items())),))
 
+    @holding  # Meanwhile the current back end may be one that knows no device.
     def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
         arrays = list(map(resolved, arrays))
         if primitive is transfer:
@@ -149,6 +152,7 @@ class Router:
             return results
         return tuple(map(Resident.of, results)) if type(results) is tuple else Resident.of(results)
 
+    @holding
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
         arrays = list(map(resolved, arrays))
         targets = [arrays[position] for position in primitive.overwrites]
@@ -175,6 +179,7 @@ class Router:
             return on_host(array).copy()
         return self.open(device).receive(array)
 
+    @holding
     def compile(self, graph: Graph, inputs: Sequence[Any], exact: bool) -> Executable:
         written = [position for position, x in enumerate(graph.inputs) if x in graph.writes]
         visited = [call.params["to"] for call in graph.calls if call.primitive is transfer]

@@ -10,6 +10,7 @@ from functools import partial
 from typing import IO, Any
 
 from .._compiler.trees import mapped
+from .._core.signals import held
 from .._core.state import state, using
 from .._core.tensor import Tensor
 from .._exchange.export import exported
@@ -128,7 +129,7 @@ def save(
     for name, (method, spec) in _other_methods(layer, with_called=input_spec is None).items():
         methods[f".{name}"] = method, _arguments(method, spec)
     writers: dict[str, Callable[[IO[bytes]], None] | None] = {}
-    with _evaluating(layers), _on_host(tensors):
+    with held, _evaluating(layers), _on_host(tensors):
         for infix, (method, arguments) in methods.items():
             program, arrays = exported(method, arguments, tensors)
             writers[infix + PROGRAM_SUFFIX] = partial(_write_bytes, program)
