@@ -74,3 +74,32 @@ def test_a_result_shows_its_argument(name):
     result[...] = 7
     assert result.is_contiguous() == is_contiguous
     assert (x == 7).sum() == result.size
+
+
+def turned(x):
+    return (x * 2).transpose([0, 2, 1])
+
+
+@pytest.mark.parametrize("way", ["deferred", "traced", "loaded"])
+def test_the_result_of_a_graph_is_contiguous(way, tmp_path):
+    x, function = source(), paddle.jit.to_static(turned, full_graph=way != "deferred")
+    if way == "loaded":
+        paddle.jit.save(function, tmp_path / "model", [x])
+        function = paddle.jit.load(tmp_path / "model")
+    x.stop_gradient = False
+    for _ in range(4):
+        result = function(x)
+        assert (result.view([-1]) == turned(x).flatten()).all()
+        result.view([-1])[1] = 0
+        (grad,) = paddle.grad(result, x)
+        assert (result[0, 0, 1], grad[0, 1, 0], grad.sum()) == (0, 0, 62)
+
+
+@pytest.mark.parametrize("full_graph", [False, True])
+def test_a_converted_view_of_an_argument_keeps_its_history(full_graph):
+    x, function = source(), paddle.jit.to_static(lambda y: y.T, full_graph=full_graph)
+    x.stop_gradient = False
+    for _ in range(4):
+        y = x * 1
+        function(y)[0] = 0
+        assert paddle.grad(y, x)[0].sum() == 24

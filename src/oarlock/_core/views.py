@@ -12,6 +12,7 @@ copy that is written back and refreshed, so that programs cannot tell.
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from .node import Edge
 from .pending import layout_of, outline_of
 from .primitive import Application, Primitive
 from .shapes import Shape, dense_strides, require, reshaped_strides
+from .signals import held
 from .state import state
 from .tensor import Tensor, wrap
 
@@ -59,7 +61,7 @@ def replay(x: Tensor, steps: Sequence[Step]) -> Tensor:
 class Family:
     """Memory, and the history of the part of it that lies at `anchor`."""
 
-    __slots__ = ("anchor", "anchor_shape", "data", "edge")
+    __slots__ = ("__weakref__", "anchor", "anchor_shape", "data", "edge")
 
     def __init__(self, data: Any, anchor: Step | None, shape: Shape, edge: Edge | None) -> None:
         self.data = data
@@ -287,3 +289,17 @@ def as_whole(x: Tensor) -> Tensor:
     """
     x._fresh()._view = None
     return x
+
+
+def as_whole_if_alone(x: Tensor) -> None:
+    """`as_whole`, unless another tensor has to follow the history of `x` through writes."""
+    view = x._fresh()._view
+    if view is None or view.step is None or view.mirror or view.origin or repeats_elements(x):
+        return
+    with held:
+        family = weakref.ref(view.family)
+        del view.family  # It lives on only if it has other members.
+        if (shared := family()) is None:
+            x._view = None
+        else:
+            view.family = shared

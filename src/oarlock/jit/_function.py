@@ -13,9 +13,10 @@ import numpy as np
 
 from .._compiler.deferring import Segments
 from .._compiler.journal import Budget, Journal
-from .._compiler.trees import mapped, split
+from .._compiler.trees import leaves_of, mapped, split
 from .._core.state import state
 from .._core.tensor import Tensor
+from .._core.views import as_whole_if_alone
 from .._ops.conversion import to_tensor
 from .._tracing import runtime
 from .._tracing.errors import Stale
@@ -97,6 +98,15 @@ class StaticFunction:
             return function(*args, **kwargs)
         if state.watcher is not None and active_tracer():
             return runtime.callee(function)(*args, **kwargs)
+        result = self._converted(args, kwargs)
+        if state.watcher is None:  # The results of Paddle's graphs are contiguous.
+            for x in (result,) if type(result) is Tensor else leaves_of(result):
+                if type(x) is Tensor and x._view is not None and not x.is_contiguous():
+                    as_whole_if_alone(x)
+        return result
+
+    def _converted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        function = self.dygraph_function
         self._latest = None if kwargs else [x._spec if type(x) is Tensor else None for x in args]
         if not self.full_graph or self._abandoned >= _MAX_ABANDONED:
             if state.backend.defers:

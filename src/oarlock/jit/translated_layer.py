@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._core.devices import placed
-from .._core.tensor import Tensor, wrap
+from .._core.tensor import wrap
 from .._exchange.interpreter import Runner
 from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX, Model, read_methods, read_model
 from .._ops.arguments import tensor_argument
@@ -37,7 +37,7 @@ class _Method:
         for expected, x in zip(self._inputs, tensors):
             expected.check(tensor_argument("TranslatedLayer", x)._spec)
         weights = {value: layer._parameters[key] for value, key in self._keys.items()}
-        outputs: list[Tensor] = self._runner(tensors, weights, layer.training)
+        outputs = [y.contiguous() for y in self._runner(tensors, weights, layer.training)]
         return outputs if len(outputs) > 1 else outputs[0]
 
     def input_spec(self) -> list[InputSpec]:
