@@ -191,3 +191,14 @@ def test_recompute_does_not_run_again_with_other_values(change):
         else:
             layer.to(dtype="float64")
     assert_same(paddle.grad(loss, x), expected[:1])
+
+
+def test_recompute_refuses_if_it_could_not_run_before_a_change():
+    norm, x = nn.BatchNorm1D(4), tensor([3, 4])
+    norm.eval()
+    loss = recompute(norm, x).sum()
+    norm.train()
+    norm(x)
+    norm.eval()
+    with pytest.raises(RuntimeError, match="did something else"):
+        loss.backward()

@@ -3,7 +3,7 @@
 The function's nodes stay on the tape, emptied. A gate behind its outputs is reached before any of
 them, and refills them from a second run. So hooks, `paddle.grad`, higher orders and DataParallel
 see an ordinary graph. It refills them earlier if something that the function read is about to be
-changed by an optimizer or `set_value`.
+changed.
 """
 
 from __future__ import annotations
@@ -120,18 +120,22 @@ class _Refill:
 
     def __init__(self, nodes: list[Application], rerun: Callable[[], Any]) -> None:
         self._emptied, self._rerun = nodes, rerun
-        self.is_early = False
+        self.is_early, self._failure = False, ""
         for node in nodes:
             node.release()
 
     def early(self) -> None:
         if not self.is_early:
             self.is_early = True
-            with contextlib.suppress(_Unrepeatable):  # The backward pass will say so, if it comes.
+            try:
                 self()
-                self._emptied = []
+            except _Unrepeatable as error:  # The backward pass will say so, if it comes.
+                self._failure = str(error)
+            self._emptied = []
 
     def __call__(self) -> None:
+        if self._failure:
+            raise _Unrepeatable(self._failure)
         if not self._emptied:
             return
         with only_if(None):
