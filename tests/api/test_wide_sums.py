@@ -35,6 +35,11 @@ def column(x):
     return x[:, None].tile([1, 9])
 
 
+def depthwise_gradient(x):
+    images = paddle.ones([1, 2, len(x) // 64, 64], x.dtype)
+    return gradient(lambda w: F.conv2d(images, w, groups=2), x.tile([2]), 2, 1, 1, 1)
+
+
 SUMS = {  # The largest element of each result is the sum of `x`.
     "sum": lambda x: x.sum(),
     "sum of columns": lambda x: column(x).sum(0),
@@ -61,6 +66,10 @@ SUMS = {  # The largest element of each result is the sum of `x`.
     "embedding's gradient": lambda x: gradient(lambda t: F.embedding(rows(x), t), x, 2, 1),
     "expand's gradient": lambda x: gradient(lambda t: t.expand([len(x), 1]), x, 1),
     "repeats' gradient": lambda x: gradient(lambda t: t.repeat_interleave(len(x)), x, 1),
+    "grid_sample's gradient": lambda x: gradient(
+        lambda t: F.grid_sample(t, zeros(x, 1, len(x) // 64, 64, 2)), x, 1, 1, 3, 3
+    ),
+    "depthwise": depthwise_gradient,
     "average pooling": lambda x: F.adaptive_avg_pool1d(x[None, None], 1).astype("float64") * len(x),
     "pooling to two places": lambda x: (
         F.adaptive_avg_pool1d(x[None, None, 1:], 2).astype("float64") * len(x)
@@ -90,6 +99,7 @@ def test_a_long_sum(name, dtype, place):
         x = paddle.full([count], 0.1, dtype)
         found = SUMS[name](x).astype("float64").max().item()
         tolerance *= 4 if name == "logcumsumexp" else 1  # It is rounded as a logarithm.
+        tolerance *= 8 if (name, place) == ("depthwise", "numpy") else 1  # BLAS adds it up.
         assert found == pytest.approx(count * x[0].item(), tolerance)
 
 

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ...._core.dtypes import float32
+from ...._core.dtypes import float32, float64
 from ...._core.primitives import warp
 from ...._core.shapes import Shape, Spec, dense_strides
 from ..buffers import Buffer
@@ -18,9 +18,10 @@ from ..codegen.memory import Pointer, Span, sweep
 from ..kernel import At, Emitter, block_size
 from ..lowering import expect, lowers
 from ..plan import Plan
-from .loops import UNIT_ELEMENTS, clear, copied, reshaped, with_runs
+from .loops import UNIT_ELEMENTS, clear, copied, elementwise, reshaped, with_runs
 
 _VECTOR_CHANNELS = 8  # With fewer, masked stores to neighbouring elements stall one another.
+_MOST_POINTS = 1 << 14  # Of one image, whose gradients may meet in one element in float32.
 
 
 class _Side(NamedTuple):
@@ -119,7 +120,8 @@ def _emit_warp_grad(
                 target, weight, dot = grads[0] + offset, _weight(sides), b.variable(zero)
                 for in_x, in_y in _channels(b, channels, lanes, x_steps[-1], y_steps[-1]):
                     grad = in_y.load(y + point * y_steps[0])
-                    in_x.store(target, grad.multiply_add(weight, in_x.load(target)))
+                    total = in_x.load(target)
+                    in_x.store(target, total + (grad * weight).to(total.type.element))
                     dot.value = grad.multiply_add(in_x.load(x + offset), dot.value)
                 for axis, slope in enumerate(slopes if linear else ()):
                     others = sides[:axis] + sides[axis + 1 :]
@@ -183,6 +185,10 @@ def _warp(plan: Plan, results: list[Spec], x: Buffer, *coordinates: Buffer, line
     _launch(plan, _emit_warp, linear, _dense(plan, x), coordinates, out, [])
 
 
+def _rounded(total: Value) -> Value:
+    return total.to("float")
+
+
 @lowers(warp.warp_grad, widened=True)
 def _warp_grad(
     plan: Plan,
@@ -195,5 +201,10 @@ def _warp_grad(
 ) -> None:
     expect(x, [float32])
     grads = [plan.result(results[0], _order(x)), *map(plan.result, results[1:])]
+    out = grads[0]
+    if math.prod(g.shape[1:-1]) > _MOST_POINTS:
+        grads[0] = plan.temporary(out.shape, float64, _order(x))
     clear(plan, grads[0])
     _launch(plan, _emit_warp_grad, linear, _dense(plan, x), coordinates, _dense(plan, g), grads)
+    if grads[0] is not out:
+        elementwise(plan, _rounded, [grads[0]], [out])

@@ -30,6 +30,7 @@ from .loops import with_runs
 # max       the largest x, with its place stored in `other`
 # route     the sum of x where `other` names this output's place
 Mode = Literal["multiply", "scale", "max", "route"]
+_MOST_PRODUCTS = 4096  # In float32. The weight gradients of 64 by 64 maps stay fast.
 
 
 class Table(NamedTuple):
@@ -87,13 +88,14 @@ def _emit_windows(
                     value = span.load(line + entries[j * 2])
                     offset, best = line_offset + entries[j * 2 + 1], total.value
                     if mode == "multiply":
-                        total.value = value.multiply_add(span.load(other + offset), best)
+                        factor = span.load(other + offset).to(vector.element)
+                        total.value = value.to(vector.element).multiply_add(factor, best)
                     elif mode == "scale":
                         weight = (row_weights[i] * weights[j]).to(vector.element)
                         total.value = value.to(vector.element).multiply_add(weight, best)
                     elif mode == "route":
                         here = span.load(other + offset).equals((row * columns + column).to("i32"))
-                        total.value = best + here.select(value, 0)
+                        total.value = best + here.select(value, 0).to(vector.element)
                     else:
                         wins = ~(value <= best) & best.equals(best)  # The first NaN wins for good.
                         total.value = wins.select(value, best)
@@ -129,7 +131,7 @@ def combine(
     plan.launch(
         _emit_windows,
         mode,
-        mode == "scale" and terms > MOST_PLAIN_TERMS,
+        mode != "max" and terms > (MOST_PLAIN_TERMS if mode == "scale" else _MOST_PRODUCTS),
         lanes * vectors,
         grid=(batch, rows.outputs),
         cycles=batch * len(rows.targets) * len(last.targets) * (2 + 2 * channels / lanes)
