@@ -7,6 +7,7 @@ import io
 import signal
 import sys
 import threading
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -192,3 +193,43 @@ def test_a_first_step_is_not_captured_into_a_graph():
     graph.reset()
     run.optimizer.clear_grad(set_to_zero=False)
     assert_same(run.train(2), Run("eager").train(2))
+
+
+def test_a_handler_that_raises_is_put_back_by_the_next_block():
+    for moment in range(1, 24):
+        with contextlib.suppress(KeyboardInterrupt), signal_at(moment, signal.default_int_handler):
+            with contextlib.suppress(KeyboardInterrupt), held:
+                pass
+            sys.setprofile(None)
+            with held:
+                pass
+            assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, moment
+        assert not held.depth and not held.waiting
+
+
+def test_a_waiting_handler_keeps_no_tensor_alive():
+    def work():
+        x = tensor([3])
+        signal.raise_signal(signal.SIGINT)
+        return weakref.ref(x)
+
+    with signal_at(0, lambda *_: None), held:
+        assert work()() is None
+
+
+def test_a_handler_saves_once_a_device_is_open():
+    pytest.importorskip("jax")
+    paddle.ones([1]).to("xla:cpu")
+    test_a_handler_saves_a_whole_step_and_changes_nothing("eager", 3)
+
+
+def test_a_handler_waits_for_an_export(tmp_path):
+    class Signalling(nn.Linear):
+        def forward(self, x):
+            signal.raise_signal(signal.SIGINT)
+            return super().forward(x)
+
+    layer, modes = Signalling(4, 2), []
+    with signal_at(0, lambda *_: modes.append(layer.training)):
+        paddle.jit.save(layer, tmp_path / "model", [paddle.static.InputSpec([None, 4])])
+    assert modes and all(modes)
