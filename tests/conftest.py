@@ -9,7 +9,7 @@ import zlib
 
 import native_compiler
 import pytest
-from harness import RUNNABLE
+from harness import RUNNABLE, is_wine
 
 import oarlock as paddle
 
@@ -44,3 +44,30 @@ def _native_compiler(request):
     python = request.config.getoption("--compile-with")
     with native_compiler.serving(python) if python else contextlib.nullcontext():
         yield
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty home folder."""
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    return tmp_path
+
+
+@pytest.fixture
+def symbolic_links(tmp_path_factory):
+    link = tmp_path_factory.mktemp("links") / "link"
+    with contextlib.suppress(OSError):
+        link.symlink_to(link.parent)
+    if not link.is_symlink():
+        pytest.skip("this system or user cannot make symbolic links")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except ImportError as error:
+        if error.name == "_safetensors_rust" and is_wine():
+            pytest.skip("Wine 8 lacks a system library that safetensors needs")
+        raise

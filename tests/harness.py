@@ -9,6 +9,7 @@ import sys
 from unittest import mock
 
 import numpy as np
+import pytest
 
 from oarlock._backends.cpu import program
 from oarlock._backends.cpu.backend import CpuBackend
@@ -22,6 +23,7 @@ from oarlock._core.state import using
 RUNNABLE = [target.name for target in runnable_targets()]
 # It takes the paths of a target with a bfloat16 dot product, and emulates just that instruction.
 PAIRS = dataclasses.replace(runnable_targets()[0], name="pairs", pair_dot="emulated")
+POSIX = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX's signals or limits")
 LAYOUTS = ["dense", "reversed", "channels_last", "stepped", "backwards"]
 TOLERANCE = {"float64": 1e-10, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
@@ -36,6 +38,10 @@ def _forbid(address):
 
 
 _libc = functools.cache(lambda: ctypes.CDLL(None))
+
+
+def is_wine():
+    return sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
 
 
 def fenced(size):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from harness import is_wine
 
 import oarlock as paddle
 from oarlock._cli import main
@@ -104,6 +105,7 @@ def test_old_and_inner_spellings():
     assert (run.stderr, run.returncode) == ("", 0)
 
 
+@pytest.mark.skipif(is_wine(), reason="Wine 8 lacks a system library that safetensors needs")
 def test_the_safetensors_library_takes_oarlock_for_paddle(tmp_path):
     run = python("-W", "error", "-c", SAFETENSORS, tmp_path / "file")
     assert (run.stderr, run.stdout) == ("", "paddle.bfloat16 [[1.0, 2.0]]\n" * 2)

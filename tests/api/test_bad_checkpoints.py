@@ -11,7 +11,6 @@ import os
 import pickle
 import pickletools
 import random
-import resource
 import struct
 import sys
 import time
@@ -191,6 +190,8 @@ def test_mutated_files_load_or_are_refused():
 
 
 if __name__ == "__main__":
+    import resource
+
     resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
     deadline, counts, slowest = time.monotonic() + float(sys.argv[2]), collections.Counter(), 0
     for case in mutants(int(sys.argv[1])):

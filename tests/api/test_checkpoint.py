@@ -15,6 +15,7 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
+from harness import POSIX
 from numpy.testing import assert_array_equal
 
 import oarlock as paddle
@@ -277,8 +278,10 @@ oarlock.save([bytes(10**5)], sys.argv[1])
 """
 
 
-@pytest.mark.parametrize(("reaction", "status"), [("SIG_IGN", 1), ("SIG_DFL", -signal.SIGXFSZ)])
-def test_a_full_disk_or_a_kill_leaves_the_old_file(reaction, status, tmp_path):
+@POSIX
+@pytest.mark.parametrize("reaction", ["SIG_IGN", "SIG_DFL"])
+def test_a_full_disk_or_a_kill_leaves_the_old_file(reaction, tmp_path):
+    status = 1 if reaction == "SIG_IGN" else -signal.SIGXFSZ
     path = tmp_path / "model"
     paddle.save(["old"], path)
     environment = os.environ | {"PYTHONPATH": os.path.dirname(paddle.__path__[0])}
@@ -302,6 +305,8 @@ def test_failed_save_loses_nothing(tmp_path):
     assert os.listdir(path.parent) == [path.name]
 
 
+@POSIX
+@pytest.mark.usefixtures("symbolic_links")
 def test_save_keeps_links_and_permissions(tmp_path):
     target, link = tmp_path / "target", tmp_path / "link"
     target.touch(0o600)

@@ -6,14 +6,17 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
 import pytest
+from harness import POSIX
 from running_jobs import environment
 
 import oarlock as paddle
 from oarlock import io
+from oarlock.io import _pool
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
@@ -172,7 +175,7 @@ def test_break_ends_the_workers():
         (lambda: next(iter(())), RuntimeError, "StopIteration"),
         (lambda: None, TypeError, "not NoneType"),
         (lambda: os._exit(3), RuntimeError, "exited with code 3"),
-        (lambda: os.kill(os.getpid(), signal.SIGKILL), RuntimeError, "signal 9"),
+        pytest.param(lambda: os.kill(os.getpid(), 9), RuntimeError, "signal 9", marks=POSIX),
     ],
 )
 def test_fault_in_a_worker(fault, error, message):
@@ -277,7 +280,7 @@ def test_a_stalled_worker_is_not_kept_for_the_next_epoch():
     assert not multiprocessing.active_children()
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [pytest.param("Ctrl-C", marks=POSIX), "kill"])
 def test_workers_end_with_their_parent(ending):
     script = """if True:
         import signal, time, oarlock
@@ -289,10 +292,10 @@ def test_workers_end_with_their_parent(ending):
     """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "env": environment()}
     with subprocess.Popen([sys.executable, "-c", script], start_new_session=True, **pipes) as run:
-        assert run.stdout.readline() == b"ready\n"
-        (os.killpg if ending == signal.SIGINT else os.kill)(run.pid, ending)
+        assert run.stdout.readline().strip() == b"ready"
+        run.kill() if ending == "kill" else os.killpg(run.pid, signal.SIGINT)
         output, _ = run.communicate(timeout=20)  # It returns once no worker holds the pipe.
-    assert output.count(b"Traceback") == (ending == signal.SIGINT)
+    assert output.count(b"Traceback") == (ending == "Ctrl-C")
 
 
 @pytest.mark.parametrize(
@@ -313,3 +316,56 @@ def test_workers_end_with_their_parent(ending):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+UNGUARDED = """
+import collections, multiprocessing, os, paddle, settings
+from oarlock.io import _pool
+_pool._FORKS = False
+print("begun")
+settings.factor = 10
+paddle.set_default_dtype("float64")
+Sample = collections.namedtuple("Sample", "value process")
+shift = multiprocessing.get_context("spawn").Value("i", 0)
+
+class Data(paddle.io.Dataset):
+    def __getitem__(self, i):
+        assert paddle.ones([]).dtype == paddle.float64
+        return Sample(settings.scaled(i) + shift.value, os.getpid())
+
+    def __len__(self):
+        return 4
+
+loader = paddle.io.DataLoader(Data(), num_workers=2, collate_fn=lambda samples: samples[0])
+for shift.value in (0, 1):
+    batches = list(loader)
+    assert len({os.getpid(), *(int(batch[1]) for batch in batches)}) == 3
+    print([int(batch[0]) for batch in batches])
+"""
+SETTINGS = """
+factor, UNSET = 1, object()
+def scaled(i, by=UNSET):
+    return i * (factor if by is UNSET else by)
+"""
+
+
+def test_without_fork_a_script_needs_no_guard_and_keeps_its_settings(tmp_path):
+    (tmp_path / "train.py").write_text(UNGUARDED)
+    (tmp_path / "settings.py").write_text(SETTINGS)
+    command = [sys.executable, "-W", "error", tmp_path / "train.py"]
+    output = subprocess.check_output(command, env=environment(), text=True, timeout=120)
+    assert output.splitlines() == ["begun", "[0, 10, 20, 30]", "[1, 11, 21, 31]"]
+
+
+class Unreadable:
+    def __reduce__(self):
+        return int, ("one",)
+
+
+@pytest.mark.parametrize("member", [threading.Lock(), Unreadable()], ids=["packing", "unpacking"])
+def test_without_fork_data_that_cannot_be_sent_is_loaded_here(member, monkeypatch):
+    monkeypatch.setattr(_pool, "_FORKS", False)
+    loader = io.DataLoader(range(3), collate_fn=lambda x: member and np.array(x), num_workers=2)
+    with pytest.warns(UserWarning, match="loaded in this process"):
+        assert listed(loader) == [[0], [1], [2]]
+    assert listed(loader) == [[0], [1], [2]]

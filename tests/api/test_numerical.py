@@ -9,7 +9,7 @@ import scipy.special
 import scipy.stats
 from derivatives import check_derivatives, check_values
 from numpy.testing import assert_array_equal
-from scipy.integrate import cumulative_trapezoid
+from scipy.integrate import cumulative_trapezoid, trapezoid
 
 import oarlock as paddle
 from oarlock import to_tensor
@@ -64,8 +64,12 @@ CASES = {
     "cummax": (lambda x: x.cummax(1)[0], lambda x: np.maximum.accumulate(x, 1), CUBE),
     "cummin": (lambda x: x.cummin()[0], lambda x: np.minimum.accumulate(x.ravel()), X),
     "diff": (*same(lambda m, x, y: m.diff(x, 2, 0, y, x)), X, Y),
-    "trapezoid": (*same(lambda m, y, x: m.trapezoid(y, x, axis=1)), CUBE, X[:, 0]),
-    "trapezoid dx": (*same(lambda m, y: m.trapezoid(y, dx=0.3)), CUBE),
+    "trapezoid": (
+        *(lambda y, x, f=f: f(y, x, axis=1) for f in (paddle.trapezoid, trapezoid)),
+        CUBE,
+        X[:, 0],
+    ),
+    "trapezoid dx": (*(lambda y, f=f: f(y, dx=0.3) for f in (paddle.trapezoid, trapezoid)), CUBE),
     "cumulative_trapezoid": (paddle.cumulative_trapezoid, cumulative_trapezoid, X, Y),
     "kron": (*same(lambda m, x, y: m.kron(x, y)), X, CUBE),
     "tensordot": (*same(lambda m, x, y: m.tensordot(x, y, [[0], [1]])), X, CUBE),

@@ -18,7 +18,14 @@ import oarlock as paddle
 from oarlock import nn
 from oarlock._formats import checkpoint
 from oarlock.static import InputSpec
-from oarlock.utils._files import background, drafts, opened_together, replace_together, replacing
+from oarlock.utils._files import (
+    background,
+    drafts,
+    opened_together,
+    patience,
+    replace_together,
+    replacing,
+)
 
 X = np.ones((2, 2), "float32")
 
@@ -118,6 +125,7 @@ def test_undoing_spares_a_file_that_was_put_there_since(folder):
     assert read_group(left, "a") == [b"mine"]
 
 
+@pytest.mark.usefixtures("symbolic_links")
 def test_a_journal_cannot_name_other_files(tmp_path):
     (tmp_path / "m").mkdir()
     (tmp_path / "other").touch()
@@ -231,6 +239,7 @@ def slow_disk(monkeypatch):
 
 
 @pytest.mark.usefixtures("slow_disk")
+@pytest.mark.usefixtures("symbolic_links")
 def test_saves_and_loads_of_one_file_keep_their_order(tmp_path, monkeypatch):
     path, link = tmp_path / "m.pdparams", tmp_path / "link"
     link.symlink_to(path)
@@ -289,3 +298,24 @@ def test_exit_waits_for_saves_and_reports_a_failure(tmp_path):
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, timeout=120)
     assert run.returncode == 120 and b"below a file was not written" in run.stderr
     assert (paddle.load(tmp_path / "model"), (tmp_path / "log").read_text()) == ("last", "buffered")
+
+
+def test_a_save_waits_for_a_reader_to_close_the_file(tmp_path):
+    path = tmp_path / "m.pdparams"
+    paddle.save("old", path)
+    with path.open("rb") as reader:
+        timer = threading.Timer(0.2, reader.close)
+        timer.start()
+        paddle.save("new", path)
+        timer.join()
+    assert (paddle.load(path), os.listdir(tmp_path)) == ("new", ["m.pdparams"])
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows protects an open file")
+def test_a_file_that_stays_open_keeps_its_contents(tmp_path, monkeypatch):
+    monkeypatch.setattr(patience, "_SECONDS", 0.05)
+    path = tmp_path / "m.pdparams"
+    paddle.save("old", path)
+    with path.open("rb"), pytest.raises(PermissionError, match="close any program"):
+        paddle.save("new", path)
+    assert (paddle.load(path), os.listdir(tmp_path)) == ("old", ["m.pdparams"])

@@ -62,7 +62,7 @@ def test_bad_files(images, message, tmp_path):
 
 
 @pytest.fixture
-def served(tmp_path, monkeypatch):
+def served(tmp_path, monkeypatch, home):
     """The files that a server on the loopback interface gives in place of MNIST's."""
     files = {"t10k-images-idx3": IMAGES, "t10k-labels-idx1": LABELS}
 
@@ -77,7 +77,6 @@ def served(tmp_path, monkeypatch):
             pass
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        monkeypatch.setenv("HOME", str(tmp_path))
         monkeypatch.setenv("no_proxy", "*")
         monkeypatch.setattr(MNIST, "URL_PREFIX", f"http://127.0.0.1:{server.server_port}/")
         sums = {name: hashlib.md5(data).hexdigest() for name, data in files.items()}

@@ -47,14 +47,13 @@ def test_cifar(kind, key, names, protocol, tmp_path):
     assert_array_equal(kind(path, "test", backend="cv2")[0][0], np.float32(PIXELS[2]), strict=True)
 
 
-def test_cifar_runs_no_code_and_names_bad_files(tmp_path, monkeypatch):
+def test_cifar_runs_no_code_and_names_bad_files(tmp_path, monkeypatch, home):
     with pytest.raises(ValueError, match=r"not plain data.*print"):
         datasets.Cifar10(archive(tmp_path / "a", {"data_batch_1": pickle.dumps(print)}))
     with pytest.raises(ValueError, match="no test batches"):
         datasets.Cifar10(tmp_path / "a", "test")
     with pytest.raises(ValueError, match="not a whole tar archive"):
         datasets.Cifar10(__file__)
-    monkeypatch.setenv("HOME", str(tmp_path))
     with pytest.raises(FileNotFoundError, match="or pass data_file"):
         datasets.Cifar10(download=False)
 
@@ -138,7 +137,9 @@ def test_cv2_turns_photos_upright(ending, read_as_cv2):
 
 @pytest.mark.parametrize("ending", ["png", "tif", "pgm"])
 def test_sixteen_bits_are_scaled(ending, read_as_cv2, tmp_path):
-    scan = Image.fromarray(np.array([[0, 1024, 30463, 65535]], "uint16"))
+    scan = Image.fromarray(
+        np.array([[0, 1024, 30463, 65535]], "int32" if ending == "pgm" else "uint16")
+    )
     assert read_as_cv2(scan, ending).tolist() == [[[x] * 3 for x in (0, 4, 118, 255)]]
     assert vision.image_load(tmp_path / f"a.{ending}", "tensor")[0].tolist() == [[0, 4, 118, 255]]
 

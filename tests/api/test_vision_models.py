@@ -79,9 +79,8 @@ def test_every_parameter_gets_a_gradient(name, options, side):
 
 
 @pytest.fixture
-def weights(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    return tmp_path / ".cache/paddle/hapi/weights/shufflenet_v2_x0_25.pdparams"
+def weights(home):
+    return home / ".cache/paddle/hapi/weights/shufflenet_v2_x0_25.pdparams"
 
 
 def test_published_weights_come_from_the_cache(weights):

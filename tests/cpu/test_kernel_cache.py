@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from harness import POSIX
 from llvmlite import binding
 
 from oarlock._backends.cpu.codegen import llvm
@@ -39,7 +40,9 @@ def test_concurrent_writers_fill_it_for_the_next_run(folder):
         assert sum(pool.map(compilations, range(4))) > 0
     assert compilations() == 0
     assert {path.suffix for path in folder.iterdir()} == {".kernel"}
-    assert all(not path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir()))
+    assert os.name == "nt" or all(
+        not path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())
+    )
 
 
 def test_damaged_entries_are_compiled_again(folder):
@@ -58,7 +61,8 @@ def test_a_home_that_cannot_be_written_only_costs_time(tmp_path, monkeypatch):
     (tmp_path / "home").write_text("Not even root can make a folder in a file.")
     monkeypatch.delenv("OARLOCK_CACHE_DIR", raising=False)
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
     assert compilations() == compilations() > 0
 
 
@@ -70,6 +74,7 @@ def test_a_failed_write_leaves_nothing_behind(folder):
     assert [path.name for path in folder.iterdir()] == ["key.kernel"]
 
 
+@POSIX
 def test_what_others_could_have_written_is_not_run(folder, monkeypatch):
     cache = DiskCache()
     cache.write("key", b"code")

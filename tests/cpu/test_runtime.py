@@ -11,7 +11,7 @@ import time
 
 import numpy as np
 import pytest
-from harness import RUNNABLE
+from harness import POSIX, RUNNABLE
 
 import oarlock as paddle
 from oarlock._backends.cpu import kernel
@@ -137,6 +137,7 @@ def test_a_child_forked_amid_kernels_and_compilation_computes(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+@POSIX
 def test_ctrl_c_interrupts_and_leaves_everything_working():
     script = """
         import signal

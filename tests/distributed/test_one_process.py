@@ -7,6 +7,7 @@ import gc
 import os
 import socket
 import sys
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -24,6 +25,8 @@ from running_jobs import free_address, run, wait_until
 
 from oarlock._backends.cpu.runtime import cores
 from oarlock._core import job
+from oarlock.distributed import _ranks
+from oarlock.distributed.launch.main import launch
 
 ONE = paddle.ones([2])
 
@@ -314,3 +317,11 @@ def test_named_streams_of_random_numbers_leave_the_main_one_alone():
         with tracker.rng_state("own"):
             assert float(paddle.rand([])) == number
         assert float(paddle.rand([])) == number
+
+
+def test_windows_refuses_the_launcher_and_spawn_by_name(monkeypatch):
+    monkeypatch.setattr(_ranks, "sys", types.SimpleNamespace(platform="win32"))
+    with pytest.raises(SystemExit, match=r"paddle\.distributed\.launch does not work on Windows"):
+        launch(["train.py"])
+    with pytest.raises(NotImplementedError, match=r"paddle\.distributed\.spawn does not work on"):
+        paddle.distributed.spawn(print, nprocs=2)

@@ -7,7 +7,6 @@ import collections
 import contextlib
 import json
 import random
-import resource
 import sys
 import time
 from pathlib import Path
@@ -73,6 +72,8 @@ def attempt(folder, rng):
 
 if __name__ == "__main__":
     if sys.platform == "linux":
+        import resource
+
         resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
     seeds = range(int(sys.argv[2]))
     outcomes = collections.Counter(attempt(Path(sys.argv[1]), random.Random(n)) for n in seeds)

@@ -12,6 +12,8 @@ import pickle
 from collections.abc import Callable, Iterable
 from typing import IO, Any
 
+import numpy as np
+
 from .source import Source
 from .stand_ins import PADDLE, Blank, Forbidden, Global
 
@@ -208,6 +210,8 @@ class _Trusting(pickle.Unpickler):
         self.modules.add(module)
         if (module, name) == ("pkgutil", "resolve_name"):  # It would import `paddle`.
             return Global(module, name).call
+        if np.__version__.startswith("1."):  # The file may come from NumPy 2.
+            module = module.replace("numpy._core", "numpy.core", 1)
         return PADDLE.get(f"{module}.{name}") or super().find_class(module, name)
 
 

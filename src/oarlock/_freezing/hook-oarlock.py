@@ -1,4 +1,4 @@
-"""Programs import Oarlock's modules as `paddle.*`, which no analysis of their imports can follow."""
+"""Programs import Oarlock's modules as `paddle.*`, which no analysis of imports can follow."""
 
 from PyInstaller.utils.hooks import collect_submodules
 

@@ -89,7 +89,7 @@ def _new_array(data: Any, dtype: DType | None) -> np.ndarray:
     As in Paddle, a list keeps the dtype that NumPy finds for it if one of its own items is a
     tensor, and else counts as Python numbers. Deeper tensors matter only if that would round them.
     """
-    typed = isinstance(data, (np.ndarray, np.generic))
+    typed, tensors = isinstance(data, (np.ndarray, np.generic)), []
     if not typed:
         if not isinstance(data, (int, float, complex, list, tuple, range)):
             raise TypeError(
@@ -100,6 +100,8 @@ def _new_array(data: Any, dtype: DType | None) -> np.ndarray:
             typed = any(isinstance(item, Tensor) for item in data) or any(map(_is_wide, tensors))
             data = unwrapped(data)
     array = np.asarray(data)
+    if array.dtype == object and tensors:  # NumPy 1 finds no common type for bfloat16 and others.
+        array = np.vectorize(float)(array)
     if array.dtype.type is np.uint16 and dtype in (None, dtypes.bfloat16):
         return array.astype(np.uint16, order="C").view(dtypes.bfloat16._numpy)
     if array.dtype.kind in "OSUMm":

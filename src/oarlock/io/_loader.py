@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -136,10 +137,22 @@ class DataLoader:
 
     def _from_workers(self) -> Generator[Any]:
         from ._pool import Pool  # It imports multiprocessing, which is slow.
+        from ._spawning import Unsendable
 
         # An epoch has its pool to itself, so that several epochs can be open at once.
         pool, self._idle_pool = self._idle_pool, None
-        pool = pool or Pool(self._fetcher(), self.num_workers, self.worker_init_fn)
+        try:
+            pool = pool or Pool(self._fetcher(), self.num_workers, self.worker_init_fn)
+        except Unsendable as reason:
+            warnings.warn(
+                f"DataLoader: the data cannot be sent to worker processes ({reason}). It is loaded "
+                "in this process, as Paddle always does on this system.",
+                stacklevel=4,
+            )
+            self.num_workers = 0
+        if pool is None:
+            yield from self._from_here()
+            return
         reusable = False
         try:
             with suppress(GeneratorExit):  # Leaving early is no fault of the workers.

@@ -13,7 +13,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
@@ -21,8 +21,10 @@ from typing import Any, NamedTuple
 from .._core.dtypes import float64
 from .._core.primitives.random import generator
 from ._fetcher import Exhausted, Fetcher, Setback
+from ._spawning import Job, Unsendable, script_hidden, unpack_and_serve
 from ._worker import Failure, NewEpoch, serve
 
+_FORKS = sys.platform == "linux"  # On macOS, the system's libraries crash in a forked child.
 _GRACE_SECONDS = 1.0  # Then a worker that has not noticed its closed connection is killed.
 
 # A worker learns of its parent's death from the connection, so no fork may keep the parent's end.
@@ -101,19 +103,28 @@ class Pool:
         self._owing: collections.deque[_Worker] = collections.deque()  # One entry per reply due.
         self.is_stalled = False  # Whether a reply is overdue.
         self.close = weakref.finalize(self, _stop, self._workers, os.getpid())
-        # Forking, as Paddle does, spares scripts a `__main__` guard and data sets being pickled.
-        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
-        for worker_id in range(size):
-            ours, theirs = context.Pipe()
-            _parent_ends.add(ours)
-            arguments = (theirs, fetcher, worker_id, size, initialize)
-            process = context.Process(target=serve, args=arguments, daemon=True)
-            with theirs, warnings.catch_warnings():
-                # jax and Python warn of a device's threads, which a worker never needs.
-                warnings.filterwarnings("ignore", r".* use of fork\(\)", DeprecationWarning)
-                warnings.filterwarnings("ignore", r"os.fork\(\) was called", RuntimeWarning)
-                process.start()
-            self._workers.append(_Worker(worker_id, process, ours))
+        try:
+            for worker_id in range(size):
+                self._start(worker_id, (fetcher, worker_id, size, initialize))
+            for worker in () if _FORKS else self._workers:
+                if problem := self._receive_bytes(worker):
+                    raise Unsendable(problem.decode())
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self, worker_id: int, arguments: tuple[Any, ...]) -> None:
+        context: Any = multiprocessing.get_context("fork" if _FORKS else "spawn")
+        ours, theirs = context.Pipe()
+        _parent_ends.add(ours)
+        target, arguments = (serve, arguments) if _FORKS else (unpack_and_serve, (Job(*arguments),))
+        process = context.Process(target=target, args=(theirs, *arguments), daemon=True)
+        with theirs, warnings.catch_warnings(), nullcontext() if _FORKS else script_hidden():
+            # jax and Python warn of a device's threads, which a worker never needs.
+            warnings.filterwarnings("ignore", r".* use of fork\(\)", DeprecationWarning)
+            warnings.filterwarnings("ignore", r"os.fork\(\) was called", RuntimeWarning)
+            process.start()
+        self._workers.append(_Worker(worker_id, process, ours))
 
     def begin(self, tasks: Iterable[Any], prefetch: int, timeout: float) -> Iterator[Any]:
         """Start an epoch, with `prefetch` tasks for each worker. The batches come in order."""
@@ -152,12 +163,16 @@ class Pool:
             worker.connection.send_bytes(pickle.dumps(message))
 
     def _await(self, worker: _Worker, timeout: float) -> bool:
-        self.is_stalled = not worker.connection.poll(timeout or None)
+        self.is_stalled = False
+        with suppress(BrokenPipeError):  # How Windows says that there is an end of file to read.
+            self.is_stalled = not worker.connection.poll(timeout or None)
         return not self.is_stalled
 
-    def _receive(self, worker: _Worker) -> Any:
+    def _receive_bytes(self, worker: _Worker) -> bytes:
         try:
-            message = worker.connection.recv_bytes()
+            return worker.connection.recv_bytes()
         except (EOFError, OSError):
             raise _death(worker) from None
-        return pickle.loads(message)
+
+    def _receive(self, worker: _Worker) -> Any:
+        return pickle.loads(self._receive_bytes(worker))

@@ -29,6 +29,8 @@ from ._fetcher import Exhausted, Fetcher, as_arrays
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
+Dumps = Callable[..., bytes]
+
 
 @dataclass(frozen=True)
 class WorkerInfo:
@@ -60,21 +62,21 @@ def get_worker_info() -> WorkerInfo | None:
     return _info
 
 
-def _failure(error: Exception, is_final: bool) -> bytes:
+def _failure(error: Exception, is_final: bool, dumps: Dumps) -> bytes:
     try:
-        kind = pickle.dumps(type(error))
+        kind = dumps(type(error))
     except (pickle.PicklingError, AttributeError):
         kind = pickle.dumps(RuntimeError)
     return pickle.dumps(Failure(kind, "".join(traceback.format_exception(error)), is_final))
 
 
-def _reply(fetcher: Fetcher, task: Any) -> bytes:
+def _reply(fetcher: Fetcher, task: Any, dumps: Dumps) -> bytes:
     try:
-        return pickle.dumps(as_arrays(fetcher.fetch(task)), pickle.HIGHEST_PROTOCOL)
+        return dumps(as_arrays(fetcher.fetch(task)), pickle.HIGHEST_PROTOCOL)
     except Exhausted:
         return pickle.dumps(Exhausted)
     except Exception as error:
-        return _failure(error, fetcher.is_broken)
+        return _failure(error, fetcher.is_broken, dumps)
 
 
 def _leave() -> NoReturn:
@@ -109,6 +111,7 @@ def serve(
     worker_id: int,
     num_workers: int,
     initialize: Callable[[int], None] | None,
+    dumps: Dumps = pickle.dumps,
 ) -> None:
     """Answer the parent until it hangs up."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
@@ -123,7 +126,7 @@ def serve(
     while True:
         task = pickle.loads(tasks.get())
         if not isinstance(task, NewEpoch):
-            replies.put(unfit or _reply(fetcher, task))
+            replies.put(unfit or _reply(fetcher, task, dumps))
             continue
         _begin_epoch(WorkerInfo(worker_id, num_workers, fetcher.dataset, task.seed))
         fetcher.restart()
@@ -131,5 +134,5 @@ def serve(
             if initialize is not None:
                 initialize(worker_id)
         except Exception as error:
-            unfit = _failure(error, is_final=True)
+            unfit = _failure(error, True, dumps)
         initialize = None

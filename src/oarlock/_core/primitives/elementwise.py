@@ -83,7 +83,7 @@ def _cast(x: np.ndarray, *, dtype: DType) -> np.ndarray:
 
 
 def _complex(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    result = np.empty(np.broadcast_shapes(x.shape, y.shape), np.result_type(x, np.complex64))
+    result = np.empty(np.broadcast_shapes(x.shape, y.shape), np.result_type(x.dtype, np.complex64))
     result.real, result.imag = x, y
     return result
 

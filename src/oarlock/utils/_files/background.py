@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .locks import signals_deferred
+from ..._core.signals import held
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -40,7 +40,7 @@ def _run(path: str, write: Callable[[], None]) -> None:
 def _submit(path: str, write: Callable[[], None]) -> None:
     from concurrent.futures import ThreadPoolExecutor  # Slow to import.
 
-    with signals_deferred(), _queue.submitting:
+    with held, _queue.submitting:
         _queue.executor = _queue.executor or ThreadPoolExecutor(1, "paddle.async_save")
         future = _queue.executor.submit(_run, path, write)
         _queue.pending[future] = path

@@ -15,8 +15,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple
 
+from ..._core.signals import held
 from .drafts import hidden_beside, sync_folder
-from .locks import locked, signals_deferred
+from .locks import locked
+from .patience import patiently
 
 _DONE = b"\ndone"
 _MAX_BYTES = _SAMPLE_BYTES = 2**16
@@ -55,9 +57,9 @@ def _undo(stem: str, member: _Member) -> None:
     path, old = member.paths(stem)
     is_new = os.path.isfile(path) and _fingerprint(path) == member.fingerprint
     if os.path.lexists(old) and (is_new or not os.path.lexists(path)):
-        os.replace(old, path)
+        patiently(os.replace, old, path)
     elif is_new and not member.existed and not os.path.islink(stem + member.suffix):
-        os.unlink(path)
+        patiently(os.unlink, path)
 
 
 def _sync(stem: str, members: list[_Member]) -> None:
@@ -83,7 +85,7 @@ def _close(stem: str, journal: IO[bytes]) -> None:
     if journal.writable():
         for member in members:
             with suppress(OSError):
-                os.unlink(member.paths(stem)[1])
+                patiently(os.unlink, member.paths(stem)[1])
         journal.seek(0)
         journal.truncate()
 
@@ -96,7 +98,8 @@ def _append(journal: IO[bytes], text: bytes) -> None:
 
 @contextmanager
 def _journal(stem: str) -> Iterator[IO[bytes]]:
-    with signals_deferred(), locked(hidden_beside(stem, "journal")) as journal:
+    # A signal handler that saves would wait for the lock that its own thread holds.
+    with held, locked(hidden_beside(stem, "journal")) as journal:
         _close(stem, journal)
         try:
             yield journal
@@ -104,14 +107,29 @@ def _journal(stem: str) -> Iterator[IO[bytes]]:
             _close(stem, journal)
 
 
-def recover(path: str) -> None:
-    """Wait for a `commit` to the group of `path` to end, or undo one that never will."""
+def _stems(path: str) -> Iterator[str]:
+    """Of the groups that `path` may belong to, those that have a journal."""
     stem, suffix = os.path.splitext(path)
     while suffix:
         if os.path.isfile(hidden_beside(stem, "journal")):
-            with _journal(stem):
-                pass
+            yield stem
         stem, suffix = os.path.splitext(stem)
+
+
+def recover(path: str) -> None:
+    """Wait for a `commit` to the group of `path` to end, or undo one that never will."""
+    for stem in _stems(path):
+        with _journal(stem):
+            pass
+
+
+def is_changing(path: str) -> bool:
+    """Whether a `commit` to the group of `path` is under way. It does not wait."""
+    for journal in (hidden_beside(stem, "journal") for stem in _stems(path)):
+        with suppress(FileNotFoundError):
+            if os.path.getsize(journal) and os.access(journal, os.W_OK):
+                return True
+    return False
 
 
 def commit(stem: str, drafts: Mapping[str, str | None]) -> None:
@@ -123,20 +141,20 @@ def commit(stem: str, drafts: Mapping[str, str | None]) -> None:
         ]
         for member in members:
             with suppress(FileNotFoundError):
-                os.unlink(member.paths(stem)[1])
+                patiently(os.unlink, member.paths(stem)[1])
         _append(journal, json.dumps(members).encode())
         sync_folder(os.path.dirname(stem))
         for member, draft in zip(members, drafts.values()):
             path, old = member.paths(stem)
             if draft is None:
                 if os.path.isfile(path):
-                    os.replace(path, old)
+                    patiently(os.replace, path, old)
                 continue
             if os.path.exists(path):
                 try:
                     os.link(path, old)  # The name is never vacant, for other programs that read it.
                 except OSError:
-                    os.replace(path, old)
-            os.replace(draft, path)
+                    patiently(os.replace, path, old)
+            patiently(os.replace, draft, path)
         _sync(stem, members)
         _append(journal, _DONE)

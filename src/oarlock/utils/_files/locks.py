@@ -1,16 +1,14 @@
-"""Keeping other threads, processes and signal handlers out of a piece of work."""
+"""Keeping other threads and processes out of a piece of work."""
 
 from __future__ import annotations
 
 import errno
 import os
-import signal
 import sys
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, Any
+from contextlib import contextmanager, suppress
+from typing import IO
 
 _RETRY_SECONDS = 0.005
 
@@ -90,24 +88,3 @@ def locked(path: str, wait: bool = True) -> Iterator[IO[bytes]]:
                 if not file.closed:
                     _release(file)
             return
-
-
-@contextmanager
-def signals_deferred() -> Iterator[None]:
-    """Python's signal handlers, Ctrl-C's among them, run once the block has ended.
-
-    A handler that saves a checkpoint would otherwise wait for a lock that its own thread holds.
-    """
-    with ExitStack() as calls, ExitStack() as handlers:
-
-        def defer(number: int, frame: Any) -> None:
-            calls.callback(originals[number], number, frame)
-
-        originals: dict[int, Any] = {}
-        if threading.current_thread() is threading.main_thread():  # No other runs handlers.
-            for number in signal.valid_signals():
-                if callable(handler := signal.getsignal(number)):
-                    originals[number] = handler
-                    handlers.callback(signal.signal, number, handler)
-                    signal.signal(number, defer)
-        yield

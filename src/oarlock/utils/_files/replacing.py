@@ -12,6 +12,7 @@ from typing import IO
 from . import background, journal
 from .drafts import draft_beside, sync_folder
 from .locks import is_at
+from .patience import patiently
 
 
 def _await_earlier_writes(path: str | os.PathLike[str]) -> str:
@@ -51,7 +52,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     with draft_beside(real) as draft:
         with _writing(draft, real) as file:
             yield file
-        os.replace(draft, real)
+        patiently(os.replace, draft, real)
     sync_folder(os.path.dirname(real))
     background.forgive(real)
 
@@ -90,21 +91,28 @@ def opened_together(*paths: str) -> Iterator[list[IO[bytes] | None]]:
     """The files as one save left them, even while others go on. A missing one is None."""
 
     def is_current(file: IO[bytes] | None, path: str) -> bool:
-        settle(path)
+        if any(map(journal.is_changing, {os.path.abspath(path), os.path.realpath(path)})):
+            return False
         return not _is_file(path) if file is None else is_at(file, path)
 
     while True:
+        for path in paths:  # With no file open, or on Windows a writer would wait for us in turn.
+            settle(path)
         with ExitStack() as stack:
             files: list[IO[bytes] | None] = []
             for path in paths:
-                settle(path)
                 try:
-                    files.append(stack.enter_context(open(path, "rb")) if _is_file(path) else None)
+                    file = patiently(_reader, path) if _is_file(path) else None
                 except FileNotFoundError:
-                    files.append(None)
+                    file = None
+                files.append(file and stack.enter_context(file))
             if all(map(is_current, files, paths)):
                 yield files
                 return
+
+
+def _reader(path: str) -> IO[bytes]:
+    return open(path, "rb")
 
 
 def _is_file(path: str) -> bool:
