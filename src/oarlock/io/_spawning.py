@@ -64,13 +64,10 @@ def _variables() -> dict[str, dict[str, bytes | None]]:
 
 def _packed(value: Any) -> bytes:
     """It knows the shared values and the pipes of `multiprocessing` too."""
-
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        dispatch_table = collections.ChainMap(
-            cloudpickle.Pickler.dispatch_table, dict(ForkingPickler(io.BytesIO()).dispatch_table)
-        )
-
-    Pickler(file := io.BytesIO()).dump(value)
+    file = io.BytesIO()
+    table = cloudpickle.Pickler.dispatch_table, dict(ForkingPickler(file).dispatch_table)
+    members = {"dispatch_table": collections.ChainMap(*table)}  # It is read from the class.
+    type("Pickler", (cloudpickle.Pickler,), members)(file).dump(value)
     return file.getvalue()
 
 
@@ -111,7 +108,8 @@ def unpack_and_serve(connection: Connection, job: bytes | str) -> None:
     with contextlib.suppress(OSError):
         connection.send_bytes(problem.encode(errors="replace"))
     if not problem:
-        serve(*(connection, *arguments, cloudpickle.dumps))
+        fetcher, worker_id, count, initialize = arguments
+        serve(connection, fetcher, worker_id, count, initialize, cloudpickle.dumps)
 
 
 @contextlib.contextmanager
