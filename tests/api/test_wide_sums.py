@@ -99,7 +99,6 @@ def test_a_long_sum(name, dtype, place):
         x = paddle.full([count], 0.1, dtype)
         found = SUMS[name](x).astype("float64").max().item()
         tolerance *= 4 if name == "logcumsumexp" else 1  # It is rounded as a logarithm.
-        tolerance *= 8 if (name, place) == ("depthwise", "numpy") else 1  # BLAS adds it up.
         assert found == pytest.approx(count * x[0].item(), tolerance)
 
 

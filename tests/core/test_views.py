@@ -178,9 +178,8 @@ def test_random_programs_give_the_values_of_numpy(root, stop_gradient):
         program = random_program(seed, ROOTS[root], detaches=True)
         actual = run(program, Oarlock, paddle.to_tensor(x, stop_gradient=stop_gradient))
         for tensor, array in zip(actual, run(program, NumPy, x), strict=True):
-            np.testing.assert_allclose(
-                tensor.numpy(), array, 0, 1e-10, err_msg=program, strict=True
-            )
+            assert tensor.shape == array.shape, program
+            np.testing.assert_allclose(tensor.numpy(), array, 0, 1e-10, err_msg=program)
 
 
 def check_derivatives(program):

@@ -24,7 +24,8 @@ def assert_recorded(prefix, name, theirs):
     for run in (layer, lambda x: predictor.run([x])):
         found = [y for x in inputs_of(name) for y in arrays_of(run(paddle.to_tensor(x)))]
         for ours, recorded in zip(found, expected, strict=True):
-            np.testing.assert_allclose(ours, recorded, 1e-4, 1e-5, strict=True)
+            assert (ours.shape, ours.dtype) == (recorded.shape, recorded.dtype)
+            np.testing.assert_allclose(ours, recorded, 1e-4, 1e-5)
 
 
 @pytest.mark.parametrize("name", CASES)

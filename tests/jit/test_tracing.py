@@ -269,7 +269,7 @@ def test_switches():
         assert function(paddle.to_tensor(3)).item() == 8
     finally:
         paddle.jit.enable_to_static(True)
-    assert runs == [False, True]
+    assert runs == [False, False, True]  # It changes a list that it names, so Python runs it.
 
 
 @pytest.mark.parametrize("inner", [False, True])

@@ -127,6 +127,14 @@ def accumulator(dtype: np.dtype) -> np.dtype:
     )
 
 
+def array_of(data: Any) -> np.ndarray:
+    """`np.array`, but Python's integers have 64 bits even under NumPy 1 on Windows."""
+    array, first = np.array(data, order="C"), data
+    while isinstance(first, (list, tuple)) and first:
+        first = first[0]
+    return array.astype(np.int64) if array.dtype == np.int32 and type(first) is int else array
+
+
 def real_part(dtype: DType) -> DType:
     return {complex64: float32, complex128: float64}.get(dtype, dtype)
 

@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 
 from .._core import dtypes
 from .._core.devices import placed
-from .._core.dtypes import DType, DTypeLike, float64, int64
+from .._core.dtypes import DType, DTypeLike, array_of, float64, int64
 from .._core.errors import ShapeError
 from .._core.primitives import elementwise
 from .._core.primitives.elementwise import astype, keep, like, promoted, where
@@ -323,9 +323,7 @@ def clone(x: Tensor, name: str | None = None) -> Tensor:
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """A copy of a tensor, an array, a list or a number, stored in `output` if there is one."""
     if not isinstance(x, Tensor):
-        array = np.array(unwrapped(x), ndmin=1 if np.isscalar(x) else 0)
-        if array.dtype == np.int32 and not isinstance(x, (np.ndarray, np.generic)):
-            array = array.astype(np.int64)  # On Windows, NumPy 1 gives Python's integers 32 bits.
+        array = array_of([x] if np.isscalar(x) else unwrapped(x))
         x = elementwise.as_operand(array)
     return deliver(copy(x), output)
 

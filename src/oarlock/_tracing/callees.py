@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from .._compiler.trees import leaves_of, mapped
+from .._core.frames import is_library
 from .._core.tensor import Tensor
 from ..nn import Layer, Sequential
 from ..optimizer import Optimizer
@@ -84,20 +85,30 @@ def converted(tracer: Tracer, function: Any, runtime: types.ModuleType) -> Any:
     if kind is types.MethodType:
         return _method(tracer, function, runtime)
     if kind is types.FunctionType:
-        if hasattr(function, "_intercepts") or function in NOT_CONVERTED:
+        if hasattr(function, "_intercepts"):
             return function
+        if function in NOT_CONVERTED:
+            return _unconverted(tracer, function)
         if is_oarlock(function):
             from .interception import traced_call
 
             return functools.partial(traced_call, tracer, function)
         if _is_ignored(function):
-            return function
-        tracer.sightings.look_around(function)
-        return sources.rewritten(function, runtime) or function
+            return function if is_library(_module_of(function)) else _unconverted(tracer, function)
+        tracer.reads.add_variables(function)
+        return sources.rewritten(function, runtime) or _unconverted(tracer, function)
     call = inspect.getattr_static(kind, "__call__", None)
     if type(call) is not types.FunctionType or getattr(kind, "_traces_itself", False):
         return function
     return _method(tracer, types.MethodType(call, function), runtime)
+
+
+def _unconverted(tracer: Tracer, function: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        tracer.reads.add_reachable([function, *args, *kwargs.values()])
+        return function(*args, **kwargs)
+
+    return call
 
 
 def _method(tracer: Tracer, method: Any, runtime: types.ModuleType) -> Any:
@@ -140,7 +151,15 @@ def _native(tracer: Tracer, function: Any) -> Any:
         return function
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        needed = special in (_set_attribute, _zip, _enumerate, _reversed, _length, _any_or_all)
+        needed = special in (
+            _get_attribute,
+            _set_attribute,
+            _zip,
+            _enumerate,
+            _reversed,
+            _length,
+            _any_or_all,
+        )
         if needed or any(map(_is_traced, leaves_of(args))):
             return special(tracer, function, *args, **kwargs)
         return function(*args, **kwargs)
@@ -297,6 +316,12 @@ def _print(tracer: Tracer, function: Any, *args: Any, **kwargs: Any) -> None:
     tracer.call(function, args, kwargs, Nature.EFFECT)
 
 
+def _get_attribute(tracer: Tracer, function: Any, holder: Any, name: str, *default: Any) -> Any:
+    if not tracer.symbol_of(holder):
+        tracer.reads.add_attribute(holder, name)
+    return function(holder, name, *default)
+
+
 def _set_attribute(tracer: Tracer, function: Any, holder: Any, name: str, value: Any) -> None:
     if not isinstance(holder, Tensor):
         tracer.will_assign(Attribute(holder, name))
@@ -307,6 +332,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("int", "float", "bool"), _convert),
     **dict.fromkeys(("min", "max"), _of_numbers),
     **dict.fromkeys(("any", "all"), _any_or_all),
+    **dict.fromkeys(("getattr", "hasattr"), _get_attribute),
     "enumerate": _enumerate,
     "len": _length,
     "print": _print,

@@ -165,6 +165,7 @@ def _call_layer(original: Any, callee: Callable[[Any], Any]) -> Any:
         hooks = [*self._forward_pre_hooks.values(), *self._forward_post_hooks.values()]
         if hooks and all(is_oarlock(hook.function) for hook in hooks):
             return tracer.call(types.MethodType(original, self), inputs, kwargs)
+        tracer.reads.add_attribute(type(self), "forward")
         outer, state.layer = state.layer, self._full_name
         try:
             return self._forward_with_hooks(callee(self.forward), inputs, kwargs, callee)

@@ -84,7 +84,7 @@ def source(holder: Any, name: str) -> Any:
     getter = member.fget if type(member) is property and not isinstance(holder, Tensor) else None
     if type(getter) is types.FunctionType and not is_oarlock(getter):
         return types.SimpleNamespace(**{name: callee(getter)(holder)})
-    tracer.sightings.look_at_attribute(holder, name)
+    tracer.reads.add_attribute(holder, name)
     return holder
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import gc
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from .._compiler.trees import copied, leaves_of, mapped, opened, split
@@ -15,13 +15,14 @@ from .._core.tensor import Tensor
 from .._ops.conversion import to_tensor
 from ..nn._parameter import Parameter
 from . import runtime
+from .guards import layers_in
 from .interception import intercepting
 from .rehearsal import Observing
 from .script import UNBOUND, filled
-from .slots import Attribute, Contents, Slot
+from .slots import Attribute, Contents, Element, Item, Keys, Slot, Snapshot
 from .symbols import Number, Unusable, Variation
 from .tracer import Nature, Tracer
-from .traces import Store, Trace, layers_in, specs_of
+from .traces import Store, Trace, specs_of
 
 
 def _references(slot: Slot) -> int:
@@ -34,12 +35,18 @@ def _outliving(slots: Sequence[Slot]) -> list[Slot]:
     return [slot for slot in slots if _references(slot) >= alone + own[id(slot.holder)]]
 
 
+def _place(slot: Slot) -> Hashable:
+    """The same for an attribute and for its item in the object's `__dict__`."""
+    is_attribute = type(slot) is Attribute and type(getattr(slot.holder, "__dict__", 0)) is dict
+    return id(vars(slot.holder) if is_attribute else slot.holder), slot.key
+
+
 class _Session:
     def __init__(self) -> None:
         self.tracer = Tracer()
         self.inputs: list[int] = []
         self.stores: list[Store] = []
-        self.sightings: list[tuple[Slot, Any]] = []
+        self.reads: list[tuple[Slot, Any]] = []
         self._copies: dict[int, tuple[Any, Any]] = {}  # Of the arguments' containers, by id.
 
     def enter(self, value: Any, open_axes: Iterator[frozenset[int]]) -> Any:
@@ -87,10 +94,8 @@ class _Session:
         tracer, assigned = self.tracer, self.tracer.scope.assigned
         if any(type(slot) is not Contents for slot in assigned):
             gc.collect()
-        lasting = _outliving(
-            [*assigned, *(each for each in tracer.sightings if each not in assigned)]
-        )
-        self._keep_sightings(lasting)
+        lasting = _outliving([*assigned, *(each for each in tracer.reads if each not in assigned)])
+        self._keep_reads(lasting)
         # One slot's list may be another slot, so all are read before any is set.
         for slot, value in [(each, copied(each.get())) for each in lasting if each in assigned]:
             before = assigned[slot]
@@ -109,15 +114,24 @@ class _Session:
             elif holds_tensors and not self._is_traced(before) and self._is_state(slot):
                 self._add_store(slot, before, pattern)
 
-    def _keep_sightings(self, lasting: list[Slot]) -> None:
-        """Those of places that were there before, and that the function leaves alone."""
+    def _keep_reads(self, lasting: list[Slot]) -> None:
+        """Those of places that were there before.
+
+        Tensors that the function leaves behind are stores, and appending to a list is a side
+        effect. If it changes anything else that it reads, the trace does not hold for a next call.
+        """
         tracer, assigned = self.tracer, self.tracer.scope.assigned
-        changed = {id(slot.holder) for slot in assigned if type(slot) is Contents}
-        for slot in lasting:
-            value = tracer.sightings.get(slot, UNBOUND)
-            is_left_alone = slot not in assigned and id(slot.holder) not in changed
-            if is_left_alone and value is slot.get() and not self._is_traced(value):
-                self.sightings.append((slot, value))
+        before = {_place(slot): value for slot, value in assigned.items()}
+        grown = {id(slot.holder) for slot in assigned if type(slot) in (Contents, Item)}
+        for slot in filter(tracer.reads.__contains__, lasting):
+            value, now = before.get(_place(slot), tracer.reads[slot]), slot.get()
+            is_own = id(slot.holder) in grown and type(slot) in (Element, Keys, Snapshot)
+            is_stored = _place(slot) in before and any(map(self._is_tensor_state, (value, now)))
+            if not (is_own or is_stored or self._is_traced(value)):
+                self.reads.append((slot, value))
+
+    def _is_tensor_state(self, value: Any) -> bool:
+        return self._is_traced(value) or any(isinstance(x, Tensor) for x in leaves_of(value))
 
     def _is_state(self, slot: Slot) -> bool:
         """Appending to a list from outside is a side effect of tracing, as it is in Paddle."""
@@ -176,7 +190,7 @@ def traced(
         session.settle()
         if tracer.abandoned:
             return result, tracer.abandoned
-        return result, Trace(tracer, session.inputs, session.stores, session.sightings)
+        return result, Trace(tracer, session.inputs, session.stores, session.reads)
     except BaseException:
         session.undo()
         raise

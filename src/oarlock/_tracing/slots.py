@@ -1,12 +1,17 @@
-"""Places in Python that traced code assigns to: variables, attributes, items, whole lists."""
+"""Places in Python that traced code reads or assigns to: variables, attributes, items, lists."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .script import UNBOUND
+
+MOST_COMPARED = 1 << 24  # Bytes. Comparing more at each call would cost what tracing saves.
+_BYTES_PER_ITEM = 256  # That take as long to compare.
 
 
 class Slot:
@@ -85,3 +90,41 @@ class Contents(Slot):
 
     def _set(self, value: Any) -> None:
         self.holder[:] = value if isinstance(value, list) else [value]
+
+
+class Keys(Slot):
+    """The keys of a dict in their order, or the length of a list."""
+
+    def __init__(self, container: Any, name: str) -> None:
+        super().__init__(container, None, name)
+
+    def _get(self) -> Any:
+        return tuple(self.holder) if isinstance(self.holder, dict) else len(self.holder)
+
+
+class Frozen(NamedTuple):
+    """What an array or a container held. The items keep their ids in use."""
+
+    key: Hashable
+    items: Any = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Frozen) and self.key == other.key
+
+
+class Snapshot(Keys):
+    """All of an array, or which objects a container holds."""
+
+    @property
+    def nbytes(self) -> int:
+        holder = self.holder
+        return holder.nbytes if isinstance(holder, np.ndarray) else len(holder) * _BYTES_PER_ITEM
+
+    def _get(self) -> Any:
+        holder = self.holder
+        if self.nbytes > MOST_COMPARED:
+            return Frozen(id(holder))
+        if isinstance(holder, np.ndarray):
+            return Frozen((holder.shape, holder.dtype, holder.tobytes()))
+        items = [*holder, *holder.values()] if isinstance(holder, dict) else list(holder)
+        return Frozen(tuple(map(id, items)), items)

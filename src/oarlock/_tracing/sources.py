@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import copy
 import functools
-import linecache
 import sys
 import types
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from .._core.frames import sources_of
 from .rewriting import rewrite
 from .syntax import RUNTIME
 
@@ -48,19 +50,19 @@ def _compiled(
     return found.replace(co_name=code.co_name)
 
 
-def _fingerprint(code: types.CodeType) -> tuple[Any, ...]:
-    numbers = {each for each in code.co_consts if isinstance(each, (int, float))}
-    return set(code.co_names), code.co_varnames[: code.co_argcount], numbers
+def _exactly(constant: Any) -> Any:
+    return set(map(repr, constant)) if type(constant) is frozenset else repr(constant)
 
 
 def _instructions(code: types.CodeType) -> list[Any]:
     """All that `code` does. The names of inner functions depend on where it was compiled."""
     constants = [
-        _instructions(each) if isinstance(each, types.CodeType) else repr(each)
+        _instructions(each) if isinstance(each, types.CodeType) else _exactly(each)
         for each in code.co_consts
         if not (isinstance(each, str) and "<locals>" in each)
     ]
-    return [code.co_code, code.co_names, code.co_freevars, constants]
+    handlers = getattr(code, "co_exceptiontable", None)
+    return [code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants, handlers]
 
 
 def _is_the_lambda(node: Any, owner: str, code: types.CodeType) -> bool:
@@ -80,23 +82,41 @@ def _functions_in(node: ast.AST, owner: str = "_") -> Iterator[tuple[Any, str]]:
         yield from _functions_in(child, child.name if isinstance(child, ast.ClassDef) else owner)
 
 
+@functools.lru_cache(maxsize=32)
+def _functions_compiled(source: str) -> list[types.CodeType]:
+    with warnings.catch_warnings(), contextlib.suppress(SyntaxError):  # A notebook's `await`.
+        warnings.simplefilter("ignore")
+        found = [compile(source, "", "exec", dont_inherit=True)]
+        for code in found:
+            found += _codes_in(code)
+        return found
+    return []
+
+
+def _came_from(code: types.CodeType, source: str, node: Any, owner: str) -> bool:
+    """A file is compiled whole, and a notebook's cell one statement at a time."""
+    place = (code.co_name, code.co_firstlineno)
+    twins = [c for c in _functions_compiled(source) if (c.co_name, c.co_firstlineno) == place]
+    return _instructions(code) in map(_instructions, [*twins, _compiled(node, owner, code, ())])
+
+
 def _definition(code: types.CodeType, namespace: dict[str, Any]) -> tuple[Any, str] | None:
-    """The node that `code` was compiled from, and its class, unless the file is gone or changed."""
-    tree = _parsed("".join(linecache.getlines(code.co_filename, namespace)))
-    candidates = [
-        (node, owner)
-        for node, owner in (_functions_in(tree) if tree else ())
-        if getattr(node, "name", "<lambda>") == code.co_name
-        and min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
-        == code.co_firstlineno
-    ]
-    for node, owner in reversed(candidates):  # The innermost that fits.
-        if len(candidates) > 1 and not _is_the_lambda(node, owner, code):
-            continue
-        if "@py_builtins" in namespace:  # pytest has rewritten its assertions.
-            return node, owner
-        if _fingerprint(_compiled(node, owner, code, ())) == _fingerprint(code):
-            return node, owner
+    """The node that `code` was compiled from, and its class, if that text can still be had."""
+    for source in sources_of(code.co_filename, namespace):
+        tree = _parsed(source)
+        candidates = [
+            (node, owner)
+            for node, owner in (_functions_in(tree) if tree else ())
+            if getattr(node, "name", "<lambda>") == code.co_name
+            and min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
+            == code.co_firstlineno
+        ]
+        for node, owner in reversed(candidates):  # The innermost that fits.
+            if len(candidates) > 1 and not _is_the_lambda(node, owner, code):
+                continue
+            is_rewritten_by_pytest = "@py_builtins" in namespace
+            if is_rewritten_by_pytest or _came_from(code, source, node, owner):
+                return node, owner
     return None
 
 

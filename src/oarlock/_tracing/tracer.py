@@ -29,9 +29,9 @@ from .._core.tensor import Storage, Tensor
 from ..nn import Layer
 from ..nn._parameter import Parameter
 from .errors import Stale, TraceError
+from .reads import Reads
 from .rehearsal import Doubles, Rehearsing, Skipped, Understudy
 from .script import INHERITED, UNBOUND, Body, Call, Container, Frame, Register, Step
-from .sightings import Sightings
 from .slots import Slot
 from .symbols import NUMBERS, Number, Spread, Symbol, Unusable, Variation
 
@@ -107,7 +107,7 @@ class Tracer:
         self.reads_mode = False
         self.has_guards = self.has_unbound = self.changes_state = self.needs_host = False
         self.has_handlers = False
-        self.sightings = Sightings()
+        self.reads = Reads()
         self.rewritten_lists: set[int] = set()  # By id: those of which an item was replaced.
         self.abandoned: str | None = None
         self.failure: BaseException | None = None  # The last that a traced call raised.

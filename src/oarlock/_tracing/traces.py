@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from .._compiler.journal import Budget, Journal, user_location
@@ -13,41 +12,14 @@ from .._core.primitives.random import generator
 from .._core.signals import holding
 from .._core.state import state, using
 from .._core.tensor import Tensor
-from ..nn import Layer
 from .errors import Stale
+from .guards import Guards
 from .rehearsal import Doubles, Rehearsing, Skipped, Understudy
 from .script import UNBOUND, Body, Branch, Call, Frame, Loop, Stretch
 from .slots import Slot
 from .tracer import Tracer
 
-_SETTINGS = operator.attrgetter(
-    "training", "_revision", "_forward_pre_hooks", "_forward_post_hooks"
-)
 _MAX_CHECKED = 4096
-
-
-class LayerWatch:
-    """Notices when one of some layers changes its mode, its members or its hooks."""
-
-    def __init__(self, layers: Iterable[Layer], modes: Iterable[bool] | None = None) -> None:
-        self.layers = list(layers)
-        self._modes = [layer.training for layer in self.layers] if modes is None else list(modes)
-        self.accept()
-
-    def accept(self) -> None:
-        """Take the present members and hooks as the expected ones."""
-        self._expected = [
-            (mode, revision, before.copy(), after.copy())
-            for mode, (_, revision, before, after) in zip(self._modes, map(_SETTINGS, self.layers))
-        ]
-
-    def holds(self) -> bool:
-        return list(map(_SETTINGS, self.layers)) == self._expected
-
-
-def layers_in(*values: Any) -> list[Layer]:
-    found = (leaf for leaf in leaves_of(values) if isinstance(leaf, Layer))
-    return list({each: None for layer in found for each in layer.sublayers(include_self=True)})
 
 
 def specs_of(tensors: Sequence[Tensor]) -> list[Hashable]:
@@ -82,12 +54,13 @@ class Trace:
         tracer: Tracer,
         inputs: list[int],
         stores: list[Store],
-        sightings: list[tuple[Slot, Any]],
+        reads: list[tuple[Slot, Any]],
     ) -> None:
-        self._sightings, self._has_handlers = sightings, tracer.has_handlers
+        self._has_handlers = tracer.has_handlers
         self.body, self._inputs, self._stores = tracer.scope.body, inputs, stores
         self._constants = {n: x for x, n in tracer.constants.values() if n not in inputs}
-        self._layers = LayerWatch(tracer.layers, tracer.layers.values())
+        self.guards = Guards(reads, tracer.layers, tracer.layers.values())
+        self._is_repeatable = self.guards.places_hold()  # Or it has changed what it read.
         self._mode = bool(tracer.mode) if tracer.reads_mode else None
         self._needs_host, self.changes_state = tracer.needs_host, tracer.changes_state
         self._checked: set[Hashable] | None = None
@@ -141,11 +114,9 @@ class Trace:
 
     def inputs(self, tensors: list[Tensor]) -> list[Tensor] | None:
         """All the tensors that a run needs, or None if this trace does not hold now."""
-        if not self._layers.holds() or self._mode not in (None, state.recording):
+        is_same_mode = self._mode in (None, state.recording)
+        if not (is_same_mode and self._is_repeatable and self.guards.hold()):
             return None
-        for slot, value in self._sightings:
-            if slot.get() is not value:
-                return None
         for store in self._stores:
             stored = store.inputs()
             if stored is None:
@@ -155,11 +126,12 @@ class Trace:
 
     def what_changed(self) -> str:
         """Why `inputs` gives None."""
-        if not self._layers.holds():
-            return "a mode, an attribute or a hook of one of its layers has changed"
-        names = [slot.name for slot, value in self._sightings if slot.get() is not value]
-        names += [store.slot.name for store in self._stores if store.inputs() is None]
-        return f"`{names[0]}` has changed" if names else "the gradient mode has changed"
+        names = (store.slot.name for store in self._stores if store.inputs() is None)
+        stored = next((f"`{name}` has changed" for name in names), None)
+        mode = (
+            "the gradient mode has changed" if self._is_repeatable else "it changes what it reads"
+        )
+        return self.guards.what_changed() or stored or mode
 
     @holding
     def _check(self, tensors: list[Tensor]) -> None:
@@ -195,7 +167,7 @@ class Trace:
         for store, value in zip(self._stores, results[1:]):
             if not any(leaf is UNBOUND for leaf in leaves_of(value)):
                 store.slot.set(value)
-        self._layers.accept()
+        self.guards.accept_layers()
         return results[0]
 
     def _run_undoably(self, inputs: list[Tensor]) -> list[Any]:

@@ -14,12 +14,14 @@ import numpy as np
 from .._compiler.deferring import Segments
 from .._compiler.journal import Budget, Journal
 from .._compiler.trees import leaves_of, mapped, split
+from .._core.frames import keep_source
 from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import as_whole_if_alone
 from .._ops.conversion import to_tensor
 from .._tracing import runtime
 from .._tracing.errors import Stale
+from .._tracing.guards import Retries
 from .._tracing.session import traced
 from .._tracing.tracer import active_tracer
 from .._tracing.traces import Trace
@@ -55,7 +57,8 @@ class StaticFunction:
         self._segments = Segments(self._journal)
         self._traces: dict[Hashable, list[Trace]] = {}
         self._budgets: dict[int, Budget] = {}
-        self._abandoned = 0
+        self._abandoned, self._retries = 0, Retries()
+        keep_source(getattr(function, "__module__", ""))
 
     @functools.cached_property
     def _open_axes(self) -> OpenAxes:
@@ -109,9 +112,7 @@ class StaticFunction:
         function = self.dygraph_function
         self._latest = None if kwargs else [x._spec if type(x) is Tensor else None for x in args]
         if not self.full_graph or self._abandoned >= _MAX_ABANDONED:
-            if state.backend.defers:
-                return function(*args, **kwargs)
-            return self._segments.run(function, *args, **kwargs)
+            return self._recorded(args, kwargs)
         if kwargs or self.input_spec or not all(type(x) is Tensor for x in args):
             arguments = mapped(_as_tensor, (args, kwargs))
             tensors: list[Tensor] = []
@@ -126,6 +127,7 @@ class StaticFunction:
         for trace in self._traces.get(key, ()):
             inputs = trace.inputs(tensors)
             if inputs is not None:
+                self._retries.note_hit()
                 try:
                     return trace.run(inputs)
                 except Stale as stale:
@@ -136,16 +138,27 @@ class StaticFunction:
             return function(*args, **kwargs)
         if self._traces:
             shapes = ", ".join(f"{x.dtype._label}{list(x._shape)}" for x in tensors)
-            if key in self._traces:
-                reason = reason or self._traces[key][0].what_changed()
+            if key in self._traces and reason is None:
+                latest = self._traces[key][0]
+                reason = latest.what_changed()
+                if not self._retries.allows(latest.guards):
+                    self._journal.note("fallback", f"Python runs {self._title} while {reason}")
+                    return self._recorded(*arguments)
             new = f"it is called with new arguments or in a new mode: {shapes[:200]}"
             self._journal.note("new trace", reason or new)
         return self._trace(key, arguments, tensors, open_axes or [_CLOSED] * len(tensors))
+
+    def _recorded(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if state.backend.defers:
+            return self.dygraph_function(*args, **kwargs)
+        return self._segments.run(self.dygraph_function, *args, **kwargs)
 
     def _trace(
         self, key: Hashable, arguments: Any, tensors: list[Tensor], open_axes: list[frozenset[int]]
     ) -> Any:
         result, trace = traced(self.dygraph_function, arguments, open_axes)
+        if not isinstance(trace, str):
+            trace = trace.guards.too_large() or trace
         if isinstance(trace, str):
             self._abandoned += 1
             self._journal.note("fallback", f"Python runs {self._title} each time, as {trace}")

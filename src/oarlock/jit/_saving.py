@@ -16,7 +16,7 @@ from .._core.tensor import Tensor
 from .._exchange.export import exported
 from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX
 from .._formats.weights import write_weights
-from .._tracing.traces import layers_in
+from .._tracing.guards import layers_in
 from ..nn import Layer
 from ..static import InputSpec
 from ..utils._files import replace_together

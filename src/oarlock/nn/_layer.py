@@ -16,6 +16,7 @@ from .._core.backward import clear_gradient
 from .._core.devices import manager
 from .._core.dtypes import DType, DTypeLike
 from .._core.errors import DTypeError
+from .._core.frames import keep_source
 from .._core.primitives.movement import filled
 from .._core.state import state
 from .._core.tensor import Tensor
@@ -61,8 +62,12 @@ class Layer(Tree):
     """A computation with parameters. Subclasses create them in `__init__` and define `forward`."""
 
     training: bool
-    _revision = 0  # Moves when a parameter, a buffer or a sublayer is replaced.
+    _revision = 0  # Moves when a parameter, a buffer or a sublayer is replaced, or a setting.
     _helper = _Helper()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        keep_source(cls.__module__)
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:
         super().__init__()

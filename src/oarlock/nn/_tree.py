@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 from typing_extensions import Self
 
+from .._core.frames import is_library
 from .._core.tensor import Tensor
 from .._ops.arguments import aliases
-from ._members import Members
+from ._members import Members, revised
 from ._parameter import Parameter
 
 Member = TypeVar("Member")
@@ -19,6 +20,18 @@ TABLES = ("_parameters", "_buffers", "_sub_layers")
 
 def joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
+
+def _has_settings(cls: type) -> bool:
+    """Whether it is or extends a built-in layer, whose reads of attributes no trace hears."""
+    return sum("forward" in vars(c) and is_library(c.__module__) for c in cls.__mro__) > 1
+
+
+def _note_setting(layer: Tree, name: str, value: Any) -> None:
+    earlier = vars(layer).get(name)
+    is_equal = type(value) is type(earlier) and type(value) in (bool, int, float, str)
+    if name != "training" and not (value == earlier if is_equal else value is earlier):
+        revised(layer)
 
 
 class Tree:
@@ -53,6 +66,8 @@ class Tree:
             self._refill(name, value)
             return
         if hasattr(getattr(type(self), name, None), "__set__") or not (table or wanted):
+            if name == "forward" or (name in vars(self) and _has_settings(type(self))):
+                _note_setting(self, name, value)
             object.__setattr__(self, name, value)
             return
         if table is not None and value is not None and wanted != table:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import FLOATING
+from ..dtypes import FLOATING, accumulator
 from ..primitive import Primitive
 from ..shapes import Shape, Spec, common_dtype, require
 from ..tensor import Tensor
@@ -101,7 +101,8 @@ def _conv_input(
 
 
 def _conv_weight(x: np.ndarray, g: np.ndarray, *, shape: Shape, geometry: Geometry) -> np.ndarray:
-    padded, grads = _padded(x, geometry), _grouped(g, 1, geometry.groups)
+    padded = _padded(x, geometry).astype(accumulator(x.dtype))
+    grads = _grouped(g, 1, geometry.groups)
     result = _grouped(np.zeros(shape, g.dtype), 0, geometry.groups)
     axes = "uvwxyz"[: x.ndim - 2]
     for tap, window in _taps(shape[2:], g.shape[2:], geometry):

@@ -11,9 +11,10 @@ from ..._compiler.capturing import Refusal, ValueRefusal
 from ..._compiler.journal import Journal
 from ..._compiler.recording import Recording
 from ..._compiler.replay import Replayer
-from ..._compiler.trees import flat_results, from_flat_results, joined, split
+from ..._compiler.trees import Fixed, flat_results, from_flat_results, joined, leaves_of, split
 from ..._core.tensor import Tensor
-from ..._tracing.traces import LayerWatch, layers_in
+from ..._tracing.guards import Guards, Retries, layers_in
+from ..._tracing.reads import Reads
 from ...nn import Layer
 from ...nn._parameter import Parameter
 from ...nn._tree import TABLES
@@ -24,31 +25,48 @@ _FALLBACK_SWITCH = "PADDLE_DEBUG_CUDAGRAPHEDLAYER_FALLBACK_TO_DEFAULT"
 _MAX_CONFIGURATIONS = 8
 
 
-class _LayerReplayer(Replayer):
-    """For a layer in one configuration: its modes, members and hooks."""
+def _can_change(argument: Any) -> bool:
+    return argument is not None and type(Fixed(argument).key) is int
 
-    def __init__(self, layer: Layer, journal: Journal) -> None:
+
+class _LayerReplayer(Replayer):
+    """For a layer in one configuration: its modes, members, hooks and all else that it reads."""
+
+    def __init__(self, layer: Layer, arguments: Any, journal: Journal) -> None:
         def forward(structure: Any, tensors: list[Tensor]) -> list[Any]:
             args, kwargs = (tensors, {}) if structure is None else joined(structure, iter(tensors))
             results = flat_results(layer(*args, **kwargs))
-            self.watch.accept()  # Its own assignments do not make it another configuration.
+            self.guards.accept_layers()  # Its own assignments do not make it another configuration.
+            self.can_replay &= self.guards.places_hold()  # A replay would not change what it reads.
             return results
 
         super().__init__(forward, type(layer).__name__, journal, exact=True)
-        self.watch = LayerWatch(layers_in(layer))
+        reads = Reads()
+        reads.add_reachable([layer, *arguments])
+        for argument in arguments:
+            reads.add_contents(argument, "an argument")
+        self._arguments = set(map(Fixed, filter(_can_change, arguments)))
+        self.guards = Guards(reads.items(), layers_in(layer))
+        self.can_replay = not (reason := self.guards.too_large())
+        if reason:
+            journal.note("fallback", f"it runs eagerly, as {reason}")
+
+    def knows(self, arguments: list[Any]) -> bool:
+        """Whether its guards cover these."""
+        return self._arguments.issuperset(map(Fixed, filter(_can_change, arguments)))
 
     def record(self, static: Hashable, tensors: list[Tensor]) -> Recording:
         """A failed capture leaves the layers' attributes as they were."""
-        saved = [layer.__getstate__() for layer in self.watch.layers]
+        saved = [layer.__getstate__() for layer in self.guards.layers]
         try:
             return super().record(static, tensors)
         except BaseException:
-            for layer, attributes in zip(self.watch.layers, saved):
+            for layer, attributes in zip(self.guards.layers, saved):
                 for table in TABLES:
                     getattr(layer, table).clear()
                 vars(layer).clear()
                 layer.__setstate__(attributes)
-            self.watch.accept()
+            self.guards.accept_layers()
             raise
 
     def refused(self, error: Exception) -> None:
@@ -76,9 +94,15 @@ class CUDAGraphedLayer(Layer):
         self._is_off = os.environ.get(_FALLBACK_SWITCH, "0").lower() in ("1", "true")
         self._journal = Journal()
         self._replayers: list[_LayerReplayer] = []
+        self._retries = Retries()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_journal": Journal(), "_replayers": []}
+        return {
+            **super().__getstate__(),
+            "_journal": Journal(),
+            "_replayers": [],
+            "_retries": Retries(),
+        }
 
     def is_warmup_step(self) -> bool:
         return self._is_off or self._warm_up_left > 0
@@ -92,24 +116,30 @@ class CUDAGraphedLayer(Layer):
             tensors, structure = list(args), None
         else:
             structure = split((args, kwargs), tensors, keeps=Parameter)
-        replayer = self._replayer()
-        if self.is_warmup_step():
-            self._warm_up_left -= 1
-            results = replayer.run_eagerly(structure, tensors)
-        else:
-            results = replayer(structure, tensors)
-        return from_flat_results(results)
-
-    def _replayer(self) -> _LayerReplayer:
-        for replayer in self._replayers:
-            if replayer.watch.holds():
-                return replayer
-        if self._replayers:
-            self._journal.note(
-                "recompilation", "a mode, a member or a hook of the layer has changed"
-            )
         (layer,) = self._sub_layers.values()
-        self._replayers.insert(0, _LayerReplayer(layer, self._journal))
+        others = [] if structure is None else list(leaves_of((args, kwargs)))
+        replayer = self._replayer(layer, [each for each in others if not isinstance(each, Tensor)])
+        is_warm_up = self.is_warmup_step()
+        self._warm_up_left -= is_warm_up
+        if replayer is None:
+            return layer(*args, **kwargs)
+        run = replayer.run_eagerly if is_warm_up else replayer
+        return from_flat_results(run(structure, tensors))
+
+    def _replayer(self, layer: Layer, arguments: list[Any]) -> _LayerReplayer | None:
+        """None while what the layer reads keeps changing."""
+        for replayer in self._replayers:
+            if replayer.knows(arguments) and replayer.guards.hold():
+                self._retries.note_hit()
+                return replayer if replayer.can_replay else None
+        if self._replayers:
+            latest = self._replayers[0].guards
+            reason = latest.what_changed() or "an argument is another object"
+            if not self._retries.allows(latest):
+                self._journal.note("fallback", f"it runs eagerly while {reason}")
+                return None
+            self._journal.note("recompilation", reason)
+        self._replayers.insert(0, _LayerReplayer(layer, arguments, self._journal))
         del self._replayers[_MAX_CONFIGURATIONS:]
         return self._replayers[0]
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from typing_extensions import Self
 
+from ..._core.dtypes import array_of
 from ..._core.job import local_rank
 from ..._core.tensor import literal
 from ...nn import Layer, SyncBatchNorm
@@ -47,7 +48,7 @@ class UtilBase:
         _check_world("all_reduce", comm_world)
         if mode not in ("sum", "max", "min"):
             raise ValueError(f"all_reduce: mode must be sum, max or min, but got {mode!r}.")
-        values = literal(np.array(input))
+        values = literal(array_of(input))
         all_reduce(values, getattr(ReduceOp, mode.upper()))
         return values.numpy()
 

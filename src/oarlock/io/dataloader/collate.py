@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.dtypes import array_of
 from ..._core.tensor import Tensor, wrap
 
 __all__ = ["default_collate_fn", "default_convert_fn"]
@@ -15,7 +16,7 @@ __all__ = ["default_collate_fn", "default_convert_fn"]
 
 def _stacked(arrays: Sequence[Any]) -> np.ndarray:
     try:
-        return np.array(arrays, order="C")  # For small samples, several times as fast as `stack`.
+        return array_of(arrays)  # For small samples, several times as fast as `stack`.
     except ValueError:
         shapes = list(dict.fromkeys(np.shape(array) for array in arrays))
         raise ValueError(

@@ -46,4 +46,4 @@ def projective(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     rows = []
     for (u, v), (x, y) in zip(sources, targets):
         rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
-    return np.append(np.linalg.lstsq(np.array(rows), sources.ravel())[0], 1).reshape(3, 3)
+    return np.append(np.linalg.lstsq(np.array(rows), sources.ravel(), None)[0], 1).reshape(3, 3)
