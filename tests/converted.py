@@ -69,9 +69,13 @@ def python_calls():
 
     def note(frame, event, _):
         if event == "call":
-            owner = frame.f_locals.get("self")
-            prefix = "" if owner is None else f"{type(owner).__name__}."
-            names.append(prefix + frame.f_code.co_name)
+            code, classes = (
+                frame.f_code,
+                (c for c in frame.f_globals.values() if isinstance(c, type)),
+            )
+            methods = ((c, vars(c).get(code.co_name)) for c in classes)
+            owners = [c.__name__ for c, each in methods if getattr(each, "__code__", 0) is code]
+            names.append(".".join([*owners[:1], code.co_name]))
 
     sys.setprofile(note)
     try:

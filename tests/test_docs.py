@@ -26,7 +26,7 @@ data = paddle.io.TensorDataset([x, y])
 
 
 def examples_in(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
 @pytest.mark.parametrize("page", [*filter(examples_in, PAGES)], ids=lambda page: page.stem)
@@ -34,7 +34,7 @@ def test_the_examples_run(page, tmp_path):
     if page.stem == "devices":
         pytest.importorskip("jax")
     script = tmp_path / "examples.py"
-    script.write_text("\n".join([PRELUDE * (page.stem != "README"), *examples_in(page)]))
+    script.write_text("\n".join([PRELUDE * (page.stem != "README"), *examples_in(page)]), "utf-8")
     done = subprocess.run(
         [sys.executable, "-W", "error", script],
         cwd=tmp_path,
@@ -47,9 +47,9 @@ def test_the_examples_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_to_a_file_and_a_heading(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]

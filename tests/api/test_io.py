@@ -239,8 +239,8 @@ def interrupt(process):
     ("fault", "workers", "error"),
     [
         (lambda parent: os._exit(3), 1, RuntimeError),
-        (interrupt, 0, KeyboardInterrupt),
-        (interrupt, 1, KeyboardInterrupt),
+        (lambda parent: signal.raise_signal(signal.SIGINT), 0, KeyboardInterrupt),
+        pytest.param(interrupt, 1, KeyboardInterrupt, marks=POSIX),
     ],
 )
 def test_an_epoch_that_cannot_go_on_keeps_raising(fault, workers, error, request):

@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import re
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ B = np.array([0.8, -0.37, 0.5])
 
 
 def same_names(names):
-    return {name: getattr(np, name) for name in names.split()}
+    return {name: getattr(np, re.sub("^a(sin|cos|tan)", r"arc\1", name)) for name in names.split()}
 
 
 UNARY = {

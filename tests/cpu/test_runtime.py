@@ -11,7 +11,7 @@ import time
 
 import numpy as np
 import pytest
-from harness import POSIX, RUNNABLE
+from harness import POSIX, RUNNABLE, is_wine
 
 import oarlock as paddle
 from oarlock._backends.cpu import kernel
@@ -225,6 +225,7 @@ def test_an_impossible_allocation_is_a_memory_error(shape):
         paddle.rand(shape)
 
 
+@pytest.mark.skipif(is_wine(), reason="Wine 8 ends a process that asks for terabytes")
 def test_an_impossible_result_is_a_memory_error():
     column = paddle.ones([3_000_000, 1])
     for operation in (lambda: column + column.T, lambda: column @ column.T):

@@ -98,7 +98,7 @@ def test_bad_requests(theirs):
         predict(predictor, image(8, 8)[:, :3])
     assert predict(predictor, image(8, 8)).shape == (1, 3)
     with pytest.raises(IndexError, match="out of range"):
-        predict(predictor_for(theirs, "transformer"), np.array([[1, 10]]))
+        predict(predictor_for(theirs, "transformer"), np.array([[1, 10]], "int64"))
 
 
 def test_the_classes_take_a_config(theirs):

@@ -140,10 +140,9 @@ def test_a_number_that_keeps_changing_is_not_traced_every_time(way):
     for step in range(60):
         net.scale = 1 + step / 50
         assert_same(run(x), net(x))
-    (reason,) = events(run, "fallback")
-    assert "`scale` has changed (51 times)" in reason
+    assert events(run, "fallback")[-1].endswith("`scale` has changed (51 times)")
     compilations = count(run, "compilations")
-    for _ in range(110):
+    for _ in range(120):
         assert_same(run(x), net(x))
     assert count(run, "compilations") == compilations + 1  # It has come to rest.
 

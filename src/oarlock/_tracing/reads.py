@@ -1,4 +1,4 @@
-"""What code reads from Python outside its tensor arguments: variables, attributes, items, arrays."""
+"""What code reads from Python beside its tensors: variables, attributes, items and arrays."""
 
 from __future__ import annotations
 

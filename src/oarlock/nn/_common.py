@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import dtypes
-from .._core.dtypes import DTypeLike
+from .._core.dtypes import DTypeLike, as_dtype
 from .._core.errors import ShapeError
 from .._core.primitives.elementwise import like
 from .._core.primitives.movement import narrow
@@ -130,7 +130,7 @@ class Embedding(Layer):
         self, given: Tensor, attr: AttrLike, dtype: DTypeLike | None, device: Any
     ) -> Tensor:
         """A parameter on the memory of `given`, or on a copy if the settings ask for another."""
-        table = given.to(device=device, dtype=dtype)
+        table = given.to(device=device, dtype=None if dtype is None else as_dtype(dtype))
         if table is given and attr is None:
             return given if isinstance(given, Parameter) else Parameter(given)
         if isinstance(given, Parameter):

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from .patience import patiently
+
 _RETRY_SECONDS = 0.005
 
 if sys.platform == "win32":
@@ -72,7 +74,7 @@ def locked(path: str, wait: bool = True) -> Iterator[IO[bytes]]:
     It is removed afterwards if it is empty. Without `wait`, a lock in use raises `OSError`.
     """
     while True:
-        with _open(path) as file:
+        with patiently(_open, path) as file:
             _acquire(file, wait)
             if not is_at(file, path):  # Its last holder removed it.
                 continue
