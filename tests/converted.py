@@ -69,11 +69,8 @@ def python_calls():
 
     def note(frame, event, _):
         if event == "call":
-            code, classes = (
-                frame.f_code,
-                (c for c in frame.f_globals.values() if isinstance(c, type)),
-            )
-            methods = ((c, vars(c).get(code.co_name)) for c in classes)
+            code, members = frame.f_code, list(frame.f_globals.values())
+            methods = ((c, vars(c).get(code.co_name)) for c in members if isinstance(c, type))
             owners = [c.__name__ for c, each in methods if getattr(each, "__code__", 0) is code]
             names.append(".".join([*owners[:1], code.co_name]))
 

@@ -21,7 +21,7 @@ if [[ ! -d $WINEPREFIX ]]; then
 fi
 if [[ ! $home/installed -nt pyproject.toml ]]; then
     case $versions in
-    newest) version=3.13 constraints=() ;;
+    newest) version=3.11 constraints=() ;;  # Later ones need `CopyFile2`, which Wine 8 lacks.
     lowest) version=3.10 constraints=(--constraint build/lowest.txt) ;;
     *) echo "The versions must be newest or lowest, not $versions." >&2 && exit 2 ;;
     esac

@@ -21,7 +21,10 @@ B = np.array([0.8, -0.37, 0.5])
 
 
 def same_names(names):
-    return {name: getattr(np, re.sub("^a(sin|cos|tan)", r"arc\1", name)) for name in names.split()}
+    def spelt(name):
+        return "power" if name == "pow" else re.sub("^a(sin|cos|tan)", r"arc\1", name)
+
+    return {name: getattr(np, spelt(name)) for name in names.split()}
 
 
 UNARY = {

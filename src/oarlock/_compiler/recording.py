@@ -234,23 +234,32 @@ class _Scribe:
             raise Refusal("it changes memory that NumPy made")
 
 
+def _write_down(
+    function: Callable[[list[Tensor]], list[Any]],
+    sandbox: Sandbox,
+    recording: Recording,
+    exact: bool,
+) -> tuple[list[tuple[weakref.ref[Tensor], Any, Storage]], set[int]]:
+    """The tensors from outside, and which of them must last. No new tensor outlives this call."""
+    with using(sandbox, sandbox):
+        results = function([stand_in for stand_in, _ in sandbox.stand_ins])
+        for result in results:
+            if isinstance(result, Tensor):
+                result._fresh()
+        scribe = _Scribe(sandbox, recording, exact)
+        scribe.write_down(results)
+    count = len(sandbox.stand_ins)
+    held = [(weakref.ref(x), x._data, x._storage) for x in scribe.given[count:]]
+    return held, {number - count for number in (*scribe.exposed, *recording.written)}
+
+
 def record(
     function: Callable[[list[Tensor]], list[Any]], arguments: Sequence[Tensor], exact: bool
 ) -> Recording:
     """Capture `function`, which has no effect on any tensor, or raise a `Refusal`."""
     sandbox, recording = Sandbox(arguments), Recording()
     try:
-        with using(sandbox, sandbox):
-            results = function([stand_in for stand_in, _ in sandbox.stand_ins])
-            for result in results:
-                if isinstance(result, Tensor):
-                    result._fresh()
-            scribe = _Scribe(sandbox, recording, exact)
-            scribe.write_down(results)
-        count = len(sandbox.stand_ins)
-        held = [(weakref.ref(x), x._data, x._storage) for x in scribe.given[count:]]
-        lasting = {number - count for number in (*scribe.exposed, *recording.written)}
-        results = result = scribe = None  # type: ignore[assignment]
+        held, lasting = _write_down(function, sandbox, recording, exact)
         sandbox.roll_back()
         if sandbox.refusal is not None:
             raise sandbox.refusal

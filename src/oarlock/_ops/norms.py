@@ -91,7 +91,7 @@ def matrix_norm(
         order = {"nuc": 1, 2: math.inf, -2: -math.inf}[p]
         return reduced(_p_norm(values, order, (values.ndim - 1,)), x._shape, axes, keepdim)
     if isinstance(p, str) or abs(p) not in (1, math.inf):
-        raise ValueError(f"matrix_norm: p must be 'fro', 'nuc', ±1, ±2 or ±inf, but got {p!r}.")
+        raise ValueError(f"matrix_norm: p must be 'fro', 'nuc', +-1, +-2 or +-inf, but got {p!r}.")
     summed = as_axis("matrix_norm", given[abs(p) != 1], x.ndim)
     result = _p_norm(_p_norm(widen(x), 1, (summed,)), math.copysign(math.inf, p), axes)
     return reduced(astype(result, dtypes.real_part(x.dtype)), x._shape, axes, keepdim)
