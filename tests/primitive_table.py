@@ -1,38 +1,41 @@
 """One or more rows per primitive. A row makes operands of a size `n`, which may be 0."""
 
 import functools
+import importlib
+import io
+import pkgutil
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from harness import in_dtype
+from PIL import Image
+from scipy.special import gammaincinv
 
-from oarlock._core import dtypes
+from oarlock._core import dtypes, primitives
 from oarlock._core.devices import HOST
 from oarlock._core.dtypes import int32
 from oarlock._core.primitive import PRIMITIVES
-from oarlock._core.primitives import (  # noqa: F401  They fill PRIMITIVES.
-    activation,
-    attention,
-    checks,
-    indexing,
-    matmul,
-    normalization,
-    random,
-    recurrent,
-    strided,
-    trellis,
-    warp,
-)
+from oarlock._core.primitives import recurrent, roi
 from oarlock._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
+from oarlock._core.primitives.linalg.notation import adjoint
+from oarlock._core.primitives.movement import select, transpose
 from oarlock._core.primitives.windows import Taps
 from oarlock._core.reference import REFERENCE
+from oarlock._core.tensor import wrap
+
+for _module in pkgutil.walk_packages(primitives.__path__, f"{primitives.__name__}."):
+    importlib.import_module(_module.name)  # They fill PRIMITIVES.
 
 
 class Row(NamedTuple):
     name: str
     make: Callable  # (draw, n) -> operands, or (operands, settings)
     has_kernel: bool = True  # In float32.
+    orders: int = 2  # Of derivative. The next one is refused.
+    fixed: tuple[int, ...] = ()  # Floating operands that get no gradient.
+    prepare: Callable | None = None  # Brings perturbed operands back into the primitive's domain.
+    takes_repeats: bool = True  # Whether an operand may be one number throughout.
 
     @property
     def primitive(self):
@@ -237,6 +240,88 @@ def embedding_of(*regions):
     return Row("embed", make)
 
 
+def ties(draw, *shape):
+    values = draw.ints(-2, 3, *shape).astype(float)
+    return np.where(values == 2, np.nan, values)
+
+
+def fourier(name, make, points=4):
+    settings = {"s": (3, points), "axes": (1, 2), "norm": "backward" if points % 2 else "ortho"}
+    return Row(name, lambda d, n: ([make(d, n)], settings), False)
+
+
+def folds(how, include_self):
+    settings = {"how": how, "axis": 0, "include_self": include_self}
+    return Row(
+        "scatter_fold",
+        lambda d, n: ([d(4, 2), d(n, 2), d.ints(-4, 4, n, 1), d.ints(0, 2, 2)], settings),
+        False,
+    )
+
+
+def matrices(d, n, height=3, width=3, complex=False):
+    """Well conditioned, with singular values and eigenvalues that lie apart."""
+    noise = (d.complex if complex else d)(min(n, 3), height, width)
+    return 0.2 * noise + np.eye(height, width) * np.arange(2, 2 * width + 1, 2)
+
+
+def on_matrices(names, height=3, width=3, complex=False, prepare=None, **settings):
+    def make(d, n):
+        return [matrices(d, n, height, width, complex)], settings
+
+    return [Row(name, make, False, prepare=prepare, takes_repeats=False) for name in names.split()]
+
+
+def hermitian(x):
+    return [(x + adjoint(x)) / 2]
+
+
+def system(name, complex=False, **settings):
+    def make(d, n):
+        return [matrices(d, n, complex=complex), (d.complex if complex else d)(3, 2)], settings
+
+    return Row(name, make, False, takes_repeats=False)
+
+
+def positive_pairs(name, settings=(), **more):
+    return Row(
+        name, lambda d, n: ([d.between(0.5, 3, n, 2) for _ in "xy"], dict(settings)), False, **more
+    )
+
+
+def boxes(d, *shape):
+    corners = d.between(0, 3, *shape, 2)
+    return np.concatenate([corners, corners + d.between(1, 4, *shape, 2)], -1)
+
+
+def regions(d, n):
+    """Up to three boxes, and how many belong to each of two images."""
+    count = min(n, 3)
+    return boxes(d, count), np.array([count // 2, count - count // 2])
+
+
+def region_pools(weigh, options, planes=()):
+    shape, settings = (2, 2, *planes, 5, 6), {"bins": (2, 3), "weigh": weigh, "options": options}
+    makers = {
+        "pool_regions": lambda d, n: ([d(*shape), *regions(d, n)], settings),
+        "spread_regions": lambda d, n: (
+            [d(min(n, 3), 2, 2, 3), *regions(d, n)],
+            {"shape": shape, **settings},
+        ),
+    }
+    return [Row(*each, False, fixed=(1,), takes_repeats=False) for each in makers.items()]
+
+
+def jpeg(d, n):
+    file = io.BytesIO()
+    Image.fromarray(d.ints(0, 256, n + 1, 4, 3).astype("uint8")).save(file, "JPEG")
+    return [np.frombuffer(file.getvalue(), np.uint8).copy()], {"mode": "unchanged"}
+
+
+def at_the_median(shape, x):
+    return [shape, wrap(gammaincinv(shape._array(), 0.5))]
+
+
 TABLE = [
     *unary("negative abs sign exp expm1 erf tanh sigmoid relu silu copy"),
     *unary("hardswish", -5, 5),
@@ -366,6 +451,124 @@ TABLE = [
             ),
         )
         for dtype in (dtypes.float32, dtypes.float64)
+    ),
+    Row(
+        "variate",
+        lambda d, n: (
+            [d.between(0, 1, 2), d.between(1, 9, n, 2)],
+            {"family": "poisson", "dtype": dtypes.int64},
+        ),
+        False,
+    ),
+    positive_pairs("gamma_drift", orders=0),
+    positive_pairs("gamma_following", orders=1, fixed=(1,), prepare=at_the_median),
+    *unary("lgamma signbit frexp", 0.1, 9, False),
+    *unary("polygamma", 0.5, 9, False, n=0),
+    *unary("bessel_i", has_kernel=False, order=1, scaled=False),
+    *unary("bessel_i", has_kernel=False, order=0, scaled=True),
+    *unary("sinc", has_kernel=False, order=0),
+    positive_pairs("gammainc", {"upper": True}, fixed=(0,)),
+    positive_pairs("gammainc", {"upper": False}, orders=1),
+    positive_pairs("gammainc_slope", fixed=(0,)),
+    *binary("nextafter", has_kernel=False),
+    *rows("gcd lcm", lambda d, n: [d.ints(-9, 9, n, 5), d.ints(-9, 99, 5)], False),
+    Row("ensure_all", lambda d, n: ([d(n, 2) < 9], {"error": ValueError, "message": "no"}), False),
+    *along("logcumsumexp", False, axis=2),
+    *(
+        Row(name, lambda d, n, more=more: ([ties(d, n, 7)], {"axis": 1, **more}), False)
+        for up in (False, True)
+        for name, more in [
+            ("sort", {"descending": up}),
+            ("topk", {"descending": up, "k": 3}),
+            ("running_extreme", {"largest": up}),
+        ]
+    ),
+    Row("mode", lambda d, n: [d.ints(0, 3, n, 9)], False),
+    Row("bincount", lambda d, n: ([d.ints(0, 5, n)], {"minlength": 0}), False),
+    Row("bincount", lambda d, n: ([d.ints(0, 5, n), d(n)], {"minlength": 3}), False),
+    folds("mul", False),
+    folds("mul", True),
+    folds("amax", True),
+    folds("amin", False),
+    *(fourier(name, lambda d, n: d.complex(n, 3, 4)) for name in ("fftn", "ifftn")),
+    *(fourier("rfftn", lambda d, n, size=size: d(n, 3, size), size) for size in (4, 5)),
+    *(fourier("irfftn", lambda d, n: d.complex(n, 3, 3), size) for size in (4, 5)),
+    system("triangular_solve", upper=True, unit=False),
+    system("triangular_solve", complex=True, upper=False, unit=True),
+    system("solve", caller="solve"),
+    system("solve", complex=True, caller=None),
+    *on_matrices("det slogdet cofactors matrix_exp eig svdvals"),
+    *on_matrices("det slogdet cofactors matrix_exp svdvals lu", complex=True),
+    *on_matrices("cholesky", prepare=hermitian),
+    *on_matrices("cholesky", complex=True, prepare=hermitian),
+    *on_matrices("eigh eigvalsh", prepare=hermitian, UPLO="L"),
+    *on_matrices("eigvalsh", complex=True, prepare=hermitian, UPLO="U"),
+    *on_matrices("pinv", prepare=hermitian, rcond=1e-6, hermitian=True),
+    *on_matrices("qr", complex=True, mode="complete"),
+    *(
+        row
+        for sizes in [(3, 2), (2, 3)]
+        for name, settings in [
+            ("lu", {}),
+            ("qr", {"mode": "reduced"}),
+            ("svd", {"full_matrices": False}),
+            ("pinv", {"rcond": 1e-6, "hermitian": False}),
+        ]
+        for row in on_matrices(name, *sizes, **settings)
+    ),
+    Row("lu_order", lambda d, n: ([d.ints(1, 5, n, 3)], {"size": 4}), False),
+    *region_pools(roi.sampling, (0.9, -1, True)),
+    *region_pools(roi.averaging, (1.0,), planes=(2, 3)),
+    Row(
+        "region_peaks",
+        lambda d, n: ([d(2, 2, 5, 6), *regions(d, n)], {"bins": (2, 3), "scale": 0.9}),
+        False,
+    ),
+    Row(
+        "nms",
+        lambda d, n: (
+            [boxes(d, n), d(n), d.ints(0, 2, n)],
+            {"threshold": 0.3, "categories": (0, 1), "limit": -1},
+        ),
+        False,
+    ),
+    Row(
+        "matrix_nms",
+        lambda d, n: (
+            [boxes(d, 2, n), d.between(0, 1, 2, 3, n)],
+            {"thresholds": (0.1, 0.1), "limits": (5, 4), "background": 0, "pixel": 0, "sigma": 2},
+        ),
+        False,
+    ),
+    Row(
+        "generate_proposals",
+        lambda d, n: (
+            [d(2, n), d(2, n, 4) / 4, np.full((2, 2), 6.0), boxes(d, n)],
+            {"limits": (9, 4), "threshold": 0.5, "least": 1.0, "eta": 1.0, "pixel": 0},
+        ),
+        False,
+    ),
+    Row("decode_jpeg", jpeg, False),
+    Row(
+        "put",
+        lambda d, n: (
+            [d(n, 4), d(2, n)],
+            {"looks": ((transpose, (("axes", (1, 0)),)), (select, (("region", (range(1, 3),)),)))},
+        ),
+        False,
+    ),
+    Row(
+        "window",
+        lambda d, n: ([d(3, 7, n + 1), np.array([2, 1])], {"region": (0, range(4, -1, -2))}),
+        False,
+    ),
+    Row(
+        "put_window",
+        lambda d, n: (
+            [d(3, 7, n), d(3, n), np.array([2, 1])],
+            {"region": (0, range(4, -1, -2))},
+        ),
+        False,
     ),
 ]
 IDS = [f"{row.name}-{number}" for number, row in enumerate(TABLE)]

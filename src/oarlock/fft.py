@@ -9,19 +9,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from typing_extensions import Unpack
 
 from ._core import dtypes
-from ._core.dtypes import FLOATING, INTEGRAL, DTypeLike
+from ._core.dtypes import INTEGRAL, DTypeLike
 from ._core.errors import DTypeError, ShapeError
 from ._core.primitive import Primitive
-from ._core.primitives.elementwise import astype, like, where
-from ._core.primitives.movement import embed, iota, reshape, select
-from ._core.shapes import Shape, Spec, common_dtype
+from ._core.primitives import fourier
+from ._core.primitives.elementwise import astype
+from ._core.primitives.linalg.notation import complex_dtype, conjugate
+from ._core.primitives.movement import embed, iota, select
+from ._core.shapes import Shape
 from ._core.tensor import Tensor
 from ._ops.arguments import aliases, as_axes, as_axis, as_int, as_ints, tensor_argument
-from ._ops.matrices.algebra import complex_dtype, conjugate
 from ._ops.operands import dtype_or, inexact, widen
 from ._ops.permuting import roll
 from ._ops.results import Options, created, deliver
@@ -33,63 +33,6 @@ __all__ = [
 ]  # fmt: skip
 
 _Transform = Callable[..., Tensor]
-
-# A transform's adjoint is the opposite transform under this norm.
-_DUAL = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
-
-
-def _with_size(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-def _infer_full(x: Spec, **settings: Any) -> Spec:
-    return Spec(x.shape, common_dtype(("complex",), x))
-
-
-def _infer_half(x: Spec, *, s: Shape, axes: Shape, norm: str) -> Spec:
-    dtype = complex_dtype(common_dtype(FLOATING, x))
-    return Spec(_with_size(x.shape, axes[-1], s[-1] // 2 + 1), dtype)
-
-
-def _infer_real(x: Spec, *, s: Shape, axes: Shape, norm: str) -> Spec:
-    dtype = dtypes.real_part(common_dtype(("complex",), x))
-    return Spec(_with_size(x.shape, axes[-1], s[-1]), dtype)
-
-
-def _multiplicity(half: Tensor, size: int, axis: int) -> Tensor:
-    """How many of `size` frequencies each one in half a real signal's spectrum stands for."""
-    frequency = reshape(
-        iota(size=size // 2 + 1), shape=(size // 2 + 1, *[1] * (half.ndim - 1 - axis))
-    )
-    return where((frequency > 0) & (2 * frequency < size), like(half, 2), like(half, 1))
-
-
-def _define(name: str, infer: Callable[..., Spec], vjp: _Transform) -> Primitive:
-    def reference(x: np.ndarray, **settings: Any) -> np.ndarray:
-        import scipy.fft
-
-        return getattr(scipy.fft, name)(x, **settings)
-
-    return Primitive(name, infer=infer, reference=reference, vjp=[vjp])
-
-
-def _half_vjp(g: Tensor, s: Shape, axes: Shape, norm: str) -> Tensor:
-    return _irfftn(g / _multiplicity(g, s[-1], axes[-1]), s=s, axes=axes, norm=_DUAL[norm])
-
-
-def _real_vjp(g: Tensor, s: Shape, axes: Shape, norm: str) -> Tensor:
-    half = _rfftn(g, s=s, axes=axes, norm=_DUAL[norm])
-    return half * _multiplicity(half, s[-1], axes[-1])
-
-
-_fftn: Primitive = _define(
-    "fftn", _infer_full, lambda g, s, axes, norm: _ifftn(g, s=s, axes=axes, norm=_DUAL[norm])
-)
-_ifftn: Primitive = _define(
-    "ifftn", _infer_full, lambda g, s, axes, norm: _fftn(g, s=s, axes=axes, norm=_DUAL[norm])
-)
-_rfftn: Primitive = _define("rfftn", _infer_half, _half_vjp)
-_irfftn: Primitive = _define("irfftn", _infer_real, _real_vjp)
 
 
 def _fitted(x: Tensor, sizes: Shape, axes: Shape) -> Tensor:
@@ -105,7 +48,7 @@ def _transform(
     name: str, primitive: Primitive, hermitian: bool, x: Tensor, s: Any, axes: Any, norm: str | None
 ) -> Tensor:
     x, norm = widen(inexact(name, x)), norm or "backward"
-    if norm not in _DUAL:
+    if norm not in fourier.DUAL:
         raise ValueError(f"{name}: norm must be 'backward', 'forward' or 'ortho', not {norm!r}.")
     sizes = None if s is None else as_ints(name, s)
     axes = range(-len(sizes or x._shape), 0) if axes is None else axes
@@ -116,16 +59,18 @@ def _transform(
         )
     if sizes is None:
         sizes = tuple(x._shape[axis] for axis in axes)
-        sizes = (*sizes[:-1], 2 * sizes[-1] - 2) if primitive is _irfftn else sizes
+        sizes = (*sizes[:-1], 2 * sizes[-1] - 2) if primitive is fourier.irfftn else sizes
     if min(sizes, default=0) < 1:
         raise ShapeError(f"{name}: each axis needs at least one point, but got {list(sizes)}.")
-    if primitive is not _rfftn:
+    if primitive is not fourier.rfftn:
         x = astype(x, complex_dtype(x.dtype))
     elif x.dtype._kind == "complex":
         raise DTypeError(f"{name}: expected a real tensor, but got {x.dtype._label}.")
-    x = _fitted(x, (*sizes[:-1], sizes[-1] // 2 + 1) if primitive is _irfftn else sizes, axes)
+    x = _fitted(
+        x, (*sizes[:-1], sizes[-1] // 2 + 1) if primitive is fourier.irfftn else sizes, axes
+    )
     if hermitian:  # The real side is the spectrum, so the direction is the opposite one.
-        return conjugate(primitive(conjugate(x), s=sizes, axes=axes, norm=_DUAL[norm]))
+        return conjugate(primitive(conjugate(x), s=sizes, axes=axes, norm=fourier.DUAL[norm]))
     return primitive(x, s=sizes, axes=axes, norm=norm)
 
 
@@ -170,12 +115,12 @@ def _family(
     return named(one, "", "one axis", dim="axis"), several("2", (-2, -1)), several("n", None)
 
 
-fft, fft2, fftn = _family("fft", _fftn, "The spectrum of a signal")
-ifft, ifft2, ifftn = _family("ifft", _ifftn, "The signal that has a spectrum")
-rfft, rfft2, rfftn = _family("rfft", _rfftn, "Half the spectrum of a real signal")
-irfft, irfft2, irfftn = _family("irfft", _irfftn, "The real signal from half its spectrum")
-hfft, hfft2, hfftn = _family("hfft", _irfftn, "The real spectrum from half its signal", True)
-ihfft, ihfft2, ihfftn = _family("ihfft", _rfftn, "Half the signal of a real spectrum", True)
+fft, fft2, fftn = _family("fft", fourier.fftn, "The spectrum of a signal")
+ifft, ifft2, ifftn = _family("ifft", fourier.ifftn, "The signal that has a spectrum")
+rfft, rfft2, rfftn = _family("rfft", fourier.rfftn, "Half the spectrum of a real signal")
+irfft, irfft2, irfftn = _family("irfft", fourier.irfftn, "The real signal from half its spectrum")
+hfft, hfft2, hfftn = _family("hfft", fourier.irfftn, "The real spectrum from half its signal", True)
+ihfft, ihfft2, ihfftn = _family("ihfft", fourier.rfftn, "Half the signal of a real spectrum", True)
 
 
 def _frequencies(label: str, half: bool) -> _Transform:

@@ -20,13 +20,15 @@ from primitive_table import IDS, TABLE, Draw
 from oarlock._backends.cpu import kernels as lowered
 from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._core import reference
-from oarlock._core.backward import gradients
+from oarlock._core.primitives.differentiation import gradients
 from oarlock._core.reference import REFERENCE
 from oarlock._core.state import using
 from oarlock._core.tensor import wrap
 
 each_row = pytest.mark.parametrize("row", TABLE, ids=IDS)
-DIFFERENTIABLE = [pytest.param(row, id=id) for row, id in zip(TABLE, IDS) if row.primitive.vjp]
+DIFFERENTIABLE = [
+    pytest.param(row, id=id) for row, id in zip(TABLE, IDS) if row.primitive.vjp and row.orders
+]
 
 
 def results_of(row, tensors, settings):
@@ -38,18 +40,40 @@ def values(row, arrays, settings):
     return [result._array() for result in results_of(row, map(wrap, arrays), settings)]
 
 
-def test_the_table_has_every_primitive():
-    script = """
-import importlib, pkgutil, sys, types
-package = sys.modules["oarlock"] = types.ModuleType("oarlock")  # The core without the API.
-package.__path__ = [sys.argv[1]]
-from oarlock._core import primitive, primitives
-for module in pkgutil.iter_modules(primitives.__path__, "oarlock._core.primitives."):
-    importlib.import_module(module.name)
-print(*primitive.PRIMITIVES)
+LISTING = """
+import importlib, importlib.util, pkgutil, sys
+
+def load(package):
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        try:
+            if module.name != "oarlock.__main__":
+                loaded = importlib.import_module(module.name)
+                if module.ispkg:
+                    load(loaded)
+        except ImportError as error:  # Only an optional dependency may be missing.
+            if (error.__cause__ or error).name not in ("jax", "mpi4py", "PyInstaller"):
+                raise
+
+spec = importlib.util.find_spec("oarlock")
+oarlock = sys.modules["oarlock"] = importlib.util.module_from_spec(spec)  # Still without the API.
+load(importlib.import_module("oarlock._core.primitives"))
+from oarlock._core.composite import Formula
+from oarlock._core.primitive import PRIMITIVES
+at_home = set(PRIMITIVES)
+spec.loader.exec_module(oarlock)
+load(oarlock)
+print(*at_home)
+print(*(name for name, p in PRIMITIVES.items() if name not in at_home and type(p) is not Formula))
 """
-    command = [sys.executable, "-c", script, sys.modules["oarlock"].__path__[0]]
-    assert set(subprocess.check_output(command, text=True).split()) == {row.name for row in TABLE}
+
+
+def test_the_table_has_every_primitive():
+    """Only a formula may stand beside its user: it is made of primitives that are here."""
+    listing = subprocess.check_output([sys.executable, "-c", LISTING], text=True)
+    at_home, elsewhere = (set(line.split()) for line in listing.splitlines())
+    # The core places tensors with the first. The others need ranks, and are tested on them.
+    assert elsewhere == {"transfer", "collective", "term_of_sum_over_ranks"}
+    assert at_home | {"transfer"} == {row.name for row in TABLE}
 
 
 @each_row
@@ -130,24 +154,26 @@ def is_inexact(array):
     return array.dtype.kind not in "biu"
 
 
-def tracked(arrays):
+def tracked(arrays, fixed=()):
     tensors = [wrap(array) for array in arrays]
-    for tensor, array in zip(tensors, arrays):
-        tensor.stop_gradient = not is_inexact(array)
+    for position, (tensor, array) in enumerate(zip(tensors, arrays)):
+        tensor.stop_gradient = position in fixed or not is_inexact(array)
     return tensors
 
 
-def check_against_differences(function, arrays, seed):
+def check_against_differences(function, arrays, fixed, seed):
     def objective(arrays):
         outputs = [
-            out for out in function(tracked(arrays)) if out is not None and not out.stop_gradient
+            out
+            for out in function(tracked(arrays, fixed))
+            if out is not None and not out.stop_gradient
         ]
         pairs = zip(weights_for(outputs, seed), outputs)
         return sum(np.vdot(weight._array(), out._array()).real for weight, out in pairs)
 
-    grads = iter(derivative(function, seed)(tracked(arrays)))
+    grads = iter(derivative(function, seed)(tracked(arrays, fixed)))
     for position, (array, step) in enumerate(zip(arrays, random_like(arrays, seed + 1))):
-        if is_inexact(array):
+        if is_inexact(array) and position not in fixed:
             up, down = (
                 objective(
                     [*arrays[:position], np.asarray(array + h * step), *arrays[position + 1 :]]
@@ -159,18 +185,24 @@ def check_against_differences(function, arrays, seed):
             assert slope == pytest.approx((up - down) / 2e-6, rel=2e-5, abs=2e-6), position
 
 
-@pytest.mark.parametrize("row", DIFFERENTIABLE)
+@pytest.mark.parametrize(
+    "row", [pytest.param(r, id=i) for r, i in zip(TABLE, IDS) if r.primitive.vjp]
+)
 def test_two_orders_of_derivative_match_finite_differences(row):
     for n in (0, 1, 3):
         arrays, settings = row.build(n)
 
         def function(tensors, settings=settings):
-            results = results_of(row, tensors, settings)
+            results = results_of(row, row.prepare(*tensors) if row.prepare else tensors, settings)
             return [result for result in results if is_inexact(result._array())]
 
         with using(REFERENCE):
-            check_against_differences(function, arrays, 1)
-            check_against_differences(derivative(function, 3), arrays, 5)
+            for seed in (1, 5)[: row.orders]:
+                check_against_differences(function, arrays, row.fixed, seed)
+                function = derivative(function, 3)
+            if row.orders < 2:
+                with pytest.raises(NotImplementedError, match="derivative"):
+                    derivative(function, 5)(tracked(arrays, row.fixed))
 
 
 @pytest.mark.sampled(4)
@@ -186,9 +218,11 @@ def test_gradients_on_kernels_match_the_reference(row, target):
     for dtype in ("float32", *narrow):
         typed = [in_dtype(array, dtype) for array in arrays]
         with using(REFERENCE):
-            expected = function(tracked(typed))
+            expected = function(tracked(typed, row.fixed))
         with kernels(target):
-            actual = function(tracked([laid_out(array, "channels_last") for array in typed]))
+            actual = function(
+                tracked([laid_out(array, "channels_last") for array in typed], row.fixed)
+            )
         for got, want in zip(actual, expected, strict=True):
             assert (got is None) == (want is None)
             if want is not None:
@@ -196,7 +230,10 @@ def test_gradients_on_kernels_match_the_reference(row, target):
                 assert_close(got._array(), want._array(), 3 * TOLERANCE[dtype])
 
 
-@pytest.mark.parametrize("row", [each for each in DIFFERENTIABLE if "_grad-" not in each.id])
+@pytest.mark.parametrize(
+    "row",
+    [each for each in DIFFERENTIABLE if "_grad-" not in each.id and each.values[0].takes_repeats],
+)
 def test_an_operand_may_repeat_one_number(row):
     """With strides of zero, as default weights and the gradients of sums have."""
     arrays, settings = row.build(5)
@@ -208,9 +245,9 @@ def test_an_operand_may_repeat_one_number(row):
         number = np.round(array.flat[-1] * 64) / 64  # So few bits that its mean is exact.
         typed[position] = np.broadcast_to(number.astype(typed[position].dtype), array.shape)
         with using(REFERENCE):
-            expected = function(tracked(typed))
+            expected = function(tracked(typed, row.fixed))
         with kernels(RUNNABLE[0]):
-            actual = function(tracked(typed))
+            actual = function(tracked(typed, row.fixed))
         for got, want in zip(actual, expected, strict=True):
             if want is not None:
                 assert_close(got._array(), want._array(), 1e-3)

@@ -1,12 +1,9 @@
 """Every primitive on the device, against its NumPy reference."""
 
-import importlib
-import pkgutil
-
 import numpy as np
 import pytest
 from harness import TOLERANCE, assert_close, in_dtype
-from primitive_table import IDS, TABLE, Row, along, binary, rows, unary
+from primitive_table import IDS, TABLE, Row, rows, ties
 
 import oarlock as paddle
 from oarlock._backends.xla.lowering import is_lowered
@@ -19,70 +16,35 @@ from oarlock._core.shapes import Spec
 from oarlock._core.state import state
 from oarlock._core.tensor import wrap
 
-for _module in pkgutil.walk_packages(paddle.__path__, "oarlock."):
-    if _module.name.split(".")[1] in ("distribution", "vision", "_ops"):
-        importlib.import_module(_module.name)
-
 ON_HOST = """bincount cholesky cofactors collective decode_jpeg eig eigh eigvalsh gamma_drift
     gammainc gammainc_slope generate_proposals lu lu_order matrix_exp matrix_nms nms nonzero pinv
     pool_regions qr region_peaks solve spread_regions svd svdvals transfer variate"""
 SPECIAL = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 2.5, 30, -30, 1e30, np.inf, -np.inf, np.nan])
 
 
-def ties(draw, *shape):
-    values = draw.ints(-2, 3, *shape).astype(float)
-    return np.where(values == 2, np.nan, values)
-
-
-def fourier(name, make):
-    return Row(name, lambda d, n: ([make(d, n)], {"s": (3, 4), "axes": (1, 2), "norm": "ortho"}))
-
-
-def folds(how, include_self):
-    settings = {"how": how, "axis": 0, "include_self": include_self}
-    return Row(
-        "scatter_fold",
-        lambda d, n: ([d(4, 2), d(1), d.ints(-4, 4, n, 1), d.ints(0, 2, 2)], settings),
-    )
-
-
-# The primitives of the API, and the corners in which XLA could differ from NumPy.
+# The corners in which XLA could differ from NumPy.
 MORE = [
-    *unary("lgamma signbit frexp", 0.1, 9),
-    *unary("polygamma", 0.1, 9, n=0),
-    *unary("bessel_i", order=1, scaled=False),
-    *unary("bessel_i", order=0, scaled=True),
-    *unary("sinc", order=0),
-    *binary("nextafter"),
-    *rows("gcd lcm pow", lambda d, n: [d.ints(-9, 9, n, 5), d.ints(-9, 99, 5)]),
+    *rows("pow", lambda d, n: [d.ints(-9, 9, n, 5), d.ints(-9, 99, 5)]),
     *rows("floor_divide remainder", lambda d, n: [d.ints(-9, 9, n, 4), np.array([-3, -1, 2, 5])]),
     *rows("add multiply maximum minimum", lambda d, n: [d(n, 4) > 0, d(4) > 0]),
     *rows("sum prod max", lambda d, n: ([d(n, 4) > 0], {"axes": (1,)})),
     *rows("sum prod", lambda d, n: ([d.ints(0, 99, n, 9).astype("int8")], {"axes": (1,)})),
-    *along("logcumsumexp", axis=2),
     *(
         Row(name, lambda d, n, more=more: ([ties(d, n, 7)], {"axis": 1, **more}))
         for up in (False, True)
         for name, more in [
-            ("sort", {"descending": up}),
             ("argsort", {"descending": up}),
-            ("topk", {"descending": up, "k": 3}),
-            ("running_extreme", {"largest": up}),
             ("argmax" if up else "argmin", {}),
         ]
     ),
     *rows("max min", lambda d, n: ([ties(d, n, 3)], {"axes": (1,)})),
-    Row("mode", lambda d, n: [d.ints(0, 3, n, 9)]),
-    *rows("det slogdet", lambda d, n: [d(n, 3, 3) + 3 * np.eye(3)]),
     Row(
-        "triangular_solve",
-        lambda d, n: ([d(n, 3, 3) + 4 * np.eye(3), d(3, 2)], {"upper": True, "unit": False}),
+        "scatter_fold",
+        lambda d, n: (
+            [d(4, 2), d(1), d.ints(-4, 4, n, 1), d.ints(0, 2, 2)],
+            {"how": "mul", "axis": 0, "include_self": False},
+        ),
     ),
-    *(fourier(name, lambda d, n: d.complex(n, 3, 4)) for name in ("fftn", "ifftn")),
-    fourier("rfftn", lambda d, n: d(n, 3, 4)),
-    fourier("irfftn", lambda d, n: d.complex(n, 3, 3)),
-    folds("mul", False),
-    folds("amax", True),
     Row("scatter", lambda d, n: ([d(900, 2), d(n, 2), d.ints(0, 2, n)], {"add": False})),
     Row(
         "embed",

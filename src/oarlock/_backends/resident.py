@@ -9,8 +9,7 @@ import numpy as np
 from .._compiler.recorder import results_of
 from .._core.devices import Device
 from .._core.dtypes import BY_NUMPY
-from .._core.graph import Looks, Settings
-from .._core.pending import Indirect, within
+from .._core.pending import Indirect, Looks, Settings, within
 from .._core.shapes import Spec
 from .._core.views import ViewPrimitive
 

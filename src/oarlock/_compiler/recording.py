@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.graph import Graph, Looks
+from .._core.graph import Graph
 from .._core.node import Edge, Leaf
-from .._core.pending import Pending
+from .._core.pending import Looks, Pending
 from .._core.primitives.indexing import SelectedRows
 from .._core.shapes import Shape
 from .._core.state import using

@@ -11,13 +11,12 @@ import numpy as np
 
 from .._core.claims import Saved
 from .._core.errors import GraphFreedError
-from .._core.graph import Executable, viewed
 from .._core.node import Leaf, Node
-from .._core.pending import Pending, resolved
+from .._core.pending import Pending, resolved, viewed
 from .._core.primitives.indexing import SelectedRows
 from .._core.primitives.movement import Patch
 from .._core.signals import holding
-from .._core.state import recording, state
+from .._core.state import Executable, recording, state
 from .._core.tensor import Storage, Tensor, wrap
 from .._core.views import detach
 from .._core.writes import preserve

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core.backward import contributions
 from .._core.claims import Saved
-from .._core.graph import Looks
 from .._core.node import Edge, Identity, Leaf, Node, next_order
+from .._core.pending import Looks
+from .._core.primitives.differentiation import contributions
 from .._core.primitives.movement import Patch
 from .._core.shapes import Shape
 from .._core.state import recording

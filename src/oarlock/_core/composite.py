@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from . import dtypes
-from .backward import pullback
 from .errors import DTypeError
 from .primitive import PRIMITIVES, Primitive, Rule
+from .primitives.differentiation import pullback
 from .primitives.elementwise import Elementwise, astype, like
 from .primitives.movement import broadcast
 from .shapes import Spec, broadcast_shapes, require

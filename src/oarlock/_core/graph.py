@@ -8,18 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .dtypes import BY_NUMPY
-from .pending import Indirect, within
+from .pending import Looks, Settings
 from .primitive import Primitive
-from .shapes import Spec, require
+from .shapes import Spec
 from .views import ViewPrimitive
-
-Settings: TypeAlias = tuple[tuple[str, Any], ...]
-Looks: TypeAlias = tuple[tuple[ViewPrimitive, Settings], ...]  # From a whole to a view of it.
 
 
 class Call(NamedTuple):
@@ -137,43 +134,3 @@ class Graph:
 def _brief(setting: Any) -> str:
     text = repr(setting)
     return text if len(text) <= 80 else f"{text[:77]}..."
-
-
-class Executable(Protocol):
-    def __call__(self, inputs: list[Any]) -> list[Any]:
-        """New arrays for the outputs. The inputs that the graph writes are changed in place."""
-
-    def describe(self) -> list[str]:
-        """A line for each thing that it runs."""
-
-
-def viewed(whole: Any, looks: Looks) -> Any:
-    """The view of `whole` that `looks` lead to, or None if its layout cannot show that."""
-    if isinstance(whole, Indirect):
-        return None if viewed(whole.outline, looks) is None else within(whole, looks)
-    for primitive, settings in looks:
-        params = dict(settings)
-        if primitive.shows is not None and not primitive.shows(whole, **params):
-            return None
-        whole = primitive.look(whole, **params)
-    return whole
-
-
-def _infer_put(whole: Spec, part: Spec, *, looks: Looks) -> Spec:
-    spec = whole
-    for primitive, settings in looks:
-        spec = primitive.infer(spec, **dict(settings))
-    require(spec == part, "the part must fill the view")
-    return whole
-
-
-def _put(whole: np.ndarray, part: np.ndarray, *, looks: Looks) -> None:
-    target = whole if viewed(whole, looks) is not None else whole.copy()
-    np.copyto(viewed(target, looks), part)
-    if target is not whole:
-        np.copyto(whole, target)
-
-
-put = Primitive(  # The whole, with the view at the end of `looks` replaced.
-    "put", "whole part -> out", infer=_infer_put, reference=_put, overwrites=(0,), moves_only=True
-)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .graph import Graph, Settings, viewed
+from .graph import Graph
+from .pending import Settings, viewed
+from .primitives.assignment import store
 from .state import Backend
 from .views import ViewPrimitive, copy
-from .writes import store
 
 
 class Interpreter:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 from typing_extensions import Self
@@ -12,8 +12,10 @@ from typing_extensions import Self
 from .shapes import Shape, Spec, dense_strides
 
 if TYPE_CHECKING:
-    from .graph import Looks, Settings
     from .views import ViewPrimitive
+
+Settings: TypeAlias = tuple[tuple[str, Any], ...]
+Looks: TypeAlias = tuple[tuple["ViewPrimitive", Settings], ...]  # From a whole to a view of it.
 
 
 class Source(Protocol):
@@ -118,3 +120,15 @@ def resolved(array: Any) -> Any:
 
 def layout_of(array: Any) -> np.ndarray:
     return array.outline if isinstance(array, Indirect) else array
+
+
+def viewed(whole: Any, looks: Looks) -> Any:
+    """The view of `whole` that `looks` lead to, or None if its layout cannot show that."""
+    if isinstance(whole, Indirect):
+        return None if viewed(whole.outline, looks) is None else within(whole, looks)
+    for primitive, settings in looks:
+        params = dict(settings)
+        if primitive.shows is not None and not primitive.shows(whole, **params):
+            return None
+        whole = primitive.look(whole, **params)
+    return whole

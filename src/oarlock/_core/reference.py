@@ -11,12 +11,12 @@ import numpy as np
 
 from .devices import HOST, Device
 from .dtypes import BY_NUMPY
-from .graph import Executable, Graph
+from .graph import Graph
 from .interpreter import Interpreter
 from .pending import resolved
 from .primitive import Primitive
 from .shapes import Spec, describe
-from .state import Backend, recording, using
+from .state import Backend, Executable, recording, using
 from .tensor import wrap
 from .views import ViewPrimitive
 

@@ -11,11 +11,18 @@ if TYPE_CHECKING:
     import numpy as np
 
     from .devices import Device
-    from .graph import Executable, Graph
     from .node import Edge, Leaf
     from .primitive import Primitive
     from .tensor import Tensor
     from .views import ViewPrimitive
+
+
+class Executable(Protocol):
+    def __call__(self, inputs: list[Any]) -> list[Any]:
+        """New arrays for the outputs. The inputs that the graph writes are changed in place."""
+
+    def describe(self) -> list[str]:
+        """A line for each thing that it runs."""
 
 
 class Backend(Protocol):
@@ -55,8 +62,8 @@ class Backend(Protocol):
     def on_host(self, threads: int = 0) -> Backend:
         """A back end for the host alone, whose kernels use `threads`, or else as many as usual."""
 
-    def compile(self, graph: Graph, inputs: Sequence[Any], exact: bool) -> Executable:
-        """`graph` for inputs laid out as these are. If `exact`, it gives the same bits as `run`."""
+    def compile(self, graph: Any, inputs: Sequence[Any], exact: bool) -> Executable:
+        """A `Graph`, for inputs laid out as these are. If `exact`, it gives the bits of `run`."""
 
 
 class Watcher(Protocol):

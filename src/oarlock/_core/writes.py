@@ -10,34 +10,17 @@ from typing import Any
 import numpy as np
 
 from .claims import Saved, claims_on, give_notice
-from .dtypes import ANY
 from .node import Edge, Identity, Leaf, Node
 from .pending import Indirect, layout_of
 from .primitive import Primitive
+from .primitives.assignment import store
 from .primitives.elementwise import keep, where
 from .primitives.indexing import gather, scatter
 from .primitives.movement import iota
-from .shapes import Shape, Spec, broadcast_shapes, common_dtype, require
+from .shapes import Shape
 from .state import recording, state
 from .tensor import Storage, Tensor, constant, wrap
 from .views import Step, copy, repeats_elements, replay, reshape, steps_between
-
-
-def _infer_store(target: Spec, value: Spec) -> Spec:
-    common_dtype(ANY, target, value)
-    fits = broadcast_shapes(target.shape, value.shape) == target.shape
-    require(fits, "the value must broadcast to the shape of the target")
-    return target
-
-
-store = Primitive(
-    "assign",
-    "target value -> out",
-    infer=_infer_store,
-    reference=np.copyto,
-    vjp=[None, lambda g: g],
-    overwrites=(0,),
-)
 
 
 class _Overwrite(Node):

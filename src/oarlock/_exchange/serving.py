@@ -9,9 +9,8 @@ import numpy as np
 
 from .._compiler.capturing import Capturing, Refusal
 from .._core.devices import HOST, Device, manager, placed
-from .._core.graph import Executable
 from .._core.shapes import Spec
-from .._core.state import Backend, default_backend, exactly, using
+from .._core.state import Backend, Executable, default_backend, exactly, using
 from .._core.tensor import Tensor, wrap
 from .folding import folded
 from .interpreter import Runner

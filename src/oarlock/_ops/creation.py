@@ -15,7 +15,8 @@ from .._core.devices import placed
 from .._core.dtypes import DType, DTypeLike, float64, int64
 from .._core.errors import ShapeError
 from .._core.primitives import elementwise
-from .._core.primitives.elementwise import astype, keep, like, promoted, where
+from .._core.primitives.elementwise import astype, like, promoted, where
+from .._core.primitives.linalg import notation
 from .._core.primitives.movement import (
     broadcast,
     copy,
@@ -23,6 +24,7 @@ from .._core.primitives.movement import (
     embed,
     iota,
     reshape,
+    rows_and_columns,
     select,
     transpose,
 )
@@ -207,12 +209,6 @@ def logspace(
     return placed(astype(base ** _evenly_spaced("logspace", first, last, num), dtype_or(dtype)))
 
 
-def _rows_and_columns(rows: int, columns: int, offset: int = 0) -> tuple[Tensor, Tensor]:
-    """Positions that broadcast to a matrix, and are equal on the diagonal `offset`."""
-    row = reshape(iota(size=rows), shape=(rows, 1))
-    return row + offset if offset else row, iota(size=columns)
-
-
 @aliases(n="num_rows", m="num_columns")
 def eye(
     num_rows: Any,
@@ -223,15 +219,14 @@ def eye(
 ) -> Tensor:
     """A matrix with ones on the diagonal and zeros elsewhere."""
     rows, columns = as_shape("eye", [num_rows, num_rows if num_columns is None else num_columns])
-    on_diagonal = elementwise.equal(*_rows_and_columns(rows, columns))
+    on_diagonal = elementwise.equal(*rows_and_columns(rows, columns))
     return created("eye", astype(on_diagonal, dtype_or(dtype)), options)
 
 
-def _triangle(name: str, x: Tensor, offset: Any, compare: Callable[..., Tensor]) -> Tensor:
+def _triangle(name: str, x: Tensor, offset: Any, part: Callable[[Tensor, int], Tensor]) -> Tensor:
     if tensor_argument(name, x).ndim < 2:
         raise ShapeError(f"{name}: expected at least 2 axes, but got shape {list(x._shape)}.")
-    rows, columns = x._shape[-2:]
-    return keep(compare(*_rows_and_columns(rows, columns, as_int(name, offset))), x)
+    return part(x, as_int(name, offset))
 
 
 @method
@@ -240,7 +235,7 @@ def tril(
     x: Tensor, diagonal: int = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """`x` with zeros above `diagonal`, in its last two axes."""
-    return deliver(_triangle("tril", x, diagonal, elementwise.greater_equal), out)
+    return deliver(_triangle("tril", x, diagonal, notation.tril), out)
 
 
 @method
@@ -249,7 +244,7 @@ def triu(
     x: Tensor, diagonal: int = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """`x` with zeros below `diagonal`, in its last two axes."""
-    return deliver(_triangle("triu", x, diagonal, elementwise.less_equal), out)
+    return deliver(_triangle("triu", x, diagonal, notation.triu), out)
 
 
 tril_ = method(in_place(tril))
@@ -287,7 +282,7 @@ def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: str | None 
     x = flattened(x)
     size = x._shape[0] + abs(offset)
     by_column = embed(x, shape=(size,), regions=((range(left, left + x._shape[0]),),))
-    on_diagonal = elementwise.equal(*_rows_and_columns(size, size, offset))
+    on_diagonal = elementwise.equal(*rows_and_columns(size, size, offset))
     return where(on_diagonal, by_column, like(x, padding_value))
 
 

@@ -7,13 +7,13 @@ from .._core.dtypes import FLOATING
 from .._core.errors import ShapeError
 from .._core.primitives.elementwise import astype, like, maximum, where
 from .._core.primitives.indexing import gather
+from .._core.primitives.linalg.notation import as_row, product
 from .._core.shapes import describe
 from .._core.tensor import Tensor
 from .arguments import aliases, as_axis, in_place, method, named_in_errors, tensor_argument
 from .creation import triu_indices
-from .matrices.algebra import as_row, matrices, product
 from .norms import root, vector_norm
-from .operands import require_kind, widen
+from .operands import matrices, require_kind, widen
 from .reductions import sum
 from .reshaping import unsqueeze
 

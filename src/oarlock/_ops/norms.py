@@ -10,14 +10,13 @@ from .._core.composite import Formula
 from .._core.dtypes import INEXACT, DTypeLike
 from .._core.errors import ShapeError
 from .._core.primitives.elementwise import astype, equal, keep, like, not_equal, where
+from .._core.primitives.linalg.systems import inverted
 from .._core.primitives.reduction import reduce_max, reduce_min, reduce_sum
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .arguments import aliases, as_axes, as_axis, as_ints, method, tensor_argument
-from .matrices.algebra import matrices
-from .matrices.solving import inverted
 from .matrices.spectra import svdvals
-from .operands import as_number, dtype_or, require_kind, widen
+from .operands import as_number, dtype_or, matrices, require_kind, widen
 from .permuting import moveaxis
 from .results import deliver, reduced
 

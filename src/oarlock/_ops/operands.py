@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
-from .._core.dtypes import INTEGRAL, REAL, DType, DTypeLike, Kind
+from .._core.dtypes import INEXACT, INTEGRAL, REAL, DType, DTypeLike, Kind
 from .._core.errors import DTypeError, ShapeError
 from .._core.primitives.elementwise import astype
 from .._core.shapes import Shape
@@ -103,3 +103,13 @@ def along_axis(name: str, x: Any, axis: Any) -> tuple[Tensor, int]:
     rank = tensor_argument(name, x).ndim
     position = 0 if axis is None else as_axis(name, axis, rank)
     return flattened(x) if axis is None or not rank else x, position
+
+
+def matrices(name: str, x: Any, *, square: bool = False) -> Tensor:
+    """`x`, which must be a stack of floating or complex matrices."""
+    shape = tensor_argument(name, x)._shape
+    if len(shape) < 2 or (square and shape[-1] != shape[-2]):
+        wanted = "square matrices" if square else "matrices"
+        raise ShapeError(f"{name}: expected {wanted}, but got shape {list(shape)}.")
+    require_kind(name, x.dtype, INEXACT)
+    return x

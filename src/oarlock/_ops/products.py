@@ -9,13 +9,13 @@ import numpy as np
 
 from .._core.errors import ShapeError
 from .._core.primitives.elementwise import astype, promoted
+from .._core.primitives.linalg.notation import conjugate
 from .._core.primitives.movement import reshape, transpose
 from .._core.shapes import Shape, describe
 from .._core.tensor import Tensor
 from .arguments import aliases, as_axis, as_int, as_ints, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape
 from .linalg import matmul, outer
-from .matrices.algebra import conjugate
 from .operands import widen
 from .permuting import diagonal, roll
 from .reductions import sum

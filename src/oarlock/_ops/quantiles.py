@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .._core.dtypes import REAL, float32, float64, int64
+from .._core.dtypes import float32, float64, int64
 from .._core.errors import ShapeError
-from .._core.primitive import Primitive
 from .._core.primitives import elementwise
+from .._core.primitives.checks import ensure_all
+from .._core.primitives.counting import position_of_mode
 from .._core.primitives.elementwise import astype, equal, like, maximum, where
 from .._core.primitives.indexing import take_along
 from .._core.primitives.movement import copy, narrow, reshape, transpose
 from .._core.primitives.reduction import argsort, reduce_max, reduce_sum
-from .._core.shapes import Spec, common_dtype
 from .._core.tensor import Tensor, literal
 from .._core.views import detach
 from .arguments import aliases, as_axes, method
-from .checks import ensure_all
 from .operands import flattened, inexact, ordered, widen
 from .permuting import moveaxis
 from .results import Indexed, deliver, deliver_pair, reduced
@@ -187,26 +186,10 @@ def nanquantile(
     return _quantile("nanquantile", x, q, axis, keepdim, interpolation, True)
 
 
-def _commonest(x: np.ndarray) -> np.ndarray:
-    order, ranks = np.argsort(x, 1, "stable"), np.arange(x.shape[1])
-    ranked, starts = np.take_along_axis(x, order, 1), np.zeros(x.shape, np.int64)
-    starts[:, 1:] = np.where(ranked[:, 1:] != ranked[:, :-1], ranks[1:], 0)
-    run_lengths = ranks - np.maximum.accumulate(starts, 1)
-    return np.take_along_axis(order, run_lengths.argmax(1, keepdims=True), 1)
-
-
-def _infer_commonest(x: Spec) -> Spec:
-    common_dtype(REAL, x)
-    return Spec((x.shape[0], 1), int64)
-
-
-_position_of_mode = Primitive("mode", infer=_infer_commonest, reference=_commonest)
-
-
 @method
 @aliases(input="x", dim="axis")
 def mode(x: Tensor, axis: int = -1, keepdim: bool = False, name: str | None = None) -> Indexed:
     """The smallest of the most frequent values along `axis`, and its last position."""
     rows = _Rows("mode", x, axis, keepdim)
-    position = _position_of_mode(rows.values)
+    position = position_of_mode(rows.values)
     return Indexed(*map(rows.restored, (take_along(rows.values, position, 1), copy(position))))

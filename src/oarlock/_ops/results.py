@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, TypedDict
 
 from .._core.devices import beside, device_of, placed
 from .._core.node import Leaf
+from .._core.primitives.assignment import store
 from .._core.shapes import Shape, collapsed
 from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import detach, reshape
-from .._core.writes import store, update, write
+from .._core.writes import update, write
 from .arguments import Function, tensor_argument
 from .places import as_device, place_of
 

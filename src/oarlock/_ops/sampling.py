@@ -17,6 +17,7 @@ from .._core.dtypes import FLOATING, INEXACT, DType, DTypeLike, float64, int64
 from .._core.errors import OutOfRangeError, ShapeError
 from .._core.primitives import random
 from .._core.primitives.activation import multiply_add
+from .._core.primitives.checks import ensure_all
 from .._core.primitives.elementwise import astype, equal, like, log1p, make_complex, promoted, where
 from .._core.primitives.movement import copy, narrow, reshape
 from .._core.primitives.random import generator, to_normal
@@ -27,7 +28,6 @@ from .._core.views import detach
 from .._core.writes import write
 from .arguments import aliases, as_int, method, tensor_argument
 from .bisection import count_before
-from .checks import ensure_all
 from .operands import as_number, as_scalar, as_shape, dtype_or, loose_sizes, require_kind
 from .places import as_device
 from .results import Options, created, deliver, near

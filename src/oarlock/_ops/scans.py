@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-import numpy as np
-
-from .._core.dtypes import FLOATING, REAL, DTypeLike, bool_, int64
-from .._core.primitive import Primitive
-from .._core.primitives.elementwise import astype, equal, exp, keep
+from .._core.dtypes import DTypeLike, bool_
+from .._core.primitives import scans
+from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import take_along
-from .._core.primitives.movement import concat, copy, narrow, reshape
-from .._core.shapes import Spec, common_dtype
+from .._core.primitives.movement import between, concat, copy, reshape
 from .._core.tensor import Tensor
 from .arguments import aliases, as_axis, as_int, method, named_in_errors, tensor_argument
 from .families import Operation, published
@@ -23,26 +19,12 @@ from .results import Indexed, deliver, with_rank_of
 __all__ = ["cummax", "cummin", "cumulative_trapezoid", "diff", "logcumsumexp", "trapezoid"]
 
 
-def _record_positions(x: np.ndarray, *, axis: int, largest: bool) -> np.ndarray:
-    best = (np.maximum if largest else np.minimum).accumulate(x, axis)
-    positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - 1 - axis))
-    return np.maximum.accumulate(((x == best) | (x != x)) * positions, axis)
-
-
-def _infer_records(x: Spec, **settings: Any) -> Spec:
-    common_dtype(REAL, x)
-    return Spec(x.shape, int64)
-
-
-_records = Primitive("running_extreme", infer=_infer_records, reference=_record_positions)
-
-
 def _running_extreme(label: str, largest: bool) -> Operation:
     def function(
         x: Tensor, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
     ) -> Any:
         rows, position = along_axis(label, ordered(label, x), axis)
-        found = _records(rows, axis=position, largest=largest)
+        found = scans.running_extreme(rows, axis=position, largest=largest)
         pair = take_along(rows, found, position), astype(copy(found), index_dtype(label, dtype))
         return Indexed(*(with_rank_of(x, each, axis) for each in pair))
 
@@ -54,32 +36,6 @@ def _running_extreme(label: str, largest: bool) -> Operation:
 cummax, cummin = _running_extreme("cummax", True), _running_extreme("cummin", False)
 
 
-def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
-    return narrow(x, axis, range(x._shape[axis])[start:stop])
-
-
-def _log_scan_vjp(g: Tensor, x: Tensor, out: Tensor, axis: int) -> Tensor:
-    """The sum over `j >= i` of `g[j] * exp(x[i] - out[j])`, in which no exponent is positive."""
-
-    def ratio(a: Tensor, b: Tensor) -> Tensor:
-        return exp(keep(~(equal(a, b) & (abs(a) >= math.inf)), a - b))
-
-    for doubling in range(max(x._shape[axis] - 1, 0).bit_length()):
-        reach = 1 << doubling
-        factor = ratio(_part(out, axis, None, -reach), _part(out, axis, reach, None))
-        early = _part(g, axis, None, -reach) + factor * _part(g, axis, reach, None)
-        g = concat(early, _part(g, axis, -reach, None), axis=axis)
-    return g * ratio(x, out)
-
-
-_log_scan = Primitive(
-    "logcumsumexp",
-    infer=lambda x, *, axis: Spec(x.shape, common_dtype(FLOATING, x)),
-    reference=lambda x, *, axis: np.logaddexp.accumulate(x, axis, np.float64),
-    vjp=[_log_scan_vjp],
-)
-
-
 @method
 @aliases(input="x", dim="axis")
 def logcumsumexp(
@@ -88,7 +44,7 @@ def logcumsumexp(
     """The logarithm of the running sum of `exp(x)` along `axis`, or along the flattened `x`."""
     rows, position = along_axis("logcumsumexp", x, axis)
     rows = inexact("logcumsumexp", astype(rows, dtype_or(dtype, x.dtype)))
-    return with_rank_of(x, astype(_log_scan(widen(rows), axis=position), rows.dtype), axis)
+    return with_rank_of(x, astype(scans.logcumsumexp(widen(rows), axis=position), rows.dtype), axis)
 
 
 @method
@@ -111,7 +67,7 @@ def diff(
         raise ValueError(f"diff: cannot take {n} differences of shape {list(x._shape)}.")
     x = concat(*parts, axis=axis) if len(parts) > 1 or not n else x
     for _ in range(n):
-        later, earlier = _part(x, axis, 1, None), _part(x, axis, None, -1)
+        later, earlier = between(x, axis, 1, None), between(x, axis, None, -1)
         x = later ^ earlier if x.dtype is bool_ else later - earlier
     return deliver(x, out)
 
@@ -130,7 +86,7 @@ def _trapezoids(name: str, y: Tensor, x: Tensor | None, dx: Any, axis: int) -> T
         widths = reshape(widths, shape=(len(widths), *[1] * (y.ndim - 1 - axis)))
     else:
         widths = diff(inexact(name, x), axis=axis - y.ndim)
-    return (_part(y, axis, 1, None) + _part(y, axis, None, -1)) * widths / 2
+    return (between(y, axis, 1, None) + between(y, axis, None, -1)) * widths / 2
 
 
 @method

@@ -9,13 +9,13 @@ from .._core.dtypes import INTEGRAL, int64
 from .._core.errors import DTypeError, ShapeError
 from .._core.primitives import indexing
 from .._core.primitives.elementwise import astype, like
+from .._core.primitives.folding import UFUNCS, fold
 from .._core.primitives.movement import broadcast, copy, filled, narrow, reshape, select
 from .._core.shapes import describe
 from .._core.tensor import Tensor
 from .._core.writes import modify
 from .arguments import aliases, as_axis, as_ints, in_place, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape
-from .folding import UFUNCS, fold
 from .gathering import as_mask, coordinates, elements_at, or_with_dim_first, slices_at
 from .indexing import as_value, selected_shape, set_item, true_positions
 from .operands import widen

@@ -10,18 +10,18 @@ from .._core import dtypes
 from .._core.dtypes import DTypeLike, bool_, int32, int64
 from .._core.errors import ShapeError
 from .._core.primitives import elementwise, reduction
+from .._core.primitives.checks import ensure_all
 from .._core.primitives.elementwise import astype, like, promoted
 from .._core.primitives.indexing import gather, scatter, take_along
 from .._core.primitives.movement import concat, copy, filled, iota, narrow, reshape, transpose
+from .._core.primitives.ordering import first_positions, in_order
 from .._core.tensor import Tensor, constant
 from .._core.views import detach
 from .._core.writes import apply_in_place
 from .arguments import aliases, as_axes, as_int, in_place, method, named_in_errors, tensor_argument
 from .bisection import count_before
-from .checks import ensure_all
 from .families import Operation, published
 from .operands import along_axis, as_scalar, flattened, index_dtype, widen
-from .ordering import first_positions, in_order
 from .results import Indexed, deliver, deliver_pair, reduced, with_rank_of
 
 __all__ = [

@@ -6,51 +6,26 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from .._core.dtypes import INEXACT, bool_, float32, float64, int64
 from .._core.errors import ShapeError
-from .._core.primitive import Primitive
+from .._core.primitives import counting
+from .._core.primitives.checks import ensure_all
 from .._core.primitives.elementwise import astype, equal, floor, keep, like, minimum, sqrt, where
-from .._core.primitives.indexing import gather, scatter
+from .._core.primitives.indexing import scatter
+from .._core.primitives.linalg.notation import adjoint, as_column, product, real_part
 from .._core.primitives.movement import diagonal, filled, iota, narrow, reshape
-from .._core.shapes import Spec, common_dtype, describe, require
+from .._core.shapes import describe
 from .._core.tensor import Tensor, constant
 from .._core.views import detach
 from .arguments import aliases, as_int, method, tensor_argument
 from .arithmetic import clip, imag, real
 from .bisection import count_before
-from .checks import ensure_all
 from .creation import complex
-from .matrices.algebra import adjoint, as_column, product, real_part
 from .operands import as_number, flattened, inexact, ordered, require_kind, widen
 from .reductions import amax, amin, sum
 from .reshaping import atleast_2d, squeeze
 
 __all__ = ["bincount", "histogram", "histogram_bin_edges", "histogramdd"]
-
-
-def _infer_bincount(x: Spec, *weights: Spec, minlength: int) -> Spec:
-    common_dtype(("int",), x)
-    require(len(x.shape) == 1, "x must be a vector")
-    require(all(each.shape == x.shape for each in weights), "each element needs one weight")
-    return Spec((-1,), weights[0].dtype if weights else int64)
-
-
-def _bincount(x: np.ndarray, *weights: np.ndarray, minlength: int) -> np.ndarray:
-    if minlength < 0 or x.min(initial=0) < 0:
-        raise ValueError("bincount: neither x nor minlength may be negative.")
-    return np.bincount(x, weights[0] if weights else None, minlength)
-
-
-_count_values = Primitive(
-    "bincount",
-    "x weights -> out",
-    infer=_infer_bincount,
-    reference=_bincount,
-    vjp=[None, lambda g, x: gather(g, astype(x, int64))],
-    fallible=True,
-)
 
 
 @method
@@ -63,7 +38,7 @@ def bincount(
     if weights is not None:
         is_float = tensor_argument("bincount", weights).dtype._kind == "float"
         operands.append(weights if is_float else astype(weights, float64))
-    return _count_values(*operands, minlength=as_int("bincount", minlength))
+    return counting.bincount(*operands, minlength=as_int("bincount", minlength))
 
 
 def _bounds(name: str, x: Tensor, given: Sequence[Any] | None, margin: float) -> list[Tensor]:

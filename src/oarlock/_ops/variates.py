@@ -11,19 +11,18 @@ from .._core import dtypes
 from .._core.composite import zeros_like
 from .._core.dtypes import FLOATING, DType, float64, int64
 from .._core.errors import ShapeError
-from .._core.primitive import Primitive
+from .._core.primitives.checks import ensure_all
 from .._core.primitives.elementwise import astype, exp, floor, keep, log1p, tan
 from .._core.primitives.indexing import take_along
+from .._core.primitives.linalg.notation import as_column
 from .._core.primitives.random import generator, to_normal
 from .._core.primitives.reduction import argsort, cumsum
-from .._core.shapes import Spec, broadcast_shapes
+from .._core.primitives.variates import variate
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import write
 from .arguments import aliases, as_int, method, tensor_argument
-from .checks import ensure_all
 from .indexing import as_value
-from .matrices.algebra import as_column
 from .operands import flattened, require_kind
 from .sampling import Generator, multinomial, normal, randint_like
 
@@ -32,26 +31,8 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _draw(key: np.ndarray, *parameters: np.ndarray, family: str, dtype: DType) -> np.ndarray:
-    source = np.random.Generator(np.random.Philox(key=key.view(np.uint64)))
-    try:
-        return getattr(source, family)(*parameters)
-    except ValueError as error:
-        raise ValueError(f"{family}: a parameter is out of range ({error}).") from None
-
-
-_variate = Primitive(  # By rejection, so two uniform numbers key a stream of any length.
-    "variate",
-    infer=lambda key, *given, family, dtype: Spec(
-        broadcast_shapes(*(x.shape for x in given)), dtype
-    ),
-    reference=_draw,
-    fallible=True,
-)
-
-
 def _drawn(family: str, dtype: DType, *parameters: Tensor) -> Tensor:
-    return _variate(generator.uniform((2,), float64), *parameters, family=family, dtype=dtype)
+    return variate(generator.uniform((2,), float64), *parameters, family=family, dtype=dtype)
 
 
 def _floating(name: str, x: Tensor) -> DType:

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy as shallow_copy
 from typing import Any
 
-from .._core.backward import dense
 from .._core.claims import Saved
 from .._core.errors import GraphFreedError
 from .._core.node import Node, Replacement
+from .._core.primitives.differentiation import dense
 from .._core.primitives.elementwise import astype
 from .._core.primitives.movement import copy, filled
 from .._core.state import recording, state

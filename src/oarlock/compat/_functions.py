@@ -10,14 +10,13 @@ from .._core import dtypes
 from .._core.errors import ShapeError
 from .._core.primitives.elementwise import astype, like, maximum
 from .._core.primitives.indexing import take_along
+from .._core.primitives.linalg.systems import log_determinant
 from .._core.primitives.movement import copy, reshape
 from .._core.tensor import Tensor
 from .._ops import arithmetic, joining, logic, quantiles, reductions, sampling, search
 from .._ops.arguments import as_axis, as_int, as_ints, tensor_argument
 from .._ops.families import Operation
-from .._ops.matrices.algebra import matrices
-from .._ops.matrices.solving import log_determinant
-from .._ops.operands import along_axis
+from .._ops.operands import along_axis, matrices
 from .._ops.results import Indexed, deliver, deliver_pair, reduced
 
 __all__ = [

@@ -14,10 +14,11 @@ from typing import Any, TypeAlias
 
 from .._core.dtypes import uint8
 from .._core.errors import DTypeError, ShapeError
+from .._core.primitives.assignment import store
 from .._core.primitives.movement import concat, filled, narrow, reshape
 from .._core.shapes import Spec, describe
 from .._core.tensor import Tensor
-from .._core.writes import store, update
+from .._core.writes import update
 from .._ops.arguments import as_ints, tensor_argument
 from ._communicator import Communicator
 from ._converted import needs_python, traceable

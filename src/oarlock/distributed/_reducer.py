@@ -17,11 +17,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.backward import accumulate, clear_gradient, dense, gradient_of
+from .._core.backward import accumulate, clear_gradient, gradient_of
 from .._core.composite import zeros_like
 from .._core.devices import HOST, beside, device_of
 from .._core.dtypes import DType, widened
 from .._core.node import Leaf
+from .._core.primitives.differentiation import dense
 from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import SelectedRows
 from .._core.repeating import unrepeatable

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NoReturn
-
-import numpy as np
+from typing import Any
 
 from .._core.dtypes import DType, float64
-from .._core.primitive import Primitive
+from .._core.primitives.variates import gamma_following
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._ops.joining import stack
@@ -33,41 +31,6 @@ from ._operands import (
 )
 
 
-def _drift_reference(shape: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """How fast the variate `x` moves with `shape` while its quantile stays fixed.
-
-    This is the implicit gradient of Figurnov, Mohamed and Mnih (2018). The distribution function's
-    derivative is a central difference, taken in whichever tail is smaller.
-    """
-    from scipy import special
-
-    step = 1e-5 * np.sqrt(shape)
-    lower = special.gammainc(shape - step, x) - special.gammainc(shape + step, x)
-    upper = special.gammaincc(shape + step, x) - special.gammaincc(shape - step, x)
-    density = np.exp(special.xlogy(shape - 1, x) - x - special.gammaln(shape))
-    return np.where(x < shape, lower, upper) / (2 * step * density)
-
-
-def _no_second_derivative() -> NoReturn:
-    raise NotImplementedError("rsample: a gamma variate has only a first derivative by its shape.")
-
-
-_drift = Primitive(
-    "gamma_drift",
-    "shape x -> out",
-    infer=lambda shape, x: x,
-    reference=_drift_reference,
-    vjp=_no_second_derivative,
-)
-_following = Primitive(  # `x`, as a function of the `shape` that it was drawn with.
-    "gamma_following",
-    "shape x -> out",
-    infer=lambda shape, x: x,
-    reference=lambda shape, x: x.copy(),
-    vjp=[lambda g, shape, out: g * _drift(shape, out), None],
-)
-
-
 def log_gamma_variates(concentration: Tensor, shape: Shape) -> Tensor:
     """The logarithms, in float64, of gamma variates of rate 1.
 
@@ -76,7 +39,7 @@ def log_gamma_variates(concentration: Tensor, shape: Shape) -> Tensor:
     """
     a = expanded(concentration.astype(float64), shape)
     ensure_none(a <= 0, "sample: the concentration must be positive.")
-    raised = _following(a + 1, standard_gamma(a.detach() + 1))
+    raised = gamma_following(a + 1, standard_gamma(a.detach() + 1))
     return raised.log() + open_uniform(shape, float64).log() / a
 
 

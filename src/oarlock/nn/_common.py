@@ -8,11 +8,12 @@ from typing import Any
 from .._core import dtypes
 from .._core.dtypes import DTypeLike
 from .._core.errors import ShapeError
+from .._core.primitives.assignment import store
 from .._core.primitives.elementwise import like
 from .._core.primitives.movement import narrow
 from .._core.tensor import Tensor
 from .._core.views import detach
-from .._core.writes import store, update
+from .._core.writes import update
 from .._ops.arguments import as_ints, tensor_argument
 from .._ops.reshaping import flatten, unflatten
 from . import functional as F

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from .._core.dtypes import DTypeLike
 from .._core.errors import ShapeError
+from .._core.primitives.assignment import store
 from .._core.primitives.movement import copy, reshape, transpose
 from .._core.state import recording
 from .._core.tensor import Tensor
-from .._core.writes import store, update
+from .._core.writes import update
 from .._ops.arguments import as_axis, as_ints, tensor_argument
 from ._layer import Layer
 from .functional import normalize

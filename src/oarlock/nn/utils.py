@@ -11,6 +11,7 @@ from .._core.backward import gradient_of
 from .._core.devices import device_of
 from .._core.errors import ShapeError
 from .._core.primitives.activation import clip
+from .._core.primitives.assignment import store
 from .._core.primitives.elementwise import astype, like, sqrt
 from .._core.primitives.indexing import SelectedRows
 from .._core.primitives.movement import concat, copy, filled, narrow, reshape
@@ -21,7 +22,7 @@ from .._core.sparse_rows import summed, tidied
 from .._core.state import exactly
 from .._core.tensor import Tensor
 from .._core.views import detach
-from .._core.writes import store, update
+from .._core.writes import update
 from .._ops.arguments import as_axis
 from .._ops.norms import vector_norm
 from .._ops.operands import flattened, widen

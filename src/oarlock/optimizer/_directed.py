@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
-from .._core.backward import dense
 from .._core.composite import Formula
 from .._core.dtypes import int64, widened
+from .._core.primitives.assignment import store
+from .._core.primitives.differentiation import dense
 from .._core.primitives.elementwise import astype, like, minimum, sqrt, where
 from .._core.primitives.indexing import gather, scatter
 from .._core.primitives.movement import filled, reshape
 from .._core.tensor import Tensor
-from .._core.writes import store, update
+from .._core.writes import update
 from .._ops.norms import vector_norm
 from .._ops.operands import widen
 from ._moments import MomentOptimizer, faded, running_means

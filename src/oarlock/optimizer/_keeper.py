@@ -8,13 +8,14 @@ from typing import Any
 
 from .._core.devices import beside
 from .._core.dtypes import DType, DTypeLike, as_dtype, widened
+from .._core.primitives.assignment import store
 from .._core.primitives.elementwise import astype
 from .._core.primitives.movement import copy, filled, reshape
 from .._core.repeating import making_state, unrepeatable
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._core.views import detach
-from .._core.writes import store, update
+from .._core.writes import update
 from .._ops.arguments import as_ints
 from .._ops.conversion import loose_tensor
 from ._accumulators import Accumulators, MasterWeights

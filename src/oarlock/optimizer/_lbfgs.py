@@ -9,13 +9,15 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._core.backward import dense, gradient_of
+from .._core.backward import gradient_of
 from .._core.composite import zeros_like
+from .._core.primitives.assignment import store
+from .._core.primitives.differentiation import dense
 from .._core.primitives.elementwise import astype
 from .._core.primitives.movement import concat, narrow, reshape
 from .._core.state import recording
 from .._core.tensor import Tensor
-from .._core.writes import store, update
+from .._core.writes import update
 from .._ops.conversion import to_tensor
 from .._ops.operands import flattened, widen
 from ._groups import own_rate

@@ -7,10 +7,11 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from .._core.backward import clear_gradient, dense, gradient_of
+from .._core.backward import clear_gradient, gradient_of
 from .._core.composite import Formula
 from .._core.devices import manager
 from .._core.dtypes import default_float, widened
+from .._core.primitives.differentiation import dense
 from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import SelectedRows, gather, scatter
 from .._core.primitives.movement import copy

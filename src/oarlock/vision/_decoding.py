@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-_BITS_PER_SAMPLE, _ORIENTATION, _EXTRA_SAMPLES = 0x0102, 0x0112, 0x0152
+from .._core.primitives.images import with_eight_bits
+
+_ORIENTATION, _EXTRA_SAMPLES = 0x0112, 0x0152
 # For each EXIF orientation: whether to swap the axes, and then the steps down and across.
 _UPRIGHT = {
     2: (False, 1, -1),
@@ -20,16 +22,6 @@ _UPRIGHT = {
     7: (True, -1, -1),
     8: (True, -1, 1),
 }
-
-
-def with_eight_bits(image: Any) -> Any:
-    """`image` with the high byte of each 16-bit grey value, which Pillow's `convert` would clip."""
-    if image.mode != "F" and not image.mode.startswith("I"):
-        return image
-    if image.mode == "F" or getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE) == (32,):
-        raise OSError("its 32-bit values have no fixed range to scale to 8 bits")
-    high = np.asarray(image).astype(np.uint16) >> 8
-    return Image.fromarray(high.astype(np.uint8))
 
 
 def _orientation(image: Any) -> Any:

@@ -14,13 +14,13 @@ import numpy as np
 
 from ..._core import reference
 from ..._core.dtypes import BY_NUMPY, float32
-from ..._core.graph import Executable, Graph
+from ..._core.graph import Graph
 from ..._core.interpreter import Interpreter
 from ..._core.pending import resolved
 from ..._core.primitive import Primitive
 from ..._core.primitives.elementwise import astype
 from ..._core.shapes import Spec
-from ..._core.state import recording
+from ..._core.state import Executable, recording
 from ..._core.tensor import wrap
 from .codegen.targets import Target, chosen_target
 from .runtime import cores, threads

@@ -17,13 +17,14 @@ from ..._compiler.journal import Journal, user_location
 from ..._compiler.recorder import Results, results_of
 from ..._core import timing
 from ..._core.devices import Device, Usage
-from ..._core.graph import Executable, Graph, Settings
+from ..._core.graph import Graph
 from ..._core.interpreter import Interpreter
+from ..._core.pending import Settings
 from ..._core.primitive import Primitive
+from ..._core.primitives.assignment import store
 from ..._core.signals import held
-from ..._core.state import Backend, using
+from ..._core.state import Backend, Executable, using
 from ..._core.views import copy
-from ..._core.writes import store
 from ..resident import Resident, on_host
 from . import client, collectives
 from .lowering import is_lowered

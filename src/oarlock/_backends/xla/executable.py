@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._core.graph import Graph
+from ..._core.primitives.assignment import store
 from ..._core.signals import held
-from ..._core.writes import store
 from ..resident import Resident, on_host
 from .program import Program
 from .segment import SMALL

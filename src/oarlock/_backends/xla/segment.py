@@ -10,12 +10,14 @@ import numpy as np
 
 from ..._compiler.recorder import results_of
 from ..._core.dtypes import BY_NUMPY
-from ..._core.graph import Graph, Looks, Output, Settings, put
+from ..._core.graph import Graph, Output
+from ..._core.pending import Looks, Settings
 from ..._core.primitive import Primitive
+from ..._core.primitives.assignment import put
 from ..._core.primitives.movement import select
+from ..._core.primitives.offsets import at_origin, put_window, window
 from ..._core.shapes import Spec
 from ..resident import Resident
-from .windows import at_origin, put_window, window
 
 if TYPE_CHECKING:
     from .accelerator import XlaAccelerator

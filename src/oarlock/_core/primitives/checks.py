@@ -37,3 +37,19 @@ def ensure_none(wrong: Tensor, message: str, error: type[Exception] = ValueError
     """Raise if any element is true."""
     count = reduce_sum(astype(astype(wrong, bool_), int32), axes=tuple(range(wrong.ndim)))
     expect_zero(count, error=error, message=message)
+
+
+def _all_hold(holds: np.ndarray, *, message: str, error: type[Exception]) -> bool:
+    if not np.asarray(holds).all():
+        raise error(message)
+    return True
+
+
+_ensure = Primitive(
+    "ensure_all", infer=lambda holds, **_: Spec((), bool_), reference=_all_hold, screen=_all_hold
+)
+
+
+def ensure_all(holds: Tensor, message: str, error: type[Exception] = ValueError) -> None:
+    """Raise unless every element is true."""
+    _ensure(holds, message=message, error=error)

@@ -162,3 +162,14 @@ def narrow(x: Tensor, axis: int, part: int | range) -> Tensor:
 def filled(shape: Shape, value: complex, dtype: DType) -> Tensor:
     """A new tensor in which every element is `value`."""
     return copy(broadcast(constant(value, dtype), shape=shape))
+
+
+def rows_and_columns(rows: int, columns: int, offset: int = 0) -> tuple[Tensor, Tensor]:
+    """Positions that broadcast to a matrix, and are equal on the diagonal `offset`."""
+    row = reshape(iota(size=rows), shape=(rows, 1))
+    return row + offset if offset else row, iota(size=columns)
+
+
+def between(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
+    """The view of `x` that `[start:stop]` gives along `axis`."""
+    return narrow(x, axis, range(x._shape[axis])[start:stop])

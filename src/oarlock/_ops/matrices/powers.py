@@ -5,29 +5,22 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-import numpy as np
-
-from ..._core.composite import zeros_like
 from ..._core.dtypes import bool_
 from ..._core.errors import ShapeError
-from ..._core.primitive import Primitive
 from ..._core.primitives.elementwise import exp, where
-from ..._core.primitives.movement import concat, copy, reshape
+from ..._core.primitives.linalg.functions import exponential
+from ..._core.primitives.linalg.notation import (
+    as_column,
+    as_row,
+    identity,
+    product,
+)
+from ..._core.primitives.linalg.systems import inverted
+from ..._core.primitives.movement import copy, reshape
 from ..._core.shapes import describe
 from ..._core.tensor import Tensor, constant
 from ..arguments import as_int, method, named_in_errors, tensor_argument
-from .algebra import (
-    adjoint,
-    as_column,
-    as_row,
-    columns,
-    identity,
-    matrices,
-    product,
-    rows,
-    same_square,
-)
-from .solving import inverted
+from ..operands import matrices
 
 
 @method
@@ -42,30 +35,11 @@ def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     return result
 
 
-def _expm(x: np.ndarray) -> np.ndarray:
-    from scipy.linalg import expm
-
-    return expm(x) if x.size else x
-
-
-def _expm_vjp(g: Tensor, x: Tensor) -> Tensor:
-    """The exponential of `[[a, g], [0, a]]` holds, top right, its derivative at `a` along `g`."""
-    a, order = adjoint(x), x._shape[-1]
-    top, bottom = concat(a, g, axis=a.ndim - 1), concat(zeros_like(a), a, axis=a.ndim - 1)
-    whole = _exponential(concat(top, bottom, axis=a.ndim - 2))
-    return columns(rows(whole, 0, order), order, None)
-
-
-_exponential: Primitive = Primitive(
-    "matrix_exp", infer=same_square, reference=_expm, vjp=[_expm_vjp]
-)
-
-
 def matrix_exp(x: Tensor, name: str | None = None) -> Tensor:
     """The sum of `x ** k / k!` with matrix powers."""
     if not tensor_argument("matrix_exp", x).ndim:
         return exp(x)
-    return _exponential(matrices("matrix_exp", x, square=True))
+    return exponential(matrices("matrix_exp", x, square=True))
 
 
 @method

@@ -9,60 +9,26 @@ import numpy as np
 from ..._core import dtypes
 from ..._core.dtypes import float64, int32, int64
 from ..._core.errors import ShapeError
-from ..._core.primitive import Primitive
-from ..._core.primitives.elementwise import astype, keep, like, maximum, minimum
+from ..._core.primitives.elementwise import astype, like, maximum
+from ..._core.primitives.linalg.functions import pseudoinverse
+from ..._core.primitives.linalg.notation import (
+    adjoint,
+    as_column,
+    conjugate,
+    product,
+    real_part,
+)
 from ..._core.primitives.movement import copy, filled
-from ..._core.shapes import Spec, describe
+from ..._core.shapes import describe
 from ..._core.tensor import Tensor
 from ..._core.views import detach
 from ..arguments import as_int, method
-from ..operands import as_number
+from ..operands import as_number, matrices
 from ..reductions import amax, mean, sum
 from ..results import LOOSE
 from ..sampling import randn
-from .algebra import (
-    adjoint,
-    as_column,
-    as_row,
-    conjugate,
-    matrices,
-    mirrored,
-    product,
-    real_part,
-    sizes,
-)
 from .factors import qr
 from .spectra import eigvalsh, svd, svdvals
-
-
-def _infer_pinv(x: Spec, **settings: Any) -> Spec:
-    batch, height, width = sizes(x)
-    return Spec((*batch, width, height), x.dtype)
-
-
-def _through_dropped_values(g: Tensor, x: Tensor, rcond: float) -> Tensor:
-    """What the gradient gains from singular values that count as zero but are not."""
-    u, s, vh = svd(detach(x))
-    high, low = maximum(as_row(s), as_column(s)), minimum(as_row(s), as_column(s))
-    limit = rcond * as_column(s[..., :1])
-    ratio, straddles = low / high, (high > limit) & (low <= limit)
-    weighted = product(vh, g, u) * keep(straddles, ratio / (high - low) / (high + low))
-    return product(u, weighted + adjoint(weighted) * keep(straddles, ratio), vh)
-
-
-def _pinv_vjp(g: Tensor, x: Tensor, out: Tensor, rcond: float, hermitian: bool) -> Tensor:
-    """Golub and Pereyra's derivative, which holds while the rank stays the same."""
-    x = mirrored(x) if hermitian else x
-    turned, g_turned = adjoint(out), adjoint(g)
-    left, right = product(g_turned, product(out, turned)), product(product(turned, out), g_turned)
-    left, right = left - product(x, product(out, left)), right - product(right, out, x)
-    result = left + right - product(turned, g, turned) + _through_dropped_values(g, x, rcond)
-    return (result + adjoint(result)) / 2 if hermitian else result
-
-
-_pseudoinverse = Primitive(
-    "pinv", infer=_infer_pinv, reference=np.linalg.pinv, vjp=[_pinv_vjp], fallible=True
-)
 
 
 @method
@@ -71,7 +37,7 @@ def pinv(
 ) -> Tensor:
     """The pseudoinverse, in which singular values up to `rcond` times the largest count as zero."""
     matrices("pinv", x, square=hermitian)
-    return _pseudoinverse(x, rcond=as_number("pinv", rcond), hermitian=bool(hermitian))
+    return pseudoinverse(x, rcond=as_number("pinv", rcond), hermitian=bool(hermitian))
 
 
 def _count_above(values: Tensor, absolute: Any, relative: Any) -> Tensor:

@@ -10,7 +10,8 @@ import numpy as np
 
 from ...._compiler.fusion import Group
 from ...._core import reference
-from ...._core.graph import Call, Graph, put
+from ...._core.graph import Call, Graph
+from ...._core.primitives.assignment import put
 from ...._core.shapes import Shape, Spec
 from .. import kernels
 from ..buffers import Buffer

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._compiler.arena import Arena
-from ...._core.graph import Graph, Looks, viewed
-from ...._core.pending import outline_of
+from ...._core.graph import Graph
+from ...._core.pending import Looks, outline_of, viewed
 from ...._core.shapes import Shape, Spec, dense_strides, reach
 from ..buffers import Allocation, Buffer
 from ..runtime.allocator import ALIGNMENT

@@ -8,9 +8,9 @@ import operator
 from collections.abc import Sequence
 
 from ...._core.primitives import movement
+from ...._core.primitives.assignment import store
 from ...._core.primitives.movement import Region
 from ...._core.shapes import Shape, Spec
-from ...._core.writes import store
 from ..buffers import Buffer
 from ..lowering import expect, lowers
 from ..plan import Plan

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-from ...._core.backward import pullback
 from ...._core.composite import zeros_like
+from ...._core.primitives.differentiation import pullback
 from ...._core.primitives.recurrent import CELLS, RECURRENT, Cell
 from ...._core.shapes import Spec
 from ...._core.tensor import Tensor

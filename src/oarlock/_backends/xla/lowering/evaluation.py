@@ -14,7 +14,8 @@ from ...._compiler.capturing import Capturing
 from ...._compiler.recorder import Results
 from ...._compiler.simplify import without_dead_code
 from ...._core.dtypes import BY_NUMPY, widened
-from ...._core.graph import Call, Graph, Settings
+from ...._core.graph import Call, Graph
+from ...._core.pending import Settings
 from ...._core.primitive import Primitive
 from ...._core.reference import REFERENCE
 from ...._core.shapes import Spec

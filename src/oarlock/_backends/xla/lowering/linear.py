@@ -14,9 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ...._core.backward import pullback
 from ...._core.dtypes import BY_NUMPY, widened
 from ...._core.primitives.convolution import Geometry
+from ...._core.primitives.differentiation import pullback
 from ...._core.primitives.recurrent import CELLS, Cell
 from ...._core.shapes import Shape
 from ...._core.tensor import Tensor

@@ -10,11 +10,11 @@ import numpy as np
 from jax import lax
 
 from ...._core.dtypes import BY_NUMPY, DType, real_part
-from ...._core.graph import Looks
+from ...._core.pending import Looks
 from ...._core.primitives.movement import Region, as_slices
+from ...._core.primitives.offsets import at_origin
 from ...._core.primitives.strided import reinterpret
 from ...._core.shapes import Shape, Spec
-from ..windows import at_origin
 from .evaluation import Function, apart, lowers
 
 

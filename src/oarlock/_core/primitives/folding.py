@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._core.backward import pullback
-from .._core.dtypes import ANY, REAL, widened
-from .._core.primitive import Primitive
-from .._core.primitives.elementwise import astype, equal, keep, like, where
-from .._core.primitives.indexing import check_range, gather, scatter, take_along
-from .._core.primitives.movement import broadcast, concat, narrow
-from .._core.primitives.reduction import argsort
-from .._core.shapes import Spec, broadcast_shapes, common_dtype
-from .._core.tensor import Tensor
-from .._core.views import detach
+from ..dtypes import ANY, REAL, widened
+from ..primitive import Primitive
+from ..shapes import Spec, broadcast_shapes, common_dtype
+from ..tensor import Tensor
+from ..views import detach
+from .differentiation import pullback
+from .elementwise import astype, equal, keep, like, where
+from .indexing import check_range, gather, scatter, take_along
+from .movement import broadcast, concat, narrow
+from .reduction import argsort
 
 UFUNCS = {"mul": np.multiply, "amax": np.maximum, "amin": np.minimum}
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core.dtypes import REAL, int64
-from .._core.primitive import Primitive
-from .._core.primitives.indexing import take_along
-from .._core.primitives.reduction import argsort
-from .._core.shapes import Spec, common_dtype, require_axes
-from .._core.tensor import Tensor
+from ..dtypes import REAL, int64
+from ..primitive import Primitive
+from ..shapes import Spec, common_dtype, require_axes
+from ..tensor import Tensor
+from .indexing import take_along
+from .reduction import argsort
 
 
 def _infer_sort(x: Spec, *, axis: int, **settings: Any) -> Spec:
