@@ -254,7 +254,7 @@ def folds(how, include_self):
     settings = {"how": how, "axis": 0, "include_self": include_self}
     return Row(
         "scatter_fold",
-        lambda d, n: ([d(4, 2), d(n, 2), d.ints(-4, 4, n, 1), d.ints(0, 2, 2)], settings),
+        lambda d, n: ([d(4, 2), d(n, 2), d.ints(-4, 4, n, 1), np.arange(2)], settings),
         False,
     )
 
@@ -455,7 +455,7 @@ TABLE = [
     Row(
         "variate",
         lambda d, n: (
-            [d.between(0, 1, 2), d.between(1, 9, n, 2)],
+            [d.ints(0, 2**62, 2), d.between(1, 9, n, 2)],
             {"family": "poisson", "dtype": dtypes.int64},
         ),
         False,

@@ -93,8 +93,14 @@ def test_the_reference_keeps_the_shape_rule(row):
 
 
 @pytest.mark.sampled(4)
-@pytest.mark.parametrize("target", RUNNABLE)
-@each_row
+@pytest.mark.parametrize(
+    ("row", "target"),
+    [
+        pytest.param(row, target, id=f"{id}-{target}")
+        for row, id in zip(TABLE, IDS)
+        for target in (RUNNABLE if row.has_kernel else RUNNABLE[:1])  # NumPy has no targets.
+    ],
+)
 def test_kernels_match_the_reference(row, target):
     runs = [("float32", n, "dense") for n in (0, 1, 3, 32)]
     runs += [("float32", 19, layout) for layout in LAYOUTS]

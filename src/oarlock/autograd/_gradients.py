@@ -8,6 +8,7 @@ from typing import Any
 from .._core import backward as engine
 from .._core.errors import DTypeError, ShapeError
 from .._core.node import Hook, Identity, Leaf
+from .._core.primitives import differentiation
 from .._core.primitives.elementwise import astype
 from .._core.primitives.indexing import SelectedRows
 from .._core.shapes import describe
@@ -88,7 +89,7 @@ def grad(
     if not only_inputs:
         raise NotImplementedError("grad: only_inputs=False is not supported. Use backward().")
     results = _listed("grad", outputs)
-    grads = engine.gradients(
+    grads = differentiation.gradients(
         results,
         _listed("grad", inputs),
         _seeds("grad", results, grad_outputs),

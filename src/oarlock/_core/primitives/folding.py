@@ -93,7 +93,7 @@ def _infer_fold(x: Spec, values: Spec, *picks: Spec, how: str, **settings: Any) 
     return Spec(x.shape, common_dtype(ANY if how == "mul" else REAL, x, values))
 
 
-fold: Primitive = Primitive(  # One index for each axis. Only that for `axis` can be out of range.
+fold: Primitive = Primitive(  # One index for each axis. All but that for `axis` count upwards.
     "scatter_fold",
     "x values *picks -> out",
     infer=_infer_fold,

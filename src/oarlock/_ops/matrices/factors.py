@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._core.errors import ShapeError
 from ..._core.primitives.linalg import factorizations
-from ..._core.primitives.linalg.factorizations import permutation_matrix
+from ..._core.primitives.linalg.factorizations import permutation_matrix, unit_lower
 from ..._core.primitives.linalg.notation import (
     adjoint,
     as_row,
@@ -65,9 +65,7 @@ def lu_unpack(
     count = min(matrices("lu_unpack", x)._shape[-2:])
     return (
         _permutation(x, y) if unpack_pivots else filled((0,), 0, x.dtype),
-        factorizations.unit_lower(columns(x, 0, count))
-        if unpack_ludata
-        else filled((0,), 0, x.dtype),
+        unit_lower(columns(x, 0, count)) if unpack_ludata else filled((0,), 0, x.dtype),
         triu(rows(x, 0, count)) if unpack_ludata else filled((0,), 0, x.dtype),
     )
 
@@ -107,7 +105,7 @@ def _reflected(name: str, x: Tensor, tau: Tensor, y: Tensor, *, inverse: bool) -
             f"{name}: the reflections {describe(x._spec)} and their factors "
             f"{describe(tau._spec)} do not act on {y._shape[-2]} rows."
         )
-    vectors, factors = factorizations.unit_lower(x), as_row(conjugate(tau) if inverse else tau)
+    vectors, factors = unit_lower(x), as_row(conjugate(tau) if inverse else tau)
     y = copy(broadcast(y, shape=batch + y._shape[-2:]) if y.ndim == 2 else y)
     for i in range(count[0])[:: 1 if inverse else -1]:
         vector = columns(vectors, i, i + 1)

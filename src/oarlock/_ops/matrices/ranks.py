@@ -11,13 +11,7 @@ from ..._core.dtypes import float64, int32, int64
 from ..._core.errors import ShapeError
 from ..._core.primitives.elementwise import astype, like, maximum
 from ..._core.primitives.linalg.functions import pseudoinverse
-from ..._core.primitives.linalg.notation import (
-    adjoint,
-    as_column,
-    conjugate,
-    product,
-    real_part,
-)
+from ..._core.primitives.linalg.notation import adjoint, as_column, conjugate, product, real_part
 from ..._core.primitives.movement import copy, filled
 from ..._core.shapes import describe
 from ..._core.tensor import Tensor

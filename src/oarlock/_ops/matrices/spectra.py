@@ -59,6 +59,5 @@ def eig(x: Tensor, name: str | None = None) -> tuple[Tensor, ...]:
 @method
 def eigvals(x: Tensor, name: str | None = None) -> Tensor:
     """The complex eigenvalues."""
-    return spectral.eig(matrices("eigvals", x, square=True).mT)[
-        0
-    ]  # The transpose gives Paddle's order.
+    turned = matrices("eigvals", x, square=True).mT  # The transpose gives Paddle's order.
+    return spectral.eig(turned)[0]

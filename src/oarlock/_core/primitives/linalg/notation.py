@@ -50,11 +50,13 @@ def identity(x: Tensor, dtype: DType | None = None) -> Tensor:
 
 
 def tril(x: Tensor, offset: int = 0) -> Tensor:
-    return elementwise.keep(elementwise.greater_equal(*rows_and_columns(*x._shape[-2:], offset)), x)
+    row, column = rows_and_columns(x._shape[-2], x._shape[-1], offset)
+    return elementwise.keep(elementwise.greater_equal(row, column), x)
 
 
 def triu(x: Tensor, offset: int = 0) -> Tensor:
-    return elementwise.keep(elementwise.less_equal(*rows_and_columns(*x._shape[-2:], offset)), x)
+    row, column = rows_and_columns(x._shape[-2], x._shape[-1], offset)
+    return elementwise.keep(elementwise.less_equal(row, column), x)
 
 
 def as_row(x: Tensor) -> Tensor:
