@@ -12,7 +12,7 @@ from harness import in_dtype
 from PIL import Image
 from scipy.special import gammaincinv
 
-from oarlock._core import dtypes, primitives
+from oarlock._core import dtypes
 from oarlock._core.devices import HOST
 from oarlock._core.dtypes import int32
 from oarlock._core.primitive import PRIMITIVES
@@ -24,7 +24,8 @@ from oarlock._core.primitives.windows import Taps
 from oarlock._core.reference import REFERENCE
 from oarlock._core.tensor import wrap
 
-for _module in pkgutil.walk_packages(primitives.__path__, f"{primitives.__name__}."):
+_package = importlib.import_module("oarlock._core.primitives")
+for _module in pkgutil.walk_packages(_package.__path__, f"{_package.__name__}."):
     importlib.import_module(_module.name)  # They fill PRIMITIVES.
 
 
