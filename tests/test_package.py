@@ -71,7 +71,9 @@ def test_the_wheel_is_pure_python(wheel):
     assert Path(wheel.filename).name == f"oarlock-{oarlock_version}-py3-none-any.whl"
     others = {name for name in wheel.namelist() if not name.startswith(METADATA)}
     sources = {path.relative_to(ROOT / "src").as_posix() for path in ROOT.glob("src/**/*.py")}
-    assert others == sources | {"paddle.py", "oarlock/py.typed"}
+    stubs = {name for name in others if name.startswith("paddle-stubs/") and name.endswith(".pyi")}
+    assert others - stubs == sources | {"oarlock/py.typed", "oarlock/_core/attached.pyi"}
+    assert b"import relu as relu" in wheel.read("paddle-stubs/nn/functional/__init__.pyi")
 
 
 def test_the_wheel_has_the_licence_and_the_command(wheel):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
@@ -16,7 +15,10 @@ from .state import state
 if TYPE_CHECKING:
     import weakref
 
+    from .attached import Attached
     from .views import View
+else:
+    Attached = object
 
 
 class Storage:
@@ -58,7 +60,7 @@ class Size(list[int]):
         return int(np.prod(self, dtype=np.int64))
 
 
-class Tensor:
+class Tensor(Attached):
     """An n-dimensional array that remembers how it was computed."""
 
     __slots__ = ("__dict__", "__weakref__", "_data", "_edge", "_storage", "_view")
@@ -140,26 +142,6 @@ class Tensor:
         if state.watcher is not None and leaf is not None:
             state.watcher.touch(leaf)
         return leaf
-
-    if TYPE_CHECKING:
-
-        def __init__(self, *args: Any, **kwargs: Any) -> None: ...
-        def __getattr__(self, name: str) -> Any: ...
-        def __setattr__(self, name: str, value: Any) -> None: ...
-        def __getitem__(self, index: Any) -> Tensor: ...
-        def __setitem__(self, index: Any, value: Any) -> None: ...
-        def __iter__(self) -> Iterator[Tensor]: ...
-        def __len__(self) -> int: ...
-        def __int__(self) -> int: ...
-        def __index__(self) -> int: ...
-        def __float__(self) -> float: ...
-        def __neg__(self) -> Tensor: ...
-        def __add__(self, other: Any) -> Tensor: ...
-
-        __abs__ = __invert__ = __neg__
-        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
-        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __add__
-        __matmul__ = __and__ = __or__ = __xor__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
 
 
 _new = object.__new__

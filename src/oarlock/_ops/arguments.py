@@ -24,7 +24,7 @@ def method(function: Function) -> Function:
     return function
 
 
-def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def in_place(function: Function) -> Function:
     """The form of `function` that stores its result in its first argument."""
 
     @functools.wraps(function)
@@ -33,7 +33,7 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     mutate.__name__ = mutate.__qualname__ = f"{function.__name__}_"
     mutate.__doc__ = f"`{function.__name__}`, stored in its first argument."
-    return mutate
+    return mutate  # type: ignore[return-value]
 
 
 def aliases(**names: str) -> Callable[[Function], Function]:

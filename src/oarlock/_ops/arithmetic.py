@@ -21,7 +21,8 @@ from .._core.primitives.strided import parts_of
 from .._core.shapes import describe
 from .._core.tensor import Tensor, constant
 from .arguments import aliases, as_int, in_place, method, tensor_argument
-from .families import Operation, binary_function, unary_function, with_in_place
+from .families import Binary, Operation, Unary, binary_function, unary_function, with_in_place
+from .hints import RealLike, ScalarLike, TensorLike
 from .operands import as_number, as_scalar, inexact, require_kind, widen
 from .results import deliver, synonym
 
@@ -50,7 +51,12 @@ def _times(y: Any, alpha: float) -> Any:
 @method
 @aliases(input="x", other="y")
 def add(
-    x: Any, y: Any, name: str | None = None, *, alpha: float = 1, out: Tensor | None = None
+    x: TensorLike,
+    y: TensorLike,
+    name: str | None = None,
+    *,
+    alpha: float = 1,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`x + alpha * y`."""
     return deliver(binary(elementwise.add, x, _times(y, alpha)), out)
@@ -59,7 +65,12 @@ def add(
 @method
 @aliases(input="x", other="y")
 def subtract(
-    x: Any, y: Any, name: str | None = None, *, alpha: float = 1, out: Tensor | None = None
+    x: TensorLike,
+    y: TensorLike,
+    name: str | None = None,
+    *,
+    alpha: float = 1,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`x - alpha * y`."""
     return deliver(binary(elementwise.subtract, x, _times(y, alpha)), out)
@@ -68,8 +79,8 @@ def subtract(
 @method
 @aliases(input="x", other="y")
 def divide(
-    x: Any,
-    y: Any,
+    x: TensorLike,
+    y: TensorLike,
     name: str | None = None,
     *,
     rounding_mode: str | None = None,
@@ -91,7 +102,9 @@ def divide(
 
 @method
 @aliases(input="x", exponent="y")
-def pow(x: Any, y: Any, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+def pow(
+    x: TensorLike, y: TensorLike, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
     """`x ** y`. Unlike the operator, it keeps integers whole for an exponent such as 2.0."""
     if isinstance(y, float) and y >= 0 and y.is_integer() and isinstance(x, Tensor):
         y = int(y)
@@ -120,7 +133,7 @@ def _heaviside(x: Tensor, y: Tensor) -> Tensor:
     return where(elementwise.equal(x, like(x, 0)), y, elementwise.keep(x > 0, elementwise.sign(x)))
 
 
-def _on_floats(name: str, function: Operation, dtype: DType = dtypes.float32) -> Operation:
+def _on_floats(name: str, function: Operation, dtype: DType = dtypes.float32) -> Binary:
     """A binary function that computes in `dtype` when it is given integers."""
 
     def compute(x: Tensor, y: Tensor) -> Tensor:
@@ -157,12 +170,12 @@ mod, mod_ = synonym("mod", remainder), synonym("mod_", remainder_)
 floor_mod, floor_mod_ = synonym("floor_mod", remainder), synonym("floor_mod_", remainder_)
 
 
-def _analytic(name: str, compute: Operation) -> tuple[Operation, Operation]:
+def _analytic(name: str, compute: Operation) -> tuple[Unary, Unary]:
     """A function that turns integers into float32, and its in-place form."""
     return with_in_place(unary_function(name, compute, inexact))
 
 
-def _logarithm(name: str, base: int) -> Operation:
+def _logarithm(name: str, base: int) -> Unary:
     # In float32, dividing by the rounded log of the base would miss its exact powers.
     def compute(x: Tensor) -> Tensor:
         wide = dtypes.complex128 if x.dtype._kind == "complex" else dtypes.float64
@@ -199,7 +212,7 @@ deg2rad = unary_function("deg2rad", lambda x: x * (math.pi / 180), inexact)
 rad2deg = unary_function("rad2deg", lambda x: x * (180 / math.pi), inexact)
 
 
-def _rounding(name: str, compute: Operation) -> tuple[Operation, Operation]:
+def _rounding(name: str, compute: Operation) -> tuple[Unary, Unary]:
     """A function that leaves integers as they are, and its in-place form."""
     return with_in_place(
         unary_function(name, lambda x: copy(x) if x.dtype._kind in INTEGRAL else compute(x))
@@ -224,7 +237,7 @@ def positive(x: Tensor, name: str | None = None) -> Tensor:
 synonym("__pos__", positive)
 
 
-def _by_kind(name: str, if_complex: Operation, if_real: Operation) -> Operation:
+def _by_kind(name: str, if_complex: Operation, if_real: Operation) -> Unary:
     return unary_function(name, lambda x: (if_real if x.dtype._kind in REAL else if_complex)(x))
 
 
@@ -303,7 +316,7 @@ _ACTIVATIONS: dict[str, Operation] = {"relu": activation.relu, "sigmoid": sigmoi
 @method
 def scale(
     x: Tensor,
-    scale: Any = 1.0,
+    scale: ScalarLike = 1.0,
     bias: float = 0.0,
     bias_after_scale: bool = True,
     act: str | None = None,
@@ -337,8 +350,8 @@ def _is_fractional(bound: Any) -> bool:
 @aliases(input="x")
 def clip(
     x: Tensor,
-    min: Any = None,
-    max: Any = None,
+    min: RealLike | None = None,
+    max: RealLike | None = None,
     name: str | None = None,
     *,
     out: Tensor | None = None,
@@ -360,7 +373,7 @@ def clip(
 
 
 @method
-def lerp(x: Tensor, y: Tensor, weight: Any, name: str | None = None) -> Tensor:
+def lerp(x: Tensor, y: Tensor, weight: TensorLike, name: str | None = None) -> Tensor:
     """`x + weight * (y - x)`."""
     x, y = (inexact("lerp", each) for each in promoted("lerp", x, y))
     if not isinstance(weight, Tensor):

@@ -11,6 +11,7 @@ from .._core.dtypes import DTypeLike, as_dtype
 from .._core.errors import OutOfRangeError
 from .._core.tensor import Tensor, literal
 from .arguments import as_int, tensor_argument
+from .hints import IntLike
 from .joining import concat, stack
 
 __all__ = ["array_length", "array_read", "array_write", "create_array", "tensor_array_to_tensor"]
@@ -35,11 +36,11 @@ def _position(name: str, i: Any, array: list[Tensor], limit: int) -> int:
     return position
 
 
-def array_read(array: list[Tensor], i: Any) -> Tensor:
+def array_read(array: list[Tensor], i: IntLike) -> Tensor:
     return array[_position("array_read", i, array, len(array))]
 
 
-def array_write(x: Tensor, i: Any, array: list[Tensor] | None = None) -> list[Tensor]:
+def array_write(x: Tensor, i: IntLike, array: list[Tensor] | None = None) -> list[Tensor]:
     """`array`, or a new one, with `x` at position `i`, which may be the one after its last."""
     array = [] if array is None else array
     position = _position("array_write", i, array, len(array) + 1)

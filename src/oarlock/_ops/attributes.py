@@ -78,7 +78,7 @@ def element_size(self: Tensor) -> int:
 
 @method
 @aliases(obj="x")
-def is_tensor(x: Any) -> bool:
+def is_tensor(x: object) -> bool:
     return isinstance(x, Tensor)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 from .._core import shapes
 from .._core.errors import ShapeError
@@ -12,6 +11,7 @@ from .._core.primitives.movement import broadcast, copy, reshape
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .arguments import aliases, as_ints, method, tensor_argument
+from .hints import IntLike, ShapeLike
 from .reshaping import spread_ints
 
 __all__ = [
@@ -61,14 +61,14 @@ def _expanded(name: str, x: Tensor, wanted: Shape) -> Tensor:
 
 @method
 @aliases(input="x", size="shape")
-def expand(x: Tensor, shape: Any, *more: Any, name: str | None = None) -> Tensor:
+def expand(x: Tensor, shape: ShapeLike, *more: IntLike, name: str | None = None) -> Tensor:
     """`x` broadcast to `shape`, in which -1 keeps an axis's size."""
     return _expanded("expand", x, spread_ints("expand", shape, more))
 
 
 @method
 @aliases(input="x", size="shape")
-def broadcast_to(x: Tensor, shape: Any, name: str | None = None) -> Tensor:
+def broadcast_to(x: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
     """`x` broadcast to `shape`, in which -1 keeps an axis's size."""
     return _expanded("broadcast_to", x, as_ints("broadcast_to", shape))
 
@@ -101,7 +101,7 @@ def repeated(x: Tensor, outer: Shape, inner: Shape) -> Tensor:
 
 @method
 @aliases(input="x", dims="repeat_times")
-def tile(x: Tensor, repeat_times: Any, *more: Any, name: str | None = None) -> Tensor:
+def tile(x: Tensor, repeat_times: ShapeLike, *more: IntLike, name: str | None = None) -> Tensor:
     """`x` repeated as a whole along each axis. The counts line up with the last axes."""
     counts = spread_ints("tile", repeat_times, more)
     if min(counts, default=0) < 0:
@@ -113,6 +113,6 @@ def tile(x: Tensor, repeat_times: Any, *more: Any, name: str | None = None) -> T
 
 
 @method
-def repeat(self: Tensor, repeats: Any, *more: Any) -> Tensor:
+def repeat(self: Tensor, repeats: ShapeLike, *more: IntLike) -> Tensor:
     """`tile`, under PyTorch's name."""
     return tile(self, repeats, *more)

@@ -17,6 +17,7 @@ from .._core.views import detach
 from .arguments import method
 from .conversion import to_tensor
 from .creation import full, step_count, zeros
+from .hints import DeviceLike, ScalarLike
 from .operands import as_number, dtype_or
 from .places import as_device
 from .results import Options, created, near
@@ -56,7 +57,7 @@ def asarray(
     obj: Any,
     *,
     dtype: DTypeLike | None = None,
-    device: Any = None,
+    device: DeviceLike | None = None,
     copy: bool | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -71,9 +72,9 @@ def asarray(
 
 
 def range(
-    start: Any = 0,
-    end: Any = None,
-    step: Any = 1,
+    start: ScalarLike = 0,
+    end: ScalarLike | None = None,
+    step: ScalarLike = 1,
     dtype: DTypeLike | None = None,
     *,
     name: str | None = None,

@@ -28,6 +28,7 @@ from .attributes import (
     replace_data,
 )
 from .dlpack import can_share, from_dlpack, to_dlpack
+from .hints import DeviceLike
 from .places import as_device, names_a_place
 
 __all__ = [
@@ -130,7 +131,10 @@ def loose_tensor(data: Any, dtype: DType | None = None) -> Tensor:
 
 
 def to_tensor(
-    data: Any, dtype: DTypeLike | None = None, place: Any = None, stop_gradient: bool = True
+    data: Any,
+    dtype: DTypeLike | None = None,
+    place: DeviceLike | None = None,
+    stop_gradient: bool = True,
 ) -> Tensor:
     """A copy of `data`. NumPy data keeps its dtype, except that uint16 holds bfloat16's bits."""
     device = None if place is None else as_device("to_tensor", place)
@@ -143,7 +147,7 @@ def to_tensor(
 def as_tensor(
     data: Any,
     dtype: DTypeLike | None = None,
-    device: Any = None,
+    device: DeviceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:

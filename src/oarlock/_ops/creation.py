@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from typing_extensions import Unpack
@@ -32,6 +32,7 @@ from .._core.tensor import Tensor
 from .._core.writes import write
 from .arguments import aliases, as_int, in_place, method, tensor_argument
 from .conversion import unwrapped
+from .hints import IntLike, ScalarLike, ShapeLike
 from .operands import as_number, as_scalar, as_shape, dtype_or, flattened, loose_sizes
 from .results import Options, created, deliver, near, synonym
 
@@ -50,8 +51,8 @@ def _full(name: str, shape: Shape, value: Any, dtype: DType, options: Options) -
 
 @aliases(size="shape")
 def full(
-    shape: Any,
-    fill_value: Any,
+    shape: ShapeLike,
+    fill_value: ScalarLike | str,
     dtype: DTypeLike | None = None,
     name: str | None = None,
     **options: Unpack[Options],
@@ -68,7 +69,7 @@ def full(
 @aliases(input="x")
 def full_like(
     x: Tensor,
-    fill_value: Any,
+    fill_value: ScalarLike | str,
     dtype: DTypeLike | None = None,
     name: str | None = None,
     **options: Unpack[Options],
@@ -81,8 +82,8 @@ def full_like(
 @method
 def new_full(
     x: Tensor,
-    size: Any,
-    fill_value: Any,
+    size: ShapeLike,
+    fill_value: ScalarLike | str,
     *,
     dtype: DTypeLike | None = None,
     **options: Unpack[Options],
@@ -92,11 +93,31 @@ def new_full(
     return _full("new_full", shape, fill_value, dtype_or(dtype, x.dtype), near(x, options))
 
 
-def _constant_family(word: str, value: int) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+class _Plain(Protocol):
+    def __call__(
+        self,
+        shape: ShapeLike,
+        dtype: DTypeLike | None = None,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> Tensor: ...
+
+
+class _Similar(Protocol):
+    def __call__(
+        self,
+        x: Tensor,
+        dtype: DTypeLike | None = None,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> Tensor: ...
+
+
+def _constant_family(word: str, value: int) -> tuple[_Plain, _Similar]:
     """The functions `word` and `word_like`. The method `new_word` is attached as well."""
 
     def plain(
-        shape: Any,
+        shape: ShapeLike,
         dtype: DTypeLike | None = None,
         name: str | None = None,
         **options: Unpack[Options],
@@ -132,7 +153,7 @@ empty, empty_like = _constant_family("empty", 0)  # Zeros, so that no run depend
 
 
 @method
-def fill_(x: Tensor, value: Any) -> Tensor:
+def fill_(x: Tensor, value: ScalarLike) -> Tensor:
     """Set every element of `x` to `value`."""
     write(x, as_scalar("fill_", value, x.dtype))
     return x
@@ -151,9 +172,9 @@ def step_count(start: float, end: float, step: float, dtype: DType) -> float:
 
 
 def arange(
-    start: Any = 0,
-    end: Any = None,
-    step: Any = 1,
+    start: ScalarLike = 0,
+    end: ScalarLike | None = None,
+    step: ScalarLike = 1,
     dtype: DTypeLike | None = None,
     *,
     name: str | None = None,
@@ -180,9 +201,9 @@ def _evenly_spaced(name: str, start: float, stop: float, num: Any) -> Tensor:
 
 @aliases(end="stop", steps="num")
 def linspace(
-    start: Any,
-    stop: Any,
-    num: Any,
+    start: ScalarLike,
+    stop: ScalarLike,
+    num: IntLike,
     dtype: DTypeLike | None = None,
     name: str | None = None,
     **options: Unpack[Options],
@@ -195,10 +216,10 @@ def linspace(
 
 
 def logspace(
-    start: Any,
-    stop: Any,
-    num: Any,
-    base: Any = 10.0,
+    start: ScalarLike,
+    stop: ScalarLike,
+    num: IntLike,
+    base: ScalarLike = 10.0,
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -215,8 +236,8 @@ def _rows_and_columns(rows: int, columns: int, offset: int = 0) -> tuple[Tensor,
 
 @aliases(n="num_rows", m="num_columns")
 def eye(
-    num_rows: Any,
-    num_columns: Any = None,
+    num_rows: IntLike,
+    num_columns: IntLike | None = None,
     dtype: DTypeLike | None = None,
     name: str | None = None,
     **options: Unpack[Options],

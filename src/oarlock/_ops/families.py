@@ -3,18 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from .._core.primitive import Primitive
 from .._core.primitives.elementwise import binary, promoted
 from .._core.tensor import Tensor
-from .arguments import aliases, in_place, method, tensor_argument
+from .arguments import Function, aliases, in_place, method, tensor_argument
+from .hints import Axes, TensorLike
 from .results import deliver
 
 Operation = Callable[..., Tensor]
 
 
-def published(function: Operation, label: str, doc: str, **other_names: str) -> Operation:
+class Unary(Protocol):
+    def __call__(
+        self, x: Tensor, name: str | None = None, *, out: Tensor | None = None
+    ) -> Tensor: ...
+
+
+class Binary(Protocol):
+    def __call__(
+        self, x: TensorLike, y: TensorLike, name: str | None = None, *, out: Tensor | None = None
+    ) -> Tensor: ...
+
+
+class Reduction(Protocol):
+    def __call__(
+        self,
+        x: Tensor,
+        axis: Axes | None = None,
+        keepdim: bool = False,
+        name: str | None = None,
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor: ...
+
+
+def published(function: Function, label: str, doc: str, **other_names: str) -> Function:
     """`function` under the name `label`, as a method too, with the aliases `other_names`."""
     function.__name__ = function.__qualname__ = label
     function.__doc__ = doc
@@ -23,7 +48,7 @@ def published(function: Operation, label: str, doc: str, **other_names: str) -> 
 
 def unary_function(
     label: str, compute: Operation, read: Callable[[str, Any], Tensor] = tensor_argument
-) -> Operation:
+) -> Unary:
     """The function and method `label`, which applies `compute` to what `read` makes of `x`."""
 
     def function(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
@@ -32,10 +57,12 @@ def unary_function(
     return published(function, label, f"Apply `{label}` to each element of `x`.", input="x")
 
 
-def binary_function(label: str, compute: Operation) -> Operation:
+def binary_function(label: str, compute: Operation) -> Binary:
     """The function and method `label`, which applies `compute` to its promoted operands."""
 
-    def function(x: Any, y: Any, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+    def function(
+        x: TensorLike, y: TensorLike, name: str | None = None, *, out: Tensor | None = None
+    ) -> Tensor:
         if isinstance(compute, Primitive):
             return deliver(binary(compute, x, y), out)
         return deliver(compute(*promoted(label, x, y)), out)
@@ -44,6 +71,6 @@ def binary_function(label: str, compute: Operation) -> Operation:
     return published(function, label, doc, input="x", other="y")
 
 
-def with_in_place(function: Operation) -> tuple[Operation, Operation]:
+def with_in_place(function: Function) -> tuple[Function, Function]:
     """`function` and its in-place form, which becomes a method too."""
     return function, method(in_place(function))

@@ -15,13 +15,23 @@ from .._core.primitives import indexing, movement
 from .._core.primitives.elementwise import like, maximum, minimum
 from .._core.primitives.movement import broadcast, reshape
 from .._core.tensor import Tensor, literal
-from .arguments import aliases, as_axis, as_int, as_ints, method, named_in_errors, tensor_argument
+from .arguments import (
+    Function,
+    aliases,
+    as_axis,
+    as_int,
+    as_ints,
+    method,
+    named_in_errors,
+    tensor_argument,
+)
 from .broadcasting import common_shape, repeated
 from .families import Operation
+from .hints import Axes, IntLike, ShapeLike
 from .indexing import as_index, positions, true_positions
 from .joining import stack
 from .reshaping import flatten
-from .results import deliver
+from .results import deliver, synonym
 
 __all__ = [
     "crop",
@@ -41,16 +51,16 @@ __all__ = [
 ]
 
 
-def or_with_dim_first(other: Operation) -> Callable[[Operation], Operation]:
+def or_with_dim_first(other: Operation) -> Callable[[Function], Function]:
     """Let `other` serve the calls that put an axis before the index, as PyTorch does."""
 
-    def decorate(function: Operation) -> Operation:
+    def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def either(*args: Any, **kwargs: Any) -> Tensor:
             dim_first = isinstance(args[1], (int, np.integer)) if len(args) > 1 else "dim" in kwargs
             return (other if dim_first else function)(*args, **kwargs)
 
-        return either
+        return either  # type: ignore[return-value]
 
     return decorate
 
@@ -116,7 +126,11 @@ def _gather_elements(input: Tensor, dim: int, index: Tensor, out: Tensor | None 
 @method
 @or_with_dim_first(_gather_elements)
 def gather(
-    x: Tensor, index: Tensor, axis: Any = None, name: str | None = None, out: Tensor | None = None
+    x: Tensor,
+    index: Tensor,
+    axis: IntLike | None = None,
+    name: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The slices of `x` at `index` along `axis`. `gather(x, dim, index)` picks single elements."""
     picks = slices_at("gather", x, index, 0 if axis is None else axis)
@@ -205,20 +219,22 @@ def _sliced(name: str, x: Tensor, axes: Any, *bounds: Any) -> Tensor:
 
 
 @method
-def slice(input: Tensor, axes: Sequence[int], starts: Any, ends: Any) -> Tensor:
+def slice(input: Tensor, axes: Sequence[int], starts: Axes, ends: Axes) -> Tensor:
     """The view of `start:end` on each of `axes`."""
     return _sliced("slice", input, axes, starts, ends)
 
 
 @method
 def strided_slice(
-    x: Tensor, axes: Sequence[int], starts: Any, ends: Any, strides: Any, name: str | None = None
+    x: Tensor, axes: Sequence[int], starts: Axes, ends: Axes, strides: Axes, name: str | None = None
 ) -> Tensor:
     """The view of `start:end:stride` on each of `axes`."""
     return _sliced("strided_slice", x, axes, starts, ends, strides)
 
 
-def crop(x: Tensor, shape: Any = None, offsets: Any = None, name: str | None = None) -> Tensor:
+def crop(
+    x: Tensor, shape: ShapeLike | None = None, offsets: Axes | None = None, name: str | None = None
+) -> Tensor:
     """A copy of the block of `shape` that starts at `offsets`. A size of -1 takes the rest."""
     old = tensor_argument("crop", x)._shape
     starts = (0,) * len(old) if offsets is None else as_ints("crop", offsets)
@@ -239,7 +255,7 @@ def multiplex(inputs: Sequence[Tensor], index: Tensor, name: str | None = None) 
 
 
 @method
-def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
+def narrow(input: Tensor, dim: int, start: IntLike, length: int) -> Tensor:
     """The view of `length` positions from `start` along `dim`."""
     old = tensor_argument("narrow", input)._shape
     axis, start, length = (
@@ -289,4 +305,4 @@ def repeat_interleave(
 
 
 take_along_dim = take_along_axis
-Tensor.take_along_dim = take_along_axis  # type: ignore[attr-defined]
+synonym("take_along_dim", take_along_axis)

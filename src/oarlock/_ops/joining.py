@@ -12,6 +12,7 @@ from .._core.primitives.movement import copy, narrow, reshape
 from .._core.shapes import describe
 from .._core.tensor import Tensor
 from .arguments import aliases, as_axis, as_int, as_ints, method, tensor_argument
+from .hints import IntLike, ShapeLike
 from .reshaping import atleast_1d, atleast_2d, atleast_3d
 from .results import deliver
 
@@ -51,7 +52,7 @@ def _pieces(name: str, x: Sequence[Tensor] | Tensor) -> list[Tensor]:
 
 @aliases(tensors="x", dim="axis")
 def concat(
-    x: Sequence[Tensor], axis: Any = 0, name: str | None = None, *, out: Tensor | None = None
+    x: Sequence[Tensor], axis: IntLike = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """The tensors of `x`, end to end along an axis that they have."""
     parts = _tensors("concat", x)
@@ -131,7 +132,9 @@ def _split(name: str, x: Tensor, parts: Any, axis: Any) -> list[Tensor]:
 
 
 @method
-def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: str | None = None) -> list[Tensor]:
+def split(
+    x: Tensor, num_or_sections: ShapeLike, axis: IntLike = 0, name: str | None = None
+) -> list[Tensor]:
     """Copies of that many equal parts, or of parts of those sizes, where one may be -1."""
     return _split("split", x, num_or_sections, axis)
 
@@ -144,7 +147,7 @@ def split_with_sizes(self: Tensor, split_sizes: Sequence[int], dim: int = 0) -> 
 
 @method
 @aliases(input="x", dim="axis")
-def chunk(x: Tensor, chunks: int, axis: Any = 0, name: str | None = None) -> list[Tensor]:
+def chunk(x: Tensor, chunks: int, axis: IntLike = 0, name: str | None = None) -> list[Tensor]:
     """Copies of `chunks` equal parts."""
     return _split("chunk", x, chunks, axis)
 
@@ -158,7 +161,7 @@ def chunk(x: Tensor, chunks: int, axis: Any = 0, name: str | None = None) -> lis
     sections="num_or_indices",
 )
 def tensor_split(
-    x: Tensor, num_or_indices: Any, axis: Any = 0, name: str | None = None
+    x: Tensor, num_or_indices: ShapeLike, axis: IntLike = 0, name: str | None = None
 ) -> list[Tensor]:
     """Copies of that many nearly equal parts, or of the parts between those positions."""
     axis, total = _axis_and_size("tensor_split", x, axis)
@@ -174,19 +177,19 @@ def tensor_split(
 
 
 @method
-def hsplit(x: Tensor, num_or_indices: Any, name: str | None = None) -> list[Tensor]:
+def hsplit(x: Tensor, num_or_indices: ShapeLike, name: str | None = None) -> list[Tensor]:
     """`tensor_split` along axis 1, or along a vector."""
     return tensor_split(x, num_or_indices, 1 if tensor_argument("hsplit", x).ndim > 1 else 0)
 
 
 @method
-def vsplit(x: Tensor, num_or_indices: Any, name: str | None = None) -> list[Tensor]:
+def vsplit(x: Tensor, num_or_indices: ShapeLike, name: str | None = None) -> list[Tensor]:
     """`tensor_split` along axis 0."""
     return tensor_split(x, num_or_indices, 0)
 
 
 @method
-def dsplit(x: Tensor, num_or_indices: Any, name: str | None = None) -> list[Tensor]:
+def dsplit(x: Tensor, num_or_indices: ShapeLike, name: str | None = None) -> list[Tensor]:
     """`tensor_split` along axis 2."""
     return tensor_split(x, num_or_indices, 2)
 

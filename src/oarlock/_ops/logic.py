@@ -15,7 +15,16 @@ from .._core.primitives.movement import filled
 from .._core.tensor import Tensor, constant
 from .._core.views import detach
 from .arguments import aliases, in_place, method, tensor_argument
-from .families import Operation, binary_function, published, unary_function, with_in_place
+from .families import (
+    Binary,
+    Operation,
+    Unary,
+    binary_function,
+    published,
+    unary_function,
+    with_in_place,
+)
+from .hints import TensorLike
 from .operands import as_number, widen
 from .reductions import all as all_of
 from .results import deliver, synonym
@@ -32,7 +41,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _comparison(primitive: Primitive) -> tuple[Operation, Operation]:
+def _comparison(primitive: Primitive) -> tuple[Binary, Binary]:
     return with_in_place(binary_function(primitive.name, primitive))
 
 
@@ -93,7 +102,11 @@ def bitwise_not(x: Tensor, out: Tensor | None = None, name: str | None = None) -
 
 @method
 def bitwise_left_shift(
-    x: Any, y: Any, is_arithmetic: bool = True, out: Tensor | None = None, name: str | None = None
+    x: TensorLike,
+    y: TensorLike,
+    is_arithmetic: bool = True,
+    out: Tensor | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """`x << y`. To the left, arithmetic and logical shifts are the same."""
     return deliver(binary(elementwise.left_shift, x, y), out)
@@ -101,7 +114,11 @@ def bitwise_left_shift(
 
 @method
 def bitwise_right_shift(
-    x: Any, y: Any, is_arithmetic: bool = True, out: Tensor | None = None, name: str | None = None
+    x: TensorLike,
+    y: TensorLike,
+    is_arithmetic: bool = True,
+    out: Tensor | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """`x >> y`, which shifts in the sign if `is_arithmetic`, and zeros otherwise."""
     x, y = promoted("bitwise_right_shift", x, y)
@@ -120,7 +137,7 @@ bitwise_invert = synonym("bitwise_invert", bitwise_not)
 bitwise_invert_ = synonym("bitwise_invert_", bitwise_not_)
 
 
-def _float_test(name: str, test: Callable[[Tensor], Tensor], usually: bool = False) -> Operation:
+def _float_test(name: str, test: Callable[[Tensor], Tensor], usually: bool = False) -> Unary:
     """A test whose answer is `usually`, unless a float or a part of a complex number is special."""
 
     def compute(x: Tensor) -> Tensor:

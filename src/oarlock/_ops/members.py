@@ -19,6 +19,7 @@ from .arguments import method, tensor_argument
 from .attributes import rebind
 from .broadcasting import broadcast_shape, broadcast_tensors
 from .conversion import numpy, to, to_tensor
+from .hints import DeviceLike
 from .joining import concat, stack
 from .places import as_device
 from .results import deliver
@@ -128,7 +129,7 @@ def _is_initialized(self: Tensor) -> bool:
 
 
 @method
-def _copy_to(self: Tensor, place: Any, blocking: bool = True) -> Tensor:
+def _copy_to(self: Tensor, place: DeviceLike, blocking: bool = True) -> Tensor:
     return placed(copy(detach(self)), as_device("_copy_to", place))
 
 

@@ -14,6 +14,7 @@ from .._core.primitives.reduction import reduce_max, reduce_min, reduce_sum
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .arguments import aliases, as_axes, as_axis, as_ints, method, tensor_argument
+from .hints import Axes
 from .matrices.algebra import matrices
 from .matrices.solving import inverted
 from .matrices.spectra import svdvals
@@ -102,7 +103,7 @@ def matrix_norm(
 def norm(
     x: Tensor,
     p: float | str | None = None,
-    axis: Any = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     out: Tensor | None = None,
     dtype: DTypeLike | None = None,

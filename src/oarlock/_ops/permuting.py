@@ -12,6 +12,7 @@ from .._core.primitives.strided import windows
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .arguments import aliases, as_axes, as_axis, as_int, as_ints, method, tensor_argument
+from .hints import Axes, IntLike
 from .reshaping import flatten, rebinding, spread_ints
 from .results import synonym
 
@@ -54,7 +55,9 @@ def _swapped(name: str, x: Tensor, first: Any, second: Any) -> Tensor:
 
 @method
 @aliases(input="x", dim0="perm", axis0="perm", axis1="dim1")
-def transpose(x: Tensor, perm: Any, dim1: Any = None, name: str | None = None) -> Tensor:
+def transpose(
+    x: Tensor, perm: Axes, dim1: IntLike | None = None, name: str | None = None
+) -> Tensor:
     """The view of `x` with its axes in the order `perm`, or with two axes swapped."""
     if dim1 is None or isinstance(dim1, str):  # A string is the name, given by position.
         return _permuted("transpose", x, as_ints("transpose", perm))
@@ -64,7 +67,7 @@ def transpose(x: Tensor, perm: Any, dim1: Any = None, name: str | None = None) -
 
 
 @method
-def permute(input: Tensor, dims: Any, *more: Any) -> Tensor:
+def permute(input: Tensor, dims: Axes, *more: IntLike) -> Tensor:
     """The view of `input` with its axes in the order `dims`."""
     return _permuted("permute", input, spread_ints("permute", dims, more))
 
@@ -89,7 +92,7 @@ def matrix_transpose(x: Tensor, name: str | None = None) -> Tensor:
 
 @method
 @aliases(input="x")
-def moveaxis(x: Tensor, source: Any, destination: Any, name: str | None = None) -> Tensor:
+def moveaxis(x: Tensor, source: Axes, destination: Axes, name: str | None = None) -> Tensor:
     """The view of `x` with the axes `source` at `destination`, and the rest in their order."""
     rank = tensor_argument("moveaxis", x).ndim
     old, new = (
@@ -113,7 +116,7 @@ def _backwards(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 @method
 @aliases(input="x", dims="axis")
-def flip(x: Tensor, axis: Any, name: str | None = None) -> Tensor:
+def flip(x: Tensor, axis: Axes, name: str | None = None) -> Tensor:
     """A copy of `x` that runs backwards along each of `axis`."""
     rank, given = tensor_argument("flip", x).ndim, as_ints("flip", axis)
     return copy(_backwards(x, as_axes("flip", given, rank)) if given else x)
@@ -132,7 +135,7 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = (0, 1), name: str | None 
 
 @method
 @aliases(input="x", dims="axis")
-def roll(x: Tensor, shifts: Any, axis: Any = None, name: str | None = None) -> Tensor:
+def roll(x: Tensor, shifts: Axes, axis: Axes | None = None, name: str | None = None) -> Tensor:
     """`x` shifted along each of `axis`, wrapping round. With no axis, as though it were flat."""
     amounts, axes = as_ints("roll", shifts), () if axis is None else as_ints("roll", axis)
     if len(amounts) != max(len(axes), 1):

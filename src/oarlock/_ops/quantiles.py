@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from .._core.tensor import Tensor, literal
 from .._core.views import detach
 from .arguments import aliases, as_axes, method
 from .checks import ensure_all
+from .hints import Axes
 from .operands import flattened, inexact, ordered, widen
 from .permuting import moveaxis
 from .results import Indexed, deliver, deliver_pair, reduced
@@ -114,7 +116,11 @@ def median(
 
 @method
 def nanmedian(
-    x: Tensor, axis: Any = None, keepdim: bool = False, mode: str = "avg", name: str | None = None
+    x: Tensor,
+    axis: Axes | None = None,
+    keepdim: bool = False,
+    mode: str = "avg",
+    name: str | None = None,
 ) -> Any:
     """`median` of all but the NaNs, over any axes. Where all are NaN, the position is -1."""
     rows = _Ranking("nanmedian", x, axis, keepdim, skip_nan=True)
@@ -166,8 +172,8 @@ def _quantile(
 @aliases(input="x", dim="axis")
 def quantile(
     x: Tensor,
-    q: Any,
-    axis: Any = None,
+    q: float | Sequence[float] | Tensor,
+    axis: Axes | None = None,
     keepdim: bool = False,
     interpolation: str = "linear",
     name: str | None = None,
@@ -181,7 +187,11 @@ def quantile(
 @method
 @aliases(input="x", dim="axis")
 def nanquantile(
-    x: Tensor, q: Any, axis: Any = None, keepdim: bool = False, interpolation: str = "linear"
+    x: Tensor,
+    q: float | Sequence[float] | Tensor,
+    axis: Axes | None = None,
+    keepdim: bool = False,
+    interpolation: str = "linear",
 ) -> Tensor:
     """`quantile` of all but the NaNs."""
     return _quantile("nanquantile", x, q, axis, keepdim, interpolation, True)

@@ -19,7 +19,8 @@ from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import apply_in_place
 from .arguments import aliases, as_axes, in_place, method, tensor_argument
-from .families import Operation, published
+from .families import Operation, Reduction, published
+from .hints import Axes
 from .operands import along_axis, dtype_or, inexact, require_kind, widen
 from .results import deliver, reduced, with_rank_of
 
@@ -48,7 +49,7 @@ def _converted(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
 @aliases(input="x", dim="axis")
 def sum(
     x: Tensor,
-    axis: Any = None,
+    axis: Axes | None = None,
     dtype: DTypeLike | bool | None = None,
     keepdim: bool = False,
     name: str | None = None,
@@ -83,7 +84,7 @@ def _mean(x: Tensor, axes: Shape) -> Tensor:
 @aliases(input="x", dim="axis")
 def mean(
     x: Tensor,
-    axis: Any = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -101,7 +102,7 @@ def mean(
 @aliases(input="x", dim="axis")
 def prod(
     x: Tensor,
-    axis: Any = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     dtype: DTypeLike | None = None,
     out: Tensor | None = None,
@@ -111,10 +112,10 @@ def prod(
     return deliver(_reduce("prod", reduce_prod, _converted("prod", x, dtype), axis, keepdim), out)
 
 
-def _reduction(label: str, reducer: _Reducer, what: str, **other_names: str) -> Operation:
+def _reduction(label: str, reducer: _Reducer, what: str, **other_names: str) -> Reduction:
     def function(
         x: Tensor,
-        axis: Any = None,
+        axis: Axes | None = None,
         keepdim: bool = False,
         name: str | None = None,
         *,
@@ -167,7 +168,7 @@ nanmean = _reduction("nanmean", _nanmean, "The mean of all but the NaNs")
 @method
 def nansum(
     x: Tensor,
-    axis: Any = None,
+    axis: Axes | None = None,
     dtype: DTypeLike | None = None,
     keepdim: bool = False,
     name: str | None = None,
@@ -191,7 +192,7 @@ def _spread(name: str, x: Tensor, axis: Any, keepdim: bool, correction: float) -
 @aliases(input="x", dim="axis")
 def var(
     x: Tensor,
-    axis: Any = None,
+    axis: Axes | None = None,
     unbiased: bool | None = None,
     keepdim: bool = False,
     name: str | None = None,
@@ -210,7 +211,7 @@ def var(
 @aliases(input="x", dim="axis")
 def std(
     x: Tensor,
-    axis: Any = None,
+    axis: Axes | None = None,
     unbiased: bool | None = True,
     keepdim: bool = False,
     name: str | None = None,

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from .._core import views
-from .._core.dtypes import DType, as_dtype, int32
+from .._core.dtypes import DType, DTypeLike, as_dtype, int32
 from .._core.errors import ShapeError
 from .._core.primitives.strided import are_pairs, reinterpret
 from .._core.shapes import Shape, describe
 from .._core.state import state
 from .._core.tensor import Tensor, constant, literal
 from .._core.writes import check_writable
-from .arguments import aliases, as_axis, as_ints, method, tensor_argument
+from .arguments import Function, aliases, as_axis, as_ints, method, tensor_argument
 from .attributes import is_tensor, rebind
 from .conversion import loose_tensor
+from .hints import Axes, IntLike, ShapeLike
 
 __all__ = [
     "atleast_1d",
@@ -48,7 +49,7 @@ def spread_ints(name: str, first: Any, rest: tuple[Any, ...]) -> Shape:
     return as_ints(name, (first, *rest) if spread else first)
 
 
-def rebinding(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def rebinding(function: Function) -> Function:
     """The in-place form of `function`, which returns a view of its first argument."""
 
     @functools.wraps(function)
@@ -63,7 +64,7 @@ def rebinding(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     mutate.__name__ = mutate.__qualname__ = f"{function.__name__}_"
     mutate.__doc__ = f"`{function.__name__}`, applied to its first argument itself."
-    return mutate
+    return mutate  # type: ignore[return-value]
 
 
 def shape(input: Tensor) -> Tensor:
@@ -96,7 +97,7 @@ def _resolved(name: str, old: Shape, wanted: Shape) -> Shape:
 
 @method
 @aliases(input="x")
-def reshape(x: Tensor, shape: Any, *more: Any, name: str | None = None) -> Tensor:
+def reshape(x: Tensor, shape: ShapeLike, *more: IntLike, name: str | None = None) -> Tensor:
     """`x` with a new shape, in which 0 keeps that axis's size and one -1 takes what is left.
 
     The result is a view, unless the strides of `x` rule that out.
@@ -119,7 +120,9 @@ def strictly(name: str, primitive: views.LayoutView, x: Tensor, **params: Any) -
 
 @method
 @aliases(size="shape_or_dtype", dtype="shape_or_dtype")
-def view(x: Tensor, shape_or_dtype: Any, *more: Any, name: str | None = None) -> Tensor:
+def view(
+    x: Tensor, shape_or_dtype: ShapeLike | DTypeLike, *more: IntLike, name: str | None = None
+) -> Tensor:
     """The memory of `x` under another shape, or its bits read as another dtype. It never copies."""
     old = tensor_argument("view", x)._shape
     if not isinstance(shape_or_dtype, (DType, str, np.dtype, type)):
@@ -164,7 +167,7 @@ def ravel(input: Tensor) -> Tensor:
 
 @method
 @aliases(input="x", dim="axis", sizes="shape")
-def unflatten(x: Tensor, axis: int, shape: Any, name: str | None = None) -> Tensor:
+def unflatten(x: Tensor, axis: int, shape: ShapeLike, name: str | None = None) -> Tensor:
     """`x` with one axis divided into several."""
     old = tensor_argument("unflatten", x)._shape
     axis = as_axis("unflatten", axis, len(old))
@@ -174,7 +177,7 @@ def unflatten(x: Tensor, axis: int, shape: Any, name: str | None = None) -> Tens
 
 @method
 @aliases(input="x", dim="axis")
-def squeeze(x: Tensor, axis: Any = None, name: str | None = None) -> Tensor:
+def squeeze(x: Tensor, axis: Axes | None = None, name: str | None = None) -> Tensor:
     """`x` without its axes of size 1, or without those of them that `axis` lists."""
     old = tensor_argument("squeeze", x)._shape
     given = () if axis is None else as_ints("squeeze", axis)
@@ -185,7 +188,7 @@ def squeeze(x: Tensor, axis: Any = None, name: str | None = None) -> Tensor:
 
 @method
 @aliases(input="x", dim="axis")
-def unsqueeze(x: Tensor, axis: Any, name: str | None = None) -> Tensor:
+def unsqueeze(x: Tensor, axis: Axes, name: str | None = None) -> Tensor:
     """`x` with axes of size 1 inserted, one after the other."""
     sizes = list(tensor_argument("unsqueeze", x)._shape)
     for each in (axis,) if type(axis) is int else as_ints("unsqueeze", axis):

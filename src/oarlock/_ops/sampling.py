@@ -28,6 +28,7 @@ from .._core.writes import write
 from .arguments import aliases, as_int, method, tensor_argument
 from .bisection import count_before
 from .checks import ensure_all
+from .hints import DeviceLike, ScalarLike, ShapeLike
 from .operands import as_number, as_scalar, as_shape, dtype_or, loose_sizes, require_kind
 from .places import as_device
 from .results import Options, created, deliver, near
@@ -87,13 +88,13 @@ def seed(seed: int) -> GlobalGenerator:
 manual_seed = seed
 
 
-def get_rng_state(device: Any = None) -> list[GeneratorState]:
+def get_rng_state(device: DeviceLike | None = None) -> list[GeneratorState]:
     """The state of the random numbers."""
     as_device("get_rng_state", device)
     return [GlobalGenerator().get_state()]
 
 
-def set_rng_state(state_list: Sequence[GeneratorState], device: Any = None) -> None:
+def set_rng_state(state_list: Sequence[GeneratorState], device: DeviceLike | None = None) -> None:
     """Return to a state that `get_rng_state` gave."""
     as_device("set_rng_state", device)
     if len(state_list) != 1 or not isinstance(state_list[0], (tuple, list)):
@@ -176,10 +177,10 @@ def _integers(name: str, shape: Shape, dtype: DType, low: Any, high: Any) -> Ten
 
 
 def uniform(
-    shape: Any,
+    shape: ShapeLike,
     dtype: DTypeLike | None = None,
-    min: Any = 0.0,
-    max: Any = 1.0,
+    min: ScalarLike = 0.0,
+    max: ScalarLike = 1.0,
     seed: int = 0,
     name: str | None = None,
     **options: Unpack[Options],
@@ -191,7 +192,10 @@ def uniform(
 
 @loose_sizes
 def rand(
-    shape: Any, dtype: DTypeLike | None = None, name: str | None = None, **options: Unpack[Options]
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    **options: Unpack[Options],
 ) -> Tensor:
     """Uniform numbers in [0, 1)."""
     result = _uniform("rand", as_shape("rand", shape), dtype_or(dtype), 0, 1)
@@ -200,7 +204,10 @@ def rand(
 
 @loose_sizes
 def randn(
-    shape: Any, dtype: DTypeLike | None = None, name: str | None = None, **options: Unpack[Options]
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    **options: Unpack[Options],
 ) -> Tensor:
     """Normal numbers with mean 0 and variance 1."""
     return created("randn", _normal("randn", as_shape("randn", shape), dtype_or(dtype)), options)
@@ -227,9 +234,9 @@ def gaussian(
 
 @aliases(size="shape")
 def normal(
-    mean: Any = 0.0,
-    std: Any = 1.0,
-    shape: Any = None,
+    mean: complex | Tensor = 0.0,
+    std: ScalarLike = 1.0,
+    shape: ShapeLike | None = None,
     name: str | None = None,
     *,
     out: Tensor | None = None,
@@ -253,7 +260,7 @@ def normal(
 def randint(
     low: int = 0,
     high: int | None = None,
-    shape: Any = (1,),
+    shape: ShapeLike = (1,),
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -362,14 +369,16 @@ def uniform_(
 
 
 @method
-def normal_(x: Tensor, mean: Any = 0.0, std: Any = 1.0, name: str | None = None) -> Tensor:
+def normal_(
+    x: Tensor, mean: ScalarLike = 0.0, std: ScalarLike = 1.0, name: str | None = None
+) -> Tensor:
     """Fill `x` with normal numbers."""
     write(x, _normal("normal_", tensor_argument("normal_", x)._shape, x.dtype, mean, std))
     return x
 
 
 @method
-def bernoulli_(x: Tensor, p: Any = 0.5, name: str | None = None) -> Tensor:
+def bernoulli_(x: Tensor, p: ScalarLike = 0.5, name: str | None = None) -> Tensor:
     """Fill `x` with ones with probability `p`, limited to [0, 1], and zeros otherwise."""
     write(x, _coins("bernoulli_", x, p))
     return x

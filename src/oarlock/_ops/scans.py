@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from .._core.primitives.movement import concat, copy, narrow, reshape
 from .._core.shapes import Spec, common_dtype
 from .._core.tensor import Tensor
 from .arguments import aliases, as_axis, as_int, method, named_in_errors, tensor_argument
-from .families import Operation, published
+from .families import published
+from .hints import ScalarLike
 from .operands import along_axis, as_scalar, dtype_or, index_dtype, inexact, ordered, widen
 from .reductions import cumsum, sum
 from .results import Indexed, deliver, with_rank_of
@@ -37,7 +39,7 @@ def _infer_records(x: Spec, **settings: Any) -> Spec:
 _records = Primitive("running_extreme", infer=_infer_records, reference=_record_positions)
 
 
-def _running_extreme(label: str, largest: bool) -> Operation:
+def _running_extreme(label: str, largest: bool) -> Callable[..., Indexed]:
     def function(
         x: Tensor, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
     ) -> Any:
@@ -137,7 +139,11 @@ def _trapezoids(name: str, y: Tensor, x: Tensor | None, dx: Any, axis: int) -> T
 @named_in_errors
 @aliases(dim="axis")
 def trapezoid(
-    y: Tensor, x: Tensor | None = None, dx: Any = None, axis: int = -1, name: str | None = None
+    y: Tensor,
+    x: Tensor | None = None,
+    dx: ScalarLike | None = None,
+    axis: int = -1,
+    name: str | None = None,
 ) -> Tensor:
     """The area under straight lines through the values `y`, at the points `x` or `dx` apart."""
     return sum(_trapezoids("trapezoid", y, x, dx, axis), axis)
@@ -147,7 +153,11 @@ def trapezoid(
 @named_in_errors
 @aliases(dim="axis")
 def cumulative_trapezoid(
-    y: Tensor, x: Tensor | None = None, dx: Any = None, axis: int = -1, name: str | None = None
+    y: Tensor,
+    x: Tensor | None = None,
+    dx: ScalarLike | None = None,
+    axis: int = -1,
+    name: str | None = None,
 ) -> Tensor:
     """`trapezoid` up to each point after the first."""
     return cumsum(_trapezoids("cumulative_trapezoid", y, x, dx, axis), axis)

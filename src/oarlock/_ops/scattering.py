@@ -17,6 +17,7 @@ from .arguments import aliases, as_axis, as_ints, in_place, method, named_in_err
 from .broadcasting import common_shape
 from .folding import UFUNCS, fold
 from .gathering import as_mask, coordinates, elements_at, or_with_dim_first, slices_at
+from .hints import ScalarLike, ShapeLike, TensorLike
 from .indexing import as_value, selected_shape, set_item, true_positions
 from .operands import widen
 from .reshaping import flatten
@@ -65,7 +66,7 @@ def _summed(x: Tensor, values: Tensor, picks: Sequence[Tensor], include_self: bo
 def put_along_axis(
     arr: Tensor,
     indices: Tensor,
-    values: Any,
+    values: TensorLike,
     axis: int,
     reduce: str = "assign",
     include_self: bool = True,
@@ -171,7 +172,7 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None =
 
 @method
 @named_in_errors
-def scatter_nd(index: Tensor, updates: Tensor, shape: Any, name: str | None = None) -> Tensor:
+def scatter_nd(index: Tensor, updates: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
     """`scatter_nd_add` into zeros of `shape`."""
     zero = like(tensor_argument("scatter_nd", updates), 0)
     return scatter_nd_add(broadcast(zero, shape=as_ints("scatter_nd", shape)), index, updates)
@@ -212,7 +213,9 @@ def index_add(
 
 @method
 @named_in_errors
-def index_fill(x: Tensor, index: Tensor, axis: int, value: Any, name: str | None = None) -> Tensor:
+def index_fill(
+    x: Tensor, index: Tensor, axis: int, value: ScalarLike, name: str | None = None
+) -> Tensor:
     """`x` with the slices at `index` along `axis` set to one value."""
     picks, value = slices_at("index_fill", x, index, axis), as_value("index_fill", value, x)
     if value.ndim:

@@ -20,6 +20,7 @@ from .arguments import aliases, as_axes, as_int, in_place, method, named_in_erro
 from .bisection import count_before
 from .checks import ensure_all
 from .families import Operation, published
+from .hints import IntLike, ScalarLike, TensorLike
 from .operands import along_axis, as_scalar, flattened, index_dtype, widen
 from .ordering import first_positions, in_order
 from .results import Indexed, deliver, deliver_pair, reduced, with_rank_of
@@ -33,7 +34,7 @@ __all__ = [
 
 @method
 @aliases(input="x")
-def nonzero(x: Tensor, as_tuple: bool = False, *, out: Tensor | None = None) -> Any:
+def nonzero(x: Tensor, as_tuple: bool = False, *, out: Tensor | None = None) -> Tensor | Any:
     """The positions of the elements that are not zero: one row each, or one vector per axis."""
     positions = reduction.nonzero(tensor_argument("nonzero", x))
     if not as_tuple:
@@ -53,12 +54,12 @@ def argwhere(input: Tensor) -> Tensor:
 @aliases(input="x", other="y")
 def where(
     condition: Tensor,
-    x: Any = None,
-    y: Any = None,
+    x: TensorLike | None = None,
+    y: TensorLike | None = None,
     name: str | None = None,
     *,
     out: Tensor | None = None,
-) -> Any:
+) -> Tensor | Any:
     """`x` where `condition` holds and `y` elsewhere. Without them, the positions where it holds."""
     if x is None and y is None:
         return nonzero(condition, as_tuple=True, out=out)
@@ -75,7 +76,7 @@ def where(
 
 
 @method
-def where_(condition: Tensor, x: Tensor, y: Any, name: str | None = None) -> Tensor:
+def where_(condition: Tensor, x: Tensor, y: TensorLike, name: str | None = None) -> Tensor:
     """`where`, stored in `x`."""
 
     def choose(x: Tensor, y: Any, condition: Tensor) -> Tensor:
@@ -87,7 +88,7 @@ def where_(condition: Tensor, x: Tensor, y: Any, name: str | None = None) -> Ten
 
 @method
 @named_in_errors
-def masked_fill(x: Tensor, mask: Tensor, value: Any, name: str | None = None) -> Tensor:
+def masked_fill(x: Tensor, mask: Tensor, value: ScalarLike, name: str | None = None) -> Tensor:
     """`x` with `value` where `mask` holds. All three broadcast, and the dtype is that of `x`."""
     dtype = tensor_argument("masked_fill", x).dtype
     if not isinstance(value, Tensor):
@@ -171,7 +172,7 @@ def _rank(name: str, k: Any, x: Tensor, axis: int, least: int) -> int:
 @aliases(input="x", dim="axis")
 def topk(
     x: Tensor,
-    k: Any,
+    k: IntLike,
     axis: int | None = None,
     largest: bool = True,
     sorted: bool = True,

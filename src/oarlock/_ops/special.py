@@ -18,7 +18,7 @@ from .._core.shapes import Spec, broadcast_shapes, common_dtype
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .arguments import as_int, in_place, method, named_in_errors, tensor_argument
-from .families import Operation, binary_function, unary_function, with_in_place
+from .families import Binary, Unary, binary_function, unary_function, with_in_place
 from .operands import inexact, ordered, widen
 
 __all__ = [
@@ -130,11 +130,11 @@ _gammainc = _define(
 )
 
 
-def _of_reals(name: str, primitive: Primitive, **settings: Any) -> Operation:
+def _of_reals(name: str, primitive: Primitive, **settings: Any) -> Unary:
     return unary_function(name, lambda x: primitive(inexact(name, x), **settings), ordered)
 
 
-def _regularised(name: str, upper: bool) -> tuple[Operation, Operation]:
+def _regularised(name: str, upper: bool) -> tuple[Binary, Binary]:
     def compute(x: Tensor, y: Tensor) -> Tensor:
         return _gammainc(inexact(name, x), inexact(name, y), upper=upper)
 

@@ -129,4 +129,4 @@ def resize(
 resize_ = method(rebinding(resize))
 
 
-Tensor.offset = property(logical_offset)  # type: ignore[attr-defined]
+Tensor.offset = property(logical_offset)  # type: ignore[assignment,method-assign]

@@ -22,6 +22,7 @@ from .._core.views import detach
 from .._core.writes import write
 from .arguments import aliases, as_int, method, tensor_argument
 from .checks import ensure_all
+from .hints import ScalarLike, ShapeLike
 from .indexing import as_value
 from .matrices.algebra import as_column
 from .operands import flattened, require_kind
@@ -77,7 +78,10 @@ def binomial(count: Tensor, prob: Tensor, name: str | None = None) -> Tensor:
 
 
 def log_normal(
-    mean: Any = 1.0, std: Any = 2.0, shape: Any = None, name: str | None = None
+    mean: float | Tensor = 1.0,
+    std: ScalarLike = 2.0,
+    shape: ShapeLike | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """The exponential of `normal`."""
     return exp(normal(mean, std, shape))
@@ -98,14 +102,16 @@ def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0, name: str | None
 
 @method
 @aliases(median="loc", sigma="scale")
-def cauchy_(x: Tensor, loc: Any = 0, scale: Any = 1, name: str | None = None) -> Tensor:
+def cauchy_(
+    x: Tensor, loc: ScalarLike = 0, scale: ScalarLike = 1, name: str | None = None
+) -> Tensor:
     """Fill `x` with numbers from the Cauchy distribution."""
     return _fill("cauchy_", x, lambda u: tan((u - 0.5) * math.pi) * scale + loc)
 
 
 @method
 @aliases(p="probs")
-def geometric_(x: Tensor, probs: Any, name: str | None = None) -> Tensor:
+def geometric_(x: Tensor, probs: ScalarLike, name: str | None = None) -> Tensor:
     """Fill `x` with the numbers of trials up to and including a first success."""
 
     def trials(u: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from .._core.views import as_whole
 from .._ops.arguments import tensor_argument
 from ._common import Linear
 from ._layer import Layer
+from ._parameter import AttrLike
 from .functional._attention import attend, swap_heads
 
 __all__ = ["MultiHeadAttention"]
@@ -58,8 +59,8 @@ class MultiHeadAttention(Layer):
         kdim: int | None = None,
         vdim: int | None = None,
         need_weights: bool = False,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
     ) -> None:
         super().__init__()
         if min(embed_dim, num_heads) < 1 or embed_dim % num_heads:

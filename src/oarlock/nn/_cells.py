@@ -12,9 +12,10 @@ from .._core.primitives.movement import broadcast, filled, narrow, reshape
 from .._core.primitives.recurrent import CELLS, RECURRENT
 from .._core.tensor import Tensor, constant
 from .._ops.arguments import as_ints, tensor_argument
+from .._ops.hints import ShapeLike
 from .._ops.operators import cast_for
 from ._layer import Layer
-from ._parameter import ParamAttr
+from ._parameter import AttrLike, ParamAttr
 from .initializer import Constant, Uniform
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNNCell"]
@@ -46,7 +47,7 @@ class RNNCellBase(Layer):
     def get_initial_states(
         self,
         batch_ref: Any,
-        shape: Any = None,
+        shape: ShapeLike | None = None,
         dtype: DTypeLike | None = None,
         init_value: float = 0.0,
         batch_dim_idx: int = 0,
@@ -159,10 +160,10 @@ class SimpleRNNCell(_GatedCell):
         input_size: int,
         hidden_size: int,
         activation: str = "tanh",
-        weight_ih_attr: Any = None,
-        weight_hh_attr: Any = None,
-        bias_ih_attr: Any = None,
-        bias_hh_attr: Any = None,
+        weight_ih_attr: AttrLike = None,
+        weight_hh_attr: AttrLike = None,
+        bias_ih_attr: AttrLike = None,
+        bias_hh_attr: AttrLike = None,
         name: str | None = None,
     ) -> None:
         if activation not in ("tanh", "relu"):
@@ -182,10 +183,10 @@ class LSTMCell(_GatedCell):
         self,
         input_size: int,
         hidden_size: int,
-        weight_ih_attr: Any = None,
-        weight_hh_attr: Any = None,
-        bias_ih_attr: Any = None,
-        bias_hh_attr: Any = None,
+        weight_ih_attr: AttrLike = None,
+        weight_hh_attr: AttrLike = None,
+        bias_ih_attr: AttrLike = None,
+        bias_hh_attr: AttrLike = None,
         proj_size: int = 0,
         name: str | None = None,
     ) -> None:
@@ -204,10 +205,10 @@ class GRUCell(_GatedCell):
         self,
         input_size: int,
         hidden_size: int,
-        weight_ih_attr: Any = None,
-        weight_hh_attr: Any = None,
-        bias_ih_attr: Any = None,
-        bias_hh_attr: Any = None,
+        weight_ih_attr: AttrLike = None,
+        weight_hh_attr: AttrLike = None,
+        bias_ih_attr: AttrLike = None,
+        bias_hh_attr: AttrLike = None,
         name: str | None = None,
     ) -> None:
         attrs = (weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr)

@@ -14,6 +14,7 @@ from .._core.tensor import Tensor
 from .._core.views import detach
 from .._core.writes import store, update
 from .._ops.arguments import as_ints, tensor_argument
+from .._ops.hints import DeviceLike
 from .._ops.reshaping import flatten, unflatten
 from . import functional as F
 from ._factory import attribute_alias, layer_for
@@ -100,7 +101,7 @@ class Embedding(Layer):
         sparse: bool = False,
         _weight: Tensor | None = None,
         _freeze: bool = False,
-        device: Any = None,
+        device: DeviceLike | None = None,
         dtype: DTypeLike | None = None,
         weight_attr: AttrLike = None,
         name: str | None = None,

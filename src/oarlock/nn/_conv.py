@@ -9,7 +9,9 @@ from typing import Any, ClassVar
 from .._core.dtypes import DTypeLike, default_float
 from .._core.tensor import Tensor
 from .._ops.arguments import aliases, as_int
+from .._ops.hints import DeviceLike
 from ._layer import Layer
+from ._parameter import AttrLike
 from .functional import conv1d, conv2d, conv3d, pad
 from .functional._conv import convolve_transposed
 from .functional._geometry import Padding, Sizes, as_pads, is_channels_last, per_axis
@@ -125,10 +127,10 @@ class _Conv(_ConvNd):
         *,
         bias: bool = True,
         padding_mode: str = "zeros",
-        device: Any = None,
+        device: DeviceLike | None = None,
         dtype: DTypeLike | None = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
         data_format: str | None = None,
     ) -> None:
         settings = (kernel_size, stride, padding, dilation, groups, data_format, dtype)
@@ -187,8 +189,8 @@ class _ConvTranspose(_ConvNd):
         output_padding: Sizes = 0,
         dilation: Sizes = 1,
         groups: int = 1,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
         data_format: str | None = None,
     ) -> None:
         settings = (kernel_size, stride, padding, dilation, groups, data_format)
@@ -220,8 +222,8 @@ class Conv1DTranspose(_ConvTranspose):
         output_padding: Sizes = 0,
         groups: int = 1,
         dilation: Sizes = 1,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
         data_format: str = "NCL",
     ) -> None:
         settings = (kernel_size, stride, padding, output_padding, dilation, groups)

@@ -21,6 +21,7 @@ from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import aliases
+from .._ops.hints import DeviceLike, ShapeLike
 from .._ops.places import as_device
 from ..utils import unique_name
 from . import _state
@@ -82,12 +83,12 @@ class Layer(Tree):
 
     def create_parameter(
         self,
-        shape: Any,
+        shape: ShapeLike,
         attr: AttrLike = None,
         dtype: DTypeLike | None = None,
         is_bias: bool = False,
         default_initializer: Initializer | None = None,
-        device: Any = None,
+        device: DeviceLike | None = None,
     ) -> Any:
         """A new Parameter, or None if `attr` is False. Assign it to an attribute to register it."""
         with manager().choosing(as_device("create_parameter", device)):
@@ -350,7 +351,7 @@ class Layer(Tree):
         settings = block(settings) if "\n" in settings else settings
         return f"{type(self).__name__}({settings}{block(children)})"
 
-    def cuda(self, device: Any = None) -> Self:
+    def cuda(self, device: DeviceLike | None = None) -> Self:
         return self.to("gpu" if device is None else device)
 
     create_variable = create_tensor

@@ -10,9 +10,10 @@ from .._core.dtypes import DType, DTypeLike, as_dtype, default_float, widened
 from .._core.errors import ShapeError
 from .._core.tensor import Tensor
 from .._ops.arguments import aliases, as_ints, tensor_argument
+from .._ops.hints import DeviceLike
 from . import functional
 from ._layer import Layer
-from ._parameter import ParamAttr
+from ._parameter import AttrLike, ParamAttr
 from .functional._geometry import is_channels_last
 from .functional._norm import batch_norm, group_norm, instance_norm, layer_norm, local_response_norm
 from .initializer import Constant
@@ -90,8 +91,8 @@ class _BatchNormBase(_RunningNorm):
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-05,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
         data_format: str | None = None,
         use_global_stats: bool | None = None,
         name: str | None = None,
@@ -147,8 +148,8 @@ class BatchNorm(_RunningNorm):
         is_test: bool = False,
         momentum: float = 0.9,
         epsilon: float = 1e-05,
-        param_attr: Any = None,
-        bias_attr: Any = None,
+        param_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
         dtype: DTypeLike = "float32",
         data_layout: str = "NCHW",
         in_place: bool = False,
@@ -178,8 +179,8 @@ class _InstanceNormBase(_Norm):
         num_features: int,
         epsilon: float = 1e-05,
         momentum: float = 0.9,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
         data_format: str | None = None,
         name: str | None = None,
     ) -> None:
@@ -233,10 +234,10 @@ class GroupNorm(_Norm):
         epsilon: float = 1e-05,
         *,
         affine: bool = True,
-        device: Any = None,
+        device: DeviceLike | None = None,
         dtype: DTypeLike | None = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
@@ -268,10 +269,10 @@ class LayerNorm(_Norm):
         *,
         elementwise_affine: bool = True,
         bias: bool = True,
-        device: Any = None,
+        device: DeviceLike | None = None,
         dtype: DTypeLike | None = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
         name: str | None = None,
     ) -> None:
         super().__init__(epsilon, dtype=dtype)

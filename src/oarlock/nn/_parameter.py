@@ -11,6 +11,7 @@ from .._core.primitives.movement import filled
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import as_ints, tensor_argument
+from .._ops.hints import ShapeLike
 from ..regularizer import WeightDecayRegularizer
 from ..utils import unique_name
 from .initializer import Initializer, _choose
@@ -28,7 +29,7 @@ class ParamAttr:
         name: str | None = None,
         initializer: Initializer | None = None,
         learning_rate: float = 1.0,
-        regularizer: Any = None,
+        regularizer: WeightDecayRegularizer | None = None,
         trainable: bool = True,
         do_model_average: bool = True,
         need_clip: bool = True,
@@ -127,7 +128,7 @@ def new_parameter(
 
 
 def create_parameter(
-    shape: Any,
+    shape: ShapeLike,
     dtype: DTypeLike,
     name: str | None = None,
     attr: AttrLike = None,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 from .._core.tensor import Tensor
+from .._ops.hints import RealLike
 from ._layer import Layer
 from .functional._geometry import Sizes
 from .functional._resize import interpolate
@@ -26,7 +28,7 @@ class Upsample(Layer):
     def __init__(
         self,
         size: Sizes = None,
-        scale_factor: Any = None,
+        scale_factor: RealLike | Sequence[RealLike] | None = None,
         mode: str = "nearest",
         align_corners: bool = False,
         align_mode: int = 0,
@@ -55,7 +57,7 @@ class _Upsampling2D(Upsample):
     def __init__(
         self,
         size: Sizes = None,
-        scale_factor: Any = None,
+        scale_factor: RealLike | Sequence[RealLike] | None = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:

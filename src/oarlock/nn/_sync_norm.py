@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from .._core import job
 from .._core.dtypes import widened
@@ -17,6 +16,7 @@ from .._core.writes import update
 from .._ops.arguments import aliases
 from ._layer import Layer
 from ._norm import _BatchNormBase
+from ._parameter import AttrLike
 from .functional._geometry import channels_first, is_channels_last, restored
 from .functional._norm import _channel_shape, _parameter, _scale, _track
 
@@ -31,8 +31,8 @@ class SyncBatchNorm(_BatchNormBase):
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-05,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:

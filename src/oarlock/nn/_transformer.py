@@ -17,7 +17,7 @@ from ._common import Dropout, Linear
 from ._containers import LayerList
 from ._layer import Layer
 from ._norm import LayerNorm
-from ._parameter import ParamAttr
+from ._parameter import AttrLike, ParamAttr
 
 __all__ = [
     "MultiHeadAttention",
@@ -57,8 +57,8 @@ class _Block(Layer):
         attn_dropout: float | None = None,
         act_dropout: float | None = None,
         normalize_before: bool = False,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: AttrLike | Sequence[AttrLike] = None,
+        bias_attr: AttrLike | Sequence[AttrLike] = None,
         layer_norm_eps: float = 1e-05,
     ) -> None:
         config = {key: value for key, value in locals().items() if key not in ("self", "__class__")}
@@ -232,8 +232,8 @@ class Transformer(Layer):
         attn_dropout: float | None = None,
         act_dropout: float | None = None,
         normalize_before: bool = False,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: AttrLike | Sequence[AttrLike] = None,
+        bias_attr: AttrLike | Sequence[AttrLike] = None,
         custom_encoder: Layer | None = None,
         custom_decoder: Layer | None = None,
     ) -> None:

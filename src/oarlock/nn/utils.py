@@ -30,7 +30,7 @@ from ._clip import ClipGradByValue
 from ._common import Linear
 from ._conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
 from ._layer import Layer
-from ._parameter import ParamAttr
+from ._parameter import ParamAttr, Parameter
 from ._spectral import as_matrix, over_singular_value
 from .functional import normalize
 from .initializer import Constant
@@ -50,7 +50,7 @@ AnyLayer = TypeVar("AnyLayer", bound=Layer)
 _INPUTS_FIRST = (Linear, Conv1DTranspose, Conv2DTranspose, Conv3DTranspose)
 
 
-def _parameter_of(operation: str, layer: Layer, name: str) -> Tensor:
+def _parameter_of(operation: str, layer: Layer, name: str) -> Parameter:
     if layer._parameters.get(name) is None:
         raise ValueError(f"{operation}: {type(layer).__name__} has no parameter {name!r}.")
     return layer._parameters[name]

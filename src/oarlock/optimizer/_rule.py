@@ -67,7 +67,7 @@ def fuse(
         position = 1 + rule.slots
         if rescales:
             values[position] = values[position] * values.pop()
-        if decay:
+        if decay and coeff is not None:
             values[position] = values[position] + coeff * decay._slope(values[0])
         results = rule.function(*values)
         results = [results[0], *results] if has_master else results

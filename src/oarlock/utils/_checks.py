@@ -49,6 +49,7 @@ def run_check() -> None:
     """Run a small forward and backward pass, and print that it worked."""
     x = to_tensor([[1.0, 2.0], [3.0, 4.0]], "float32", stop_gradient=False)
     (matmul(x, x, transpose_x=False, transpose_y=False) * x).backward()
-    if x.grad.tolist() != [[22.0, 35.0], [40.0, 67.0]]:
-        raise RuntimeError(f"run_check: computed a wrong gradient, {x.grad.tolist()}.")
+    gradient = None if x.grad is None else x.grad.tolist()
+    if gradient != [[22.0, 35.0], [40.0, 67.0]]:
+        raise RuntimeError(f"run_check: computed a wrong gradient, {gradient}.")
     print("Oarlock works on this machine's CPU.")

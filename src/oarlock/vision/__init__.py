@@ -1,9 +1,14 @@
 """Image data sets, transforms, models and operators. Each loads when it is first used."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .image import get_image_backend, image_load, set_image_backend
+
+if TYPE_CHECKING:
+    from .datasets import *
+    from .models import *
+    from .transforms import *
 
 __all__ = ["get_image_backend", "image_load", "set_image_backend"]
 

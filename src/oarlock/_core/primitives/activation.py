@@ -99,4 +99,4 @@ def raised(x: Any, y: Any) -> Tensor:
     return binary(power, x, y)
 
 
-Tensor.__pow__ = raised
+Tensor.__pow__ = raised  # type: ignore[method-assign]

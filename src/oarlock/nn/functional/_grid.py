@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ..._core.composite import Formula
@@ -17,13 +15,14 @@ from ..._core.primitives.warp import warp
 from ..._core.tensor import Tensor, literal
 from ..._core.views import as_whole, detach
 from ..._ops.arguments import as_ints, tensor_argument
+from ..._ops.hints import ShapeLike
 from ._geometry import channels_first
 
 __all__ = ["affine_grid", "grid_sample"]
 
 
 def affine_grid(
-    theta: Tensor, out_shape: Any, align_corners: bool = True, name: str | None = None
+    theta: Tensor, out_shape: ShapeLike, align_corners: bool = True, name: str | None = None
 ) -> Tensor:
     """The grid for `grid_sample` that applies `theta`, `[batch, 2, 3]` or `[batch, 3, 4]`."""
     shape = as_ints("affine_grid", out_shape)

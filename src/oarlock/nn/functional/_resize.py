@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..._core.primitives.elementwise import astype
 from ..._core.primitives.windows import Taps, resample
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, tensor_argument
+from ..._ops.hints import RealLike
 from ._geometry import Sizes, channels_first, is_channels_last, restored
 from ._pooling import adaptive_average
 
@@ -109,7 +110,7 @@ def _check_mode(mode: str, x: Tensor, align_corners: bool, align_mode: int, smoo
 def interpolate(
     x: Tensor,
     size: Sizes = None,
-    scale_factor: Any = None,
+    scale_factor: RealLike | Sequence[RealLike] | None = None,
     mode: str = "nearest",
     align_corners: bool = False,
     align_mode: int = 0,
@@ -164,7 +165,7 @@ def interpolate(
 def upsample(
     x: Tensor,
     size: Sizes = None,
-    scale_factor: Any = None,
+    scale_factor: RealLike | Sequence[RealLike] | None = None,
     mode: str = "nearest",
     align_corners: bool = False,
     align_mode: int = 0,
