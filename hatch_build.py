@@ -122,7 +122,8 @@ def namespaces() -> dict[str, dict[str, Origin]]:
     """Every public module, with the names that load on first use too."""
     found = {module: exports(module) for module in FILES if is_public(module)}
     made = {module: home for module, home in forwarded_modules() if module not in found}
-    found |= {module: dict(found.get(home) or exports(home)) for module, home in made.items()}
+    for module, home in made.items():
+        found[module] = {name: at for name, at in exports(home).items() if name != "__version__"}
     for module in sorted(found.keys() - {"oarlock"}):
         package, _, name = module.rpartition(".")
         if package in made or name not in found[package]:  # A function hides its module.

@@ -45,7 +45,7 @@ def test_a_method_is_declared_as_the_function_that_runs():
     for node in ast.parse((CORE / "attached.pyi").read_bytes()).body:
         if isinstance(node, ast.ImportFrom):
             package = resolve_name("." * node.level + (node.module or ""), "oarlock._core")
-            modules |= {each.asname: f"{package}.{each.name}" for each in node.names}
+            modules |= {each.asname or each.name: f"{package}.{each.name}" for each in node.names}
     bound = {
         node.targets[0].id: getattr(import_module(modules[node.value.value.id]), node.value.attr)
         for node in class_body("attached.pyi", "Attached")
@@ -92,7 +92,10 @@ def test_every_public_name_is_in_the_stubs(hook, namespaces):
     missing = []
     for module in filter(hook["is_public"], hook["FILES"]):
         members = vars(import_module(module))
-        names = members if hook["is_package"](module) else members.get("__all__", members)
+        names = members
+        if not hook["is_package"](module):  # What it imports for its own use does not count.
+            own = [name for name in members if getattr(members[name], "__module__", "") == module]
+            names = [*members.get("__all__", ()), *own]
         missing += [
             f"{module}.{name}"
             for name in names
