@@ -15,7 +15,13 @@ from oarlock._compat.members import _Absent
 
 ROOT = Path(__file__).parents[1]
 CORE = ROOT / "src" / "oarlock" / "_core"
-OF_EVERY_CLASS = {*dir(type("Plain", (), {"__annotations__": {}})), "__slotnames__"}
+
+
+class Plain:
+    """Has what Python gives to every class, which depends on its version."""
+
+
+OF_EVERY_CLASS = {*dir(Plain), "__annotations__", "__slotnames__"}  # Pickling adds the last.
 
 
 @pytest.fixture(scope="module")
@@ -80,10 +86,10 @@ def test_every_name_of_the_stubs_is_the_one_that_a_program_gets(namespaces):
                 assert isinstance(found, ModuleType), f"{module}.{name}"
 
 
-def is_offered(member):
+def is_offered(path, member):
     """Whether it is Oarlock's own, and more than the refusal of a feature that is left out."""
     if isinstance(member, ModuleType):  # One without a file stands for such a feature.
-        return member.__name__.startswith("oarlock.") and "__file__" in vars(member)
+        return member.__name__ == path and "__file__" in vars(member)
     home = getattr(member, "__module__", None) or ""
     return home.startswith("oarlock.") and not home.endswith("._unsupported")
 
@@ -99,6 +105,8 @@ def test_every_public_name_is_in_the_stubs(hook, namespaces):
         missing += [
             f"{module}.{name}"
             for name in names
-            if name[0] != "_" and name not in namespaces[module] and is_offered(members[name])
+            if name[0] != "_"
+            and name not in namespaces[module]
+            and is_offered(f"{module}.{name}", members[name])
         ]
     assert not missing, missing

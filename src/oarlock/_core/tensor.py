@@ -15,8 +15,10 @@ from .state import state
 if TYPE_CHECKING:
     import weakref
 
-    from .attached import Attached
+    from . import attached
     from .views import View
+
+    Attached = attached.Attached
 else:
     Attached = object
 

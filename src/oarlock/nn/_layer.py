@@ -27,7 +27,7 @@ from ..utils import unique_name
 from . import _state
 from ._blame import blame
 from ._members import HookHandle
-from ._parameter import AttrLike, new_parameter
+from ._parameter import AttrLike, Parameter, new_parameter
 from ._tree import Tree
 from .initializer import Initializer
 
@@ -89,7 +89,7 @@ class Layer(Tree):
         is_bias: bool = False,
         default_initializer: Initializer | None = None,
         device: DeviceLike | None = None,
-    ) -> Any:
+    ) -> Parameter | Any:
         """A new Parameter, or None if `attr` is False. Assign it to an attribute to register it."""
         with manager().choosing(as_device("create_parameter", device)):
             return new_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)

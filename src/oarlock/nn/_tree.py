@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from typing_extensions import Self
 
@@ -11,6 +11,9 @@ from .._core.tensor import Tensor
 from .._ops.arguments import aliases
 from ._members import Members
 from ._parameter import Parameter
+
+if TYPE_CHECKING:
+    from ._layer import Layer
 
 Member = TypeVar("Member")
 
@@ -130,7 +133,7 @@ class Tree:
         else:
             self._non_persistable_buffer_names_set.add(name)
 
-    def named_children(self) -> Iterator[tuple[str, Any]]:
+    def named_children(self) -> Iterator[tuple[str, Layer]]:
         """The direct sublayers, each once."""
         seen = set()
         for name, layer in list(self._sub_layers.items()):
@@ -138,7 +141,7 @@ class Tree:
                 seen.add(id(layer))
                 yield name, layer
 
-    def children(self) -> Iterator[Any]:
+    def children(self) -> Iterator[Layer]:
         return (layer for _, layer in self.named_children())
 
     def named_sublayers(
@@ -160,7 +163,7 @@ class Tree:
             if layer is not None:
                 yield from layer.named_sublayers(joined(prefix, name), True, seen, remove_duplicate)
 
-    def sublayers(self, include_self: bool = False) -> list[Any]:
+    def sublayers(self, include_self: bool = False) -> list[Layer]:
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
 
     def named_modules(
@@ -168,7 +171,7 @@ class Tree:
     ) -> Iterator[tuple[str, Any]]:
         return self.named_sublayers(prefix, True, memo, remove_duplicate)
 
-    def modules(self) -> Iterator[Any]:
+    def modules(self) -> Iterator[Layer]:
         return iter(self.sublayers(include_self=True))
 
     def _named_tensors(
@@ -209,7 +212,7 @@ class Tree:
             raise AttributeError(f"{type(self).__name__} has no {_KINDS[table]} at {path!r}.")
         return member
 
-    def get_sublayer(self, target: str) -> Any:
+    def get_sublayer(self, target: str) -> Layer | Any:
         """The layer at a dotted path. The empty path is this layer."""
         return self._find("_sub_layers", target) if target else self
 
@@ -229,7 +232,7 @@ class Tree:
         parent, _, name = target.rpartition(".")
         self.get_sublayer(parent).add_sublayer(name, layer)
 
-    def apply(self, fn: Any) -> Self:
+    def apply(self, fn: Callable[[Any], object]) -> Self:
         """Call `fn` on every sublayer, children first, and then on this layer."""
         for layer in self.children():
             layer.apply(fn)
