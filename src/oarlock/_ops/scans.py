@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from .._core.dtypes import DTypeLike, bool_
@@ -11,7 +12,8 @@ from .._core.primitives.indexing import take_along
 from .._core.primitives.movement import between, concat, copy, reshape
 from .._core.tensor import Tensor
 from .arguments import aliases, as_axis, as_int, method, named_in_errors, tensor_argument
-from .families import Operation, published
+from .families import published
+from .hints import ScalarLike
 from .operands import along_axis, as_scalar, dtype_or, index_dtype, inexact, ordered, widen
 from .reductions import cumsum, sum
 from .results import Indexed, deliver, with_rank_of
@@ -19,7 +21,7 @@ from .results import Indexed, deliver, with_rank_of
 __all__ = ["cummax", "cummin", "cumulative_trapezoid", "diff", "logcumsumexp", "trapezoid"]
 
 
-def _running_extreme(label: str, largest: bool) -> Operation:
+def _running_extreme(label: str, largest: bool) -> Callable[..., Indexed]:
     def function(
         x: Tensor, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
     ) -> Any:
@@ -93,7 +95,11 @@ def _trapezoids(name: str, y: Tensor, x: Tensor | None, dx: Any, axis: int) -> T
 @named_in_errors
 @aliases(dim="axis")
 def trapezoid(
-    y: Tensor, x: Tensor | None = None, dx: Any = None, axis: int = -1, name: str | None = None
+    y: Tensor,
+    x: Tensor | None = None,
+    dx: ScalarLike | None = None,
+    axis: int = -1,
+    name: str | None = None,
 ) -> Tensor:
     """The area under straight lines through the values `y`, at the points `x` or `dx` apart."""
     return sum(_trapezoids("trapezoid", y, x, dx, axis), axis)
@@ -103,7 +109,11 @@ def trapezoid(
 @named_in_errors
 @aliases(dim="axis")
 def cumulative_trapezoid(
-    y: Tensor, x: Tensor | None = None, dx: Any = None, axis: int = -1, name: str | None = None
+    y: Tensor,
+    x: Tensor | None = None,
+    dx: ScalarLike | None = None,
+    axis: int = -1,
+    name: str | None = None,
 ) -> Tensor:
     """`trapezoid` up to each point after the first."""
     return cumsum(_trapezoids("cumulative_trapezoid", y, x, dx, axis), axis)

@@ -22,12 +22,13 @@ from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import aliases
+from .._ops.hints import DeviceLike, ShapeLike
 from .._ops.places import as_device
 from ..utils import unique_name
 from . import _state
 from ._blame import blame
 from ._members import HookHandle
-from ._parameter import AttrLike, new_parameter
+from ._parameter import AttrLike, Parameter, new_parameter
 from ._tree import Tree
 from .initializer import Initializer
 
@@ -87,13 +88,13 @@ class Layer(Tree):
 
     def create_parameter(
         self,
-        shape: Any,
+        shape: ShapeLike,
         attr: AttrLike = None,
         dtype: DTypeLike | None = None,
         is_bias: bool = False,
         default_initializer: Initializer | None = None,
-        device: Any = None,
-    ) -> Any:
+        device: DeviceLike | None = None,
+    ) -> Parameter | Any:
         """A new Parameter, or None if `attr` is False. Assign it to an attribute to register it."""
         with manager().choosing(as_device("create_parameter", device)):
             return new_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
@@ -355,7 +356,7 @@ class Layer(Tree):
         settings = block(settings) if "\n" in settings else settings
         return f"{type(self).__name__}({settings}{block(children)})"
 
-    def cuda(self, device: Any = None) -> Self:
+    def cuda(self, device: DeviceLike | None = None) -> Self:
         return self.to("gpu" if device is None else device)
 
     create_variable = create_tensor
