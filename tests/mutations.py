@@ -1,10 +1,10 @@
 """Whether the tests can fail: a seeded sample of small changes to the source, one at a time.
 
-    python tests/mutations.py [--seed 0] [--count 200] [--again]
+    python tests/mutations.py [--seed 0] [--count 200] [--again] [--only TEXT ...] [--placebo]
 
 One run of the suite under coverage finds the tests that reach each line, child processes included.
-Each mutant then meets those tests, in a copy of the source. One that no test reaches has survived.
-`--again` reuses the map of the last run, and adds the tests that it does not know.
+Each mutant then meets those tests, in a copy of the whole project. It is caught if one of them
+fails, and the same tests in the same order pass without it. This needs a POSIX system.
 
 mutmut rewrites every function into a trampoline, which the tracer would then convert, and
 cosmic-ray runs the whole suite for each mutant. So this uses coverage.py and `ast` directly.
@@ -16,6 +16,7 @@ import collections
 import contextlib
 import copy
 import hashlib
+import json
 import os
 import queue
 import resource
@@ -24,16 +25,20 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import coverage
-import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "build" / "mutations"
-MOST_TESTS, SECONDS, MOST_BYTES = 400, 240, 8 << 30  # For one mutant.
+PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "mutations_plugin", "-p", "no:cacheprovider"]
+# For one mutant: seconds of tests, as timed under coverage, and the sizes of their batches.
+LINE_SECONDS, NEARBY_SECONDS, BATCHES = 60, 8, (6, 60, None)
+MOST_BYTES = 4 << 30
+COMPILER = "llvm.py"  # Kernels are cached by their IR, which would hide a change to this file.
 PAIRS = [
     *[(ast.Add, ast.Sub), (ast.Mult, ast.FloorDiv), (ast.BitAnd, ast.BitOr), (ast.And, ast.Or)],
     *[(ast.Eq, ast.NotEq), (ast.Lt, ast.LtE), (ast.Gt, ast.GtE), (ast.Is, ast.IsNot)],
@@ -115,126 +120,195 @@ def sample(seed, count):
     return [mutant for _, mutant in sorted(ranked, key=lambda pair: pair[0])[:count]]
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item):
-    """This file is also the plugin that tells coverage which test is running."""
-    coverage.Coverage.current().switch_context(item.nodeid)
+def environment(root, **more):
+    kept = {name: text for name, text in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    paths = os.pathsep.join(map(str, [root / "src", root / "tests"]))
+    return kept | {"PYTHONPATH": paths, **{name: str(value) for name, value in more.items()}}
 
 
-def environment(root=ROOT, **more):
-    paths = os.pathsep.join(map(str, [root / "src", ROOT / "tests"]))
-    return os.environ | {"OARLOCK_CACHE_DIR": str(WORK / "kernels"), "PYTHONPATH": paths, **more}
+def recorded(name):
+    path = WORK / f"{name}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
 
 
-def collected():
-    command = [sys.executable, "-m", "pytest", "--collect-only", "--quiet"]
-    lines = subprocess.check_output(command, cwd=ROOT, env=environment(), text=True).splitlines()
-    return [line for line in lines if "::" in line]
+def record(name, values):
+    (WORK / f"{name}.json").write_text(json.dumps(values, indent=0))
 
 
-def map_tests():
-    shutil.rmtree(WORK, ignore_errors=True)
-    WORK.mkdir(parents=True)
-    settings = WORK / "coverage.ini"
+def map_tests(again):
+    """The lines that each test reaches, and the seconds of each test that passes."""
+    sources = sorted((ROOT / "src").rglob("*.py"))
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+    if not again or recorded("source") != digest:
+        WORK.mkdir(parents=True, exist_ok=True)
+        for stale in [*WORK.glob("coverage*"), *WORK.glob("seconds.json")]:
+            stale.unlink()
+    settings = WORK / "settings.ini"
     settings.write_text(  # A child process takes its context from the test that starts it.
         f"[run]\nsource = {ROOT / 'src'}\ndata_file = {WORK / 'coverage'}\nparallel = true\n"
         "core = ctrace\npatch = _exit\ndisable_warnings = no-data-collected\n"
         "context = ${PYTEST_CURRENT_TEST}\n"
     )
-    measured = environment(COVERAGE_PROCESS_START=str(settings))
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "mutations", "-n", "auto", "--tb=no"]
-    subprocess.run([*command, "--dist", "worksteal"], cwd=ROOT, env=measured)
-    subprocess.check_call([sys.executable, "-m", "coverage", "combine", "-q", "--rcfile", settings])
-    (WORK / "tests.txt").write_text("\n".join(collected()))
-
-
-def tests_for(mutant, data, tests, new):
-    """Those of its line, then those of its function: a cached result hides the line from most."""
-    contexts = data.contexts_by_lineno(str(ROOT / mutant.path))
-    own = range(mutant.node.lineno, mutant.node.end_lineno + 1)
-    found = {}
-    for lines in (own, mutant.function, list(contexts)):
-        names = {name.rsplit(" (", 1)[0] for line in lines for name in contexts.get(line, ())}
-        by_function = collections.defaultdict(list)
-        for name in sorted(names & tests):
-            by_function[name.partition("[")[0]].append(name)
-        turns = [(i, name) for cases in by_function.values() for i, name in enumerate(cases)]
-        found |= dict.fromkeys(name for _, name in sorted(turns))
-    return [*list(found)[:MOST_TESTS], *new]
-
-
-def failures(tests, folder):
-    """The first test to fail on the source in `folder`, or all of them after a hang or a crash."""
-    listing = folder / "tests.txt"
-    listing.write_text("\n".join(tests))
-    command = [sys.executable, "-m", "pytest", "-qx", "--tb=no", "-p", "no:cacheprovider"]
-    process = subprocess.Popen(
-        [*command, f"@{listing}"],
-        cwd=ROOT,
-        env=environment(folder),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        text=True,
+    measured = environment(
+        ROOT,
+        COVERAGE_PROCESS_START=settings,
+        MUTATIONS_SECONDS=WORK / "seconds.json",
+        OARLOCK_CACHE_DIR=WORK,
     )
-    try:
-        output = process.communicate(timeout=SECONDS)[0]
-    except subprocess.TimeoutExpired:
-        return tests
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.communicate()
-    named = [test for test in tests if f"FAILED {test}" in output]
-    return (named or tests) if process.returncode else []
+    subprocess.run([*PYTEST, "--tb=line", "-n=auto", "--dist=worksteal"], cwd=ROOT, env=measured)
+    combine = [sys.executable, "-m", "coverage", "combine", "-qa", "--rcfile", settings]
+    subprocess.check_call(combine)
+    record("source", digest)
+    data = coverage.CoverageData(str(WORK / "coverage"))
+    data.read()
+    listing = subprocess.check_output([*PYTEST, "--co"], cwd=ROOT, env=environment(ROOT), text=True)
+    present = set(listing.splitlines())
+    return data, {name: cost for name, cost in recorded("seconds").items() if name in present}
 
 
-def is_caught(mutant, tests, folder):
-    """The tests that fail must pass without the mutation, or they would catch anything."""
-    target = folder / mutant.path
+def cheapest(names, seconds, budget):
+    """Those that fit in `budget`, with an equal share of it for each test function."""
+    spent, turns = collections.Counter(), []
+    for name in sorted(names, key=lambda name: hashlib.sha256(name.encode()).digest()):
+        function = name.partition("[")[0]
+        spent[function] += seconds[name] + 0.01
+        turns.append((spent[function], name))
+    for _, name in sorted(turns):
+        if budget > 0:
+            yield name
+        budget -= seconds[name]
 
-    def failures_with(source, tests):
+
+def tests_for(mutant, data, seconds):
+    """Those of its line, then of its function and file: a cached result hides a line from most."""
+    contexts = data.contexts_by_lineno(str(ROOT / mutant.path))
+
+    def reaching(lines):
+        return {name.rsplit(" (", 1)[0] for line in lines for name in contexts.get(line, ())}
+
+    own = reaching(range(mutant.node.lineno, mutant.node.end_lineno + 1))
+    groups = [(own, LINE_SECONDS), (reaching(mutant.function), NEARBY_SECONDS)]
+    groups.append((reaching(contexts), NEARBY_SECONDS))
+    if "" in own:  # It runs on import, so any test may depend on it.
+        groups.append((set(seconds), LINE_SECONDS))
+    found = []
+    for names, budget in groups:
+        found += cheapest((names & seconds.keys()) - set(found), seconds, budget)
+    return found
+
+
+class Copy:
+    """The whole project, since tests find the source for their child processes by their own path."""
+
+    def __init__(self, folder, seconds):
+        self.root, self.scratch, self.seconds = folder / "project", folder / "tmp", seconds
+        unwanted = shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "build")
+        shutil.copytree(ROOT, self.root, ignore=unwanted)
+        self.kernels = shutil.copytree(WORK / "kernels", folder / "kernels")
+
+    def failure(self, tests, path, source):
+        """The first of `tests` to fail, hang or crash while the file at `path` holds `source`."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir()
+        kernels = self.scratch / "kernels"
+        kernels.mkdir(0o700)
+        if path.name != COMPILER:  # Links, so that no mutant leaves a kernel for the next.
+            for entry in os.scandir(self.kernels):
+                os.link(entry, kernels / entry.name)
+        target = self.root / path
+        original = target.read_bytes()
+        try:
+            self._write(target, source)
+            return self._run(tests)
+        finally:
+            self._write(target, original)
+
+    @staticmethod
+    def _write(target, source):
         target.write_bytes(source)
         for stale in target.parent.glob(f"__pycache__/{target.stem}.*"):
             stale.unlink()
-        return failures(tests, folder) if tests else []
 
-    failed = failures_with(mutant.source(), tests)
-    return not failures_with((ROOT / mutant.path).read_bytes(), failed) and bool(failed)
+    def _run(self, tests):
+        listing, current = self.scratch / "tests.json", self.scratch / "current"
+        listing.write_text(json.dumps(tests))
+        current.write_text(tests[0])
+        variables = dict.fromkeys(["HOME", "TMPDIR", "OARLOCK_CACHE_DIR"], self.scratch)
+        process = subprocess.Popen(
+            [*PYTEST, "-x", "--tb=no", *sorted({name.partition("::")[0] for name in tests})],
+            cwd=self.root,
+            env=environment(
+                self.root, MUTATIONS_TESTS=listing, PYTEST_DISABLE_PLUGIN_AUTOLOAD=1, **variables
+            ),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        while process.poll() is None:
+            patience = 60 + 5 * self.seconds.get(current.read_text(), 0)
+            if time.time() > current.stat().st_mtime + patience:
+                break
+            time.sleep(0.05)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        return (current.read_text() or tests[0]) if process.wait() else None
+
+    def catcher(self, tests, path, source):
+        """A test that fails because of `source`, or None. Small batches collect fewer files."""
+        original = (self.root / path).read_bytes()
+        for size in BATCHES:
+            batch, tests = tests[:size], tests[size:]
+            while batch and (failed := self.failure(batch, path, source)):
+                anyway = self.failure(batch[: batch.index(failed) + 1], path, original)
+                if not anyway:
+                    return failed
+                print("Left out, since it fails without a mutation:", anyway, flush=True)
+                batch.remove(anyway)
+        return None
 
 
-def main():
+def arguments():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--again", action="store_true")
-    options = parser.parse_args()
-    if not options.again:
-        map_tests()
-    data, tests = coverage.CoverageData(str(WORK / "coverage")), set(collected())
-    data.read()
-    new = sorted(tests - set((WORK / "tests.txt").read_text().splitlines()))
-    mutants = sample(options.seed, options.count)
-    chosen = [tests_for(mutant, data, tests, new) for mutant in mutants]
-    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
-    copies, workers = queue.SimpleQueue(), os.cpu_count()
+    parser.add_argument("--again", action="store_true", help="map only the tests with new names")
+    parser.add_argument("--only", nargs="+", default=[""], help="mutants with one of these texts")
+    parser.add_argument("--placebo", action="store_true", help="change nothing: all must survive")
+    return parser.parse_args()
 
-    def caught(mutant, tests):
-        folder = copies.get()
+
+def main():
+    options = arguments()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    data, seconds = map_tests(options.again)
+    mutants = sample(options.seed, options.count)
+    mutants = [each for each in mutants if any(text in str(each) for text in options.only)]
+    if options.placebo:
+        mutants = [each._replace(text=ast.unparse(each.node)) for each in mutants]
+    chosen = [tests_for(mutant, data, seconds) for mutant in mutants]
+    catchers, copies, workers = recorded("catchers"), queue.SimpleQueue(), os.cpu_count()
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+
+    def is_caught(mutant, tests):
+        source, last = mutant.source(), catchers.get(str(mutant))
+        compile(source, mutant.path, "exec")  # A syntax error would count as caught.
+        project = copies.get()
         try:
-            verdict = is_caught(mutant, tests, folder)
+            tests = sorted(tests, key=lambda name: name != last)
+            catchers[str(mutant)] = name = project.catcher(tests, mutant.path, source)
         finally:
-            copies.put(folder)
-        print("caught  " if verdict else "SURVIVED", mutant, flush=True)
-        return verdict
+            copies.put(project)
+        print(f"caught   {mutant}\n{'':9}by {name}" if name else f"SURVIVED {mutant}", flush=True)
+        return bool(name)
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(workers) as pool:
         for number in range(workers):
-            shutil.copytree(ROOT / "src", Path(scratch, str(number), "src"))
-            copies.put(Path(scratch, str(number)))
-        count = sum(pool.map(caught, mutants, chosen))
+            copies.put(Copy(Path(scratch, str(number)), seconds))
+        count = sum(pool.map(is_caught, mutants, chosen))
+    record("catchers", catchers)
     print(f"{count} of {len(mutants)} mutants were caught.")
-    return count < 0.9 * len(mutants)
+    return count > 0 if options.placebo else count < 0.9 * len(mutants)
 
 
 if __name__ == "__main__":
