@@ -218,3 +218,10 @@ def test_a_norm_is_cast_alike_when_its_input_is_a_keyword(use_promote):
         y = F.batch_norm(running_mean=mean, running_var=variance, x=x, training=True, momentum=0.5)
         z = F.layer_norm(weight=variance, normalized_shape=1, input=x)
     assert (y.dtype, z.dtype, mean.tolist()) == (paddle.float16, paddle.float16, [1])
+
+
+@each_dtype
+def test_a_program_can_ask_for_the_dtype_of_its_block(dtype):
+    with auto_cast(dtype=dtype):
+        assert (paddle.is_autocast_enabled(), paddle.get_autocast_dtype()) == (True, dtype)
+    assert (paddle.is_autocast_enabled(), paddle.get_autocast_dtype()) == (False, "float16")

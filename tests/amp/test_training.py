@@ -215,3 +215,27 @@ def test_the_high_level_model_trains_in_mixed_precision(level):
     model.prepare(optimizer, nn.CrossEntropyLoss(), amp_configs=configs)
     losses = [np.ravel(model.train_batch([x], [x[:, :3].argmax(1)]))[0] for _ in range(30)]
     assert losses[-1] < losses[0] / 2
+
+
+@each_way
+def test_a_skipped_step_runs_none_of_a_subclasss_python(full_graph):
+    class Counting(optim.SGD):
+        steps = 0
+
+        def step(self):
+            self.steps += 1
+            super().step()
+
+    layer, scaler = nn.Linear(1, 1), GradScaler(init_loss_scaling=2)
+    optimizer = Counting(0.1, layer.parameters())
+
+    def step(x):
+        scaler.scale(layer(x).sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.clear_grad()
+
+    step = step if full_graph is None else paddle.jit.to_static(step, full_graph=full_graph)
+    for value in [1, np.inf, 1, 1, np.inf, 1]:
+        step(paddle.full([1, 1], value))
+    assert optimizer.steps == 4 and layer.weight.isfinite().all()

@@ -253,3 +253,18 @@ def test_the_first_of_a_tie_in_maxout_gets_the_gradient():
     F.maxout(x, 3).backward()
     assert x.grad.tolist() == [[0, 1, 0]]
     assert F.maxout(leaf([[1, np.nan, np.nan, 1]]), 2).isnan().all()
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4])
+def test_maxout_is_the_largest_of_each_group(groups):
+    x = np.sin(IMAGES)
+    expected = x.reshape(1, -1, groups, 4, 6).max(2)
+    assert_array_equal(F.maxout(leaf(x), groups).numpy(), expected)
+    last = F.maxout(leaf(np.moveaxis(x, 1, -1)), groups, -1)
+    assert_array_equal(last.numpy(), np.moveaxis(expected, 1, -1))
+
+
+@pytest.mark.parametrize("groups", [-2, 0, 3, 8])
+def test_maxout_needs_whole_groups(groups):
+    with pytest.raises(ValueError, match=f"does not divide by {groups}"):
+        F.maxout(leaf(IMAGES), groups)

@@ -212,3 +212,10 @@ def test_flops(capsys):
     assert paddle.flops(net, shape) == 784 * 6 * 10 + 1600 * 151 + 48000 + 10080 + 840
     assert "no rule for MaxPool2D" in capsys.readouterr().out
     assert paddle.flops(net, shape, {nn.MaxPool2D: count}, True) == 347560 + 6 * 196 + 400
+
+
+@pytest.mark.parametrize("name", ["eval_freq", "save_freq", "accumulate_grad_batches", "num_iters"])
+def test_each_count_of_fit_must_be_positive(name):
+    with pytest.raises(ValueError, match=f"{name}.* must be positive"):
+        prepared().fit(DATA, verbose=0, **{name: 0})
+    prepared().fit(DATA, batch_size=10, verbose=0, **{name: 1})

@@ -266,3 +266,21 @@ def test_large_matrices(shape):
 def test_svd_needs_an_out_for_each_result():
     with pytest.raises(ValueError, match="3 tensors"):
         linalg.svd(ONES, out=(ONES.clone(), ONES.clone()))
+
+
+@pytest.mark.parametrize(
+    "name", "cholesky cholesky_inverse det eig eigh eigvals eigvalsh inv matrix_exp slogdet".split()
+)
+@pytest.mark.parametrize("shape", [(2, 3), (3, 2), (3,)])
+def test_a_function_of_square_matrices_refuses_others(name, shape):
+    with pytest.raises(ValueError, match="matri"):
+        getattr(linalg, name)(to_tensor(sample(shape, "real")))
+
+
+@pytest.mark.parametrize(
+    "solve", [linalg.solve, linalg.triangular_solve, lambda a, b: linalg.cholesky_solve(b, a)]
+)
+@pytest.mark.parametrize("shape", [(2, 3), (3, 2)])
+def test_a_system_must_be_square(solve, shape):
+    with pytest.raises(ValueError, match="square"):
+        solve(to_tensor(sample(shape, "real")), to_tensor(sample((shape[0], 1), "real")))

@@ -9,6 +9,7 @@ from slopes import draw
 
 import oarlock as paddle
 from oarlock import incubate, nn, optimizer
+from oarlock.optimizer._line_search import Trial, strong_wolfe
 
 T = paddle.to_tensor
 START, GRADS, LR = draw(4, 3), draw(9, 4, 3), 0.1
@@ -229,3 +230,29 @@ def test_lbfgs_remembers_no_more_than_its_history(size):
     assert len(optimizer.state["old_sk"]) == size
     with pytest.raises(ValueError, match="history_size"):
         paddle.optimizer.LBFGS(history_size=-1, parameters=[x])
+
+
+@pytest.mark.parametrize("rate", [1e-3, 0.3, 1, 40])
+@pytest.mark.parametrize(
+    "curve",
+    [  # A shallow valley, a flat start, and a sharp corner.
+        lambda a: -a / (a * a + 2),
+        lambda a: (a + 0.004) ** 5 - 2 * (a + 0.004) ** 4,
+        lambda a: ((1 - a) ** 2 + 1e-6) ** 0.5 + 0.99 * (a * a + 1e-4) ** 0.5 - 0.1 * a,
+    ],
+)
+def test_a_line_search_meets_the_strong_wolfe_conditions(curve, rate):
+    def attempt(step):
+        return Trial(step, curve(step), curve(complex(step, 1e-30)).imag / 1e-30, None)
+
+    start = attempt(0)
+    found = strong_wolfe(attempt, start, rate, 1e-15)
+    assert found.loss <= start.loss + 1e-4 * found.step * start.slope
+    assert abs(found.slope) <= 0.9 * abs(start.slope)
+
+
+def test_a_line_search_lands_on_the_minimum_of_a_cubic():
+    def attempt(step):
+        return Trial(step, step**3 - 3 * step, 3 * step**2 - 3, None)
+
+    assert strong_wolfe(attempt, attempt(0), 3, 1e-15).step == pytest.approx(1)

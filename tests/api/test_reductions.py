@@ -261,3 +261,12 @@ def test_a_lone_row_is_one_variable():
     x = to_tensor([[1.0, 3, 5]])
     assert paddle.linalg.cov(x, rowvar=False).tolist() == 4
     assert_allclose(paddle.linalg.corrcoef(x, rowvar=False).item(), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shapes", [[(2, 1, 3), (4, 5, 3)], [(2, 5, 3), (4, 1, 3)]])
+def test_tensordot_broadcasts_a_summed_axis_of_either_side(shapes):
+    check(
+        lambda x, y: paddle.tensordot(x, y, [1, 2]),
+        lambda x, y: (x[:, None] * y).sum((2, 3)),
+        *shapes,
+    )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import oarlock as paddle
 from oarlock import nn
@@ -280,3 +281,35 @@ def test_batch_norm_passes_a_lone_value_through():
     close(result, x.numpy())
     for zeros in (layer.weight.grad, layer.bias.grad, layer._mean):
         close(zeros, [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("padding_mode", "align_corners", "mode"),
+    [
+        ("reflection", True, "mirror"),
+        ("reflection", False, "reflect"),
+        *[("border", aligned, "nearest") for aligned in (True, False)],
+        *[("zeros", aligned, "grid-constant") for aligned in (True, False)],
+    ],
+)
+def test_sampling_far_outside_the_input_is_scipys(padding_mode, align_corners, mode):
+    image, grid = normal(4, 5), 3 * normal(1, 10, 20, 2)
+    sides = np.array([5, 4])
+    places = (grid[0] * (sides - align_corners) + sides - 1) / 2
+    expected = ndimage.map_coordinates(image, places.T[::-1], order=1, mode=mode).T
+    x, grid = paddle.to_tensor(image[None, None]), paddle.to_tensor(grid)
+    close(F.grid_sample(x, grid, "bilinear", padding_mode, align_corners)[0, 0], expected)
+
+
+@pytest.mark.parametrize("power", [1, 2, 3.5, np.inf])
+def test_power_pooling_is_the_norm_of_each_window(power):
+    x = np.abs(normal(2, 3, 2, 6))
+    rows = np.linalg.norm(x[:, :, 0].reshape(2, 3, 3, 2), power, -1)
+    close(F.lp_pool1d(paddle.to_tensor(x[:, :, 0]), power, 2), rows)
+    squares = x.reshape(2, 3, 2, 3, 2).swapaxes(2, 3).reshape(2, 3, 1, 3, 4)
+    close(F.lp_pool2d(paddle.to_tensor(x), power, 2), np.linalg.norm(squares, power, -1))
+
+
+def test_power_pooling_needs_a_power():
+    with pytest.raises(ValueError, match="norm_type must not be 0"):
+        F.lp_pool1d(ramp(1), 0, 2)

@@ -190,3 +190,30 @@ def test_a_key_needs_its_method():
     for keys in [("image", "mask"), "image"]:
         with pytest.raises(NotImplementedError, match="needs a method"):
             T.Resize(3, keys=keys)((PIXELS, PIXELS))
+
+
+def test_integer_tensors_are_rounded_and_only_bytes_saturate():
+    edge = np.array([[[0, 0, 255, 255]]])
+    exact = T.resize(paddle.to_tensor(edge, "float32"), (1, 9), "bicubic").numpy()
+    assert exact.min() < -1 and exact.max() > 256  # A cubic overshoots at an edge.
+    for dtype, expected in [("uint8", exact.round().clip(0, 255)), ("int32", exact.round())]:
+        result = T.resize(paddle.to_tensor(edge, dtype), (1, 9), "bicubic")
+        assert_array_equal(result.numpy(), expected)
+
+
+@pytest.mark.parametrize("scale", [0, 0.5, 1])
+def test_a_random_perspective_moves_corners_inwards_by_a_share_of_half_a_side(scale):
+    random.seed(0)
+    draws = np.array([T.RandomPerspective().get_params(12, 8, scale) for _ in range(200)])
+    assert (draws[:, 0] == [[0, 0], [11, 0], [11, 7], [0, 7]]).all()
+    inwards = (draws[:, 1] - draws[:, 0]) * [[1, 1], [-1, 1], [-1, -1], [1, -1]]
+    assert inwards.min(0).tolist() == [[0, 0]] * 4
+    assert inwards.max(0).tolist() == [[6 * scale, 4 * scale]] * 4
+
+
+def test_the_checks_that_custom_transforms_use():
+    checks = T.functional._is_pil_image, T.functional._is_numpy_image, T.functional._is_tensor_image
+    images = [Image.fromarray(PIXELS), PIXELS, paddle.to_tensor(PIXELS)]
+    assert_array_equal([[check(image) for image in images] for check in checks], np.eye(3))
+    by_rank = [T.functional._is_numpy_image(np.ones([2] * rank)) for rank in (1, 2, 3, 4)]
+    assert by_rank == [False, True, True, False]

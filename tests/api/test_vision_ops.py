@@ -172,3 +172,14 @@ def test_reading_an_image(tmp_path):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("classes", "smooth", "expected"),
+    [(2, True, 51.7697), (2, False, 51.80697), (50, True, 162.90351), (50, False, 164.04444)],
+)
+def test_yolo_loss_is_paddles(classes, smooth, expected):
+    x = T(np.sin(np.arange(32.0 * (5 + classes))).reshape(1, -1, 4, 4) + 0.5)
+    labels, scores = T([[0, 1, 1, 0]], "int32"), T([[1, 0.5, 0.8, 1]], "float64")
+    loss = ops.yolo_loss(x, TRUTH, labels, ANCHORS, [0, 1], classes, 0.5, 8, scores, smooth)
+    assert_allclose(loss.numpy(), [expected], rtol=1e-6)

@@ -112,3 +112,14 @@ def test_outputs_are_checked_even_beside_a_number(tmp_path, monkeypatch):
     monkeypatch.setitem(OPERATORS, "sin", paddle.cos)
     with pytest.raises(NotImplementedError, match="output 1 would be wrong"):
         paddle.jit.save(lambda x: (x.shape[0], x.sin()), tmp_path / "f", [InputSpec([None])])
+
+
+def test_arithmetic_on_open_sizes_is_pythons(tmp_path):
+    def numbers(rows, columns):
+        signs = [-rows, abs(rows - columns), min(rows, columns), max(rows, columns)]
+        return [*signs, -rows // 2, -rows % 3, rows**2, int(rows / 2), len(range(1, rows, 2))]
+
+    paddle.jit.save(lambda x: numbers(*x.shape), tmp_path / "f", [InputSpec([None, None])])
+    loaded = paddle.jit.load(tmp_path / "f")
+    for shape in [(1, 4), (7, 2)]:
+        assert [y.item() for y in loaded(paddle.ones(shape))] == numbers(*shape)

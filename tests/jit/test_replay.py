@@ -109,3 +109,25 @@ def test_cuda_graph_refuses_to_read_a_value():
     with pytest.raises(RuntimeError, match="cannot be captured"):
         graph.capture_end()
     assert (x * 2).tolist() == [2] * 3
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        lambda x, y: ((x, y), {}),
+        lambda x, y: ((x,), {"other": y}),
+        lambda x, y: (([x, y], 3), {}),
+        lambda x, y: (({0: x, 1: y}, 0.5), {}),
+    ],
+    ids=["tensors", "keyword", "list", "dict"],
+)
+def test_replay_sees_new_tensors_wherever_they_are_among_the_arguments(arguments):
+    class Product(nn.Layer):
+        def forward(self, pair, other):
+            return pair[0] * pair[1] * other
+
+    graphed = CUDAGraphedLayer(Product(), 1)
+    for seed in range(4):
+        args, kwargs = arguments(tensor([3], seed), tensor([3], seed + 9))
+        assert_same(graphed(*args, **kwargs), Product()(*args, **kwargs), 0)
+    assert count(graphed, "compilations") > 0

@@ -118,3 +118,19 @@ def test_a_bad_label_raises_and_changes_no_weight(full_graph):
         trainer.step(tensor([6, 2, 4, 4], grad=False), paddle.arange(6))
     for parameter, earlier in zip(weights, before):
         np.testing.assert_array_equal(parameter, earlier)
+
+
+@pytest.mark.parametrize("full_graph", [False, True])
+def test_a_step_by_apply_gradients_follows_its_settings(full_graph):
+    weight = paddle.nn.Parameter(paddle.zeros([2]))
+    rate = paddle.optimizer.lr.ExponentialDecay(1.0, 0.5)
+    optimizer = paddle.optimizer.SGD(rate, [weight])
+    step = paddle.jit.to_static(
+        lambda grad: optimizer.apply_gradients([(weight, grad)]), full_graph=full_graph
+    )
+    for number in range(6):
+        if number == 4:
+            optimizer._grad_clip = paddle.nn.ClipGradByValue(1)
+        step(paddle.full([2], 4.0))
+        rate.step()
+    assert weight.tolist() == [-4 * (1 + 1 / 2 + 1 / 4 + 1 / 8) - 1 / 16 - 1 / 32] * 2

@@ -397,3 +397,27 @@ def test_an_error_at_run_time_says_where():
 def test_bad_arguments(call, error):
     with pytest.raises(error, match=r"^(to_static|enable_to_static|explain|cond|while_loop)\b"):
         call()
+
+
+def test_an_item_of_an_outside_list_is_replaced_at_every_call():
+    totals = [paddle.zeros([2])]
+
+    @paddle.jit.to_static(full_graph=True)
+    def add(x):
+        totals[0] = totals[0] + x
+
+    for number in range(1, 6):
+        add(paddle.full([2], float(number)))
+        assert totals[0].tolist() == [number * (number + 1) / 2] * 2
+
+
+def test_appending_to_an_outside_list_happens_only_while_tracing():
+    seen = []
+
+    @paddle.jit.to_static(full_graph=True)
+    def double(x):
+        seen.append(x + 1)
+        return x * 2
+
+    assert [double(paddle.full([1], value)).item() for value in (1.0, 2.0, 3.0)] == [2, 4, 6]
+    assert [x.item() for x in seen] == [2]

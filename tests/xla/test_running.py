@@ -191,3 +191,35 @@ def test_threads_share_a_device():
 @pytest.mark.parametrize("seed", [0, 1, 9])
 def test_every_way_to_run_a_program_agrees_with_the_cpu(seed):
     assert random_programs.check(seed)["recorded compilations"]
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda x, bad: paddle.gather(x, bad), IndexError),
+        (lambda x, bad: paddle.scatter(x, bad, x[:1]), IndexError),
+        (lambda x, bad: F.embedding(bad, x), (IndexError, ValueError)),
+        (lambda x, bad: bad // (bad - 9), (ZeroDivisionError, ValueError)),
+    ],
+    ids=["gather", "scatter", "embedding", "divide"],
+)
+def test_a_bad_value_is_raised_by_the_call_that_is_given_it(call, error):
+    x, bad = paddle.ones([3, 2]) * 2, paddle.to_tensor([9])
+    with pytest.raises(error):
+        call(x, bad)
+    assert x.sum().item() == 12
+
+
+def test_a_write_through_a_diagonal_reaches_its_matrix():
+    values = np.arange(18.0).reshape(2, 3, 3)
+    x = paddle.to_tensor(values) + 0
+    x.diagonal(0, 1, 2).multiply_(paddle.to_tensor(np.array([2.0, 3, 4])))
+    np.testing.assert_array_equal(x.numpy(), values * (1 + np.diag([1, 2, 3])))
+
+
+def test_the_profiler_times_what_the_device_runs(capsys):
+    x = paddle.ones([8, 8])
+    with paddle.profiler.Profiler(on_trace_ready=lambda _: None) as recording:
+        assert (x @ x).sum().item() == 512
+    recording.summary()
+    assert "XLA" in capsys.readouterr().out
