@@ -4,7 +4,7 @@
 
 One run of the suite under coverage finds the tests that reach each line, child processes included.
 Each mutant then meets those tests, in a copy of the whole project. It is caught if one of them
-fails, and the same tests in the same order pass without it. This needs a POSIX system.
+fails twice, and the same run passes without it in between. This needs a POSIX system.
 
 mutmut rewrites every function into a trampoline, which the tracer would then convert, and
 cosmic-ray runs the whole suite for each mutant. So this uses coverage.py and `ast` directly.
@@ -158,6 +158,8 @@ def map_tests(again):
     subprocess.run([*PYTEST, "--tb=line", "-n=auto", "--dist=worksteal"], cwd=ROOT, env=measured)
     combine = [sys.executable, "-m", "coverage", "combine", "-qa", "--rcfile", settings]
     subprocess.check_call(combine)
+    for unreadable in WORK.glob("coverage.*"):  # From processes that tests kill.
+        unreadable.unlink()
     record("source", digest)
     data = coverage.CoverageData(str(WORK / "coverage"))
     data.read()
@@ -198,7 +200,7 @@ def tests_for(mutant, data, seconds):
 
 
 class Copy:
-    """The whole project, since tests find the source for their child processes by their own path."""
+    """The whole project, since tests give child processes the source beside their own file."""
 
     def __init__(self, folder, seconds):
         self.root, self.scratch, self.seconds = folder / "project", folder / "tmp", seconds
@@ -206,7 +208,7 @@ class Copy:
         shutil.copytree(ROOT, self.root, ignore=unwanted)
         self.kernels = shutil.copytree(WORK / "kernels", folder / "kernels")
 
-    def failure(self, tests, path, source):
+    def failure(self, tests, files, path, source):
         """The first of `tests` to fail, hang or crash while the file at `path` holds `source`."""
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir()
@@ -219,7 +221,7 @@ class Copy:
         original = target.read_bytes()
         try:
             self._write(target, source)
-            return self._run(tests)
+            return self._run(tests, files)
         finally:
             self._write(target, original)
 
@@ -229,13 +231,13 @@ class Copy:
         for stale in target.parent.glob(f"__pycache__/{target.stem}.*"):
             stale.unlink()
 
-    def _run(self, tests):
+    def _run(self, tests, files):
         listing, current = self.scratch / "tests.json", self.scratch / "current"
         listing.write_text(json.dumps(tests))
         current.write_text(tests[0])
         variables = dict.fromkeys(["HOME", "TMPDIR", "OARLOCK_CACHE_DIR"], self.scratch)
         process = subprocess.Popen(
-            [*PYTEST, "-x", "--tb=no", *sorted({name.partition("::")[0] for name in tests})],
+            [*PYTEST, "-x", "--tb=no", *files],
             cwd=self.root,
             env=environment(
                 self.root, MUTATIONS_TESTS=listing, PYTEST_DISABLE_PLUGIN_AUTOLOAD=1, **variables
@@ -259,12 +261,14 @@ class Copy:
         original = (self.root / path).read_bytes()
         for size in BATCHES:
             batch, tests = tests[:size], tests[size:]
-            while batch and (failed := self.failure(batch, path, source)):
-                anyway = self.failure(batch[: batch.index(failed) + 1], path, original)
-                if not anyway:
+            files = sorted({name.partition("::")[0] for name in batch})  # Imports have effects.
+            while batch and (failed := self.failure(batch, files, path, source)):
+                start = batch[: batch.index(failed) + 1]
+                anyway = self.failure(start, files, path, original)
+                if not anyway and self.failure(start, files, path, source) == failed:
                     return failed
-                print("Left out, since it fails without a mutation:", anyway, flush=True)
-                batch.remove(anyway)
+                print("Left out, since it is unreliable here:", anyway or failed, flush=True)
+                batch.remove(anyway or failed)
         return None
 
 
@@ -290,8 +294,8 @@ def main():
     catchers, copies, workers = recorded("catchers"), queue.SimpleQueue(), os.cpu_count()
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
 
-    def is_caught(mutant, tests):
-        source, last = mutant.source(), catchers.get(str(mutant))
+    def is_caught(mutant, source, tests):
+        last = catchers.get(str(mutant))
         compile(source, mutant.path, "exec")  # A syntax error would count as caught.
         project = copies.get()
         try:
@@ -305,7 +309,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(workers) as pool:
         for number in range(workers):
             copies.put(Copy(Path(scratch, str(number)), seconds))
-        count = sum(pool.map(is_caught, mutants, chosen))
+        count = sum(pool.map(is_caught, mutants, map(Mutant.source, mutants), chosen))
     record("catchers", catchers)
     print(f"{count} of {len(mutants)} mutants were caught.")
     return count > 0 if options.placebo else count < 0.9 * len(mutants)
