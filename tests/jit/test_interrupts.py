@@ -15,6 +15,7 @@ from converted import assert_same, count, events, tensor
 
 import oarlock as paddle
 from oarlock._compiler.deferring import Segments
+from oarlock._core.composite import Formula
 from oarlock._core.signals import held
 from oarlock.device.cuda.graphs import CUDAGraph
 
@@ -192,3 +193,19 @@ def test_a_first_step_is_not_captured_into_a_graph():
     graph.reset()
     run.optimizer.clear_grad(set_to_zero=False)
     assert_same(run.train(2), Run("eager").train(2))
+
+
+def test_a_handler_can_use_tensors_while_a_formula_becomes_a_kernel():
+    x, sent, seen = paddle.to_tensor([1.0, 2.0]), [], []
+
+    def double(value):
+        sent.append(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
+        return value + value
+
+    previous = signal.signal(signal.SIGINT, lambda *_: seen.append((x * 3).tolist()))
+    try:
+        assert Formula("interrupted", double)(x).tolist() == [2, 4]
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert sent and seen == [[3, 6]] * len(sent)

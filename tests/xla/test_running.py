@@ -1,6 +1,8 @@
 """Eager segments, compiled steps and replay on a device."""
 
 import concurrent.futures
+import signal
+import sys
 
 import numpy as np
 import pytest
@@ -223,3 +225,21 @@ def test_the_profiler_times_what_the_device_runs(capsys):
         assert (x @ x).sum().item() == 512
     recording.summary()
     assert "XLA" in capsys.readouterr().out
+
+
+def test_a_handler_can_use_tensors_in_the_middle_of_an_operation_on_the_host():
+    loose, seen = paddle.to_tensor([1.0, 2.0]), []
+    x = paddle.ones([2], device="cpu")
+
+    def interrupt(frame, event, _):
+        if event == "call" and frame.f_code.co_name in ("run", "update"):
+            signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
+
+    previous = signal.signal(signal.SIGINT, lambda *_: seen.append(loose.reshape([2, 1]).tolist()))
+    sys.setprofile(interrupt)
+    try:
+        x.add_(x * 2)
+    finally:
+        sys.setprofile(None)
+        signal.signal(signal.SIGINT, previous)
+    assert x.tolist() == [3, 3] and seen[:1] == [[[1], [2]]]

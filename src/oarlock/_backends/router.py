@@ -16,6 +16,7 @@ from .._core.graph import Call, Executable, Graph
 from .._core.interpreter import Interpreter
 from .._core.pending import resolved, within
 from .._core.primitive import Primitive
+from .._core.signals import held
 from .._core.state import Backend, using
 from .._core.views import ViewPrimitive, copy
 from .resident import Resident, on_host
@@ -143,7 +144,7 @@ class Router:
         if (site := device or self.device or HOST) != HOST:
             return self.open(site).run(primitive, arrays, params, device)
         operands = list(map(on_host, arrays))
-        with using(self._plain_host):
+        with held, using(self._plain_host):
             results = self._host.run(primitive, operands, params)
         if device is not None:
             return results
@@ -158,7 +159,7 @@ class Router:
             self.open(site).update(primitive, arrays, params)
             return
         operands = list(map(on_host, arrays))
-        with using(self._plain_host):
+        with held, using(self._plain_host):
             self._host.update(primitive, operands, params)
 
     def _adopt(self, targets: Iterable[Any], device: Device | None) -> Device:
@@ -184,7 +185,7 @@ class Router:
         device = devices.pop() if devices else self.device or HOST
         graph = rewritten(graph, _without_transfers)
         if device == HOST:
-            with using(self._plain_host):
+            with held, using(self._plain_host):
                 executable = self._host.compile(graph, list(map(on_host, inputs)), exact)
         else:
             executable = self.open(device).compile(graph, inputs, self)

@@ -14,6 +14,7 @@ from ...._core.composite import Formula
 from ...._core.dtypes import BY_NUMPY, DType, widened
 from ...._core.primitive import Primitive
 from ...._core.shapes import Spec
+from ...._core.signals import held
 from ...._core.state import recording, using
 from ...._core.tensor import Tensor, wrap
 from ..buffers import Buffer
@@ -76,7 +77,7 @@ class Trace(reference.NumpyBackend):
         self.cost = 1.0
         self._steps: list[Callable[[list[Value]], Value]] = []
         self._arrays = [np.zeros((), widened(dtype)._numpy) for dtype in operands]
-        with using(self), recording(False):
+        with held, using(self), recording(False):
             results = function(*map(wrap, self._arrays))
         results = [results] if isinstance(results, Tensor) else results
         self._results = [self._position(result._data) for result in results]
