@@ -268,3 +268,16 @@ def test_maxout_is_the_largest_of_each_group(groups):
 def test_maxout_needs_whole_groups(groups):
     with pytest.raises(ValueError, match=f"does not divide by {groups}"):
         F.maxout(leaf(IMAGES), groups)
+
+
+@pytest.mark.parametrize(("lower", "upper"), [(0, 0), (0, 1), (0.25, 0.25), (1, 1)])
+def test_rrelus_slopes_may_reach_0_and_1(lower, upper):
+    x = -paddle.ones([50])
+    assert_allclose(F.rrelu(x, lower, upper, training=False).numpy(), -(lower + upper) / 2)
+    assert all(lower <= -value <= upper for value in F.rrelu(x, lower, upper).tolist())
+
+
+@pytest.mark.parametrize(("lower", "upper"), [(-0.1, 0.5), (0.5, 0.4), (0.5, 1.1)])
+def test_rrelu_refuses_other_slopes(lower, upper):
+    with pytest.raises(ValueError, match="lower <= upper"):
+        F.rrelu(leaf(X), lower, upper)

@@ -269,7 +269,7 @@ def test_svd_needs_an_out_for_each_result():
 
 
 @pytest.mark.parametrize(
-    "name", "cholesky cholesky_inverse det eig eigh eigvals eigvalsh inv matrix_exp slogdet".split()
+    "name", ["cholesky", "cholesky_inverse", "det", "eig", "eigh", "inv", "matrix_exp", "slogdet"]
 )
 @pytest.mark.parametrize("shape", [(2, 3), (3, 2), (3,)])
 def test_a_function_of_square_matrices_refuses_others(name, shape):

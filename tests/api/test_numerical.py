@@ -350,3 +350,42 @@ def test_in_place_forms(name):
 
 def test_resizing_keeps_the_gradient():
     check_derivatives(lambda x: [x.clone().resize_([n]) ** 2 for n in (5, 20)], X)
+
+
+@pytest.mark.parametrize("wrap", [False, True])
+@pytest.mark.parametrize("shape", [(3, 3), (2, 4), (7, 2), (3, 3, 3), (2, 2, 2, 2)])
+def test_filling_a_diagonal_is_numpys(shape, wrap):
+    expected = np.zeros(shape)
+    np.fill_diagonal(expected, 5, wrap)
+    assert_array_equal(paddle.zeros(shape).fill_diagonal_(5, wrap=wrap).numpy(), expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "offset"), [((3,), 0), ((2, 2, 3), 0), ((4, 3, 2), 0), ((2, 2, 2), 1)]
+)
+def test_only_matrices_and_cubes_have_a_diagonal_to_fill(shape, offset):
+    with pytest.raises(ValueError, match="has no diagonal"):
+        paddle.zeros(shape).fill_diagonal_(5, offset)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("batch", [(), (3,), (2, 3)])
+def test_each_sorted_row_is_searched_for_its_own_values(batch, side):
+    rng = np.random.default_rng(0)
+    rows, values = np.sort(rng.integers(6, size=(*batch, 5))), rng.integers(-1, 7, (*batch, 4))
+    found = paddle.searchsorted(to_tensor(rows), to_tensor(values), side=side).numpy()
+    for at in np.ndindex(batch):
+        assert_array_equal(found[at], np.searchsorted(rows[at], values[at], side))
+
+
+@pytest.mark.parametrize("shapes", [[(), (2,)], [(2, 5), (3, 5)], [(2, 3, 5), (2, 4)]])
+def test_a_search_needs_one_row_or_one_for_each(shapes):
+    with pytest.raises(ValueError, match="one for each row"):
+        paddle.searchsorted(*map(paddle.ones, shapes))
+
+
+def test_logaddexp_shares_the_gradient_of_a_tie():
+    x, y = (to_tensor(each, stop_gradient=False) for each in ([0.0, -3, 90, 1], [0.0, -3, 90, 2]))
+    paddle.logaddexp(x, y).sum().backward()
+    share = scipy.special.expit([0, 0, 0, -1])
+    np.testing.assert_allclose([x.grad.numpy(), y.grad.numpy()], [share, 1 - share], 1e-6)

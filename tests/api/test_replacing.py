@@ -289,3 +289,25 @@ def test_exit_waits_for_saves_and_reports_a_failure(tmp_path):
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, timeout=120)
     assert run.returncode == 120 and b"below a file was not written" in run.stderr
     assert (paddle.load(tmp_path / "model"), (tmp_path / "log").read_text()) == ("last", "buffered")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a folder cannot be synced there")
+@pytest.mark.parametrize("texts", [{"a": b"1"}, {"a": b"1", "b": b"2"}])
+def test_contents_reach_the_disk_before_their_names_and_names_before_the_end(
+    texts, tmp_path, monkeypatch
+):
+    synced, fsync, replace = set(), os.fsync, os.replace
+
+    def noting_sync(descriptor):
+        synced.add(os.fstat(descriptor).st_ino)
+        fsync(descriptor)
+
+    def checking_rename(source, target):
+        assert os.stat(source).st_ino in synced
+        synced.discard(tmp_path.stat().st_ino)
+        replace(source, target)
+
+    monkeypatch.setattr(os, "fsync", noting_sync)
+    monkeypatch.setattr(os, "replace", checking_rename)
+    write_group(tmp_path, **texts)
+    assert tmp_path.stat().st_ino in synced

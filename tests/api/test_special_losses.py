@@ -279,3 +279,13 @@ def test_classes_are_not_shared_out_in_a_job(monkeypatch):
     monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2")
     with pytest.raises(NotImplementedError, match="group=False"):
         F.class_center_sample(labels, 3, 2)
+
+
+def test_the_smallest_tree_of_classes_is_a_logistic_regression():
+    layer, x, labels = nn.HSigmoidLoss(3, 2), A.astype("float32"), np.array([[0], [1], [1], [0]])
+    logits = x @ layer.weight.numpy().T + layer.bias.numpy()
+    assert_allclose(layer(T(x), T(labels)).numpy(), -log_expit(logits * (2 * labels - 1)), 1e-5)
+    assert nn.HSigmoidLoss(3, 1, is_custom=True).weight.shape == [1, 3]
+    for classes, is_custom in [(1, False), (0, True)]:
+        with pytest.raises(ValueError, match="leaves no tree"):
+            nn.HSigmoidLoss(3, classes, is_custom=is_custom)

@@ -217,3 +217,11 @@ def test_the_checks_that_custom_transforms_use():
     assert_array_equal([[check(image) for image in images] for check in checks], np.eye(3))
     by_rank = [T.functional._is_numpy_image(np.ones([2] * rank)) for rank in (1, 2, 3, 4)]
     assert by_rank == [False, True, True, False]
+
+
+@each_kind
+def test_grey_has_one_channel_or_three(kind):
+    assert_allclose(pixels(T.to_grayscale(KINDS[kind]())), LUMA, atol=0.6)
+    for channels in (0, 2, 4):
+        with pytest.raises(ValueError, match="num_output_channels"):
+            T.to_grayscale(KINDS[kind](), channels)

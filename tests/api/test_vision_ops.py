@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import map_coordinates
 
 import oarlock as paddle
 from oarlock.nn import functional as F
@@ -183,3 +184,14 @@ def test_yolo_loss_is_paddles(classes, smooth, expected):
     labels, scores = T([[0, 1, 1, 0]], "int32"), T([[1, 0.5, 0.8, 1]], "float64")
     loss = ops.yolo_loss(x, TRUTH, labels, ANCHORS, [0, 1], classes, 0.5, 8, scores, smooth)
     assert_allclose(loss.numpy(), [expected], rtol=1e-6)
+
+
+@pytest.mark.parametrize("aligned", [True, False])
+@pytest.mark.parametrize("box", [(-0.5, -0.4, 2, 3), (4.2, 3.3, 8, 6), (0, 0, 8, 6)])
+def test_roi_align_averages_linear_samples_up_to_the_edges(box, aligned):
+    x, (left, top, right, bottom) = normal(1, 1, 6, 8), np.array(box) - 0.5 * aligned
+    shares = (np.arange(6) + 0.5) / 6  # Two bins of three samples.
+    points = np.meshgrid(top + shares * (bottom - top), left + shares * (right - left))
+    samples = map_coordinates(x.numpy()[0, 0], points, order=1, mode="nearest").T
+    found = ops.roi_align(x, T([box], "float64"), ONE, 2, sampling_ratio=3, aligned=aligned)
+    assert_allclose(found.numpy()[0, 0], samples.reshape(2, 3, 2, 3).mean((1, 3)))

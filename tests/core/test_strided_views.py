@@ -164,3 +164,12 @@ def test_windows_are_exported(tmp_path):
     paddle.jit.save(Frames(), path, [paddle.static.InputSpec([None, 9, 2])])
     x = tensor([5, 9, 2], grad=False)
     assert_same(paddle.jit.load(path)(x).numpy(), Frames()(x).numpy())
+
+
+def test_a_wider_view_needs_each_of_its_rows_to_be_aligned():
+    x = paddle.zeros([2, 3], "int32")
+    wide = x[:1, :2].view("int64")
+    x[0, 0] = 7
+    assert wide.tolist() == [[7]]
+    with pytest.raises(ValueError, match="cannot be viewed so"):
+        x[:, :2].view("int64")

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import scipy.special
-from harness import RUNNABLE, kernels
+from harness import RUNNABLE, isolated_threads, kernels
 
 import oarlock as paddle
 from oarlock._core.primitive import PRIMITIVES
@@ -127,3 +127,13 @@ def test_random_bits_are_the_reference_s(on_target):
 def test_threefry_gives_the_published_answer():
     key, counter = np.uint32([[0x13198A2E], [0x03707344]]), np.uint32([[0x243F6A88], [0x85A308D3]])
     assert np.concatenate(threefry(tuple(key), tuple(counter))).tolist() == [0xC4923A9C, 0x483DF7A0]
+
+
+@pytest.mark.parametrize("threads", [2, 3, 5])
+@pytest.mark.parametrize("rows", [1, 2, 7, 9, 10])
+def test_threads_that_share_a_table_add_to_each_row_once(rows, threads):
+    rng = np.random.default_rng(0)
+    ids, updates = np.arange(3 * rows) % rows, rng.integers(1, 9, (3 * rows, 8)).astype("float32")
+    with isolated_threads(RUNNABLE[0], threads):
+        found = paddle.scatter_nd(*map(paddle.to_tensor, (ids[:, None], updates)), [rows, 8])
+        np.testing.assert_array_equal(found.numpy(), updates.reshape(3, rows, 8).sum(0))

@@ -182,3 +182,19 @@ def test_sizes_that_pass_through_tensors_are_folded():
     for full_graph in (False, True):
         converted, _ = compiled(function, (2, 3, 4, 5), full_graph=full_graph)
         assert events(converted, "(?:fallback|graph break)") == []
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("float16", 2048), ("bfloat16", 256)])
+def test_a_fused_chain_rounds_each_step_as_eager_mode_does(dtype, large):
+    function = paddle.jit.to_static(lambda x, y: x + y - y, full_graph=True)
+    x, y = (paddle.full([20], value, dtype) for value in (0.5, large))
+    for _ in range(3):
+        assert function(x, y).astype("float32").tolist() == [0] * 20  # The sum has no halves.
+
+
+@pytest.mark.parametrize("rows", [9, 40])
+@pytest.mark.parametrize("shape", [(), (40,), (-1, 40)], ids=["number", "row", "matrix"])
+def test_an_epilogue_takes_a_number_a_row_or_a_matrix(shape, rows):
+    shapes = (rows, 8), (8, 40), tuple(rows if size < 0 else size for size in shape)
+    fused = launched(lambda x, w, other: F.relu(x @ w) * other, *shapes)
+    assert fused == launched(paddle.matmul, *shapes[:2])

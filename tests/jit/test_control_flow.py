@@ -463,3 +463,29 @@ def test_print_happens_in_every_call_that_reaches_it(capsys):
     printed = capsys.readouterr().out
     assert printed.count("positive") == 2
     assert "4." in printed and "8." in printed
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_under_auto_cast_branches_may_differ_in_precision(dtype):
+    def function(x):
+        y = x @ x if x.sum() > 0 else x
+        return y.astype("float32")
+
+    converted = paddle.jit.to_static(function, full_graph=True)
+    with paddle.amp.auto_cast(dtype=dtype):
+        assert [converted(paddle.full([1, 1], value)).item() for value in (3.0, -3.0)] == [9, -3]
+    assert count(converted, "traces") == 1
+
+
+def test_a_branch_builds_a_container_and_then_changes_it():
+    def function(x, y):
+        if x.mean() > 0:
+            parts = {"first": x}
+            parts["first"] = x * y
+            parts["second"] = y
+        else:
+            parts = {"first": y, "second": x}
+            parts["second"] = x - y
+        return parts["first"] + 2 * parts["second"]
+
+    assert count(assert_converts(function), "traces") == 1

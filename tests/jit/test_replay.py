@@ -131,3 +131,16 @@ def test_replay_sees_new_tensors_wherever_they_are_among_the_arguments(arguments
         args, kwargs = arguments(tensor([3], seed), tensor([3], seed + 9))
         assert_same(graphed(*args, **kwargs), Product()(*args, **kwargs), 0)
     assert count(graphed, "compilations") > 0
+
+
+def test_a_replayed_step_adds_to_the_gradients_that_it_reads():
+    weight = tensor([3])
+
+    @paddle.jit.to_static(full_graph=True)
+    def step(x):
+        (weight * x).sum().backward()
+        return weight.grad * 1
+
+    for number in range(1, 6):
+        assert step(paddle.ones([3])).tolist() == [number] * 3
+    assert count(step, "compilations") == 1 and "1 native call" in paddle.explain(step)

@@ -421,3 +421,16 @@ def test_appending_to_an_outside_list_happens_only_while_tracing():
 
     assert [double(paddle.full([1], value)).item() for value in (1.0, 2.0, 3.0)] == [2, 4, 6]
     assert [x.item() for x in seen] == [2]
+
+
+def test_a_write_happens_once_when_a_new_size_breaks_the_trace():
+    calls = paddle.zeros([1])
+
+    @paddle.jit.to_static(input_spec=[paddle.static.InputSpec([None])], full_graph=True)
+    def function(x):
+        calls[0] = calls[0] + 1
+        return x.sum() * len(np.arange(x.shape[0]))
+
+    sizes = [2, 2, 2, 3, 3, 4]
+    assert [function(paddle.ones([size])).item() for size in sizes] == [n * n for n in sizes]
+    assert calls.item() == len(sizes)

@@ -184,3 +184,19 @@ def test_asking_for_a_gpu_imports_jax_only_if_one_may_be_there():
     script = "import paddle, sys; print(paddle.is_compiled_with_cuda(), 'jax' in sys.modules)"
     found = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert found.split() in (["False", "False"], ["True", "True"])
+
+
+def test_the_kinds_of_device_are_those_that_jax_finds():
+    device, found = paddle.device, jax.devices()
+    names = [f"{each.platform}:{i}" for i, each in enumerate(found) if each.platform != "cpu"]
+    assert len(device.get_available_device()) == len(names)
+    assert device.get_all_device_type() == sorted({name.partition(":")[0] for name in names})
+
+
+def test_moving_a_layer_is_not_on_the_tape():
+    layer = nn.Linear(2, 1)
+    layer(paddle.ones([1, 2])).sum().backward()
+    layer.to("cpu")
+    assert layer.weight.is_leaf and layer.weight.grad.place == CPU
+    layer(paddle.ones([1, 2], device="cpu")).sum().backward()
+    assert layer.weight.grad.tolist() == [[2], [2]]
