@@ -36,7 +36,7 @@ ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "build" / "mutations"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "mutations_plugin", "-p", "no:cacheprovider"]
 # For one mutant: seconds of tests, as timed under coverage, and the sizes of their batches.
-LINE_SECONDS, NEARBY_SECONDS, BATCHES = 60, 8, (6, 60, None)
+LINE_SECONDS, NEARBY_SECONDS, BATCHES = 60, 8, (1, 8, 60, None)
 MOST_BYTES = 4 << 30
 COMPILER = "llvm.py"  # Kernels are cached by their IR, which would hide a change to this file.
 PAIRS = [
@@ -310,7 +310,7 @@ def main():
         for number in range(workers):
             copies.put(Copy(Path(scratch, str(number)), seconds))
         count = sum(pool.map(is_caught, mutants, map(Mutant.source, mutants), chosen))
-    record("catchers", catchers)
+    record("catchers", catchers)  # The next run tries these first.
     print(f"{count} of {len(mutants)} mutants were caught.")
     return count > 0 if options.placebo else count < 0.9 * len(mutants)
 

@@ -144,3 +144,12 @@ def test_a_replayed_step_adds_to_the_gradients_that_it_reads():
     for number in range(1, 6):
         assert step(paddle.ones([3])).tolist() == [number] * 3
     assert count(step, "compilations") == 1 and "1 native call" in paddle.explain(step)
+
+
+def test_a_function_that_reads_earlier_gradients_is_compiled():
+    weight = tensor([3])
+    norm = paddle.jit.to_static(lambda x: (weight.grad.detach() * x).sum(), full_graph=True)
+    for number in range(1, 6):
+        weight.sum().backward()
+        assert norm(paddle.ones([3])).item() == 3 * number
+    assert "1 native call" in paddle.explain(norm)
