@@ -319,3 +319,25 @@ def test_a_file_that_stays_open_keeps_its_contents(tmp_path, monkeypatch):
     with path.open("rb"), pytest.raises(PermissionError, match="close any program"):
         paddle.save("new", path)
     assert (paddle.load(path), os.listdir(tmp_path)) == ("old", ["m.pdparams"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a folder cannot be synced there")
+@pytest.mark.parametrize("texts", [{"a": b"1"}, {"a": b"1", "b": b"2"}])
+def test_contents_reach_the_disk_before_their_names_and_names_before_the_end(
+    texts, tmp_path, monkeypatch
+):
+    synced, fsync, replace = set(), os.fsync, os.replace
+
+    def noting_sync(descriptor):
+        synced.add(os.fstat(descriptor).st_ino)
+        fsync(descriptor)
+
+    def checking_rename(source, target):
+        assert os.stat(source).st_ino in synced
+        synced.discard(tmp_path.stat().st_ino)
+        replace(source, target)
+
+    monkeypatch.setattr(os, "fsync", noting_sync)
+    monkeypatch.setattr(os, "replace", checking_rename)
+    write_group(tmp_path, **texts)
+    assert tmp_path.stat().st_ino in synced

@@ -16,6 +16,7 @@ from converted import assert_same, count, events, tensor
 
 import oarlock as paddle
 from oarlock._compiler.deferring import Segments
+from oarlock._core.composite import Formula
 from oarlock._core.signals import held
 from oarlock.device.cuda.graphs import CUDAGraph
 
@@ -233,3 +234,19 @@ def test_a_handler_waits_for_an_export(tmp_path):
     with signal_at(0, lambda *_: modes.append(layer.training)):
         paddle.jit.save(layer, tmp_path / "model", [paddle.static.InputSpec([None, 4])])
     assert modes and all(modes)
+
+
+def test_a_handler_can_use_tensors_while_a_formula_becomes_a_kernel():
+    x, sent, seen = paddle.to_tensor([1.0, 2.0]), [], []
+
+    def double(value):
+        sent.append(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
+        return value + value
+
+    previous = signal.signal(signal.SIGINT, lambda *_: seen.append((x * 3).tolist()))
+    try:
+        assert Formula("interrupted", double)(x).tolist() == [2, 4]
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert sent and seen == [[3, 6]] * len(sent)

@@ -109,3 +109,47 @@ def test_cuda_graph_refuses_to_read_a_value():
     with pytest.raises(RuntimeError, match="cannot be captured"):
         graph.capture_end()
     assert (x * 2).tolist() == [2] * 3
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        lambda x, y: ((x, y), {}),
+        lambda x, y: ((x,), {"other": y}),
+        lambda x, y: (([x, y], 3), {}),
+        lambda x, y: (({0: x, 1: y}, 0.5), {}),
+    ],
+    ids=["tensors", "keyword", "list", "dict"],
+)
+def test_replay_sees_new_tensors_wherever_they_are_among_the_arguments(arguments):
+    class Product(nn.Layer):
+        def forward(self, pair, other):
+            return pair[0] * pair[1] * other
+
+    graphed = CUDAGraphedLayer(Product(), 1)
+    for seed in range(4):
+        args, kwargs = arguments(tensor([3], seed), tensor([3], seed + 9))
+        assert_same(graphed(*args, **kwargs), Product()(*args, **kwargs), 0)
+    assert count(graphed, "compilations") > 0
+
+
+def test_a_replayed_step_adds_to_the_gradients_that_it_reads():
+    weight = tensor([3])
+
+    @paddle.jit.to_static(full_graph=True)
+    def step(x):
+        (weight * x).sum().backward()
+        return weight.grad * 1
+
+    for number in range(1, 6):
+        assert step(paddle.ones([3])).tolist() == [number] * 3
+    assert count(step, "compilations") == 1 and "1 native call" in paddle.explain(step)
+
+
+def test_a_function_that_reads_earlier_gradients_is_compiled():
+    weight = tensor([3])
+    norm = paddle.jit.to_static(lambda x: (weight.grad.detach() * x).sum(), full_graph=True)
+    for number in range(1, 6):
+        weight.sum().backward()
+        assert norm(paddle.ones([3])).item() == 3 * number
+    assert "1 native call" in paddle.explain(norm)

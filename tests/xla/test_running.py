@@ -1,6 +1,8 @@
 """Eager segments, compiled steps and replay on a device."""
 
 import concurrent.futures
+import signal
+import sys
 
 import numpy as np
 import pytest
@@ -191,3 +193,53 @@ def test_threads_share_a_device():
 @pytest.mark.parametrize("seed", [0, 1, 9])
 def test_every_way_to_run_a_program_agrees_with_the_cpu(seed):
     assert random_programs.check(seed)["recorded compilations"]
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda x, bad: paddle.gather(x, bad), IndexError),
+        (lambda x, bad: paddle.scatter(x, bad, x[:1]), IndexError),
+        (lambda x, bad: F.embedding(bad, x), (IndexError, ValueError)),
+        (lambda x, bad: bad // (bad - 9), (ZeroDivisionError, ValueError)),
+    ],
+    ids=["gather", "scatter", "embedding", "divide"],
+)
+def test_a_bad_value_is_raised_by_the_call_that_is_given_it(call, error):
+    x, bad = paddle.ones([3, 2]) * 2, paddle.to_tensor([9])
+    with pytest.raises(error):
+        call(x, bad)
+    assert x.sum().item() == 12
+
+
+def test_a_write_through_a_diagonal_reaches_its_matrix():
+    values = np.arange(18.0).reshape(2, 3, 3)
+    x = paddle.to_tensor(values) + 0
+    x.diagonal(0, 1, 2).multiply_(paddle.to_tensor(np.array([2.0, 3, 4])))
+    np.testing.assert_array_equal(x.numpy(), values * (1 + np.diag([1, 2, 3])))
+
+
+def test_the_profiler_times_what_the_device_runs(capsys):
+    x = paddle.ones([8, 8])
+    with paddle.profiler.Profiler(on_trace_ready=lambda _: None) as recording:
+        assert (x @ x).sum().item() == 512
+    recording.summary()
+    assert "XLA" in capsys.readouterr().out
+
+
+def test_a_handler_can_use_tensors_in_the_middle_of_an_operation_on_the_host():
+    loose, seen = paddle.to_tensor([1.0, 2.0]), []
+    x = paddle.ones([2], device="cpu")
+
+    def interrupt(frame, event, _):
+        if event == "call" and frame.f_code.co_name in ("run", "update"):
+            signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
+
+    previous = signal.signal(signal.SIGINT, lambda *_: seen.append(loose.reshape([2, 1]).tolist()))
+    sys.setprofile(interrupt)
+    try:
+        x.add_(x * 2)
+    finally:
+        sys.setprofile(None)
+        signal.signal(signal.SIGINT, previous)
+    assert x.tolist() == [3, 3] and seen[:1] == [[[1], [2]]]
