@@ -16,15 +16,15 @@ from oarlock._core import dtypes
 from oarlock._core.devices import HOST
 from oarlock._core.dtypes import int32
 from oarlock._core.primitive import PRIMITIVES
-from oarlock._core.primitives import recurrent, roi
-from oarlock._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
-from oarlock._core.primitives.linalg.notation import adjoint
-from oarlock._core.primitives.movement import select, transpose
-from oarlock._core.primitives.windows import Taps
-from oarlock._core.reference import REFERENCE
 from oarlock._core.tensor import wrap
+from oarlock._ir.reference import REFERENCE
+from oarlock._primitives import recurrent, roi
+from oarlock._primitives.convolution import Geometry, conv, conv_input, conv_weight
+from oarlock._primitives.linalg.notation import adjoint
+from oarlock._primitives.movement import select, transpose
+from oarlock._primitives.windows import Taps
 
-_package = importlib.import_module("oarlock._core.primitives")
+_package = importlib.import_module("oarlock._primitives")
 for _module in pkgutil.walk_packages(_package.__path__, f"{_package.__name__}."):
     importlib.import_module(_module.name)  # They fill PRIMITIVES.
 

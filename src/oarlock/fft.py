@@ -15,16 +15,16 @@ from ._core import dtypes
 from ._core.dtypes import INTEGRAL, DTypeLike
 from ._core.errors import DTypeError, ShapeError
 from ._core.primitive import Primitive
-from ._core.primitives import fourier
-from ._core.primitives.elementwise import astype
-from ._core.primitives.linalg.notation import complex_dtype, conjugate
-from ._core.primitives.movement import embed, iota, select
 from ._core.shapes import Shape
 from ._core.tensor import Tensor
 from ._ops.arguments import aliases, as_axes, as_axis, as_int, as_ints, tensor_argument
 from ._ops.operands import dtype_or, inexact, widen
 from ._ops.permuting import roll
 from ._ops.results import Options, created, deliver
+from ._primitives import fourier
+from ._primitives.elementwise import astype
+from ._primitives.linalg.notation import complex_dtype, conjugate
+from ._primitives.movement import embed, iota, select
 
 __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "hfft2", "hfftn", "ifft", "ifft2",

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
-from ._core.primitives.elementwise import sign
 from ._core.tensor import Tensor
+from ._primitives.elementwise import sign
 
 __all__ = ["L1Decay", "L2Decay"]
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from . import fft
 from ._core import dtypes
 from ._core.errors import DTypeError, ShapeError
-from ._core.primitives.checks import ensure_all
-from ._core.primitives.elementwise import astype, like, minimum
-from ._core.primitives.indexing import gather, scatter
-from ._core.primitives.linalg.notation import conjugate, real_part
-from ._core.primitives.movement import broadcast, copy, embed, filled, iota, narrow, reshape
 from ._core.tensor import Tensor
 from ._ops.arguments import as_int, method, named_in_errors, tensor_argument
 from ._ops.indexing import positions
 from ._ops.operands import require_kind
 from ._ops.permuting import moveaxis
+from ._primitives.checks import ensure_all
+from ._primitives.elementwise import astype, like, minimum
+from ._primitives.indexing import gather, scatter
+from ._primitives.linalg.notation import conjugate, real_part
+from ._primitives.movement import broadcast, copy, embed, filled, iota, narrow, reshape
 
 __all__ = ["istft", "stft"]
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
-from oarlock._core.reference import REFERENCE
 from oarlock._core.state import using
+from oarlock._ir.reference import REFERENCE
 
 nn = paddle.nn
 

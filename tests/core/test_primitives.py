@@ -19,11 +19,11 @@ from primitive_table import IDS, TABLE, Draw
 
 from oarlock._backends.cpu import kernels as lowered
 from oarlock._backends.cpu.codegen.targets import TARGETS
-from oarlock._core import reference
-from oarlock._core.primitives.differentiation import gradients
-from oarlock._core.reference import REFERENCE
 from oarlock._core.state import using
 from oarlock._core.tensor import wrap
+from oarlock._ir import reference
+from oarlock._ir.reference import REFERENCE
+from oarlock._primitives.differentiation import gradients
 
 each_row = pytest.mark.parametrize("row", TABLE, ids=IDS)
 DIFFERENTIABLE = [
@@ -56,8 +56,8 @@ def load(package):
 
 spec = importlib.util.find_spec("oarlock")
 oarlock = sys.modules["oarlock"] = importlib.util.module_from_spec(spec)  # Still without the API.
-load(importlib.import_module("oarlock._core.primitives"))
-from oarlock._core.composite import Formula
+load(importlib.import_module("oarlock._primitives"))
+from oarlock._primitives.composite import Formula
 from oarlock._core.primitive import PRIMITIVES
 at_home = set(PRIMITIVES)
 spec.loader.exec_module(oarlock)

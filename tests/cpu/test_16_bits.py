@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from oarlock._backends.cpu.codegen.llvm import compile_object, settings_for
 from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._backends.cpu.kernels import plan_for
-from oarlock._core import reference
-from oarlock._core.primitives.attention import attention, attention_grad
-from oarlock._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
-from oarlock._core.primitives.matmul import matmul
-from oarlock._core.reference import REFERENCE
 from oarlock._core.state import using
 from oarlock._core.tensor import wrap
+from oarlock._ir import reference
+from oarlock._ir.reference import REFERENCE
+from oarlock._primitives.attention import attention, attention_grad
+from oarlock._primitives.convolution import Geometry, conv, conv_input, conv_weight
+from oarlock._primitives.matmul import matmul
 
 HALF_A_UNIT = {"bfloat16": 2**-8 * 1.01, "float16": 2**-11 * 1.01}
 WAYS = [(RUNNABLE[0], "float16"), *((target, "bfloat16") for target in [*RUNNABLE, "pairs"])]

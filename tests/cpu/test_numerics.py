@@ -8,10 +8,10 @@ from harness import RUNNABLE, isolated_threads, kernels
 
 import oarlock as paddle
 from oarlock._core.primitive import PRIMITIVES
-from oarlock._core.primitives.random import threefry
-from oarlock._core.reference import REFERENCE
 from oarlock._core.state import using
 from oarlock._core.tensor import wrap
+from oarlock._ir.reference import REFERENCE
+from oarlock._primitives.random import threefry
 
 F = paddle.nn.functional
 EXACT = {"sigmoid": scipy.special.expit, "erf": scipy.special.erf, "erfinv": scipy.special.erfinv}

@@ -7,17 +7,17 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
-from oarlock._core.primitives.activation import multiply_add
-from oarlock._core.primitives.attention import attention, attention_grad
-from oarlock._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
-from oarlock._core.primitives.indexing import gather, scatter
-from oarlock._core.primitives.matmul import matmul
-from oarlock._core.primitives.movement import copy
-from oarlock._core.primitives.normalization import normalize, softmax
-from oarlock._core.primitives.reduction import reduce_max, reduce_sum
-from oarlock._core.reference import REFERENCE
 from oarlock._core.state import using
 from oarlock._core.tensor import wrap
+from oarlock._ir.reference import REFERENCE
+from oarlock._primitives.activation import multiply_add
+from oarlock._primitives.attention import attention, attention_grad
+from oarlock._primitives.convolution import Geometry, conv, conv_input, conv_weight
+from oarlock._primitives.indexing import gather, scatter
+from oarlock._primitives.matmul import matmul
+from oarlock._primitives.movement import copy
+from oarlock._primitives.normalization import normalize, softmax
+from oarlock._primitives.reduction import reduce_max, reduce_sum
 
 pytestmark = [pytest.mark.parametrize("target", RUNNABLE), pytest.mark.sampled(3)]
 seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)

@@ -15,7 +15,7 @@ from oarlock._backends.cpu.codegen import llvm
 from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._backends.cpu.plan import Unsupported
 from oarlock._backends.cpu.runtime import cores, driver
-from oarlock._core import reference
+from oarlock._ir import reference
 
 SYSTEMS = [
     ("arm64-apple-darwin21", "neon"),

@@ -8,8 +8,8 @@ from primitive_table import winograd_calls
 import oarlock as paddle
 from oarlock._backends.cpu import kernels as lowered
 from oarlock._backends.cpu.codegen.targets import TARGETS
-from oarlock._core import reference
 from oarlock._core.state import state
+from oarlock._ir import reference
 
 F = paddle.nn.functional
 

@@ -9,11 +9,11 @@ import pytest
 from converted import assert_same, count, events, python_calls, tensor
 
 import oarlock as paddle
-from oarlock._core import timing
 from oarlock._core.dtypes import float32
-from oarlock._core.graph import Graph
-from oarlock._core.primitives.elementwise import exp
 from oarlock._core.shapes import Spec
+from oarlock._ir import timing
+from oarlock._ir.graph import Graph
+from oarlock._primitives.elementwise import exp
 
 F = paddle.nn.functional
 either_setting = pytest.mark.parametrize("full_graph", [False, True])

@@ -16,8 +16,8 @@ from converted import assert_same, count, events, tensor
 
 import oarlock as paddle
 from oarlock._compiler.deferring import Segments
-from oarlock._core.composite import Formula
 from oarlock._core.signals import held
+from oarlock._primitives.composite import Formula
 from oarlock.device.cuda.graphs import CUDAGraph
 
 nn = paddle.nn

@@ -9,12 +9,12 @@ import oarlock as paddle
 from oarlock._backends.xla.lowering import is_lowered
 from oarlock._core.devices import placed
 from oarlock._core.dtypes import BY_NUMPY
-from oarlock._core.graph import Graph, Output
 from oarlock._core.primitive import PRIMITIVES
-from oarlock._core.reference import REFERENCE
 from oarlock._core.shapes import Spec
 from oarlock._core.state import state
 from oarlock._core.tensor import wrap
+from oarlock._ir.graph import Graph, Output
+from oarlock._ir.reference import REFERENCE
 
 ON_HOST = """bincount cholesky cofactors collective decode_jpeg eig eigh eigvalsh gamma_drift
     gammainc gammainc_slope generate_proposals lu lu_order matrix_exp matrix_nms nms nonzero pinv

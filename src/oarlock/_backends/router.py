@@ -12,13 +12,13 @@ import numpy as np
 
 from .._compiler.simplify import rewritten
 from .._core.devices import HOST, Device, transfer
-from .._core.graph import Call, Graph
-from .._core.interpreter import Interpreter
 from .._core.pending import resolved, within
 from .._core.primitive import Primitive
 from .._core.signals import holding
 from .._core.state import Backend, Executable, using
 from .._core.views import ViewPrimitive, copy
+from .._ir.graph import Call, Graph
+from .._ir.interpreter import Interpreter
 from .resident import Resident, on_host
 from .timed import TimedHost
 

@@ -6,11 +6,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from .._core import timing
 from .._core.dtypes import BY_NUMPY
 from .._core.primitive import Primitive
 from .._core.shapes import Spec
 from .._core.state import Backend, state, using
+from .._ir import timing
 
 
 def _specs(arrays: Sequence[Any]) -> list[Spec]:

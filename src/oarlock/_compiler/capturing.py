@@ -7,17 +7,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .._autograd.writes import preserve
 from .._core.devices import transfer
 from .._core.dtypes import BY_NUMPY
 from .._core.node import Edge, Leaf, next_order
 from .._core.pending import Pending
 from .._core.primitive import Primitive
-from .._core.primitives.assignment import store
 from .._core.shapes import Spec
 from .._core.state import Backend
 from .._core.tensor import Storage, Tensor
 from .._core.views import copy
-from .._core.writes import preserve
+from .._primitives.assignment import store
 from .journal import user_location
 from .recorder import SMALL, Recorder, Results
 

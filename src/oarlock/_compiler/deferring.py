@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .._core.graph import Graph
-from .._core.interpreter import Interpreter
 from .._core.pending import Pending
 from .._core.primitive import Primitive
 from .._core.repeating import SHARED, owner_of
 from .._core.signals import held
 from .._core.state import Backend, Executable, state, using
 from .._core.views import ViewPrimitive
+from .._ir.graph import Graph
+from .._ir.interpreter import Interpreter
 from .journal import Budget, Journal, user_location
 from .recorder import Recorder
 

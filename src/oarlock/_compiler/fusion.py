@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from .._core.graph import Call, Graph
-from .._core.primitives.elementwise import cast
 from .._core.shapes import Shape
+from .._ir.graph import Call, Graph
+from .._primitives.elementwise import cast
 
 # What a back end can make of a call: part of a loop, the start of one, the end of one, or none.
 Role: TypeAlias = Literal["elementwise", "product", "reduction"] | None

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import reference
 from .._core.devices import Device, transfer
 from .._core.dtypes import BY_NUMPY
-from .._core.graph import Graph, Output
 from .._core.pending import Looks, Pending, Settings
 from .._core.primitive import Primitive
-from .._core.primitives.assignment import put
 from .._core.repeating import owner_of
 from .._core.shapes import Spec
 from .._core.state import Backend, Executable, state
 from .._core.views import ViewPrimitive
+from .._ir import reference
+from .._ir.graph import Graph, Output
+from .._primitives.assignment import put
 
 SMALL = 1 << 12  # Elements. Worth computing at once, as shapes and positions are.
 

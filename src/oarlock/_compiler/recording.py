@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.graph import Graph
 from .._core.node import Edge, Leaf
 from .._core.pending import Looks, Pending
-from .._core.primitives.indexing import SelectedRows
 from .._core.shapes import Shape
 from .._core.state import using
 from .._core.tensor import Storage, Tensor, wrap
 from .._core.views import reshape
+from .._ir.graph import Graph
+from .._primitives.indexing import SelectedRows
 from .capturing import Refusal
 from .sandbox import LeafState, Sandbox
 from .templates import Template, Whereabouts

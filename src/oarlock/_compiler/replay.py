@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from .._autograd.writes import preserve
 from .._core.claims import Saved
 from .._core.errors import GraphFreedError
 from .._core.node import Leaf, Node
 from .._core.pending import Pending, resolved, viewed
-from .._core.primitives.indexing import SelectedRows
-from .._core.primitives.movement import Patch
 from .._core.signals import holding
 from .._core.state import Executable, recording, state
 from .._core.tensor import Storage, Tensor, wrap
 from .._core.views import detach
-from .._core.writes import preserve
+from .._primitives.indexing import SelectedRows
+from .._primitives.movement import Patch
 from .capturing import Refusal, Unprepared, ValueRefusal
 from .deferring import Segments
 from .journal import MAX_COMPILED, Budget, Journal

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from .._core.node import Edge, Identity, Leaf
 from .._core.pending import Pending, resolved
-from .._core.primitives.indexing import SelectedRows
 from .._core.state import state
 from .._core.tensor import Storage, Tensor, wrap
+from .._primitives.indexing import SelectedRows
 from .capturing import Capturing, Refusal
 
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 
 from .._core.dtypes import widened
-from .._core.graph import Call, Graph
-from .._core.primitives.assignment import put, store
-from .._core.primitives.elementwise import cast, divide, multiply
-from .._core.primitives.movement import broadcast, transpose
-from .._core.primitives.reduction import reduce_sum
 from .._core.views import copy, reshape
+from .._ir.graph import Call, Graph
+from .._primitives.assignment import put, store
+from .._primitives.elementwise import cast, divide, multiply
+from .._primitives.movement import broadcast, transpose
+from .._primitives.reduction import reduce_sum
 
 # Given the new graph and a call on its values: the values that replace its results, if any do.
 Rule: TypeAlias = Callable[[Graph, Call], Sequence[int] | None]

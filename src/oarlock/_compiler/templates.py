@@ -11,11 +11,11 @@ import numpy as np
 from .._core.claims import Saved
 from .._core.node import Edge, Identity, Leaf, Node, next_order
 from .._core.pending import Looks
-from .._core.primitives.differentiation import contributions
-from .._core.primitives.movement import Patch
 from .._core.shapes import Shape
 from .._core.state import recording
 from .._core.tensor import Storage, Tensor, literal
+from .._primitives.differentiation import contributions
+from .._primitives.movement import Patch
 
 # One of the template's nodes and which of its outputs, or a negative `~position` on the border.
 _Link: TypeAlias = tuple[int, int] | None

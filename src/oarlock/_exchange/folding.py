@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import reference
 from .._core.primitive import Primitive
 from .._core.state import using
 from .._core.tensor import Tensor, wrap
 from .._formats.programs import ABSENT, Operation, Program, walk
+from .._ir import reference
 from .interpreter import function_for, keywords_of
 
 _SMALL = 1 << 16  # Elements. A larger constant is computed only from one that is as large.

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._autograd.writes import apply_in_place
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
-from .._core.writes import apply_in_place
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
-from .._core.composite import Formula
 from .._core.dtypes import INTEGRAL, REAL, DType
 from .._core.errors import ShapeError
-from .._core.primitives import activation, elementwise
-from .._core.primitives.elementwise import astype, binary, keep, like, promoted, where
-from .._core.primitives.movement import copy, filled, narrow
-from .._core.primitives.strided import parts_of
 from .._core.shapes import describe
 from .._core.tensor import Tensor, constant
+from .._primitives import activation, elementwise
+from .._primitives.composite import Formula
+from .._primitives.elementwise import astype, binary, keep, like, promoted, where
+from .._primitives.movement import copy, filled, narrow
+from .._primitives.strided import parts_of
 from .arguments import aliases, as_int, in_place, method, tensor_argument
 from .families import Binary, Operation, Unary, binary_function, unary_function, with_in_place
 from .hints import RealLike, ScalarLike, TensorLike

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from .._autograd.writes import update
 from .._core.devices import HOST, beside, device_of, placed
 from .._core.dtypes import BY_NUMPY, int64
 from .._core.errors import DTypeError, ShapeError
-from .._core.primitives.assignment import store
 from .._core.repeating import shared
 from .._core.shapes import Shape, dense_strides, describe
 from .._core.state import recording, state
 from .._core.tensor import Size, Tensor, constant, literal
 from .._core.views import copy, detach, logical_strides
-from .._core.writes import update
+from .._primitives.assignment import store
 from .arguments import aliases, as_axis, method, tensor_argument
 from .places import place_of
 

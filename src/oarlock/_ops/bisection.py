@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from .._core.dtypes import int64
-from .._core.primitives.elementwise import like, minimum, not_equal, where
-from .._core.primitives.indexing import gather, take_along
-from .._core.primitives.movement import filled
 from .._core.tensor import Tensor
+from .._primitives.elementwise import like, minimum, not_equal, where
+from .._primitives.indexing import gather, take_along
+from .._primitives.movement import filled
 
 
 def count_before(rows: Tensor, values: Tensor, *, inclusive: bool) -> Tensor:

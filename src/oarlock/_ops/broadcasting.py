@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from .._core import shapes
 from .._core.errors import ShapeError
-from .._core.primitives.movement import broadcast, copy, reshape
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
+from .._primitives.movement import broadcast, copy, reshape
 from .arguments import aliases, as_ints, method, tensor_argument
 from .hints import IntLike, ShapeLike
 from .reshaping import spread_ints

@@ -10,10 +10,10 @@ from typing_extensions import Unpack
 from .._core import dtypes
 from .._core.devices import device_of
 from .._core.dtypes import DType, DTypeLike
-from .._core.primitives.elementwise import astype
-from .._core.primitives.movement import iota
 from .._core.tensor import Tensor
 from .._core.views import detach
+from .._primitives.elementwise import astype
+from .._primitives.movement import iota
 from .arguments import method
 from .conversion import to_tensor
 from .creation import full, step_count, zeros

@@ -12,11 +12,11 @@ from .._core import dtypes
 from .._core.devices import HOST, beside, placed
 from .._core.dtypes import BY_NUMPY, DType, DTypeLike, as_dtype
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
-from .._core.primitives import elementwise
-from .._core.primitives.movement import filled
 from .._core.repeating import shared
 from .._core.tensor import Tensor, literal, wrap
 from .._core.views import copy, detach
+from .._primitives import elementwise
+from .._primitives.movement import filled
 from .arguments import as_ints, in_place, method, tensor_argument
 from .attributes import (
     is_complex,

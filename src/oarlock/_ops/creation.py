@@ -10,14 +10,17 @@ from typing import Any, Protocol
 import numpy as np
 from typing_extensions import Unpack
 
+from .._autograd.writes import write
 from .._core import dtypes
 from .._core.devices import placed
 from .._core.dtypes import DType, DTypeLike, array_of, float64, int64
 from .._core.errors import ShapeError
-from .._core.primitives import elementwise
-from .._core.primitives.elementwise import astype, like, promoted, where
-from .._core.primitives.linalg import notation
-from .._core.primitives.movement import (
+from .._core.shapes import Shape
+from .._core.tensor import Tensor
+from .._primitives import elementwise
+from .._primitives.elementwise import astype, like, promoted, where
+from .._primitives.linalg import notation
+from .._primitives.movement import (
     broadcast,
     copy,
     diagonal,
@@ -28,10 +31,7 @@ from .._core.primitives.movement import (
     select,
     transpose,
 )
-from .._core.primitives.reduction import nonzero
-from .._core.shapes import Shape
-from .._core.tensor import Tensor
-from .._core.writes import write
+from .._primitives.reduction import nonzero
 from .arguments import aliases, as_int, in_place, method, tensor_argument
 from .conversion import unwrapped
 from .hints import IntLike, ScalarLike, ShapeLike

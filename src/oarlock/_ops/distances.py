@@ -5,11 +5,11 @@ from __future__ import annotations
 from .._core.devices import beside
 from .._core.dtypes import FLOATING
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import astype, like, maximum, where
-from .._core.primitives.indexing import gather
-from .._core.primitives.linalg.notation import as_row, product
 from .._core.shapes import describe
 from .._core.tensor import Tensor
+from .._primitives.elementwise import astype, like, maximum, where
+from .._primitives.indexing import gather
+from .._primitives.linalg.notation import as_row, product
 from .arguments import aliases, as_axis, in_place, method, named_in_errors, tensor_argument
 from .creation import triu_indices
 from .norms import root, vector_norm

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from .._core.errors import DTypeError, ShapeError
-from .._core.primitives.elementwise import equal, keep, multiply
-from .._core.primitives.matmul import matmul
-from .._core.primitives.movement import broadcast, copy, diagonal, iota, reshape, transpose
-from .._core.primitives.reduction import reduce_sum
 from .._core.shapes import describe
 from .._core.tensor import Tensor
+from .._primitives.elementwise import equal, keep, multiply
+from .._primitives.matmul import matmul
+from .._primitives.movement import broadcast, copy, diagonal, iota, reshape, transpose
+from .._primitives.reduction import reduce_sum
 from .arguments import tensor_argument
 
 # A letter, or for an axis under an ellipsis its distance from the ellipsis's end, such as "-1".

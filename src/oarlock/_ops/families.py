@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from .._core.primitive import Primitive
-from .._core.primitives.elementwise import binary, promoted
 from .._core.tensor import Tensor
+from .._primitives.elementwise import binary, promoted
 from .arguments import Function, aliases, in_place, method, tensor_argument
 from .hints import Axes, TensorLike
 from .results import deliver

@@ -11,10 +11,10 @@ import numpy as np
 
 from .._core.dtypes import bool_
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
-from .._core.primitives import indexing, movement
-from .._core.primitives.elementwise import like, maximum, minimum
-from .._core.primitives.movement import broadcast, reshape
 from .._core.tensor import Tensor, literal
+from .._primitives import indexing, movement
+from .._primitives.elementwise import like, maximum, minimum
+from .._primitives.movement import broadcast, reshape
 from .arguments import (
     Function,
     aliases,

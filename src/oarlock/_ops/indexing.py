@@ -13,15 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from .._autograd.writes import modify, write
 from .._core.dtypes import bool_, int32, int64
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
-from .._core.primitives.elementwise import astype, where
-from .._core.primitives.indexing import gather, scatter
-from .._core.primitives.movement import iota, narrow, reshape, select, transpose
-from .._core.primitives.reduction import nonzero
 from .._core.shapes import Shape, broadcast_shapes
 from .._core.tensor import Tensor, constant, literal
-from .._core.writes import modify, write
+from .._primitives.elementwise import astype, where
+from .._primitives.indexing import gather, scatter
+from .._primitives.movement import iota, narrow, reshape, select, transpose
+from .._primitives.reduction import nonzero
 from .arguments import attribute
 from .conversion import loose_tensor
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from .._autograd.writes import modify, write
 from .._core.errors import ShapeError
-from .._core.primitives.indexing import scatter
-from .._core.primitives.movement import copy, iota
 from .._core.tensor import Tensor, literal
-from .._core.writes import modify, write
+from .._primitives.indexing import scatter
+from .._primitives.movement import copy, iota
 from .arguments import aliases, as_axis, as_int, method, named_in_errors, tensor_argument
 from .gathering import strided_slice
 from .indexing import as_value

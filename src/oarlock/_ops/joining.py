@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._core.errors import ShapeError
-from .._core.primitives import movement
-from .._core.primitives.movement import copy, narrow, reshape
 from .._core.shapes import describe
 from .._core.tensor import Tensor
+from .._primitives import movement
+from .._primitives.movement import copy, narrow, reshape
 from .arguments import aliases, as_axis, as_int, as_ints, method, tensor_argument
 from .hints import IntLike, ShapeLike
 from .reshaping import atleast_1d, atleast_2d, atleast_3d

@@ -7,12 +7,12 @@ from typing import Any
 
 from .._core.dtypes import bool_
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import as_operand, astype, keep
-from .._core.primitives.matmul import matmul as matrix_product
-from .._core.primitives.movement import reshape
-from .._core.primitives.reduction import reduce_sum
 from .._core.shapes import describe
 from .._core.tensor import Tensor, constant
+from .._primitives.elementwise import as_operand, astype, keep
+from .._primitives.matmul import matmul as matrix_product
+from .._primitives.movement import reshape
+from .._primitives.reduction import reduce_sum
 from .arguments import aliases, in_place, method, tensor_argument
 from .einsum import einsum
 from .norms import dist, norm

@@ -9,11 +9,11 @@ from typing import Any
 from .._core import dtypes
 from .._core.dtypes import INTEGRAL, bool_
 from .._core.primitive import Primitive
-from .._core.primitives import elementwise
-from .._core.primitives.elementwise import astype, binary, keep, like, promoted
-from .._core.primitives.movement import filled
 from .._core.tensor import Tensor, constant
 from .._core.views import detach
+from .._primitives import elementwise
+from .._primitives.elementwise import astype, binary, keep, like, promoted
+from .._primitives.movement import filled
 from .arguments import aliases, in_place, method, tensor_argument
 from .families import (
     Binary,

@@ -12,9 +12,9 @@ import numpy as np
 from .._core.devices import HOST, device_of, placed
 from .._core.node import Leaf, Node
 from .._core.primitive import Application
-from .._core.primitives.movement import copy, narrow
 from .._core.tensor import Tensor
 from .._core.views import detach
+from .._primitives.movement import copy, narrow
 from .arguments import method, tensor_argument
 from .attributes import rebind
 from .broadcasting import broadcast_shape, broadcast_tensors

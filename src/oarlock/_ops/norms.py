@@ -6,14 +6,14 @@ import math
 from typing import Any
 
 from .._core import dtypes
-from .._core.composite import Formula
 from .._core.dtypes import INEXACT, DTypeLike
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import astype, equal, keep, like, not_equal, where
-from .._core.primitives.linalg.systems import inverted
-from .._core.primitives.reduction import reduce_max, reduce_min, reduce_sum
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
+from .._primitives.composite import Formula
+from .._primitives.elementwise import astype, equal, keep, like, not_equal, where
+from .._primitives.linalg.systems import inverted
+from .._primitives.reduction import reduce_max, reduce_min, reduce_sum
 from .arguments import aliases, as_axes, as_axis, as_ints, method, tensor_argument
 from .hints import Axes
 from .matrices.spectra import svdvals

@@ -12,10 +12,10 @@ import numpy as np
 from .._core import dtypes
 from .._core.dtypes import INEXACT, INTEGRAL, REAL, DType, DTypeLike, Kind
 from .._core.errors import DTypeError, ShapeError
-from .._core.primitives.elementwise import astype
 from .._core.shapes import Shape
 from .._core.tensor import Tensor, constant
 from .._core.views import detach, reshape
+from .._primitives.elementwise import astype
 from .arguments import Function, as_axis, as_ints, tensor_argument
 
 

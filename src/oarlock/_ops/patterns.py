@@ -11,12 +11,12 @@ from typing_extensions import Unpack
 
 from .._core.dtypes import DTypeLike
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import astype
-from .._core.primitives.indexing import gather
-from .._core.primitives.linalg.notation import as_column, on_diagonal
-from .._core.primitives.movement import broadcast, concat, copy, embed, filled, narrow
-from .._core.primitives.reduction import cumprod, flip
 from .._core.tensor import Tensor, literal
+from .._primitives.elementwise import astype
+from .._primitives.indexing import gather
+from .._primitives.linalg.notation import as_column, on_diagonal
+from .._primitives.movement import broadcast, concat, copy, embed, filled, narrow
+from .._primitives.reduction import cumprod, flip
 from .arguments import aliases, as_int, method, named_in_errors, tensor_argument
 from .creation import meshgrid
 from .joining import stack

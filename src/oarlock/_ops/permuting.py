@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core.errors import ShapeError
-from .._core.primitives import movement
-from .._core.primitives.movement import concat, copy, narrow, reshape, select
-from .._core.primitives.strided import windows
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
+from .._primitives import movement
+from .._primitives.movement import concat, copy, narrow, reshape, select
+from .._primitives.strided import windows
 from .arguments import aliases, as_axes, as_axis, as_int, as_ints, method, tensor_argument
 from .hints import Axes, IntLike
 from .reshaping import flatten, rebinding, spread_ints

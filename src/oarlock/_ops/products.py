@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import astype, promoted
-from .._core.primitives.linalg.notation import conjugate
-from .._core.primitives.movement import reshape, transpose
 from .._core.shapes import Shape, describe
 from .._core.tensor import Tensor
+from .._primitives.elementwise import astype, promoted
+from .._primitives.linalg.notation import conjugate
+from .._primitives.movement import reshape, transpose
 from .arguments import aliases, as_axis, as_int, as_ints, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape
 from .linalg import matmul, outer

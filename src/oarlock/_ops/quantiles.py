@@ -10,15 +10,15 @@ import numpy as np
 
 from .._core.dtypes import float32, float64, int64
 from .._core.errors import ShapeError
-from .._core.primitives import elementwise
-from .._core.primitives.checks import ensure_all
-from .._core.primitives.counting import position_of_mode
-from .._core.primitives.elementwise import astype, equal, like, maximum, where
-from .._core.primitives.indexing import take_along
-from .._core.primitives.movement import copy, narrow, reshape, transpose
-from .._core.primitives.reduction import argsort, reduce_max, reduce_sum
 from .._core.tensor import Tensor, literal
 from .._core.views import detach
+from .._primitives import elementwise
+from .._primitives.checks import ensure_all
+from .._primitives.counting import position_of_mode
+from .._primitives.elementwise import astype, equal, like, maximum, where
+from .._primitives.indexing import take_along
+from .._primitives.movement import copy, narrow, reshape, transpose
+from .._primitives.reduction import argsort, reduce_max, reduce_sum
 from .arguments import aliases, as_axes, method
 from .hints import Axes
 from .operands import flattened, inexact, ordered, widen

@@ -7,17 +7,17 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._core.composite import Formula
+from .._autograd.writes import apply_in_place
 from .._core.dtypes import FLOATING, INTEGRAL, DTypeLike, bool_, float32, float64, int32, int64
 from .._core.errors import ShapeError
-from .._core.primitives import elementwise, reduction
-from .._core.primitives.elementwise import astype, exp, keep, like, log
-from .._core.primitives.movement import copy
-from .._core.primitives.reduction import reduce_max, reduce_min, reduce_prod, reduce_sum
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._core.views import detach
-from .._core.writes import apply_in_place
+from .._primitives import elementwise, reduction
+from .._primitives.composite import Formula
+from .._primitives.elementwise import astype, exp, keep, like, log
+from .._primitives.movement import copy
+from .._primitives.reduction import reduce_max, reduce_min, reduce_prod, reduce_sum
 from .arguments import aliases, as_axes, in_place, method, tensor_argument
 from .families import Operation, Reduction, published
 from .hints import Axes

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from .._autograd.writes import check_writable
 from .._core import views
 from .._core.dtypes import DType, DTypeLike, as_dtype, int32
 from .._core.errors import ShapeError
-from .._core.primitives.strided import are_pairs, reinterpret
 from .._core.shapes import Shape, describe
 from .._core.state import state
 from .._core.tensor import Tensor, constant, literal
-from .._core.writes import check_writable
+from .._primitives.strided import are_pairs, reinterpret
 from .arguments import Function, aliases, as_axis, as_ints, method, tensor_argument
 from .attributes import is_tensor, rebind
 from .conversion import loose_tensor

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
 
+from .._autograd.writes import update, write
 from .._core.devices import beside, device_of, placed
 from .._core.node import Leaf
-from .._core.primitives.assignment import store
 from .._core.shapes import Shape, collapsed
 from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import detach, reshape
-from .._core.writes import update, write
+from .._primitives.assignment import store
 from .arguments import Function, tensor_argument
 from .places import as_device, place_of
 

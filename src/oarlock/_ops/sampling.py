@@ -10,22 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from typing_extensions import Unpack
 
+from .._autograd.writes import write
 from .._core import dtypes
-from .._core.composite import Formula
 from .._core.devices import beside, placed
 from .._core.dtypes import FLOATING, INEXACT, DType, DTypeLike, float64, int64
 from .._core.errors import OutOfRangeError, ShapeError
-from .._core.primitives import random
-from .._core.primitives.activation import multiply_add
-from .._core.primitives.checks import ensure_all
-from .._core.primitives.elementwise import astype, equal, like, log1p, make_complex, promoted, where
-from .._core.primitives.movement import copy, narrow, reshape
-from .._core.primitives.random import generator, to_normal
-from .._core.primitives.reduction import argsort, cumsum, reduce_sum
 from .._core.shapes import Shape, broadcast_shapes
 from .._core.tensor import Tensor
 from .._core.views import detach
-from .._core.writes import write
+from .._primitives import random
+from .._primitives.activation import multiply_add
+from .._primitives.checks import ensure_all
+from .._primitives.composite import Formula
+from .._primitives.elementwise import astype, equal, like, log1p, make_complex, promoted, where
+from .._primitives.movement import copy, narrow, reshape
+from .._primitives.random import generator, to_normal
+from .._primitives.reduction import argsort, cumsum, reduce_sum
 from .arguments import aliases, as_int, method, tensor_argument
 from .bisection import count_before
 from .hints import DeviceLike, ScalarLike, ShapeLike

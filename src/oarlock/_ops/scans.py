@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core.dtypes import DTypeLike, bool_
-from .._core.primitives import scans
-from .._core.primitives.elementwise import astype
-from .._core.primitives.indexing import take_along
-from .._core.primitives.movement import between, concat, copy, reshape
 from .._core.tensor import Tensor
+from .._primitives import scans
+from .._primitives.elementwise import astype
+from .._primitives.indexing import take_along
+from .._primitives.movement import between, concat, copy, reshape
 from .arguments import aliases, as_axis, as_int, method, named_in_errors, tensor_argument
 from .families import published
 from .hints import ScalarLike

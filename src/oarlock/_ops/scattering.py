@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .._autograd.writes import modify
 from .._core.dtypes import INTEGRAL, int64
 from .._core.errors import DTypeError, ShapeError
-from .._core.primitives import indexing
-from .._core.primitives.elementwise import astype, like
-from .._core.primitives.folding import UFUNCS, fold
-from .._core.primitives.movement import broadcast, copy, filled, narrow, reshape, select
 from .._core.shapes import describe
 from .._core.tensor import Tensor
-from .._core.writes import modify
+from .._primitives import indexing
+from .._primitives.elementwise import astype, like
+from .._primitives.folding import UFUNCS, fold
+from .._primitives.movement import broadcast, copy, filled, narrow, reshape, select
 from .arguments import aliases, as_axis, as_ints, in_place, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape
 from .gathering import as_mask, coordinates, elements_at, or_with_dim_first, slices_at

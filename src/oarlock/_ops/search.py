@@ -6,18 +6,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from .._autograd.writes import apply_in_place
 from .._core import dtypes
 from .._core.dtypes import DTypeLike, bool_, int32, int64
 from .._core.errors import ShapeError
-from .._core.primitives import elementwise, reduction
-from .._core.primitives.checks import ensure_all
-from .._core.primitives.elementwise import astype, like, promoted
-from .._core.primitives.indexing import gather, scatter, take_along
-from .._core.primitives.movement import concat, copy, filled, iota, narrow, reshape, transpose
-from .._core.primitives.ordering import first_positions, in_order
 from .._core.tensor import Tensor, constant
 from .._core.views import detach
-from .._core.writes import apply_in_place
+from .._primitives import elementwise, reduction
+from .._primitives.checks import ensure_all
+from .._primitives.elementwise import astype, like, promoted
+from .._primitives.indexing import gather, scatter, take_along
+from .._primitives.movement import concat, copy, filled, iota, narrow, reshape, transpose
+from .._primitives.ordering import first_positions, in_order
 from .arguments import aliases, as_axes, as_int, in_place, method, named_in_errors, tensor_argument
 from .bisection import count_before
 from .families import Operation, published

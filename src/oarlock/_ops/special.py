@@ -7,11 +7,11 @@ from typing import Any
 
 from .._core import dtypes
 from .._core.primitive import Primitive
-from .._core.primitives import elementwise, special
-from .._core.primitives.elementwise import astype, keep
-from .._core.primitives.movement import filled
 from .._core.tensor import Tensor
 from .._core.views import detach
+from .._primitives import elementwise, special
+from .._primitives.elementwise import astype, keep
+from .._primitives.movement import filled
 from .arguments import as_int, in_place, method, named_in_errors, tensor_argument
 from .families import Binary, Unary, binary_function, unary_function, with_in_place
 from .operands import inexact, ordered, widen

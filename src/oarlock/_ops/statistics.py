@@ -8,15 +8,15 @@ from typing import Any
 
 from .._core.dtypes import INEXACT, bool_, float32, float64, int64
 from .._core.errors import ShapeError
-from .._core.primitives import counting
-from .._core.primitives.checks import ensure_all
-from .._core.primitives.elementwise import astype, equal, floor, keep, like, minimum, sqrt, where
-from .._core.primitives.indexing import scatter
-from .._core.primitives.linalg.notation import adjoint, as_column, product, real_part
-from .._core.primitives.movement import diagonal, filled, iota, narrow, reshape
 from .._core.shapes import describe
 from .._core.tensor import Tensor, constant
 from .._core.views import detach
+from .._primitives import counting
+from .._primitives.checks import ensure_all
+from .._primitives.elementwise import astype, equal, floor, keep, like, minimum, sqrt, where
+from .._primitives.indexing import scatter
+from .._primitives.linalg.notation import adjoint, as_column, product, real_part
+from .._primitives.movement import diagonal, filled, iota, narrow, reshape
 from .arguments import aliases, as_int, method, tensor_argument
 from .arithmetic import clip, imag, real
 from .bisection import count_before

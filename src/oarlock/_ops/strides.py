@@ -9,11 +9,11 @@ import numpy as np
 
 from .._core.dtypes import complex64, complex128, float32, float64
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
-from .._core.primitives.movement import concat, filled, narrow, reshape, transpose
-from .._core.primitives.strided import parts_of, reinterpret, windows
 from .._core.shapes import Shape, dense_strides, reach
 from .._core.tensor import Tensor
 from .._core.views import detach, logical_offset, logical_strides, whole_of
+from .._primitives.movement import concat, filled, narrow, reshape, transpose
+from .._primitives.strided import parts_of, reinterpret, windows
 from .arguments import aliases, as_int, as_ints, method, tensor_argument
 from .attributes import is_contiguous, rebind
 from .operands import as_shape, flattened

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from .._autograd.writes import write
 from .._core import dtypes
-from .._core.composite import zeros_like
 from .._core.dtypes import FLOATING, DType, float64, int64
 from .._core.errors import ShapeError
-from .._core.primitives.checks import ensure_all
-from .._core.primitives.elementwise import astype, exp, floor, keep, log1p, tan
-from .._core.primitives.indexing import take_along
-from .._core.primitives.linalg.notation import as_column
-from .._core.primitives.random import generator, to_normal
-from .._core.primitives.reduction import argsort, cumsum
-from .._core.primitives.variates import variate
 from .._core.tensor import Tensor
 from .._core.views import detach
-from .._core.writes import write
+from .._primitives.checks import ensure_all
+from .._primitives.composite import zeros_like
+from .._primitives.elementwise import astype, exp, floor, keep, log1p, tan
+from .._primitives.indexing import take_along
+from .._primitives.linalg.notation import as_column
+from .._primitives.random import generator, to_normal
+from .._primitives.reduction import argsort, cumsum
+from .._primitives.variates import variate
 from .arguments import aliases, as_int, method, tensor_argument
 from .hints import ScalarLike, ShapeLike
 from .indexing import as_value

@@ -10,8 +10,8 @@ from typing import Any
 
 from .._compiler.trees import mapped
 from .._core.errors import ShapeError
-from .._core.primitives.checks import ensure_none
 from .._core.tensor import Tensor
+from .._primitives.checks import ensure_none
 from . import regions
 from .errors import FailedAssertion, TraceError
 from .slots import Slot, Variable

@@ -12,10 +12,10 @@ from .._compiler.trees import mapped
 from .._core.node import Edge, Leaf, next_order
 from .._core.pending import Pending
 from .._core.primitive import Primitive
-from .._core.reference import infer
 from .._core.repeating import owner_of
 from .._core.state import Backend, state
 from .._core.tensor import Tensor, wrap
+from .._ir.reference import infer
 from .script import Frame
 
 

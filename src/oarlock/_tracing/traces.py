@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from .._compiler.journal import Budget, Journal, user_location
 from .._compiler.replay import Replayer
 from .._compiler.trees import flat_results, from_flat_results, leaves_of, split
-from .._core.primitives.random import generator
 from .._core.signals import holding
 from .._core.state import state, using
 from .._core.tensor import Tensor
+from .._primitives.random import generator
 from .errors import Stale
 from .guards import Guards
 from .rehearsal import Doubles, Rehearsing, Skipped, Understudy

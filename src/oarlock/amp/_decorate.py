@@ -8,9 +8,9 @@ from typing import Any
 
 from .. import nn
 from .._core.dtypes import DType, DTypeLike, as_dtype, float16, float32
-from .._core.primitives.elementwise import astype
 from .._core.tensor import Tensor
 from .._core.views import detach
+from .._primitives.elementwise import astype
 from ..nn._norm import _InstanceNormBase, _RunningNorm
 from ..nn._state import convert
 from ..optimizer import Optimizer

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core.graph import Graph
-from .._core.interpreter import Interpreter
 from .._core.primitive import Primitive
 from .._core.state import Backend, Executable, default_backend, set_default_backend
+from .._ir.graph import Graph
+from .._ir.interpreter import Interpreter
 
 # Given a primitive and its operands, it returns what to call with the results.
 Observer: TypeAlias = Callable[[Primitive, list[np.ndarray]], Callable[[list[np.ndarray]], None]]

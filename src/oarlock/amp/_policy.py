@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.dtypes import DType, bfloat16, float16, float32
-from .._core.primitives.elementwise import astype
 from .._core.state import state
 from .._core.tensor import Tensor
+from .._primitives.elementwise import astype
 from . import amp_lists
 from ._names import is_loss, operator_names
 from ._weights import cast_weight

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from .._core.dtypes import DType
 from .._core.pending import resolved
 from .._core.primitive import Application
-from .._core.primitives.elementwise import cast
 from .._core.repeating import SHARED, owner_of
 from .._core.state import state
 from .._core.tensor import Storage, Tensor, wrap
+from .._primitives.elementwise import cast
 from ..nn._parameter import Parameter
 
 

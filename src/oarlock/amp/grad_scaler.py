@@ -14,18 +14,18 @@ from typing import Any
 
 import numpy as np
 
-from .._core.backward import gradient_of
-from .._core.composite import Formula
+from .._autograd.backward import gradient_of
+from .._autograd.writes import only_if, update
 from .._core.dtypes import bfloat16, bool_, float32, widened
-from .._core.primitives.assignment import store
-from .._core.primitives.elementwise import astype, equal, like, maximum, where
-from .._core.primitives.movement import copy, reshape
-from .._core.primitives.reduction import reduce_sum
 from .._core.repeating import depend_on, making_state
 from .._core.state import recording, state
 from .._core.tensor import Tensor, constant, literal
-from .._core.writes import only_if, update
 from .._ops.arguments import tensor_argument
+from .._primitives.assignment import store
+from .._primitives.composite import Formula
+from .._primitives.elementwise import astype, equal, like, maximum, where
+from .._primitives.movement import copy, reshape
+from .._primitives.reduction import reduce_sum
 from ..optimizer import Optimizer
 from ..optimizer._hooks import is_built_in
 from ..optimizer._rule import hyperparameters

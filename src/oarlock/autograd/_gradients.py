@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from .._core import backward as engine
+from .._autograd import backward as engine
 from .._core.errors import DTypeError, ShapeError
 from .._core.node import Hook, Identity, Leaf
-from .._core.primitives import differentiation
-from .._core.primitives.elementwise import astype
-from .._core.primitives.indexing import SelectedRows
 from .._core.shapes import describe
 from .._core.tensor import Tensor
 from .._core.views import copy
 from .._core.views import detach as _detach
 from .._ops.arguments import method, tensor_argument
+from .._primitives import differentiation
+from .._primitives.elementwise import astype
+from .._primitives.indexing import SelectedRows
 
 Tensors = Tensor | Iterable[Tensor]
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core.composite import zeros_like
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import astype
-from .._core.primitives.movement import broadcast, concat, copy, filled, iota, reshape
 from .._core.tensor import Size, Tensor
 from .._ops.arguments import tensor_argument
+from .._primitives.composite import zeros_like
+from .._primitives.elementwise import astype
+from .._primitives.movement import broadcast, concat, copy, filled, iota, reshape
 from ._gradients import grad
 from ._modes import enable_grad
 

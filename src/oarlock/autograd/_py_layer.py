@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy as shallow_copy
 from typing import Any
 
+from .._autograd.writes import check_writable, record_write
 from .._core.claims import Saved
 from .._core.errors import GraphFreedError
 from .._core.node import Node, Replacement
-from .._core.primitives.differentiation import dense
-from .._core.primitives.elementwise import astype
-from .._core.primitives.movement import copy, filled
 from .._core.state import recording, state
 from .._core.tensor import Tensor, wrap
 from .._core.views import detach
-from .._core.writes import check_writable, record_write
 from .._ops.arguments import tensor_argument
+from .._primitives.differentiation import dense
+from .._primitives.elementwise import astype
+from .._primitives.movement import copy, filled
 from ._gradients import check_gradient
 
 

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 from .._core import dtypes
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import astype, like, maximum
-from .._core.primitives.indexing import take_along
-from .._core.primitives.linalg.systems import log_determinant
-from .._core.primitives.movement import copy, reshape
 from .._core.tensor import Tensor
 from .._ops import arithmetic, joining, logic, quantiles, reductions, sampling, search
 from .._ops.arguments import as_axis, as_int, as_ints, tensor_argument
 from .._ops.families import Operation
 from .._ops.operands import along_axis, matrices
 from .._ops.results import Indexed, deliver, deliver_pair, reduced
+from .._primitives.elementwise import astype, like, maximum
+from .._primitives.indexing import take_along
+from .._primitives.linalg.systems import log_determinant
+from .._primitives.movement import copy, reshape
 
 __all__ = [
     "equal",

@@ -12,14 +12,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from .._autograd.writes import update
 from .._core.dtypes import uint8
 from .._core.errors import DTypeError, ShapeError
-from .._core.primitives.assignment import store
-from .._core.primitives.movement import concat, filled, narrow, reshape
 from .._core.shapes import Spec, describe
 from .._core.tensor import Tensor
-from .._core.writes import update
 from .._ops.arguments import as_ints, tensor_argument
+from .._primitives.assignment import store
+from .._primitives.movement import concat, filled, narrow, reshape
 from ._communicator import Communicator
 from ._converted import needs_python, traceable
 from ._tasks import Task, finish_tasks_for

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from .._autograd.writes import update
 from .._core.primitive import Primitive
 from .._core.tensor import Tensor
-from .._core.writes import update
 from ._communicator import Communicator, Work
 
 Operation = Callable[..., Work]  # A method of Communicator.

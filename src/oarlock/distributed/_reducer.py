@@ -17,18 +17,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.backward import accumulate, clear_gradient, gradient_of
-from .._core.composite import zeros_like
+from .._autograd.backward import accumulate, clear_gradient, gradient_of
+from .._autograd.sparse_rows import merged
 from .._core.devices import HOST, beside, device_of
 from .._core.dtypes import DType, widened
 from .._core.node import Leaf
-from .._core.primitives.differentiation import dense
-from .._core.primitives.elementwise import astype
-from .._core.primitives.indexing import SelectedRows
 from .._core.repeating import unrepeatable
-from .._core.sparse_rows import merged
 from .._core.state import state
 from .._core.tensor import Tensor, literal, wrap
+from .._primitives.composite import zeros_like
+from .._primitives.differentiation import dense
+from .._primitives.elementwise import astype
+from .._primitives.indexing import SelectedRows
 from ._collectives import flattened, unflattened
 from ._communicator import Communicator, Work
 from ._primitives import sum_over_ranks

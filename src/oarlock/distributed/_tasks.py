@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core.primitives.assignment import store
+from .._autograd.writes import update
 from .._core.repeating import depend_on, unrepeatable
 from .._core.state import recording
 from .._core.tensor import Tensor, literal
-from .._core.writes import update
+from .._primitives.assignment import store
 from ._communicator import Communicator, Work
 from ._primitives import Operation, collective
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core.dtypes import DType, float64
-from .._core.primitives.variates import gamma_following
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._ops.joining import stack
 from .._ops.search import where
 from .._ops.variates import standard_gamma
+from .._primitives.variates import gamma_following
 from ..nn.functional import softmax
 from ..nn.functional._operands import ensure_none
 from ._base import Distribution, ExponentialFamily

@@ -9,7 +9,6 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.dtypes import DType
-from .._core.primitives.random import to_normal
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._ops.broadcasting import common_shape
@@ -17,6 +16,7 @@ from .._ops.conversion import loose_tensor
 from .._ops.results import LOOSE
 from .._ops.sampling import uniform
 from .._ops.search import where
+from .._primitives.random import to_normal
 
 
 def parameters(name: str, *given: Any) -> tuple[list[Tensor], Shape]:

@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import like, where
-from .._core.primitives.indexing import gather
-from .._core.primitives.movement import filled, reshape
 from .._core.tensor import Tensor
 from .._ops.arguments import as_int, tensor_argument
 from .._ops.scattering import put_along_axis
+from .._primitives.elementwise import like, where
+from .._primitives.indexing import gather
+from .._primitives.movement import filled, reshape
 from ..nn.functional import softmax
 from ..nn.functional._loss import reduced
 from ..nn.functional._operands import check_choice, floating, in_range, integers

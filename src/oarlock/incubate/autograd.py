@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core.errors import ShapeError
-from .._core.primitives.movement import concat, filled, reshape
 from .._core.tensor import Tensor
 from .._ops.joining import split
+from .._primitives.movement import concat, filled, reshape
 from ..autograd import _jacobian, enable_grad
 from ..autograd._jacobian import variable, vector_jacobian
 

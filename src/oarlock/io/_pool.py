@@ -19,7 +19,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
 from .._core.dtypes import float64
-from .._core.primitives.random import generator
+from .._primitives.random import generator
 from ._fetcher import Exhausted, Fetcher, Setback
 from ._spawning import Job, Unsendable, script_hidden, unpack_and_serve
 from ._worker import Failure, NewEpoch, serve

@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from .._backends.cpu import get_num_threads, set_num_threads
-from .._core.primitives.random import generator
+from .._primitives.random import generator
 from ._fetcher import Exhausted, Fetcher, as_arrays
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ import numpy as np
 
 from .._core.dtypes import float32, int32, int64
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import astype
 from .._core.tensor import Tensor, constant
 from .._ops.arguments import as_ints, tensor_argument
 from .._ops.results import deliver
+from .._primitives.elementwise import astype
 from ..nn.functional._operands import check_choice
 
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from .._core.dtypes import INTEGRAL, DTypeLike, as_dtype, bool_
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import astype, where
-from .._core.primitives.movement import concat, filled, reshape
 from .._core.tensor import Tensor, constant
 from .._core.views import as_whole
 from .._ops.arguments import tensor_argument
+from .._primitives.elementwise import astype, where
+from .._primitives.movement import concat, filled, reshape
 from ._common import Linear
 from ._layer import Layer
 from ._parameter import AttrLike

@@ -7,13 +7,13 @@ from typing import Any
 
 from .._core.dtypes import DTypeLike, as_dtype, bool_, default_float
 from .._core.errors import ShapeError
-from .._core.primitives.matmul import matmul
-from .._core.primitives.movement import broadcast, filled, narrow, reshape
-from .._core.primitives.recurrent import CELLS, RECURRENT
 from .._core.tensor import Tensor, constant
 from .._ops.arguments import as_ints, tensor_argument
 from .._ops.hints import ShapeLike
 from .._ops.operators import cast_for
+from .._primitives.matmul import matmul
+from .._primitives.movement import broadcast, filled, narrow, reshape
+from .._primitives.recurrent import CELLS, RECURRENT
 from ._layer import Layer
 from ._parameter import AttrLike, ParamAttr
 from .initializer import Constant, Uniform

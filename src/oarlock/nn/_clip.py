@@ -8,18 +8,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._core.composite import Formula
+from .._autograd.sparse_rows import summed
+from .._autograd.writes import update
 from .._core.dtypes import DType, widened
-from .._core.primitives.activation import clip
-from .._core.primitives.elementwise import add, astype, binary, like, maximum, multiply, sqrt, where
-from .._core.primitives.indexing import SelectedRows
-from .._core.primitives.movement import reshape
-from .._core.primitives.reduction import reduce_sum
 from .._core.repeating import depend_on, supplied
-from .._core.sparse_rows import summed
 from .._core.state import exactly
 from .._core.tensor import Tensor
-from .._core.writes import update
+from .._primitives.activation import clip
+from .._primitives.composite import Formula
+from .._primitives.elementwise import add, astype, binary, like, maximum, multiply, sqrt, where
+from .._primitives.indexing import SelectedRows
+from .._primitives.movement import reshape
+from .._primitives.reduction import reduce_sum
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .._autograd.writes import update
 from .._core import dtypes
 from .._core.dtypes import DTypeLike, as_dtype
 from .._core.errors import ShapeError
-from .._core.primitives.assignment import store
-from .._core.primitives.elementwise import like
-from .._core.primitives.movement import narrow
 from .._core.tensor import Tensor
 from .._core.views import detach
-from .._core.writes import update
 from .._ops.arguments import as_ints, tensor_argument
 from .._ops.hints import DeviceLike
 from .._ops.reshaping import flatten, unflatten
+from .._primitives.assignment import store
+from .._primitives.elementwise import like
+from .._primitives.movement import narrow
 from . import functional as F
 from ._factory import attribute_alias, layer_for
 from ._layer import Layer

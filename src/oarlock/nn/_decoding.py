@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._core.dtypes import bool_, float32, int64
-from .._core.primitives.elementwise import astype, binary, equal, keep, like, not_equal, where
-from .._core.primitives.indexing import gather
-from .._core.primitives.movement import filled, iota, reshape, transpose
 from .._core.tensor import Tensor
 from .._ops.arguments import as_int
 from .._ops.gathering import repeat_interleave
 from .._ops.joining import stack
 from .._ops.search import topk
+from .._primitives.elementwise import astype, binary, equal, keep, like, not_equal, where
+from .._primitives.indexing import gather
+from .._primitives.movement import filled, iota, reshape, transpose
 from ._cells import first_leaf, map_nested
 from .functional._activation import log_softmax
 from .functional._common import as_column, gather_tree

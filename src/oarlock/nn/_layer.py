@@ -11,19 +11,19 @@ from typing import Any, NamedTuple
 
 from typing_extensions import Self
 
+from .._autograd.backward import clear_gradient
 from .._core import dtypes
-from .._core.backward import clear_gradient
 from .._core.devices import manager
 from .._core.dtypes import DType, DTypeLike
 from .._core.errors import DTypeError
 from .._core.frames import keep_source
-from .._core.primitives.movement import filled
 from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import aliases
 from .._ops.hints import DeviceLike, ShapeLike
 from .._ops.places import as_device
+from .._primitives.movement import filled
 from ..utils import unique_name
 from . import _state
 from ._blame import blame

@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Sequence
 
 from .._core.dtypes import default_float
-from .._core.primitives.movement import concat, narrow
 from .._core.tensor import Tensor
 from .._ops.arguments import as_ints
 from .._ops.search import argmax
+from .._primitives.movement import concat, narrow
 from . import functional as F
 from ._layer import Layer
 from ._parameter import AttrLike

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 from .._core import dtypes
 from .._core.devices import placed
 from .._core.dtypes import DTypeLike
-from .._core.primitives.movement import filled
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import as_ints, tensor_argument
 from .._ops.hints import ShapeLike
+from .._primitives.movement import filled
 from ..regularizer import WeightDecayRegularizer
 from ..utils import unique_name
 from .initializer import Initializer, _choose

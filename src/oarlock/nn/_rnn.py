@@ -8,12 +8,12 @@ from typing import Any
 
 from .._core.dtypes import int64
 from .._core.errors import ShapeError
-from .._core.primitives.elementwise import astype, keep, where
-from .._core.primitives.movement import concat, filled, iota, narrow, reshape, transpose
-from .._core.primitives.reduction import flip
 from .._core.tensor import Tensor
 from .._core.views import as_whole
 from .._ops.arguments import tensor_argument
+from .._primitives.elementwise import astype, keep, where
+from .._primitives.movement import concat, filled, iota, narrow, reshape, transpose
+from .._primitives.reduction import flip
 from ._cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell, first_leaf, map_nested
 from ._containers import LayerList
 from ._layer import Layer

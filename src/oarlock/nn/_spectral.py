@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from .._autograd.writes import update
 from .._core.dtypes import DTypeLike
 from .._core.errors import ShapeError
-from .._core.primitives.assignment import store
-from .._core.primitives.movement import copy, reshape, transpose
 from .._core.state import recording
 from .._core.tensor import Tensor
-from .._core.writes import update
 from .._ops.arguments import as_axis, as_ints, tensor_argument
+from .._primitives.assignment import store
+from .._primitives.movement import copy, reshape, transpose
 from ._layer import Layer
 from .functional import normalize
 from .initializer import Normal

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._core.backward import in_dtype
+from .._autograd.backward import in_dtype
+from .._autograd.writes import update
 from .._core.devices import Device, beside, placed
 from .._core.dtypes import DType
-from .._core.primitives.assignment import store
-from .._core.primitives.elementwise import as_operand, astype
-from .._core.primitives.indexing import SelectedRows
 from .._core.state import recording
 from .._core.tensor import Tensor
-from .._core.writes import update
+from .._primitives.assignment import store
+from .._primitives.elementwise import as_operand, astype
+from .._primitives.indexing import SelectedRows
 
 _HINTS = 5  # Searching for a near name is slow, and a few show the pattern.
 

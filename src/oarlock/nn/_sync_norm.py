@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 
+from .._autograd.writes import update
 from .._core import job
 from .._core.dtypes import widened
-from .._core.primitives.activation import multiply_add
-from .._core.primitives.elementwise import astype
-from .._core.primitives.movement import concat, filled, reshape
-from .._core.primitives.reduction import reduce_sum
 from .._core.tensor import Tensor, constant
 from .._core.views import detach
-from .._core.writes import update
 from .._ops.arguments import aliases
+from .._primitives.activation import multiply_add
+from .._primitives.elementwise import astype
+from .._primitives.movement import concat, filled, reshape
+from .._primitives.reduction import reduce_sum
 from ._layer import Layer
 from ._norm import _BatchNormBase
 from ._parameter import AttrLike

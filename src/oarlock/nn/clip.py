@@ -1,9 +1,9 @@
 """For programs that import from `paddle.nn.clip`."""
 
-from .._core.primitives.indexing import SelectedRows
-from .._core.sparse_rows import merged
+from .._autograd.sparse_rows import merged
 from .._core.tensor import Tensor
 from .._core.views import detach
+from .._primitives.indexing import SelectedRows
 from ._clip import ClipGradBase, ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue, _square_norm
 
 GradientClipBase, GradientClipByGlobalNorm = ClipGradBase, ClipGradByGlobalNorm

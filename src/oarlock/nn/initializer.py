@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from .._autograd.writes import update
 from .._core import dtypes
 from .._core.devices import HOST, beside, manager
 from .._core.dtypes import DType
 from .._core.errors import DTypeError, ShapeError
-from .._core.primitives.activation import clip, multiply_add
-from .._core.primitives.assignment import store
-from .._core.primitives.elementwise import as_operand, astype, erfinv, like
-from .._core.primitives.movement import copy
-from .._core.primitives.random import generator
 from .._core.shapes import Shape
 from .._core.state import recording
 from .._core.tensor import Tensor, constant, literal
-from .._core.writes import update
 from .._ops.arguments import tensor_argument
+from .._primitives.activation import clip, multiply_add
+from .._primitives.assignment import store
+from .._primitives.elementwise import as_operand, astype, erfinv, like
+from .._primitives.movement import copy
+from .._primitives.random import generator
 
 __all__ = [
     "Assign",

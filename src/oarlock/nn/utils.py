@@ -6,27 +6,27 @@ import math
 from collections.abc import Iterable
 from typing import TypeVar
 
+from .._autograd.backward import gradient_of
+from .._autograd.sparse_rows import summed, tidied
+from .._autograd.writes import update
 from .._core import dtypes
-from .._core.backward import gradient_of
 from .._core.devices import device_of
 from .._core.errors import ShapeError
-from .._core.primitives.activation import clip
-from .._core.primitives.assignment import store
-from .._core.primitives.elementwise import astype, like, sqrt
-from .._core.primitives.indexing import SelectedRows
-from .._core.primitives.movement import concat, copy, filled, narrow, reshape
-from .._core.primitives.random import generator
-from .._core.primitives.reduction import reduce_sum
 from .._core.shapes import collapsed
-from .._core.sparse_rows import summed, tidied
 from .._core.state import exactly
 from .._core.tensor import Tensor
 from .._core.views import detach
-from .._core.writes import update
 from .._ops.arguments import as_axis
 from .._ops.norms import vector_norm
 from .._ops.operands import flattened, widen
 from .._ops.places import place_of
+from .._primitives.activation import clip
+from .._primitives.assignment import store
+from .._primitives.elementwise import astype, like, sqrt
+from .._primitives.indexing import SelectedRows
+from .._primitives.movement import concat, copy, filled, narrow, reshape
+from .._primitives.random import generator
+from .._primitives.reduction import reduce_sum
 from ._clip import ClipGradByValue
 from ._common import Linear
 from ._conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose

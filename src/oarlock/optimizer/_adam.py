@@ -6,13 +6,13 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._core.composite import Formula
+from .._autograd.writes import update
 from .._core.dtypes import DType, widened
-from .._core.primitives.elementwise import maximum, sqrt
-from .._core.primitives.movement import copy, filled
 from .._core.repeating import making_state
 from .._core.tensor import Tensor
-from .._core.writes import update
+from .._primitives.composite import Formula
+from .._primitives.elementwise import maximum, sqrt
+from .._primitives.movement import copy, filled
 from ._moments import Averaging, running_means
 from ._optimizer import Clip, Decay, Group, Pairs, Parameters, Traits
 from ._rule import Rule, hyperparameters

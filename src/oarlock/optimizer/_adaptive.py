@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from .._core.dtypes import widened
-from .._core.primitives.elementwise import sqrt
-from .._core.primitives.movement import filled
 from .._core.tensor import Tensor
+from .._primitives.elementwise import sqrt
+from .._primitives.movement import filled
 from ._optimizer import Clip, Decay, Group, Optimizer, Parameters
 from ._rule import Rule
 from .lr import LRScheduler

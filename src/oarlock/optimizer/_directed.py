@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
-from .._core.composite import Formula
+from .._autograd.writes import update
 from .._core.dtypes import int64, widened
-from .._core.primitives.assignment import store
-from .._core.primitives.differentiation import dense
-from .._core.primitives.elementwise import astype, like, minimum, sqrt, where
-from .._core.primitives.indexing import gather, scatter
-from .._core.primitives.movement import filled, reshape
 from .._core.tensor import Tensor
-from .._core.writes import update
 from .._ops.norms import vector_norm
 from .._ops.operands import widen
+from .._primitives.assignment import store
+from .._primitives.composite import Formula
+from .._primitives.differentiation import dense
+from .._primitives.elementwise import astype, like, minimum, sqrt, where
+from .._primitives.indexing import gather, scatter
+from .._primitives.movement import filled, reshape
 from ._moments import MomentOptimizer, faded, running_means
 from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters, Traits
 from ._rule import Penalty, Rule, hyperparameters

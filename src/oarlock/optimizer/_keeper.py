@@ -6,18 +6,18 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._autograd.writes import update
 from .._core.devices import beside
 from .._core.dtypes import DType, DTypeLike, as_dtype, widened
-from .._core.primitives.assignment import store
-from .._core.primitives.elementwise import astype
-from .._core.primitives.movement import copy, filled, reshape
 from .._core.repeating import making_state, unrepeatable
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._core.views import detach
-from .._core.writes import update
 from .._ops.arguments import as_ints
 from .._ops.conversion import loose_tensor
+from .._primitives.assignment import store
+from .._primitives.elementwise import astype
+from .._primitives.movement import copy, filled, reshape
 from ._accumulators import Accumulators, MasterWeights
 from ._groups import Group
 from ._hooks import is_built_in, overridden

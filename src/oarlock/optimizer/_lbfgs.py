@@ -9,17 +9,17 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._core.backward import gradient_of
-from .._core.composite import zeros_like
-from .._core.primitives.assignment import store
-from .._core.primitives.differentiation import dense
-from .._core.primitives.elementwise import astype
-from .._core.primitives.movement import concat, narrow, reshape
+from .._autograd.backward import gradient_of
+from .._autograd.writes import update
 from .._core.state import recording
 from .._core.tensor import Tensor
-from .._core.writes import update
 from .._ops.conversion import to_tensor
 from .._ops.operands import flattened, widen
+from .._primitives.assignment import store
+from .._primitives.composite import zeros_like
+from .._primitives.differentiation import dense
+from .._primitives.elementwise import astype
+from .._primitives.movement import concat, narrow, reshape
 from ._groups import own_rate
 from ._line_search import Trial, strong_wolfe
 from ._optimizer import Clip, Decay, Optimizer, Pairs, Parameters

@@ -7,13 +7,13 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from .._core.composite import Formula
+from .._autograd.writes import update
 from .._core.dtypes import DType, widened
-from .._core.primitives.elementwise import absolute, exp, expm1, keep, log, maximum, sqrt, where
-from .._core.primitives.movement import broadcast, copy, filled
 from .._core.tensor import Tensor
-from .._core.writes import update
 from .._ops.conversion import loose_tensor
+from .._primitives.composite import Formula
+from .._primitives.elementwise import absolute, exp, expm1, keep, log, maximum, sqrt, where
+from .._primitives.movement import broadcast, copy, filled
 from ._groups import Prepared, unpacked
 from ._hooks import Block
 from ._optimizer import Clip, Decay, Group, Optimizer, Pairs, Parameters

@@ -7,22 +7,22 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from .._core.backward import clear_gradient, gradient_of
-from .._core.composite import Formula
+from .._autograd.backward import clear_gradient, gradient_of
+from .._autograd.sparse_rows import row_totals
+from .._autograd.writes import update
 from .._core.devices import manager
 from .._core.dtypes import default_float, widened
-from .._core.primitives.differentiation import dense
-from .._core.primitives.elementwise import astype
-from .._core.primitives.indexing import SelectedRows, gather, scatter
-from .._core.primitives.movement import copy
 from .._core.repeating import depend_on, unrepeatable
 from .._core.signals import held
-from .._core.sparse_rows import row_totals
 from .._core.state import exactly
 from .._core.state import state as thread
 from .._core.tensor import Tensor
-from .._core.writes import update
 from .._ops.operands import widen
+from .._primitives.composite import Formula
+from .._primitives.differentiation import dense
+from .._primitives.elementwise import astype
+from .._primitives.indexing import SelectedRows, gather, scatter
+from .._primitives.movement import copy
 from ..regularizer import WeightDecayRegularizer, as_regularizer
 from ._groups import Group as Group
 from ._groups import ParameterGroup, Prepared, marked, own_rate, packed, refused_keys, unpacked

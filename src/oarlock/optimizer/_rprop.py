@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from .._core.dtypes import widened
-from .._core.primitives.activation import clip
-from .._core.primitives.elementwise import keep, sign, where
-from .._core.primitives.movement import filled
 from .._core.tensor import Tensor
+from .._primitives.activation import clip
+from .._primitives.elementwise import keep, sign, where
+from .._primitives.movement import filled
 from ._groups import own_rate
 from ._optimizer import Clip, Group, Optimizer, Parameters
 from ._rule import Rule

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core.composite import Formula
 from .._core.dtypes import DType
-from .._core.primitives.elementwise import astype
-from .._core.primitives.movement import reshape, select
 from .._core.repeating import supplied
 from .._core.state import state
 from .._core.tensor import Tensor, literal, wrap
+from .._primitives.composite import Formula
+from .._primitives.elementwise import astype
+from .._primitives.movement import reshape, select
 from ..regularizer import WeightDecayRegularizer
 
 # The kind of a built-in regularizer and its coefficient, a custom one itself and 0, or None and 0.

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from .._core.composite import Formula
-from .._core.primitives.indexing import SelectedRows, scatter
+from .._autograd.writes import update
 from .._core.tensor import Tensor
-from .._core.writes import update
+from .._primitives.composite import Formula
+from .._primitives.indexing import SelectedRows, scatter
 from ..regularizer import L2Decay, WeightDecayRegularizer, as_regularizer
 from ._optimizer import Clip, Decay, Group, Optimizer, Parameters
 from ._rule import NO_PENALTY, Penalty, Rule, fuse, penalty_of

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from .._core.primitives.movement import copy
 from .._core.repeating import making_state
 from .._core.tensor import Tensor
+from .._primitives.movement import copy
 
 MASTER = "_fp32_master_0"  # Ends the name of a master weight.
 _GENERATED = re.compile(r"(?:[^.]+\.)?[^.]+?_\d+(?:_deepcopy_\d+)*(?=_)")

@@ -14,9 +14,9 @@ from typing import Any, NoReturn
 
 from typing_extensions import Self
 
-from .._core import timing
 from .._core.devices import manager
-from .._core.timing import Span, Work
+from .._ir import timing
+from .._ir.timing import Span, Work
 from . import _report
 from ._settings import (
     ProfilerState,

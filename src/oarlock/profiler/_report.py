@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from .._core.timing import Span
+from .._ir.timing import Span
 
 NANOSECONDS = {"s": 1e9, "ms": 1e6, "us": 1e3, "ns": 1.0}
 MEASURES: dict[str, Callable[[list[int]], float]] = {

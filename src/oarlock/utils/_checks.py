@@ -6,9 +6,9 @@ import importlib
 import re
 from types import ModuleType
 
-from .._core.primitives.matmul import matmul
 from .._ops.conversion import to_tensor
 from .._ops.release import PADDLE_RELEASE, release
+from .._primitives.matmul import matmul
 
 _PACKAGES = {"cv2": "opencv-python", "PIL": "pillow", "sklearn": "scikit-learn", "yaml": "pyyaml"}
 

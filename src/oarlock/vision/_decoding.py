@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._core.primitives.images import with_eight_bits
+from .._primitives.images import with_eight_bits
 
 _ORIENTATION, _EXTRA_SAMPLES = 0x0112, 0x0152
 # For each EXIF orientation: whether to swap the axes, and then the steps down and across.

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import reference
 from ..._core.dtypes import BY_NUMPY, float32
-from ..._core.graph import Graph
-from ..._core.interpreter import Interpreter
 from ..._core.pending import resolved
 from ..._core.primitive import Primitive
-from ..._core.primitives.elementwise import astype
 from ..._core.shapes import Spec
 from ..._core.state import Executable, recording
 from ..._core.tensor import wrap
+from ..._ir import reference
+from ..._ir.graph import Graph
+from ..._ir.interpreter import Interpreter
+from ..._primitives.elementwise import astype
 from .codegen.targets import Target, chosen_target
 from .runtime import cores, threads
 

@@ -15,16 +15,16 @@ import numpy as np
 
 from ..._compiler.journal import Journal, user_location
 from ..._compiler.recorder import Results, results_of
-from ..._core import timing
 from ..._core.devices import Device, Usage
-from ..._core.graph import Graph
-from ..._core.interpreter import Interpreter
 from ..._core.pending import Settings
 from ..._core.primitive import Primitive
-from ..._core.primitives.assignment import store
 from ..._core.signals import held
 from ..._core.state import Backend, Executable, using
 from ..._core.views import copy
+from ..._ir import timing
+from ..._ir.graph import Graph
+from ..._ir.interpreter import Interpreter
+from ..._primitives.assignment import store
 from ..resident import Resident, on_host
 from . import client, collectives
 from .lowering import is_lowered

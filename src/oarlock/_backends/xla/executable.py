@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..._core.graph import Graph
-from ..._core.primitives.assignment import store
 from ..._core.signals import held
+from ..._ir.graph import Graph
+from ..._primitives.assignment import store
 from ..resident import Resident, on_host
 from .program import Program
 from .segment import SMALL

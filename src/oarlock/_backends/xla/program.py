@@ -12,8 +12,8 @@ import jax
 import numpy as np
 
 from ..._compiler.simplify import without_dead_code, without_repeats
-from ..._core.graph import Graph
-from ..._core.timing import Work, work_of_calls
+from ..._ir.graph import Graph
+from ..._ir.timing import Work, work_of_calls
 from . import client
 from .lowering import Checks, evaluate
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from ..._compiler.recorder import results_of
 from ..._core.dtypes import BY_NUMPY
-from ..._core.graph import Graph, Output
 from ..._core.pending import Looks, Settings
 from ..._core.primitive import Primitive
-from ..._core.primitives.assignment import put
-from ..._core.primitives.movement import select
-from ..._core.primitives.offsets import at_origin, put_window, window
 from ..._core.shapes import Spec
+from ..._ir.graph import Graph, Output
+from ..._primitives.assignment import put
+from ..._primitives.movement import select
+from ..._primitives.offsets import at_origin, put_window, window
 from ..resident import Resident
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._core.dtypes import float32, int32, uint8
-from ..._core.primitives.convolution import Geometry
 from ..._core.shapes import Spec
 from ..._core.tensor import Tensor
 from ..._ops import indexing
 from ..._ops import public as ops
 from ..._ops.arguments import Function
+from ..._primitives.convolution import Geometry
 from ...nn import functional as F
 from ...nn._rnn import RNNBase
 from ...nn.functional._geometry import as_pads, is_named, per_axis

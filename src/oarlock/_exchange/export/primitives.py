@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._core.dtypes import DType, int32, int64
-from ..._core.primitives.convolution import Geometry
 from ..._formats.programs import Tagged
 from ..._ops.arguments import Function
+from ..._primitives.convolution import Geometry
 from .builder import PLACE, Builder, NoCounterpart, Value, dtype_attribute, int64s
 from .sizes import Known, Varying, sizes_of, worked_out
 

@@ -6,9 +6,9 @@ import functools
 from typing import Any
 
 from ..._core.dtypes import bool_
-from ..._core.primitives.recurrent import RECURRENT
 from ..._core.tensor import Tensor
 from ..._ops import public as ops
+from ..._primitives.recurrent import RECURRENT
 from ...nn import functional as F
 from .table import OPERATORS, Ints, implements, ints, number
 

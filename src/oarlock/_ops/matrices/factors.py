@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from ..._core.errors import ShapeError
-from ..._core.primitives.linalg import factorizations
-from ..._core.primitives.linalg.factorizations import permutation_matrix, unit_lower
-from ..._core.primitives.linalg.notation import (
+from ..._core.shapes import describe
+from ..._core.tensor import Tensor
+from ..._primitives.linalg import factorizations
+from ..._primitives.linalg.factorizations import permutation_matrix, unit_lower
+from ..._primitives.linalg.notation import (
     adjoint,
     as_row,
     columns,
@@ -16,10 +18,8 @@ from ..._core.primitives.linalg.notation import (
     product,
     rows,
 )
-from ..._core.primitives.linalg.systems import substitute
-from ..._core.primitives.movement import broadcast, copy, filled
-from ..._core.shapes import describe
-from ..._core.tensor import Tensor
+from ..._primitives.linalg.systems import substitute
+from ..._primitives.movement import broadcast, copy, filled
 from ..arguments import method, named_in_errors, tensor_argument
 from ..creation import triu
 from ..operands import matrices

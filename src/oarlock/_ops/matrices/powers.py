@@ -7,18 +7,18 @@ from collections.abc import Sequence
 
 from ..._core.dtypes import bool_
 from ..._core.errors import ShapeError
-from ..._core.primitives.elementwise import exp, where
-from ..._core.primitives.linalg.functions import exponential
-from ..._core.primitives.linalg.notation import (
+from ..._core.shapes import describe
+from ..._core.tensor import Tensor, constant
+from ..._primitives.elementwise import exp, where
+from ..._primitives.linalg.functions import exponential
+from ..._primitives.linalg.notation import (
     as_column,
     as_row,
     identity,
     product,
 )
-from ..._core.primitives.linalg.systems import inverted
-from ..._core.primitives.movement import copy, reshape
-from ..._core.shapes import describe
-from ..._core.tensor import Tensor, constant
+from ..._primitives.linalg.systems import inverted
+from ..._primitives.movement import copy, reshape
 from ..arguments import as_int, method, named_in_errors, tensor_argument
 from ..operands import matrices
 

@@ -9,13 +9,13 @@ import numpy as np
 from ..._core import dtypes
 from ..._core.dtypes import float64, int32, int64
 from ..._core.errors import ShapeError
-from ..._core.primitives.elementwise import astype, like, maximum
-from ..._core.primitives.linalg.functions import pseudoinverse
-from ..._core.primitives.linalg.notation import adjoint, as_column, conjugate, product, real_part
-from ..._core.primitives.movement import copy, filled
 from ..._core.shapes import describe
 from ..._core.tensor import Tensor
 from ..._core.views import detach
+from ..._primitives.elementwise import astype, like, maximum
+from ..._primitives.linalg.functions import pseudoinverse
+from ..._primitives.linalg.notation import adjoint, as_column, conjugate, product, real_part
+from ..._primitives.movement import copy, filled
 from ..arguments import as_int, method
 from ..operands import as_number, matrices
 from ..reductions import amax, mean, sum

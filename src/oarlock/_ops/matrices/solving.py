@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from ..._core.primitives.elementwise import astype
-from ..._core.primitives.linalg.notation import (
+from ..._core.tensor import Tensor
+from ..._primitives.elementwise import astype
+from ..._primitives.linalg.notation import (
     adjoint,
     as_column,
     product,
 )
-from ..._core.primitives.linalg.systems import (
+from ..._primitives.linalg.systems import (
     determinant,
     eliminate,
     inverted,
     log_determinant,
     substitute,
 )
-from ..._core.primitives.movement import narrow
-from ..._core.tensor import Tensor
+from ..._primitives.movement import narrow
 from ..arguments import aliases, method, named_in_errors, tensor_argument
 from ..joining import stack
 from ..operands import matrices

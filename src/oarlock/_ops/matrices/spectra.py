@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._core.primitive import Primitive
-from ..._core.primitives.linalg import spectral
 from ..._core.tensor import Tensor
+from ..._primitives.linalg import spectral
 from ..arguments import aliases, method
 from ..operands import matrices
 from ..results import deliver

@@ -9,9 +9,9 @@ from typing import Any
 
 from ... import nn
 from ..._core.dtypes import DTypeLike, bool_
-from ..._core.primitives.elementwise import astype, like, where
-from ..._core.primitives.movement import broadcast, concat
 from ..._core.tensor import Tensor
+from ..._primitives.elementwise import astype, like, where
+from ..._primitives.movement import broadcast, concat
 from ...nn.functional._attention import attend, swap_heads
 from . import functional
 from ._layers import Linear

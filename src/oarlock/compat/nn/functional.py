@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._core.errors import ShapeError
-from ..._core.primitives.movement import copy, reshape
 from ..._core.tensor import Tensor
 from ..._core.views import as_whole
 from ..._ops.arguments import as_ints, tensor_argument
 from ..._ops.permuting import swapaxes
+from ..._primitives.movement import copy, reshape
 from ...nn import functional
 from ...tensor.compat_softmax import softmax
 

@@ -17,15 +17,15 @@ from typing import Any
 
 import numpy as np
 
+from ..._autograd.writes import only_if
 from ..._compiler.trees import copied, leaves_of, mapped
 from ..._core.claims import Notice
 from ..._core.node import Node, next_order
 from ..._core.primitive import Application
-from ..._core.primitives.random import generator
 from ..._core.state import recording, state, using
 from ..._core.tensor import Storage, Tensor
 from ..._core.views import detach
-from ..._core.writes import only_if
+from ..._primitives.random import generator
 from ..._tracing.runtime import callee
 from ...nn import Sequential
 from .._converted import delegating

@@ -6,14 +6,14 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..._autograd.writes import update
 from ..._core.dtypes import float64, int64
-from ..._core.primitives.assignment import store
-from ..._core.primitives.elementwise import astype, keep, where
-from ..._core.primitives.movement import copy, filled
 from ..._core.state import recording
 from ..._core.tensor import Tensor
-from ..._core.writes import update
 from ..._ops.operands import widen
+from ..._primitives.assignment import store
+from ..._primitives.elementwise import astype, keep, where
+from ..._primitives.movement import copy, filled
 from ...optimizer._optimizer import Group, Optimizer, Pairs, Parameters
 from ...optimizer._state import State
 

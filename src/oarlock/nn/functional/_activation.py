@@ -5,12 +5,18 @@ from __future__ import annotations
 import functools
 from typing import Literal
 
+from ..._autograd.writes import apply_in_place
 from ..._core import dtypes
-from ..._core.composite import Formula
 from ..._core.dtypes import DTypeLike
 from ..._core.errors import ShapeError
-from ..._core.primitives import activation, normalization
-from ..._core.primitives.elementwise import (
+from ..._core.tensor import Tensor
+from ..._core.views import detach
+from ..._ops.arguments import aliases, as_axis, in_place, tensor_argument
+from ..._ops.arithmetic import sigmoid, tanh, tanh_
+from ..._ops.results import deliver
+from ..._primitives import activation, normalization
+from ..._primitives.composite import Formula
+from ..._primitives.elementwise import (
     absolute,
     astype,
     equal,
@@ -22,15 +28,9 @@ from ..._core.primitives.elementwise import (
     log1p,
     where,
 )
-from ..._core.primitives.movement import copy, iota, narrow, reshape
-from ..._core.primitives.random import generator
-from ..._core.primitives.reduction import argmax
-from ..._core.tensor import Tensor
-from ..._core.views import detach
-from ..._core.writes import apply_in_place
-from ..._ops.arguments import aliases, as_axis, in_place, tensor_argument
-from ..._ops.arithmetic import sigmoid, tanh, tanh_
-from ..._ops.results import deliver
+from ..._primitives.movement import copy, iota, narrow, reshape
+from ..._primitives.random import generator
+from ..._primitives.reduction import argmax
 from ._geometry import is_channels_last
 from ._operands import check_choice, floating, number
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 
-from ..._core.composite import Formula
 from ..._core.dtypes import bool_, int64
 from ..._core.errors import ShapeError
-from ..._core.primitives.elementwise import astype, equal, keep, like, not_equal, where
-from ..._core.primitives.indexing import gather
-from ..._core.primitives.movement import concat, filled, iota, narrow, reshape
-from ..._core.primitives.reduction import reduce_sum
-from ..._core.primitives.trellis import path_sums
 from ..._core.tensor import Tensor
 from ..._ops.arguments import as_int
 from ..._ops.operands import widen
+from ..._primitives.composite import Formula
+from ..._primitives.elementwise import astype, equal, keep, like, not_equal, where
+from ..._primitives.indexing import gather
+from ..._primitives.movement import concat, filled, iota, narrow, reshape
+from ..._primitives.reduction import reduce_sum
+from ..._primitives.trellis import path_sums
 from ._activation import log_softmax
 from ._common import with_gradient_over
 from ._loss import reduced

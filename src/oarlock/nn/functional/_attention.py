@@ -7,14 +7,14 @@ from typing import Any
 
 from ..._core.dtypes import bool_
 from ..._core.errors import DTypeError, ShapeError
-from ..._core.primitives.attention import attention, attention_weights
-from ..._core.primitives.elementwise import astype, like, where
-from ..._core.primitives.matmul import matmul
-from ..._core.primitives.movement import broadcast, narrow, reshape, transpose
 from ..._core.tensor import Tensor
 from ..._core.views import as_whole
 from ..._ops.arguments import tensor_argument
 from ..._ops.operators import operator
+from ..._primitives.attention import attention, attention_weights
+from ..._primitives.elementwise import astype, like, where
+from ..._primitives.matmul import matmul
+from ..._primitives.movement import broadcast, narrow, reshape, transpose
 from ._dropout import dropout
 
 __all__ = ["scaled_dot_product_attention"]

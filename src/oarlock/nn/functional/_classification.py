@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 
-from ..._core.composite import Formula
 from ..._core.errors import ShapeError
-from ..._core.primitives import normalization
-from ..._core.primitives.elementwise import astype, binary, equal, keep, like, log, not_equal, where
-from ..._core.primitives.indexing import gather
-from ..._core.primitives.movement import iota, reshape, transpose
-from ..._core.primitives.reduction import reduce_sum
 from ..._core.shapes import Shape, collapsed
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, as_axis, tensor_argument
 from ..._ops.operands import widen
+from ..._primitives import normalization
+from ..._primitives.composite import Formula
+from ..._primitives.elementwise import astype, binary, equal, keep, like, log, not_equal, where
+from ..._primitives.indexing import gather
+from ..._primitives.movement import iota, reshape, transpose
+from ..._primitives.reduction import reduce_sum
 from ._activation import log_softmax, softmax
 from ._common import label_smooth
 from ._loss import reduced, total

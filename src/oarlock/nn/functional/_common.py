@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from ..._autograd.writes import update
 from ..._core import dtypes
-from ..._core.composite import Formula
 from ..._core.dtypes import DTypeLike
 from ..._core.errors import OutOfRangeError, ShapeError
-from ..._core.primitives.activation import multiply_add
-from ..._core.primitives.elementwise import (
+from ..._core.shapes import Shape
+from ..._core.state import recording
+from ..._core.tensor import Tensor
+from ..._ops.arguments import aliases, as_axis, as_int, tensor_argument
+from ..._ops.norms import vector_norm
+from ..._ops.operands import widen
+from ..._ops.results import deliver
+from ..._primitives.activation import multiply_add
+from ..._primitives.composite import Formula
+from ..._primitives.elementwise import (
     astype,
     binary,
     equal,
@@ -18,18 +26,10 @@ from ..._core.primitives.elementwise import (
     sqrt,
     where,
 )
-from ..._core.primitives.indexing import gather, lookup, scatter
-from ..._core.primitives.matmul import matmul
-from ..._core.primitives.movement import broadcast, concat, filled, iota, narrow, reshape
-from ..._core.primitives.reduction import reduce_sum
-from ..._core.shapes import Shape
-from ..._core.state import recording
-from ..._core.tensor import Tensor
-from ..._core.writes import update
-from ..._ops.arguments import aliases, as_axis, as_int, tensor_argument
-from ..._ops.norms import vector_norm
-from ..._ops.operands import widen
-from ..._ops.results import deliver
+from ..._primitives.indexing import gather, lookup, scatter
+from ..._primitives.matmul import matmul
+from ..._primitives.movement import broadcast, concat, filled, iota, narrow, reshape
+from ..._primitives.reduction import reduce_sum
 from ._operands import floating, in_range, integers, number
 
 __all__ = [

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..._core.errors import ShapeError
-from ..._core.primitives.convolution import Geometry, conv, conv_input
-from ..._core.primitives.elementwise import add
-from ..._core.primitives.movement import reshape
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, as_int, tensor_argument
 from ..._ops.operators import operator
+from ..._primitives.convolution import Geometry, conv, conv_input
+from ..._primitives.elementwise import add
+from ..._primitives.movement import reshape
 from ._geometry import (
     Padding,
     Sizes,

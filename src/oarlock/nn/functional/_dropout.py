@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..._autograd.writes import write
 from ..._core import dtypes
 from ..._core.errors import ShapeError
-from ..._core.primitives.activation import masked_scale, multiply_add
-from ..._core.primitives.elementwise import like, where
-from ..._core.primitives.movement import copy
-from ..._core.primitives.random import generator
 from ..._core.tensor import Tensor
-from ..._core.writes import write
 from ..._ops.arguments import aliases, as_axes, tensor_argument
+from ..._primitives.activation import masked_scale, multiply_add
+from ..._primitives.elementwise import like, where
+from ..._primitives.movement import copy
+from ..._primitives.random import generator
 from ._geometry import channels_first, is_channels_last
 from ._operands import check_choice, floating, number
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 from ..._core.errors import ShapeError
-from ..._core.primitives.movement import transpose
 from ..._core.shapes import Shape
 from ..._core.tensor import Tensor
 from ..._core.views import as_whole
 from ..._ops.arguments import as_ints, tensor_argument
+from ..._primitives.movement import transpose
 
 Sizes: TypeAlias = Any  # One integer for every axis, or a sequence or tensor of one for each.
 Padding: TypeAlias = Any  # Sizes, or two for each axis (flat or in pairs), or "SAME" or "VALID".

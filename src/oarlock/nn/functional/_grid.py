@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._core.composite import Formula
 from ..._core.dtypes import FLOATING, widened
 from ..._core.errors import DTypeError, ShapeError
-from ..._core.primitives.activation import saturate
-from ..._core.primitives.elementwise import absolute, astype, floor, like
-from ..._core.primitives.matmul import matmul
-from ..._core.primitives.movement import narrow, reshape, transpose
-from ..._core.primitives.warp import warp
 from ..._core.tensor import Tensor, literal
 from ..._core.views import as_whole, detach
 from ..._ops.arguments import as_ints, tensor_argument
 from ..._ops.hints import ShapeLike
+from ..._primitives.activation import saturate
+from ..._primitives.composite import Formula
+from ..._primitives.elementwise import absolute, astype, floor, like
+from ..._primitives.matmul import matmul
+from ..._primitives.movement import narrow, reshape, transpose
+from ..._primitives.warp import warp
 from ._geometry import channels_first
 
 __all__ = ["affine_grid", "grid_sample"]

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 
-from ..._core.composite import Formula
 from ..._core.errors import ShapeError
-from ..._core.primitives.activation import relu, sigmoid
-from ..._core.primitives.elementwise import (
+from ..._core.tensor import Tensor
+from ..._ops.arguments import tensor_argument
+from ..._ops.operands import widen
+from ..._primitives.activation import relu, sigmoid
+from ..._primitives.composite import Formula
+from ..._primitives.elementwise import (
     absolute,
     astype,
     exp,
@@ -19,11 +22,8 @@ from ..._core.primitives.elementwise import (
     promoted,
     where,
 )
-from ..._core.primitives.movement import reshape
-from ..._core.primitives.reduction import overall_mean, reduce_sum
-from ..._core.tensor import Tensor
-from ..._ops.arguments import tensor_argument
-from ..._ops.operands import widen
+from ..._primitives.movement import reshape
+from ..._primitives.reduction import overall_mean, reduce_sum
 from ._common import one_hot
 from ._operands import check_choice, ensure_none, floating, number
 

@@ -10,17 +10,17 @@ from typing import Any
 from ..._core import job
 from ..._core.dtypes import bool_, float64, int64
 from ..._core.errors import ShapeError
-from ..._core.primitives.activation import softplus
-from ..._core.primitives.elementwise import acos, astype, cos, keep, like, right_shift, where
-from ..._core.primitives.indexing import gather, lookup, scatter
-from ..._core.primitives.movement import filled, iota, narrow, reshape
-from ..._core.primitives.random import generator
-from ..._core.primitives.reduction import argsort, cumsum, nonzero
 from ..._core.shapes import describe
 from ..._core.tensor import Tensor
 from ..._ops.arguments import as_int, as_ints, tensor_argument
 from ..._ops.operands import flattened, widen
 from ..._ops.reductions import mean, sum
+from ..._primitives.activation import softplus
+from ..._primitives.elementwise import acos, astype, cos, keep, like, right_shift, where
+from ..._primitives.indexing import gather, lookup, scatter
+from ..._primitives.movement import filled, iota, narrow, reshape
+from ..._primitives.random import generator
+from ..._primitives.reduction import argsort, cumsum, nonzero
 from ._activation import softmax
 from ._classification import cross_entropy, row_labels
 from ._common import as_column, linear

@@ -6,18 +6,18 @@ import functools
 import math
 from collections.abc import Callable
 
-from ..._core.composite import Formula
 from ..._core.dtypes import int64
 from ..._core.errors import ShapeError
-from ..._core.primitives.activation import relu
-from ..._core.primitives.elementwise import astype, binary, equal, keep, minimum, not_equal, sqrt
-from ..._core.primitives.indexing import gather, scatter
-from ..._core.primitives.matmul import matmul
-from ..._core.primitives.movement import filled, iota, reshape
-from ..._core.primitives.reduction import cumsum, reduce_sum
 from ..._core.tensor import Tensor
 from ..._ops.arguments import tensor_argument
 from ..._ops.reductions import mean, sum
+from ..._primitives.activation import relu
+from ..._primitives.composite import Formula
+from ..._primitives.elementwise import astype, binary, equal, keep, minimum, not_equal, sqrt
+from ..._primitives.indexing import gather, scatter
+from ..._primitives.matmul import matmul
+from ..._primitives.movement import filled, iota, reshape
+from ..._primitives.reduction import cumsum, reduce_sum
 from ._activation import log_sigmoid
 from ._classification import class_weights, cross_entropy, row_labels, sample_rows
 from ._common import as_column, pairwise_distance

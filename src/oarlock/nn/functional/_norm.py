@@ -7,19 +7,19 @@ import math
 from collections.abc import Sequence
 from typing import Any, cast
 
-from ..._core.composite import Formula
+from ..._autograd.writes import update
 from ..._core.dtypes import widened
 from ..._core.errors import ShapeError
-from ..._core.primitives.activation import multiply_add
-from ..._core.primitives.elementwise import astype, sqrt
-from ..._core.primitives.movement import broadcast, embed, narrow, reshape
-from ..._core.primitives.normalization import normalize
-from ..._core.primitives.reduction import mean
 from ..._core.shapes import Shape
 from ..._core.tensor import Tensor, constant
 from ..._core.views import detach
-from ..._core.writes import update
 from ..._ops.arguments import Function, aliases, as_int, as_ints, tensor_argument
+from ..._primitives.activation import multiply_add
+from ..._primitives.composite import Formula
+from ..._primitives.elementwise import astype, sqrt
+from ..._primitives.movement import broadcast, embed, narrow, reshape
+from ..._primitives.normalization import normalize
+from ..._primitives.reduction import mean
 from ._geometry import channels_first, is_channels_last, per_axis, restored
 
 __all__ = [

@@ -6,11 +6,11 @@ from typing import Any
 
 from ..._core import dtypes
 from ..._core.errors import DTypeError
-from ..._core.primitives.checks import bounded
-from ..._core.primitives.checks import ensure_none as ensure_none
-from ..._core.primitives.elementwise import astype
 from ..._core.tensor import Tensor, constant
 from ..._ops.arguments import tensor_argument
+from ..._primitives.checks import bounded
+from ..._primitives.checks import ensure_none as ensure_none
+from ..._primitives.elementwise import astype
 
 
 def floating(name: str, x: Any) -> Tensor:

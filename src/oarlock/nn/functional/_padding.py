@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._core.errors import ShapeError
-from ..._core.primitives.movement import broadcast, concat, copy, embed, narrow, select
 from ..._core.shapes import Shape
 from ..._core.tensor import Tensor, constant
 from ..._ops.arguments import aliases, as_ints, tensor_argument
+from ..._primitives.movement import broadcast, concat, copy, embed, narrow, select
 from ._geometry import is_channels_last
 from ._operands import check_choice
 

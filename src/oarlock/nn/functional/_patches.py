@@ -9,10 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._core.errors import ShapeError
-from ..._core.primitives.windows import Taps, resample
 from ..._core.shapes import Shape
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, as_ints
+from ..._primitives.windows import Taps, resample
 from ._geometry import Sizes, channels_first, per_axis
 from ._operands import floating
 from ._shuffle import regroup

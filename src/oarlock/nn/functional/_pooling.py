@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.composite import Formula
 from ..._core.dtypes import FLOATING, float32
 from ..._core.errors import ShapeError
-from ..._core.primitives.elementwise import astype, keep, like, where
-from ..._core.primitives.indexing import along, scatter
-from ..._core.primitives.movement import broadcast, reshape
-from ..._core.primitives.random import generator
-from ..._core.primitives.reduction import mean
-from ..._core.primitives.windows import Taps, max_pool, resample
 from ..._core.shapes import Shape
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, as_ints
 from ..._ops.operands import widen
+from ..._primitives.composite import Formula
+from ..._primitives.elementwise import astype, keep, like, where
+from ..._primitives.indexing import along, scatter
+from ..._primitives.movement import broadcast, reshape
+from ..._primitives.random import generator
+from ..._primitives.reduction import mean
+from ..._primitives.windows import Taps, max_pool, resample
 from ._geometry import (
     Padding,
     Sizes,

@@ -10,11 +10,11 @@ import numpy as np
 
 from ..._core.dtypes import INTEGRAL, float64
 from ..._core.errors import ShapeError
-from ..._core.primitives.elementwise import astype
-from ..._core.primitives.windows import Taps, resample
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, tensor_argument
 from ..._ops.hints import RealLike
+from ..._primitives.elementwise import astype
+from ..._primitives.windows import Taps, resample
 from ._geometry import Sizes, channels_first, is_channels_last, restored
 from ._pooling import adaptive_average
 

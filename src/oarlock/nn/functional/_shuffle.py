@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ..._core.errors import ShapeError
-from ..._core.primitives.movement import copy, embed, reshape, select, transpose
 from ..._core.shapes import Shape
 from ..._core.tensor import Tensor
 from ..._ops.arguments import as_int
+from ..._primitives.movement import copy, embed, reshape, select, transpose
 from ._geometry import channels_first, is_channels_last, restored
 
 __all__ = ["channel_shuffle", "pixel_shuffle", "pixel_unshuffle", "temporal_shift"]

@@ -11,10 +11,10 @@ from typing import Any
 
 from ..._core.dtypes import int64
 from ..._core.errors import ShapeError
-from ..._core.primitives.elementwise import astype
-from ..._core.primitives.movement import concat, iota, narrow, reshape, transpose
 from ..._core.tensor import Tensor
 from ..._ops.arguments import as_ints, tensor_argument
+from ..._primitives.elementwise import astype
+from ..._primitives.movement import concat, iota, narrow, reshape, transpose
 from ._attention import attend_by_position, scaled_dot_product_attention, shared_heads
 from ._common import as_column
 from ._operands import integers, refuse

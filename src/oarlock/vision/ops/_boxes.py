@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..._core.dtypes import int32, int64
-from ..._core.primitives.elementwise import astype, keep
-from ..._core.primitives.indexing import gather
-from ..._core.primitives.movement import iota
 from ..._core.tensor import Tensor, literal
 from ..._core.views import detach
 from ..._ops.joining import concat
+from ..._primitives.elementwise import astype, keep
+from ..._primitives.indexing import gather
+from ..._primitives.movement import iota
 from ...nn.functional._operands import check_choice, ensure_none, floating, integers
 from ._operands import shaped
 

@@ -8,12 +8,12 @@ import math
 import numpy as np
 
 from ..._core.errors import ShapeError
-from ..._core.primitives.elementwise import astype, keep
-from ..._core.primitives.indexing import gather
-from ..._core.primitives.movement import iota
-from ..._core.primitives.warp import neighbours
 from ..._core.tensor import Tensor, literal
 from ..._ops.operands import widen
+from ..._primitives.elementwise import astype, keep
+from ..._primitives.indexing import gather
+from ..._primitives.movement import iota
+from ..._primitives.warp import neighbours
 from ...nn import Layer
 from ...nn._parameter import AttrLike
 from ...nn.functional._geometry import Sizes, per_axis

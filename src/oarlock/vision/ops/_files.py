@@ -6,10 +6,10 @@ import os
 
 import numpy as np
 
-from ..._core.primitives import images
 from ..._core.tensor import Tensor
 from ..._ops.arguments import tensor_argument
 from ..._ops.conversion import to_tensor
+from ..._primitives import images
 from ...nn.functional._operands import check_choice
 
 __all__ = ["decode_jpeg", "read_file"]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 
 from ..._core.errors import ShapeError
-from ..._core.primitives import roi
-from ..._core.primitives.elementwise import astype, keep
-from ..._core.primitives.indexing import gather
 from ..._core.shapes import Shape
 from ..._core.tensor import Tensor
 from ..._core.views import detach
 from ..._ops.operands import widen
+from ..._primitives import roi
+from ..._primitives.elementwise import astype, keep
+from ..._primitives.indexing import gather
 from ...nn import Layer
 from ...nn.functional._geometry import Sizes, per_axis
 from ...nn.functional._operands import floating, integers

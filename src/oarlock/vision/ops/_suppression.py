@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 
 from ..._core.dtypes import int64
-from ..._core.primitives import suppression
-from ..._core.primitives.elementwise import astype
-from ..._core.primitives.movement import filled, iota
 from ..._core.tensor import Tensor
 from ..._ops.arguments import as_int, as_ints
 from ..._ops.operands import widen
+from ..._primitives import suppression
+from ..._primitives.elementwise import astype
+from ..._primitives.movement import filled, iota
 from ...nn.functional._operands import floating
 from ._operands import shaped
 

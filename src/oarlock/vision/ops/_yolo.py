@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..._core.dtypes import int64
-from ..._core.primitives.elementwise import astype, keep, like, where
-from ..._core.primitives.indexing import gather, scatter
-from ..._core.primitives.movement import iota
 from ..._core.tensor import Tensor, literal
 from ..._core.views import detach
 from ..._ops.arithmetic import maximum, minimum
 from ..._ops.joining import concat
+from ..._primitives.elementwise import astype, keep, like, where
+from ..._primitives.indexing import gather, scatter
+from ..._primitives.movement import iota
 from ...nn.functional import binary_cross_entropy_with_logits, sigmoid
 from ...nn.functional._operands import ensure_none, floating, integers
 from ._operands import shaped

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..._core.dtypes import float32
-from ..._core.primitives import reduction
-from ..._core.primitives.elementwise import astype, where
 from ..._core.tensor import Tensor, literal
 from ..._ops.arithmetic import maximum, minimum
 from ..._ops.conversion import loose_tensor
+from ..._primitives import reduction
+from ..._primitives.elementwise import astype, where
 from ...nn.functional import grid_sample, interpolate
 
 RESIZES = ("nearest", "bilinear", "bicubic", "area")

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..._core.dtypes import float32
-from ..._core.primitives.elementwise import astype
-from ..._core.primitives.movement import transpose
-from ..._core.primitives.reduction import flip
 from ..._core.tensor import Tensor
 from ..._ops import conversion
 from ..._ops.arguments import as_ints
+from ..._primitives.elementwise import astype
+from ..._primitives.movement import transpose
+from ..._primitives.reduction import flip
 from ...nn.functional._operands import check_choice
 from . import _arrays, _geometry, _tensors
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...._compiler.fusion import scheduled
 from ...._compiler.simplify import simplified, without_dead_code
-from ...._core.graph import Graph
 from ...._core.state import Executable
+from ...._ir.graph import Graph
 from ..codegen.targets import Target
 from ..plan import Unsupported
 from .expansions import expanded

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...._core import timing
-from ...._core.graph import Call, Graph
 from ...._core.signals import held
+from ...._ir import timing
+from ...._ir.graph import Call, Graph
 from .. import program
 from ..buffers import Buffer
 from ..plan import Plan

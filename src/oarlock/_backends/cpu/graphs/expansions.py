@@ -8,13 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...._compiler.simplify import rewritten
-from ...._core.composite import Formula
 from ...._core.dtypes import DType, widened
-from ...._core.graph import Call, Graph
-from ...._core.primitives.activation import rsqrt
-from ...._core.primitives.elementwise import add, cast, divide
-from ...._core.primitives.normalization import normalize
-from ...._core.primitives.reduction import reduce_sum
+from ...._ir.graph import Call, Graph
+from ...._primitives.activation import rsqrt
+from ...._primitives.composite import Formula
+from ...._primitives.elementwise import add, cast, divide
+from ...._primitives.normalization import normalize
+from ...._primitives.reduction import reduce_sum
 from ..lowering import needs_widening
 
 _squared_distance = Formula("squared_distance", lambda x, mean: (x - mean) * (x - mean))

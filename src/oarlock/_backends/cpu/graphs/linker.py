@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...._compiler.fusion import Group
-from ...._core import reference
-from ...._core.graph import Call, Graph
-from ...._core.primitives.assignment import put
 from ...._core.shapes import Shape, Spec
+from ...._ir import reference
+from ...._ir.graph import Call, Graph
+from ...._primitives.assignment import put
 from .. import kernels
 from ..buffers import Buffer
 from ..codegen.targets import Target

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._compiler.arena import Arena
-from ...._core.graph import Graph
 from ...._core.pending import Looks, outline_of, viewed
 from ...._core.shapes import Shape, Spec, dense_strides, reach
+from ...._ir.graph import Graph
 from ..buffers import Allocation, Buffer
 from ..runtime.allocator import ALIGNMENT
 

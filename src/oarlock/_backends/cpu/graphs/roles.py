@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ...._compiler.fusion import Role
 from ...._core.dtypes import DType, float32
-from ...._core.graph import Call, Graph
-from ...._core.primitives.convolution import conv, conv_input
-from ...._core.primitives.elementwise import Elementwise
-from ...._core.primitives.matmul import matmul
-from ...._core.primitives.reduction import reduce_max, reduce_min, reduce_sum
+from ...._ir.graph import Call, Graph
+from ...._primitives.convolution import conv, conv_input
+from ...._primitives.elementwise import Elementwise
+from ...._primitives.matmul import matmul
+from ...._primitives.reduction import reduce_max, reduce_min, reduce_sum
 from ..codegen.ir import Value
 from ..codegen.memory import rounded
 from ..kernels.formulas import Trace, trace_for

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ...._core.primitive import Primitive
-from ...._core.primitives.elementwise import Elementwise
 from ...._core.shapes import Spec
+from ...._primitives.elementwise import Elementwise
 from ..buffers import Buffer
 from ..codegen.targets import Target
 from ..lowering import LOWERINGS

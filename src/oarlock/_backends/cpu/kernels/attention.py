@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._core.dtypes import bfloat16, float16, float32
-from ...._core.primitives.attention import attention, attention_grad
 from ...._core.shapes import Spec
+from ...._primitives.attention import attention, attention_grad
 from ..buffers import Buffer
 from ..codegen.ir import Builder, Value
 from ..codegen.memory import Pointer, Span

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...._core.dtypes import widened
-from ...._core.primitives.convolution import Geometry, conv, conv_input, conv_weight
 from ...._core.shapes import Shape, Spec
+from ...._primitives.convolution import Geometry, conv, conv_input, conv_weight
 from ..buffers import Buffer
 from ..lowering import lowers
 from ..plan import Plan

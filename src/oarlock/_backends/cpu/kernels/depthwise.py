@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._core.dtypes import widened
-from ...._core.primitives.convolution import Geometry
 from ...._core.shapes import Shape
+from ...._primitives.convolution import Geometry
 from ..buffers import Buffer
 from ..plan import Plan
 from .loops import copied, identity, reshaped, with_runs

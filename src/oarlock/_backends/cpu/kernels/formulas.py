@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ...._core import dtypes, reference
-from ...._core.composite import Formula
+from ...._core import dtypes
 from ...._core.dtypes import BY_NUMPY, DType, widened
 from ...._core.primitive import Primitive
 from ...._core.shapes import Spec
 from ...._core.signals import held
 from ...._core.state import recording, using
 from ...._core.tensor import Tensor, wrap
+from ...._ir import reference
+from ...._primitives.composite import Formula
 from ..buffers import Buffer
 from ..codegen import vector_math
 from ..codegen.ir import Type, Value

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...._core.dtypes import float64, int32, int64
-from ...._core.primitives import checks, indexing
 from ...._core.shapes import Spec, broadcast_shapes, reach
+from ...._primitives import checks, indexing
 from ..buffers import Buffer
 from ..codegen.ir import I32, Builder, Value
 from ..codegen.memory import Pointer, sweep

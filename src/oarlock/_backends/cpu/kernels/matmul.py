@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._core.dtypes import int64, widened
-from ...._core.primitives.matmul import matmul
 from ...._core.shapes import Spec
+from ...._primitives.matmul import matmul
 from ..buffers import Buffer, merged
 from ..kernel import At, Varying, block_size
 from ..lowering import expect, lowers

@@ -7,10 +7,10 @@ import math
 import operator
 from collections.abc import Sequence
 
-from ...._core.primitives import movement
-from ...._core.primitives.assignment import store
-from ...._core.primitives.movement import Region
 from ...._core.shapes import Shape, Spec
+from ...._primitives import movement
+from ...._primitives.assignment import store
+from ...._primitives.movement import Region
 from ..buffers import Buffer
 from ..lowering import expect, lowers
 from ..plan import Plan

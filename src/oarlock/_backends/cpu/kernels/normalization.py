@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import operator
 
-from ...._core.primitives.normalization import normalize, normalize_grad
 from ...._core.shapes import Shape, Spec
+from ...._primitives.normalization import normalize, normalize_grad
 from ..buffers import Buffer
 from ..codegen.ir import Value
 from ..lowering import lowers

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ...._core.dtypes import DType, float32
-from ...._core.primitives.random import threefry, uniform
 from ...._core.shapes import Shape, Spec
+from ...._primitives.random import threefry, uniform
 from ..buffers import Buffer
 from ..codegen.ir import Builder, Value
 from ..codegen.memory import Pointer, sweep

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-from ...._core.composite import zeros_like
-from ...._core.primitives.differentiation import pullback
-from ...._core.primitives.recurrent import CELLS, RECURRENT, Cell
 from ...._core.shapes import Spec
 from ...._core.tensor import Tensor
+from ...._primitives.composite import zeros_like
+from ...._primitives.differentiation import pullback
+from ...._primitives.recurrent import CELLS, RECURRENT, Cell
 from ..buffers import Buffer
 from ..lowering import lowers
 from ..plan import Plan

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...._core.dtypes import widened
-from ...._core.primitives import reduction
 from ...._core.shapes import Shape, Spec, broadcast_shapes
+from ...._primitives import reduction
 from ..buffers import Buffer, merged
 from ..codegen.ir import Builder, Type, Value
 from ..codegen.memory import COMPUTED, Pointer, sweep

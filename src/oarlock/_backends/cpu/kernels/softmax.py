@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Hashable, Iterator
 
 from ...._core.dtypes import float32
-from ...._core.primitives import normalization
 from ...._core.shapes import Spec
+from ...._primitives import normalization
 from ..buffers import Buffer, merged
 from ..codegen.ir import Builder, Type, Value
 from ..codegen.memory import Pointer, Span, sweep

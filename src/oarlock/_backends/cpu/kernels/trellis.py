@@ -6,8 +6,8 @@ import functools
 import math
 
 from ...._core.dtypes import float32
-from ...._core.primitives import trellis
 from ...._core.shapes import Spec
+from ...._primitives import trellis
 from ..buffers import Buffer
 from ..codegen.ir import Builder, Value
 from ..codegen.memory import Pointer, Span

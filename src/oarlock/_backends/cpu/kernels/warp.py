@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ...._core.dtypes import float32, float64
-from ...._core.primitives import warp
 from ...._core.shapes import Shape, Spec, dense_strides
+from ...._primitives import warp
 from ..buffers import Buffer
 from ..codegen.ir import Builder, Type, Value
 from ..codegen.memory import Pointer, Span, sweep

@@ -14,9 +14,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ...._core.dtypes import MOST_PLAIN_TERMS, widened
-from ...._core.primitives import windows
-from ...._core.primitives.windows import Taps
 from ...._core.shapes import Spec, dense_strides
+from ...._primitives import windows
+from ...._primitives.windows import Taps
 from ..buffers import Buffer
 from ..codegen.ir import Builder, Type, Value
 from ..codegen.memory import COMPUTED, Pointer, sweep

@@ -11,8 +11,8 @@ from jax import lax
 from jax.scipy import special
 
 from ...._core.dtypes import DType, float32
-from ...._core.primitives.random import threefry
 from ...._core.shapes import Shape
+from ...._primitives.random import threefry
 from .checks import Checks
 from .evaluation import Function, lowers
 

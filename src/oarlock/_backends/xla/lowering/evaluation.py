@@ -14,14 +14,14 @@ from ...._compiler.capturing import Capturing
 from ...._compiler.recorder import Results
 from ...._compiler.simplify import without_dead_code
 from ...._core.dtypes import BY_NUMPY, widened
-from ...._core.graph import Call, Graph
 from ...._core.pending import Settings
 from ...._core.primitive import Primitive
-from ...._core.reference import REFERENCE
 from ...._core.shapes import Spec
 from ...._core.state import exactly, using
 from ...._core.tensor import Tensor, wrap
 from ...._core.views import copy
+from ...._ir.graph import Call, Graph
+from ...._ir.reference import REFERENCE
 from .checks import Checks
 
 Function = Callable[..., Any]

@@ -14,9 +14,9 @@ import numpy as np
 from jax import lax
 
 from ...._core.dtypes import BY_NUMPY, accumulator
-from ...._core.primitives.indexing import most_plain_terms
-from ...._core.primitives.normalization import cross_entropy as cross_entropy_primitive
-from ...._core.primitives.windows import Taps
+from ...._primitives.indexing import most_plain_terms
+from ...._primitives.normalization import cross_entropy as cross_entropy_primitive
+from ...._primitives.windows import Taps
 from .checks import Checks
 from .evaluation import apart, expand, lowers
 

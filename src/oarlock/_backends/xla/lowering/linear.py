@@ -15,11 +15,11 @@ import numpy as np
 from jax import lax
 
 from ...._core.dtypes import BY_NUMPY, widened
-from ...._core.primitives.convolution import Geometry
-from ...._core.primitives.differentiation import pullback
-from ...._core.primitives.recurrent import CELLS, Cell
 from ...._core.shapes import Shape
 from ...._core.tensor import Tensor
+from ...._primitives.convolution import Geometry
+from ...._primitives.differentiation import pullback
+from ...._primitives.recurrent import CELLS, Cell
 from .evaluation import expand, lowers, wide
 
 

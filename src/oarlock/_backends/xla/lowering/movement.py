@@ -11,10 +11,10 @@ from jax import lax
 
 from ...._core.dtypes import BY_NUMPY, DType, real_part
 from ...._core.pending import Looks
-from ...._core.primitives.movement import Region, as_slices
-from ...._core.primitives.offsets import at_origin
-from ...._core.primitives.strided import reinterpret
 from ...._core.shapes import Shape, Spec
+from ...._primitives.movement import Region, as_slices
+from ...._primitives.offsets import at_origin
+from ...._primitives.strided import reinterpret
 from .evaluation import Function, apart, lowers
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...._core.backward import gradient_of
-from ...._core.primitives.indexing import SelectedRows
+from ...._autograd.backward import gradient_of
 from ...._core.state import recording
 from ...._core.tensor import Tensor
+from ...._primitives.indexing import SelectedRows
 from ..._converted import delegating, scripted
 from ..._reducer import average
 from ...collective import communicator_of

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ...._core.composite import Formula
 from ...._core.dtypes import float64, widened
 from ...._core.errors import ShapeError
-from ...._core.primitives.elementwise import astype, like, where
-from ...._core.primitives.indexing import gather
-from ...._core.primitives.movement import concat, iota, narrow, reshape, transpose
 from ...._core.tensor import Tensor
 from ...._core.views import as_whole
 from ...._ops.arguments import tensor_argument
 from ...._ops.joining import stack
+from ...._primitives.composite import Formula
+from ...._primitives.elementwise import astype, like, where
+from ...._primitives.indexing import gather
+from ...._primitives.movement import concat, iota, narrow, reshape, transpose
 from ....nn import functional as F
 from ....nn._attention import additive_mask
 from ....nn.functional._attention import attend, attend_by_position, swap_heads

@@ -8,14 +8,14 @@ from collections.abc import Callable
 
 from ...._core.dtypes import bfloat16, float16, float32
 from ...._core.errors import DTypeError
-from ...._core.primitives.elementwise import astype
-from ...._core.primitives.movement import reshape
 from ...._core.tensor import Tensor
 from ...._ops.arguments import as_axis, tensor_argument
 from ...._ops.joining import chunk
 from ...._ops.linalg import matmul
 from ...._ops.operands import widen
 from ...._ops.reductions import mean, var
+from ...._primitives.elementwise import astype
+from ...._primitives.movement import reshape
 from ....nn import functional as F
 from ....nn.functional._operands import check_choice, floating, refuse
 

@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import math
 
+from ...._autograd.writes import update
 from ...._core.dtypes import int64
 from ...._core.errors import ShapeError
-from ...._core.primitives.elementwise import astype, like, where
-from ...._core.primitives.indexing import gather, scatter
-from ...._core.primitives.movement import concat, filled, iota, narrow, reshape
 from ...._core.tensor import Tensor
 from ...._core.views import detach
-from ...._core.writes import update
 from ...._ops.arguments import as_ints, tensor_argument
+from ...._primitives.elementwise import astype, like, where
+from ...._primitives.indexing import gather, scatter
+from ...._primitives.movement import concat, filled, iota, narrow, reshape
 from ....nn.functional._attention import attend, attend_by_position
 from ....nn.functional._common import as_column
 from ....nn.functional._operands import in_range, refuse

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....._core.dtypes import float32, widened
-from ....._core.primitives.convolution import Geometry
+from ....._primitives.convolution import Geometry
 from ...buffers import Buffer
 from ...kernel import At, Varying, block_size
 from ...plan import Plan

@@ -1,0 +1,1 @@
+"""What changes tensors behind the tape: accumulating gradients, and writes in place."""

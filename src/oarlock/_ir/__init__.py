@@ -1,0 +1,1 @@
+"""Graphs of primitives, and running them on NumPy."""
