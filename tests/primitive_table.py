@@ -136,7 +136,7 @@ def overlapping(size):
     targets, taps = np.indices((size // 2, 3)).reshape(2, -1)
     sources = 2 * targets + taps - 1
     inside = sources >= 0
-    return Taps(size, size // 2, targets[inside], sources[inside], 0.2 + taps[inside])
+    return Taps(size, size // 2, lambda *_: (targets[inside], sources[inside], 0.2 + taps[inside]))
 
 
 def pooling(name, *sizes):

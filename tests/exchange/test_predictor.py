@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from converted import python_calls
+from exported_cases import CASES, Function, arrays_of, inputs_of, spec_of
 
 import oarlock as paddle
 from oarlock import inference
@@ -55,7 +56,7 @@ def test_the_calls_that_ocr_pipelines_make(theirs):
 
 def test_norms_and_parallel_convolutions_fold_into_one(theirs):
     names = [
-        each.name for each in predictor_for(theirs, "repeated")._server._runner.program.operations
+        each.name for each in predictor_for(theirs, "repeated")._server.program.operations
     ]
     assert (names.count("conv2d"), names.count("add")) == (1, 0)
     assert not any("norm" in name for name in names)
@@ -73,7 +74,61 @@ def test_a_new_size_compiles_no_kernel_and_packs_no_weight(theirs):
     with python_calls() as names:
         predict(predictor, image(57, 67))
     assert names.count("NativeStage.__call__") == 1
-    assert "Runner.__call__" not in names
+    assert "Runner.apply" not in names
+
+
+def _stretched(name, rng):
+    """An input of the case whose open axes are longer, by an even number."""
+    x, (spec,) = inputs_of(name)[0], spec_of(name)
+    for axis, size in enumerate(spec.shape):
+        if size < 0:
+            x = x.take(rng.integers(0, x.shape[axis], x.shape[axis] + 2 * rng.integers(9)), axis)
+    return x
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_open_sizes_give_eager_results_in_any_order(name, theirs, caplog):
+    caplog.set_level("DEBUG", "oarlock.cpu")
+    rng, layer = np.random.default_rng(0), paddle.jit.load(theirs / name)
+    inputs = [_stretched(name, rng) for _ in range(4)]
+    first, second = (predictor_for(theirs, name) for _ in range(2))
+    forwards = [arrays_of(first.run([x])) for x in inputs]
+    backwards = [arrays_of(second.run([x])) for x in inputs[::-1]][::-1]
+    for x, found, again in zip(inputs, forwards, backwards):
+        for ours, twin, eager in zip(found, again, arrays_of(layer(x)), strict=True):
+            np.testing.assert_array_equal(ours, twin)
+            np.testing.assert_allclose(ours, eager, 1e-4, 1e-4)
+    assert "open sizes" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["classifier", "convolutions", "transformer", "recurrent"])
+def test_a_new_size_is_not_planned(name, theirs):
+    rng, predictor = np.random.default_rng(1), predictor_for(theirs, name)
+    for _ in range(6):
+        predictor.run([_stretched(name, rng)])
+    with python_calls() as names:
+        for _ in range(4):
+            predictor.run([_stretched(name, rng)])
+    assert "bind" in names and not {"Plan.launch", "Runner.apply"} & {*names}
+
+
+def test_a_branch_runs_as_native_pieces(theirs):
+    predictor = predictor_for(theirs, "branch")
+    for rows in (3, 4):
+        predict(predictor, np.ones((rows, 6), "f"))
+    with python_calls() as names:
+        predict(predictor, np.ones((9, 6), "f"))
+    assert names.count("Piece.__call__") == 2 and "Plan.launch" not in names
+    assert "Primitive.__call__" not in names[: names.index("Runner._control")]
+
+
+def test_an_output_shares_no_memory_with_an_input_or_a_weight(tmp_path):
+    layer = Function(lambda x, linear: (x, linear.bias, x), paddle.nn.Linear(2, 2))
+    paddle.jit.save(layer, tmp_path / "m", [paddle.static.InputSpec([None])])
+    predictor, x = predictor_for(tmp_path, "m"), np.ones(3, "f")
+    for y in predictor.run([x]):
+        y.add_(paddle.ones_like(y))
+    assert [y.tolist() for y in predictor.run([x])] == [[1] * 3, [0] * 2, [1] * 3]
 
 
 @pytest.mark.parametrize("name", ["classifier", "repeated"])

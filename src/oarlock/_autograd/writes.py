@@ -187,7 +187,7 @@ def record_write(target: Tensor, incoming: Edge | None, shape: Shape) -> None:
 
 
 def _overlap(a: Any, b: Any) -> bool:
-    return np.may_share_memory(layout_of(a), layout_of(b))
+    return state.sizes is None and np.may_share_memory(layout_of(a), layout_of(b))
 
 
 def write(target: Tensor, value: Tensor) -> None:

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import bisect
+from typing import Any
+
+from .._core.dims import larger
+from .._ir.binding import GuardedSizes
 
 
 class Arena:
@@ -37,3 +41,41 @@ class Arena:
             position -= 1
             start = self._gaps.pop(position)[0]
         self._gaps.insert(position, (start, end))
+
+
+class OpenArena:
+    """For open sizes. Blocks take turns in slots, each as large as the largest that it gets.
+
+    Which block goes where is chosen by the example. That bears on the memory needed, but no result.
+    """
+
+    def __init__(self, alignment: int, sizes: GuardedSizes) -> None:
+        self._alignment, self._sizes = alignment, sizes
+        self._slots: dict[Any, Any] = {}  # Their sizes, by their starts.
+        self._free: dict[Any, None] = {}
+
+    def allocate(self, size: int) -> Any:
+        def room(start: Any) -> tuple[bool, int]:
+            spare = _example(self._slots[start]) - _example(size)
+            return spare < 0, abs(spare)
+
+        start = min(self._free, key=room) if self._free else self._sizes.later()
+        self._free.pop(start, None)
+        self._slots[start] = larger(self._slots.get(start, 0), size)
+        return start
+
+    def free(self, start: Any) -> None:
+        self._free[start] = None
+
+    @property
+    def size(self) -> int:
+        """Asking for it fixes where the slots start."""
+        end = 0
+        for start, size in self._slots.items():
+            self._sizes.define(start, end)
+            end = start + -(-size // self._alignment) * self._alignment
+        return end
+
+
+def _example(size: Any) -> int:
+    return getattr(size, "example", size)

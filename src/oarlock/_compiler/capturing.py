@@ -71,7 +71,7 @@ class Capturing(Recorder):
         return whole.array
 
     def _value_of_literal(self, whole: Pending) -> int:
-        return self.graph.constant(self.inner.read(whole.array))
+        return self.graph.constant(self.inner.read(whole.array), whole.spec.dtype)
 
     def _folds(self, primitive: Primitive, results: Results) -> bool:
         return results.size <= (SMALL if primitive is copy else _LARGEST_CONSTANT)

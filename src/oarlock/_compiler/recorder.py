@@ -28,7 +28,7 @@ SMALL = 1 << 12  # Elements. Worth computing at once, as shapes and positions ar
 class Results(NamedTuple):
     specs: list[Spec]
     is_tuple: bool
-    size: int  # Of the largest, or -1 if that depends on the data.
+    size: float  # Of the largest, or -1 if that depends on the data.
 
 
 @functools.lru_cache(maxsize=1 << 12)
@@ -150,7 +150,7 @@ class Recorder:
             whole.value = self._value_of_literal(whole)
         value, spec = whole.value, whole.spec
         for primitive, settings in array.looks:
-            (spec,) = specs = results_of(primitive, settings, spec).specs
+            (spec,) = specs = self._results(primitive, settings, spec).specs
             (value,) = self._append(primitive, settings, (value,), specs)
         return value
 
@@ -160,6 +160,17 @@ class Recorder:
         results = self.graph.append(primitive, settings, operands, specs)
         self.graph.layers[results[0]] = state.layer
         return results
+
+    _results = staticmethod(results_of)
+
+    def _folded(
+        self, primitive: Primitive, operands: list[Pending], params: Any, results: Results
+    ) -> Any:
+        """The results of a call on literals, if it is worth computing now."""
+        if not self._folds(primitive, results):
+            return None
+        found = self.inner.run(primitive, [each.resolved() for each in operands], params)
+        return tuple(map(self._known, found)) if results.is_tuple else self._known(found)
 
     def _folds(self, primitive: Primitive, results: Results) -> bool:
         return results.size <= SMALL and results.specs[0].dtype._kind != "float"
@@ -171,14 +182,15 @@ class Recorder:
     def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
         settings = tuple(params.items())
         operands = self._enter_all(arrays)
-        results = results_of(primitive, settings, *[operand.spec for operand in operands])
+        results = self._results(primitive, settings, *[operand.spec for operand in operands])
         has_effect = primitive.fallible and not primitive.screen
         has_effect |= primitive is transfer and params["to"] != self.device  # Constants are loose.
         literals = self._literals
         is_constant = all((each.base or each) in literals for each in operands)
-        if is_constant and not has_effect and self._folds(primitive, results):
-            found = self.inner.run(primitive, [each.resolved() for each in operands], params)
-            return tuple(map(self._known, found)) if results.is_tuple else self._known(found)
+        if is_constant and not has_effect:
+            folded = self._folded(primitive, operands, params, results)
+            if folded is not None:
+                return folded
         graph = self.graph
         reason = self._must_run_now(primitive, operands, params)
         if results.size < 0:
@@ -195,7 +207,7 @@ class Recorder:
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
         settings = tuple(params.items())
         operands = self._enter_all(arrays)
-        specs = results_of(primitive, settings, *[operand.spec for operand in operands]).specs
+        specs = self._results(primitive, settings, *[operand.spec for operand in operands]).specs
         reason = self._must_run_now(primitive, operands, params)
         operands = self._enter_all(arrays)
         targets = [operands[position] for position in primitive.overwrites]
@@ -223,7 +235,7 @@ class Recorder:
 
     def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Pending:
         source, settings = self._enter(array), tuple(params.items())
-        (spec,) = results_of(primitive, settings, source.spec).specs
+        (spec,) = self._results(primitive, settings, source.spec).specs
         result = Pending(spec, None, source.whole, (*source.looks, (primitive, settings)))
         if any(look[0].shows for look in result.looks):
             self._reshaped.append(weakref.ref(result))

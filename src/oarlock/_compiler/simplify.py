@@ -6,7 +6,9 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 
+from .._core.dims import same_shape, surely
 from .._core.dtypes import widened
+from .._core.shapes import Spec
 from .._core.views import copy, reshape
 from .._ir.graph import Call, Graph
 from .._primitives.assignment import put, store
@@ -81,29 +83,34 @@ def without_detours(graph: Graph) -> Graph:
     return rewritten(graph, rule)
 
 
+def _is_like(a: Spec, b: Spec) -> bool:
+    return a.dtype is b.dtype and same_shape(a.shape, b.shape)
+
+
 def _shortcut(graph: Graph, call: Call, before: Call | None) -> Sequence[int] | None:
     primitive, operands, result = call.primitive, call.operands, graph.specs[call.results[0]]
-    unchanged = bool(operands) and graph.specs[operands[0]] == result
+    unchanged = bool(operands) and _is_like(graph.specs[operands[0]], result)
     if primitive is copy or (unchanged and primitive in (reshape, broadcast, cast, reduce_sum)):
         return operands
     if primitive is store:
-        fits = graph.specs[operands[1]] == result
+        fits = _is_like(graph.specs[operands[1]], result)
         return operands[1:] if fits else graph.add(broadcast, operands[1], shape=result.shape)
     if primitive is put and all(look[0] is reshape for look in call.params["looks"]):
         return graph.add(reshape, operands[1], shape=result.shape)
     if primitive in (multiply, divide) and unchanged and result.dtype._kind == "float":
         factor = graph.constants.get(operands[1])
-        return operands[:1] if factor is not None and not factor.ndim and factor == 1 else None
+        is_number = factor is not None and not factor.ndim
+        return operands[:1] if is_number and surely(factor.item() == 1) else None
     if before is None or before.primitive is not primitive:
         return None
     source = before.operands[0]
     if primitive is reshape:
-        same = graph.specs[source] == result
+        same = _is_like(graph.specs[source], result)
         return [source] if same else graph.add(reshape, source, shape=result.shape)
     if primitive is transpose:
         axes = tuple(before.params["axes"][axis] for axis in call.params["axes"])
         return [source] if axes == tuple(sorted(axes)) else graph.add(transpose, source, axes=axes)
-    if primitive is cast and graph.specs[source] == result:
+    if primitive is cast and _is_like(graph.specs[source], result):
         return [source] if graph.specs[operands[0]].dtype is widened(result.dtype) else None
     return None
 

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 import numpy as np
 from typing_extensions import Self
 
+from .layouts import Layout
 from .shapes import Shape, Spec, dense_strides
+from .state import state
 
 if TYPE_CHECKING:
     from .views import ViewPrimitive
@@ -23,9 +25,13 @@ class Source(Protocol):
         """The present values of `whole`."""
 
 
-@functools.lru_cache(maxsize=1024)
-def outline_of(shape: Shape, dtype: np.dtype, strides: Shape | None = None) -> np.ndarray:
+def outline_of(shape: Shape, dtype: np.dtype, strides: Shape | None = None) -> Any:
     """An array with `strides`, in elements, or row-major ones. It has no memory: never read it."""
+    return (_hollow if state.sizes is None else Layout.of)(shape, dtype, strides)
+
+
+@functools.lru_cache(maxsize=1024)
+def _hollow(shape: Shape, dtype: np.dtype, strides: Shape | None) -> np.ndarray:
     steps = [step * dtype.itemsize for step in strides or dense_strides(shape)]
     return np.lib.stride_tricks.as_strided(np.empty(1, dtype), shape, steps)
 
@@ -66,7 +72,7 @@ class Indirect:
 def within(whole: Any, looks: Looks) -> Any:
     """The view of `whole` that `looks` lead to."""
     for primitive, settings in looks:
-        if isinstance(whole, Indirect):
+        if isinstance(whole, (Indirect, Layout)):
             whole = whole.looked(primitive, settings)
         else:
             whole = primitive.look(whole, **dict(settings))
@@ -97,7 +103,9 @@ class Pending(Indirect):
     def outline(self) -> np.ndarray:
         """Memory that is yet to come counts as row-major."""
         array = self.whole.array
-        return super().outline if array is None else within(layout_of(array), self.looks)
+        if array is None or state.sizes is not None:
+            return super().outline
+        return within(layout_of(array), self.looks)
 
     def resolved(self) -> Any:
         """The real array, for which the graph is run if need be."""
@@ -130,5 +138,13 @@ def viewed(whole: Any, looks: Looks) -> Any:
         params = dict(settings)
         if primitive.shows is not None and not primitive.shows(whole, **params):
             return None
-        whole = primitive.look(whole, **params)
+        is_open = type(whole) is Layout
+        whole = whole.looked(primitive, settings) if is_open else primitive.look(whole, **params)
     return whole
+
+
+def offset_in(view: Any, whole: Any) -> int:
+    """How many bytes after the first element of an outline that of its view comes."""
+    if type(view) is Layout:
+        return view.offset - whole.offset
+    return view.__array_interface__["data"][0] - whole.__array_interface__["data"][0]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
+from .dims import Condition, Dim
 from .dtypes import DType, Kind
 from .errors import DTypeError, ShapeError
 
@@ -25,8 +26,16 @@ def describe(*specs: Spec) -> str:
 
 def require(condition: object, problem: str) -> None:
     """For shape rules: the primitive's name and its operands' shapes are added to `problem`."""
-    if not condition:
+    if not (condition.sizes.require(condition) if type(condition) is Condition else condition):
         raise ShapeError(problem)
+
+
+def are_sizes(numbers: Iterable[int]) -> Any:
+    """Whether none is negative."""
+    result: Any = True
+    for number in numbers:
+        result &= number >= 0
+    return result
 
 
 def common_dtype(kinds: Sequence[Kind], *specs: Spec) -> DType:
@@ -43,10 +52,21 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
-            if size != 1:
+            if type(size) is Dim or type(result[axis]) is Dim:
+                sizes = (size if type(size) is Dim else result[axis]).sizes  # type: ignore[union-attr]
+                result[axis] = sizes.broadcast(result[axis], size)
+                require(result[axis] is not None, "the shapes do not broadcast")
+            elif size != 1:
                 require(result[axis] in (1, size), "the shapes do not broadcast")
                 result[axis] = size
     return tuple(result)
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> Any:
+    result: Any = len(shape) <= len(target)
+    for size, goal in zip(shape[::-1], target[::-1]):
+        result &= (size == 1) | (size == goal)
+    return result
 
 
 def require_axes(axes: Sequence[int], rank: int) -> None:

@@ -65,6 +65,11 @@ class Backend(Protocol):
     def compile(self, graph: Any, inputs: Sequence[Any], exact: bool) -> Executable:
         """A `Graph`, for inputs laid out as these are. If `exact`, it gives the bits of `run`."""
 
+    def compile_open(
+        self, graph: Any, inputs: Sequence[Any], sizes: Any
+    ) -> Callable[..., Executable | None]:
+        """For `GuardedSizes`: from their inputs to an executable, or None if it has none."""
+
 
 class Watcher(Protocol):
     """Hears of the state that some code uses, so that the code can be repeated without Python."""
@@ -105,6 +110,7 @@ class _State(threading.local):
     watcher: Watcher | None = None
     autocast: Any = None  # The policy of `auto_cast`. It is hashable.
     layer: str | None = None  # The innermost one that is running, by its full name.
+    sizes: Any = None  # The `Sizes` that tensors may have, while any are open.
     guard: Tensor | None = None  # See `writes.only_if`.
 
 
@@ -132,6 +138,16 @@ def using(backend: Backend, watcher: Watcher | None = None) -> Iterator[None]:
             del state.backend
         else:
             state.backend = previous[0]
+
+
+@contextmanager
+def open_to(sizes: Any) -> Iterator[None]:
+    """Inside, this thread's tensors may have the sizes of a `Sizes`, or with None, known ones only."""
+    previous, state.sizes = state.sizes, sizes
+    try:
+        yield
+    finally:
+        state.sizes = previous
 
 
 @contextmanager

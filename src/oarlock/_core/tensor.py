@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
 from .claims import Claim, give_notice
+from .dims import OPEN_TYPES
 from .dtypes import BY_NUMPY, DType
 from .node import Edge, Leaf
 from .shapes import Shape, Spec
@@ -59,7 +61,7 @@ class Size(list[int]):
         return f"paddle.Size({list(self)})"
 
     def numel(self) -> int:
-        return int(np.prod(self, dtype=np.int64))
+        return math.prod(self)
 
 
 class Tensor(Attached):
@@ -164,8 +166,17 @@ def literal(array: np.ndarray) -> Tensor:
     return wrap(state.backend.literal(array))
 
 
+def from_numbers(values: Any, dtype: DType) -> Tensor:
+    """A `literal` of a number or a nest of them, any of which may be open."""
+    if state.sizes is None:
+        return literal(np.array(values, dtype._numpy))
+    return wrap(state.backend.numbers(np.array(values, object), dtype))  # type: ignore[attr-defined]
+
+
 def constant(value: complex, dtype: DType) -> Tensor:
     """A 0-d tensor. As in C, a number too large for `dtype` wraps around or becomes infinite."""
+    if type(value) in OPEN_TYPES:
+        return from_numbers(value, dtype)
     if dtype._kind == "float" and -6e4 < value < 6e4:  # type: ignore[operator]
         return literal(np.array(value, dtype._numpy))
     with np.errstate(all="ignore"):

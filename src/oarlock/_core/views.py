@@ -18,10 +18,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .dtypes import BY_NUMPY
+from .layouts import Layout
 from .node import Edge
-from .pending import layout_of, outline_of
+from .pending import layout_of, offset_in, outline_of, within
 from .primitive import Application, Primitive
-from .shapes import Shape, dense_strides, require, reshaped_strides
+from .shapes import Shape, Spec, are_sizes, dense_strides, require, reshaped_strides
 from .signals import held
 from .state import state
 from .tensor import Tensor, wrap
@@ -113,14 +115,17 @@ class View:
 class ViewPrimitive(Primitive):
     """A primitive whose reference returns a view. It needs no kernel and no plan.
 
+    `restride` takes a `Layout`, and gives the view's strides and how far on it begins.
     If it `may_repeat`, several of the view's elements can be one element of the memory.
     """
 
     shows: Callable[..., bool] | None = None  # See `LayoutView`.
 
-    def __init__(self, name: str, *, look: Any, may_repeat: bool = False, **rules: Any) -> None:
+    def __init__(
+        self, name: str, *, look: Any, restride: Any, may_repeat: bool = False, **rules: Any
+    ) -> None:
         super().__init__(name, reference=look, moves_only=True, **rules)
-        self.look, self.may_repeat = look, may_repeat
+        self.look, self.restride, self.may_repeat = look, restride, may_repeat
 
     def __call__(self, *operands: Tensor, **params: Any) -> Any:
         (x,) = operands
@@ -150,7 +155,7 @@ class ViewPrimitive(Primitive):
 
     def record(self, x: Tensor, params: dict[str, Any]) -> Tensor:
         """Put this step on the tape, whatever the mode."""
-        result = wrap(self.look(x._data, **params))
+        result = wrap(within(x._data, ((self, tuple(params.items())),)))
         result._edge = (Application(self, (x,), params, (result,)), 0)
         return result
 
@@ -189,10 +194,8 @@ class LayoutView(ViewPrimitive):
 
 
 def _outline(family: Family, last: Step | None) -> np.ndarray:
-    outline = outline_of(family.data.shape, family.data.dtype)
-    for step in steps_between(None, last):
-        outline = step.primitive.look(outline, **step.params)
-    return outline
+    looks = ((step.primitive, tuple(step.params.items())) for step in steps_between(None, last))
+    return within(outline_of(family.data.shape, family.data.dtype), tuple(looks))
 
 
 def logical_layout(x: Tensor) -> np.ndarray:
@@ -221,13 +224,13 @@ def logical_offset(x: Tensor) -> int:
     if x._view is None or 0 in x._shape:
         return 0
     whole, part = (_outline(x._view.family, last) for last in (None, x._view.step))
-    return part.ctypes.data - whole.ctypes.data
+    return offset_in(part, whole)
 
 
 def repeats_elements(x: Tensor) -> bool:
     """Whether two elements of `x` are one element of its memory."""
     steps = steps_between(None, x._view.step if x._view else None)
-    if 0 in x._shape or not any(step.primitive.may_repeat for step in steps):
+    if not any(step.primitive.may_repeat for step in steps) or 0 in x._shape:
         return False
     extent, axes = 0, sorted(zip(map(abs, logical_strides(x)), x._shape))
     for stride, size in axes:
@@ -240,14 +243,17 @@ def repeats_elements(x: Tensor) -> bool:
     return False
 
 
-def _shows_shape(x: np.ndarray, *, shape: Shape) -> bool:
+def _shows_shape(x: Any, *, shape: Shape) -> bool:
+    if type(x) is Layout:
+        _infer_reshape(Spec(x.shape, BY_NUMPY[x.dtype]), shape=shape)
+        return x.reshaped(shape) is not None
     if math.prod(shape) != x.size or min(shape, default=0) < 0:
         raise ValueError("The shape rule says why.")
     return x.flags.c_contiguous or reshaped_strides(x.shape, x.strides, shape) is not None
 
 
 def _infer_reshape(x: Any, *, shape: Shape) -> Any:
-    fits = math.prod(shape) == math.prod(x.shape) and min(shape, default=0) >= 0
+    fits = (math.prod(shape) == math.prod(x.shape)) & are_sizes(shape)
     require(fits, f"the input must have as many elements as {list(shape)}")
     return x._replace(shape=shape)
 
@@ -256,6 +262,7 @@ reshape: LayoutView = LayoutView(
     "reshape",
     infer=_infer_reshape,
     look=lambda x, *, shape: x.reshape(shape),
+    restride=lambda x, *, shape: (x.reshaped(shape), 0),
     shows=_shows_shape,
     vjp=[lambda g, shapes: reshape(g, shape=shapes[0])],
 )

@@ -64,21 +64,21 @@ def check(program: Program) -> None:
         raise BadFile("is damaged: it has no outputs")
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     operation: Operation
     function: Callable[..., Any] | None
     keywords: dict[str, Any]
-    bodies: list[_Body]
+    bodies: list[Body]
     dying: list[int]  # Values that nothing later reads.
 
 
-class _Body(NamedTuple):
+class Body(NamedTuple):
     arguments: tuple[int, ...]
-    steps: list[_Step]
+    steps: list[Step]
     results: tuple[int, ...]
 
 
-def _prepared(block: Block, results: tuple[int, ...] = ()) -> _Body:
+def _prepared(block: Block, results: tuple[int, ...] = ()) -> Body:
     operations = [each for each in block.operations if each.name not in ("data", "fetch", "yield")]
     if block.operations and block.operations[-1].name == "yield":
         results = block.operations[-1].operands
@@ -90,7 +90,7 @@ def _prepared(block: Block, results: tuple[int, ...] = ()) -> _Body:
     for value in last_use.keys() - {ABSENT, *results}:
         dying[last_use[value]].append(value)
     steps = [
-        _Step(
+        Step(
             operation,
             function_for(operation.name),
             keywords_of(operation.attributes),
@@ -99,7 +99,7 @@ def _prepared(block: Block, results: tuple[int, ...] = ()) -> _Body:
         )
         for position, operation in enumerate(operations)
     ]
-    return _Body(block.arguments, steps, results)
+    return Body(block.arguments, steps, results)
 
 
 class Runner:
@@ -119,50 +119,53 @@ class Runner:
     ) -> list[Tensor]:
         """A weight is a tensor, or an array that never changes."""
         values = {**weights, **dict(zip(self._inputs, inputs, strict=True))}
-        outputs = self._run(self._body, values, training)
+        outputs = self.run(self._body, values, training)
         if not all(isinstance(output, Tensor) for output in outputs):
             raise ValueError(f"{self.source} is damaged: one of its outputs is not a tensor.")
         return outputs
 
-    def _run(self, body: _Body, values: dict[int, Any], training: bool) -> list[Any]:
+    def run(self, body: Body, values: dict[int, Any], training: bool = False) -> list[Any]:
         for step in body.steps:
-            operation = step.operation
-            try:
-                operands = [_operand(values, value) for value in operation.operands]
-                if step.function is None:
-                    results = self._control(step, operands, values, training)
-                elif training and "is_test" in step.keywords:
-                    results = step.function(*operands, **step.keywords | {"is_test": False})
-                else:
-                    results = step.function(*operands, **step.keywords)
-            except (ValueError, IndexError, MemoryError, RuntimeError) as error:
-                if step.function is not None:
-                    add_note(error, f"In the operator {operation.name} of {self.source}.")
-                raise
-            except (ArithmeticError, AttributeError, KeyError, TypeError) as error:
-                problem = f"{operation.name} cannot work on what it is given"
-                raise ValueError(f"In {self.source}, {problem}: {error}") from error
-            values.update(zip(operation.results, results if type(results) is tuple else [results]))
+            self.apply(step, values, training)
             for value in step.dying:
                 values.pop(value, None)
-        return [_operand(values, value) for value in body.results]
+        return [self.operand(values, value) for value in body.results]
+
+    def apply(self, step: Step, values: dict[int, Any], training: bool = False) -> None:
+        operation = step.operation
+        try:
+            operands = [self.operand(values, value) for value in operation.operands]
+            if step.function is None:
+                results = self._control(step, operands, values, training)
+            elif training and "is_test" in step.keywords:
+                results = step.function(*operands, **step.keywords | {"is_test": False})
+            else:
+                results = step.function(*operands, **step.keywords)
+        except (ValueError, IndexError, MemoryError, RuntimeError) as error:
+            if step.function is not None:
+                add_note(error, f"In the operator {operation.name} of {self.source}.")
+            raise
+        except (ArithmeticError, AttributeError, KeyError, TypeError) as error:
+            problem = f"{operation.name} cannot work on what it is given"
+            raise ValueError(f"In {self.source}, {problem}: {error}") from error
+        values.update(zip(operation.results, results if type(results) is tuple else [results]))
 
     def _control(
-        self, step: _Step, operands: list[Any], values: dict[int, Any], training: bool
+        self, step: Step, operands: list[Any], values: dict[int, Any], training: bool
     ) -> tuple[Any, ...]:
         if step.operation.name == "if":
-            return tuple(self._run(step.bodies[not operands[0]], values, training))
+            return tuple(self.run(step.bodies[not operands[0]], values, training))
         (body,) = step.bodies
         while operands[0]:
             values.update(zip(body.arguments, operands[1:]))
-            operands = self._run(body, values, training)
+            operands = self.run(body, values, training)
         return tuple(operands[1:])
 
-
-def _operand(values: dict[int, Any], value: int) -> Any:
-    if value == ABSENT:
-        return None
-    if value not in values:
-        raise ValueError("The program uses a result that is internal to one of Paddle's operators.")
-    found = values[value]
-    return literal(found) if type(found) is np.ndarray else found
+    @staticmethod
+    def operand(values: dict[int, Any], value: int) -> Any:
+        if value == ABSENT:
+            return None
+        if value not in values:
+            raise ValueError("The program uses a result that is internal to one of its operators.")
+        found = values[value]
+        return literal(found) if type(found) is np.ndarray else found

@@ -2,73 +2,163 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Hashable, Sequence
+import collections
+import itertools
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from .._compiler.capturing import Capturing, Refusal
+from .._compiler.capturing import Refusal
 from .._core.devices import HOST, Device, manager, placed
-from .._core.shapes import Spec
-from .._core.state import Backend, Executable, default_backend, exactly, using
+from .._core.state import Backend, default_backend, exactly, using
 from .._core.tensor import Tensor, wrap
+from .._formats.programs import ABSENT, walk
 from .folding import folded
-from .interpreter import Runner
+from .interpreter import Body, Runner, Step
 from .models import Model
+from .pieces import NeedsPython, Piece
 
-_SIZES_KEPT = 32
+_FEWEST_COMPILED = 2  # Operators. One alone has nothing to fuse with.
+_ON_LISTS = ("array_", "create_array", "slice_array")  # How the names of such operators begin.
 
 
-class Server:
-    """Each size of input gets a plan of its own, on kernels and packed weights that all share.
+class _Stretch:
+    """Straight steps. `needed` are the values that anything after them reads."""
 
-    A model whose course depends on the data runs operator by operator instead. Either way a
-    request's results never depend on the requests before it.
+    def __init__(self, server: Server, steps: Sequence[Step], needed: set[int]) -> None:
+        self.server, self.steps, self.needed = server, steps, needed
+        made = [value for step in steps for value in step.operation.results]
+        reads = (value for step in steps for value in step.operation.operands)
+        outer = dict.fromkeys(reads).keys() - {ABSENT, *made, *server.constants}
+        self.inputs, self.outputs = sorted(outer), [value for value in made if value in needed]
+        self.piece: Piece | None = None
+        self.parts: list[_Stretch] | None = None  # Once it has been cut.
+        self._latest = 0  # The step that is being captured.
+        self._lengths: dict[str, list[int | None]] = {}  # Of the inputs and outputs that are lists.
 
+    def _flat(self, side: str, values: dict[int, Any], wanted: list[int]) -> list[Tensor]:
+        found = [self.server.operand(values, value) for value in wanted]
+        lengths = [len(each) if type(each) is list else None for each in found]
+        tensors = [x for each in found for x in (each if type(each) is list else [each])]
+        is_plain = all(isinstance(x, Tensor) for x in tensors)
+        if not is_plain or self._lengths.setdefault(side, lengths) != lengths:
+            raise NeedsPython
+        return tensors
+
+    def _nested(self, side: str, tensors: Sequence[Tensor]) -> list[Any]:
+        supply = iter(tensors)
+        lengths = self._lengths[side]
+        return [next(supply) if n is None else list(itertools.islice(supply, n)) for n in lengths]
+
+    def _capture(self, tensors: list[Tensor]) -> list[Tensor]:
+        values = self.server.constants | dict(zip(self.inputs, self._nested("inputs", tensors)))
+        for self._latest, step in enumerate(self.steps):
+            self.server.apply(step, values)
+        return self._flat("outputs", values, self.outputs)
+
+    def _cut(self, position: int) -> None:
+        """Around the step that cannot be compiled."""
+        bounds, parts, needed = (0, position, position + 1, len(self.steps)), [], set(self.needed)
+        for start, stop in reversed(list(itertools.pairwise(bounds))):
+            parts.append(_Stretch(self.server, self.steps[start:stop], set(needed)))
+            needed.update(parts[-1].inputs)
+        self.parts = [part for part in reversed(parts) if part.steps]
+
+    def run(self, values: dict[int, Any]) -> None:
+        server = self.server
+        if self.parts is None and len(self.steps) >= _FEWEST_COMPILED:
+            self.piece = self.piece or server.piece(self._capture, self.inputs)
+            try:
+                tensors = self._flat("inputs", values, self.inputs)
+                results = list(map(wrap, self.piece([x._fresh()._data for x in tensors])))
+            except Refusal:
+                self._cut(self._latest)
+            except NeedsPython:
+                self._cut(len(self.steps) // 2)
+            else:
+                values.update(zip(self.outputs, self._nested("outputs", results)))
+                return
+        if self.parts is None:
+            for step in self.steps:
+                server.apply(step, values)
+        else:
+            for part in self.parts:
+                part.run(values)
+
+
+class Server(Runner):
+    """Runs each straight stretch of a program as a `Piece`, on weights that are packed once.
+
+    A request's results never depend on the requests before it.
     `host` is a back end for the CPU alone. It prepares the model for any other `device` too.
     """
 
     def __init__(self, model: Model, host: Backend, device: Device = HOST) -> None:
         with using(host):
-            program, self._constants = folded(model.program, model.arrays)
+            program, constants = folded(model.program, model.arrays)
+        super().__init__(program, model.source)
+        self.constants: dict[int, Any] = constants
         self.inputs, self.outputs = model.inputs, model.outputs
-        self._runner, self._host, self._device = Runner(program, model.source), host, device
+        self._host, self._device = host, device
         self._backend = host if device == HOST else default_backend()
-        self._compiles = True
-        self._executable = functools.lru_cache(_SIZES_KEPT)(self._compile)
+        self._pieces: list[Piece] = []
+        self._plans: dict[int, list[tuple[_Stretch | Step, list[int]]]] = {}  # By body.
 
-    def _compile(self, epoch: Hashable, *specs: Spec) -> Executable | None:
-        examples = [np.empty(shape, dtype._numpy) for shape, dtype in specs]
-        capture = Capturing(self._host)
-        try:
-            with using(capture, capture):
-                inputs = [wrap(capture.new_argument(example)) for example in examples]
-                outputs = [y.clone() for y in self._runner(inputs, self._constants)]
-            graph = capture.close([output._data for output in outputs], [])
-            self._compiles = not capture.feeds and len(capture.arrays) == len(examples)
-            if not self._compiles:
-                return None
-            return self._backend.compile(graph, [self._placed(x)._data for x in examples], False)
-        except Refusal:
-            self._compiles = False
-            return None
-        finally:
-            capture.release()
+    def piece(self, function: Any, inputs: Sequence[int]) -> Piece:
+        """Where `inputs` are the model's own, its file says which of their axes are open."""
+        shapes = {value: each.spec.shape for value, each in zip(self._inputs, self.inputs)}
+        open_axes = None
+        if shapes.keys() >= {*inputs}:
+            axes = ((i, enumerate(shapes[value])) for i, value in enumerate(inputs))
+            open_axes = {(i, axis) for i, sizes in axes for axis, size in sizes if size < 0}
+        self._pieces.append(Piece(function, self._host, self._backend, self._device, open_axes))
+        return self._pieces[-1]
 
-    def _placed(self, array: np.ndarray) -> Tensor:
-        return placed(wrap(array), self._device)
+    def _planned(self, body: Body) -> list[tuple[_Stretch | Step, list[int]]]:
+        """Its stretches and other steps, each with the values that die there."""
+        needed, plan = set(body.results), collections.deque[tuple[_Stretch | Step, list[int]]]()
+        for is_straight, group in itertools.groupby(reversed(body.steps), _is_straight):
+            steps = list(group)[::-1]
+            if is_straight:
+                dying = [value for step in steps for value in step.dying]
+                plan.appendleft((_Stretch(self, steps, set(needed)), dying))
+            else:
+                plan.extendleft((step, step.dying) for step in reversed(steps))
+            inner = walk([step.operation for step in steps])
+            needed.update(value for each in inner for value in each.operands)
+        return list(plan)
 
-    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def run(self, body: Body, values: dict[int, Any], training: bool = False) -> list[Any]:
+        if id(body) not in self._plans:
+            self._plans.setdefault(id(body), self._planned(body))
+        for part, dying in self._plans[id(body)]:
+            part.run(values) if isinstance(part, _Stretch) else self.apply(part, values)
+            for value in dying:
+                values.pop(value, None)
+        return [self.operand(values, value) for value in body.results]
+
+    def serve(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """New arrays, for inputs in row-major order."""
         with using(self._backend), exactly(False), manager().choosing(self._device):
-            tensors = list(map(self._placed, arrays))
+            tensors = [placed(wrap(array), self._device) for array in arrays]
             for expected, x in zip(self.inputs, tensors, strict=True):
                 expected.check(x._spec)
-            specs = (x._spec for x in tensors)
-            executable = self._executable(self._backend.epoch, *specs) if self._compiles else None
-            if executable is not None:
-                return list(map(self._backend.read, executable([x._data for x in tensors])))
-            return [y.clone()._array() for y in self._runner(tensors, self._constants)]
+            outputs = self(tensors, self.constants)
+            # Only what one piece has made is sure to share memory with nothing else.
+            return [(y if self._is_one_piece else y.clone())._array() for y in outputs]
+
+    @property
+    def _is_one_piece(self) -> bool:
+        first, *others = [part for part, _ in self._plans[id(self._body)]] or [None]
+        if others or not isinstance(first, _Stretch) or first.piece is None or first.parts:
+            return False
+        return sorted(first.outputs) == sorted(self._body.results)
 
     def forget_sizes(self) -> None:
-        self._executable.cache_clear()
+        for piece in self._pieces:
+            piece.forget_sizes()
+
+
+def _is_straight(step: Step) -> bool:
+    return step.function is not None and not step.operation.name.startswith(_ON_LISTS)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.dtypes import BY_NUMPY
+from .._core.dtypes import BY_NUMPY, DType
 from .._core.pending import Looks, Settings
 from .._core.primitive import Primitive
 from .._core.shapes import Spec
@@ -55,8 +55,9 @@ class Graph:
         self.specs.append(spec)
         return len(self.specs) - 1
 
-    def constant(self, array: np.ndarray) -> int:
-        value = self.new_value(Spec(array.shape, BY_NUMPY[array.dtype]))
+    def constant(self, array: np.ndarray, dtype: DType | None = None) -> int:
+        """An array of objects, which holds open sizes, needs its `dtype`."""
+        value = self.new_value(Spec(array.shape, dtype or BY_NUMPY[array.dtype]))
         self.constants[value] = array
         return value
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,11 @@ class NumpyBackend:
 
     def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
         return Interpreter(graph, self, "this back end does not compile")
+
+    def compile_open(
+        self, graph: Graph, inputs: Sequence[Any], sizes: Any
+    ) -> Callable[..., Executable | None]:
+        return lambda *numbers: None
 
 
 REFERENCE = NumpyBackend()

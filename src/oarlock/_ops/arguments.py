@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._autograd.writes import apply_in_place
+from .._core.dims import Dim
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
@@ -83,7 +84,8 @@ def tensor_argument(name: str, x: Any) -> Tensor:
 def as_int(name: str, value: Any) -> int:
     """A Python int from an int, a NumPy integer or a one-element integer tensor."""
     try:
-        return operator.index(value._array().item() if isinstance(value, Tensor) else value)
+        number = value._array().item() if isinstance(value, Tensor) else value
+        return number if type(number) is Dim else operator.index(number)
     except (TypeError, ValueError):
         raise TypeError(f"{name}: expected an integer, but got {value!r}.") from None
 
@@ -101,7 +103,7 @@ def as_ints(name: str, values: Any) -> Shape:
 
 def as_axis(name: str, axis: Any, rank: int) -> int:
     """`axis` counted from the front. A 0-d tensor accepts 0 and -1, both giving 0."""
-    axis, limit = axis if type(axis) is int else as_int(name, axis), max(rank, 1)
+    axis, limit = axis if type(axis) is int else int(as_int(name, axis)), max(rank, 1)
     if not -limit <= axis < limit:
         raise OutOfRangeError(f"{name}: axis {axis} is out of range for a tensor of {rank} axes.")
     return axis % limit

@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Sequence
 
 from .._core import shapes
+from .._core.dims import same_shape, surely
 from .._core.errors import ShapeError
-from .._core.shapes import Shape
+from .._core.shapes import Shape, are_sizes, broadcasts_to
 from .._core.tensor import Tensor
 from .._primitives.movement import broadcast, copy, reshape
 from .arguments import aliases, as_ints, method, tensor_argument
@@ -54,9 +55,9 @@ def _expanded(name: str, x: Tensor, wanted: Shape) -> Tensor:
     added = len(wanted) - len(old)
     kept = tuple([size if new == -1 else new for size, new in zip(old, wanted[added:])])
     shape = wanted[:added] + kept
-    if added < 0 or min(shape, default=0) < 0 or any(a not in (1, b) for a, b in zip(old, kept)):
+    if added < 0 or not are_sizes(shape) & broadcasts_to(old, shape):
         raise ShapeError(f"{name}: shape {list(old)} does not broadcast to {list(wanted)}.")
-    return copy(x if shape == old else broadcast(x, shape=shape))
+    return copy(x if same_shape(shape, old) else broadcast(x, shape=shape))
 
 
 @method
@@ -92,7 +93,7 @@ def repeated(x: Tensor, outer: Shape, inner: Shape) -> Tensor:
     target: list[int] = []
     for before, size, after in zip(outer, x._shape, inner):
         for old, new in ((1, before), (size, size), (1, after)):
-            if new != 1:
+            if not surely(new == 1):
                 source.append(old)
                 target.append(new)
     spread = copy(broadcast(reshape(x, shape=tuple(source)), shape=tuple(target)))
@@ -104,7 +105,7 @@ def repeated(x: Tensor, outer: Shape, inner: Shape) -> Tensor:
 def tile(x: Tensor, repeat_times: ShapeLike, *more: IntLike, name: str | None = None) -> Tensor:
     """`x` repeated as a whole along each axis. The counts line up with the last axes."""
     counts = spread_ints("tile", repeat_times, more)
-    if min(counts, default=0) < 0:
+    if not are_sizes(counts):
         raise ValueError(f"tile: the counts must not be negative, but got {list(counts)}.")
     added = len(counts) - tensor_argument("tile", x).ndim
     if added > 0:

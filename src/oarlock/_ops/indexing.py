@@ -14,20 +14,23 @@ from typing import Any
 import numpy as np
 
 from .._autograd.writes import modify, write
+from .._core.dims import Dim, same_shape, surely
 from .._core.dtypes import bool_, int32, int64
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
-from .._core.shapes import Shape, broadcast_shapes
+from .._core.shapes import Shape, broadcast_shapes, broadcasts_to
+from .._core.spans import is_all, length, sliced, span
+from .._core.state import state
 from .._core.tensor import Tensor, constant, literal
 from .._primitives.elementwise import astype, where
 from .._primitives.indexing import gather, scatter
 from .._primitives.movement import iota, narrow, reshape, select, transpose
 from .._primitives.reduction import nonzero
-from .arguments import attribute
+from .arguments import as_int, attribute
 from .conversion import loose_tensor
 
 __all__: list[str] = []
 
-_BASIC = frozenset({int, slice, type(None), type(...)})
+_BASIC = frozenset({int, Dim, slice, type(None), type(...)})
 
 
 def as_index(name: str, index: Any) -> Tensor:
@@ -72,8 +75,7 @@ def _normalized(item: Any) -> Any:
         if item.dtype is bool_:
             return item
         item = as_index("index", item)
-        if item.ndim:
-            return item
+        return item if item.ndim else as_int("index", item)
     try:
         return operator.index(item)
     except TypeError:
@@ -83,13 +85,24 @@ def _normalized(item: Any) -> Any:
         ) from None
 
 
+def _with_numbers(part: slice) -> slice:
+    ends = (part.start, part.stop, part.step)
+    return slice(*(None if end is None else as_int("index", end) for end in ends))
+
+
 def _position(x: Tensor, axis: int, position: int) -> int:
     size = x._shape[axis]
     if not -size <= position < size:
         raise OutOfRangeError(
             f"index: {position} is out of range for axis {axis} of shape {list(x._shape)}."
         )
-    return position % size
+    return (
+        position
+        if surely(position >= 0)
+        else size + position
+        if surely(position < 0)
+        else position % size
+    )
 
 
 def _axes_taken(item: Any) -> int:
@@ -124,18 +137,18 @@ def _apply_basic(x: Tensor, index: Any) -> tuple[Tensor, list[tuple[int, Tensor]
     for item in items:
         axis = len(region)
         if type(item) is slice:
-            part = range(shape[axis])[item]
+            part = sliced(shape[axis], item if state.sizes is None else _with_numbers(item))
             region.append(part)
-            sizes.append(len(part))
-            narrowed = narrowed or part.step < 0 or len(part) < shape[axis]
-        elif type(item) is int:
+            sizes.append(length(part))
+            narrowed = narrowed or not is_all(part, shape[axis])
+        elif type(item) is int or type(item) is Dim:
             region.append(_position(x, axis, item))
             narrowed = True
         elif item is None:
             sizes.append(1)
         else:
             covered = shape[axis : axis + (spare if item is ... else _axes_taken(item))]
-            region.extend(map(range, covered))
+            region.extend(map(span, covered))
             if item is not ...:
                 if not item.ndim:  # True or False: a mask on a new axis.
                     item, covered = reshape(item, shape=(1,)), (1,)
@@ -198,16 +211,16 @@ def _get(self: Tensor, index: Any) -> Tensor:
 def _fitted(value: Tensor, shape: Shape) -> Tensor:
     """`value` without the leading axes of size 1 that `shape` lacks."""
     sizes = value._shape
-    if not sizes or sizes == shape:
+    if not sizes or same_shape(sizes, shape):
         return value
     while len(sizes) > len(shape) and sizes[0] == 1:
         sizes = sizes[1:]
-    if len(sizes) > len(shape) or any(a not in (1, b) for a, b in zip(sizes[::-1], shape[::-1])):
+    if not broadcasts_to(sizes, shape):
         raise ShapeError(
             f"assignment: a value of shape {list(value._shape)} does not broadcast to the selected "
             f"shape {list(shape)}."
         )
-    return value if sizes == value._shape else reshape(value, shape=sizes)
+    return value if len(sizes) == value.ndim else reshape(value, shape=sizes)
 
 
 def selected_shape(x: Tensor, indices: Sequence[Tensor]) -> Shape:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._core.errors import ShapeError
-from .._core.shapes import describe
+from .._core.shapes import are_sizes, describe
+from .._core.spans import sliced, span
 from .._core.tensor import Tensor
 from .._primitives import movement
 from .._primitives.movement import copy, narrow, reshape
@@ -109,7 +110,7 @@ def _axis_and_size(name: str, x: Tensor, axis: Any) -> tuple[int, int]:
 
 
 def _ranges(sizes: Iterable[int]) -> list[range]:
-    return [range(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+    return [span(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
 def _split(name: str, x: Tensor, parts: Any, axis: Any) -> list[Tensor]:
@@ -121,7 +122,7 @@ def _split(name: str, x: Tensor, parts: Any, axis: Any) -> list[Tensor]:
     else:
         count = as_int(name, parts)
         sizes = [total // count] * count if count > 0 else []
-    if not sizes or min(sizes) < 0 or sum(sizes) != total:
+    if not sizes or not are_sizes(sizes) or sum(sizes) != total:
         wanted = (
             f"sizes {list(parts)}" if isinstance(parts, (list, tuple)) else f"{count} equal parts"
         )
@@ -167,7 +168,7 @@ def tensor_split(
     axis, total = _axis_and_size("tensor_split", x, axis)
     if isinstance(num_or_indices, (list, tuple)):
         ends = (0, *as_ints("tensor_split", num_or_indices), total)
-        parts = [range(total)[start:stop] for start, stop in itertools.pairwise(ends)]
+        parts = [sliced(total, slice(start, stop)) for start, stop in itertools.pairwise(ends)]
     else:
         count = as_int("tensor_split", num_or_indices)
         if count <= 0:

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
+from .._core.dims import is_open
 from .._core.dtypes import INEXACT, INTEGRAL, REAL, DType, DTypeLike, Kind
 from .._core.errors import DTypeError, ShapeError
-from .._core.shapes import Shape
+from .._core.shapes import Shape, are_sizes
 from .._core.tensor import Tensor, constant
 from .._core.views import detach, reshape
 from .._primitives.elementwise import astype
@@ -21,7 +22,7 @@ from .arguments import Function, as_axis, as_ints, tensor_argument
 
 def as_shape(name: str, shape: Any) -> Shape:
     sizes = as_ints(name, shape)
-    if sizes and min(sizes) < 0:
+    if not are_sizes(sizes):
         raise ShapeError(f"{name}: the sizes in {list(sizes)} must not be negative.")
     return sizes
 
@@ -63,7 +64,7 @@ def as_number(name: str, value: Any) -> Any:
     if isinstance(value, (int, float, complex)):
         return value
     array = np.asarray(value._array() if isinstance(value, Tensor) else value)
-    if array.size != 1 or array.dtype.kind in "OSU":
+    if array.size != 1 or (array.dtype.kind in "OSU" and not is_open(array.item())):
         found = f"shape {list(array.shape)}" if array.size != 1 else repr(value)
         raise TypeError(f"{name}: expected one number, but got {found}.")
     return array.item()

@@ -11,11 +11,12 @@ import numpy as np
 
 from .._autograd.writes import check_writable
 from .._core import views
-from .._core.dtypes import DType, DTypeLike, as_dtype, int32
+from .._core.dims import chosen, is_open, surely
+from .._core.dtypes import DType, DTypeLike, as_dtype, int32, int64
 from .._core.errors import ShapeError
 from .._core.shapes import Shape, describe
 from .._core.state import state
-from .._core.tensor import Tensor, constant, literal
+from .._core.tensor import Tensor, constant, from_numbers
 from .._primitives.strided import are_pairs, reinterpret
 from .arguments import Function, aliases, as_axis, as_ints, method, tensor_argument
 from .attributes import is_tensor, rebind
@@ -69,7 +70,7 @@ def rebinding(function: Function) -> Function:
 
 def shape(input: Tensor) -> Tensor:
     """The sizes of the axes, as an int64 tensor."""
-    return literal(np.array(tensor_argument("shape", input)._shape, np.int64))
+    return from_numbers(tensor_argument("shape", input)._shape, int64)
 
 
 @method
@@ -78,8 +79,29 @@ def rank(input: Tensor) -> Tensor:
     return constant(tensor_argument("rank", input).ndim, int32)
 
 
+def _resolved_open(old: Shape, wanted: Shape) -> Shape:
+    """`_resolved` without a decision. The primitive checks the result."""
+    count, new = math.prod(old), list(wanted)
+    for axis, size in enumerate(wanted[: len(old)]):
+        if type(size) is int:
+            new[axis] = size or old[axis]
+        elif not surely(count % size == 0):
+            new[axis] = chosen((size == 0) & (count != 0), old[axis], size)
+    for axis, size in enumerate(new):
+        if (
+            type(size) is int
+            and size == -1
+            or (type(size) is not int and not surely(size >= 0) and size == -1)
+        ):
+            new[axis] = count // math.prod(new[:axis] + new[axis + 1 :])
+            break
+    return tuple(new)
+
+
 def _resolved(name: str, old: Shape, wanted: Shape) -> Shape:
     """`wanted`, with 0 replaced by the old size of that axis and -1 by what is left."""
+    if state.sizes is not None and is_open((old, wanted)):
+        return _resolved_open(old, wanted)
     count, new = math.prod(old), wanted
     if count and 0 in new:
         new = tuple([size or (old[i] if i < len(old) else 0) for i, size in enumerate(new)])

@@ -7,12 +7,12 @@ import numpy as np
 from .._core.dtypes import ANY
 from .._core.pending import Looks, viewed
 from .._core.primitive import Primitive
-from .._core.shapes import Spec, broadcast_shapes, common_dtype, require
+from .._core.shapes import Spec, broadcasts_to, common_dtype, require
 
 
 def _infer_store(target: Spec, value: Spec) -> Spec:
     common_dtype(ANY, target, value)
-    fits = broadcast_shapes(target.shape, value.shape) == target.shape
+    fits = broadcasts_to(value.shape, target.shape)
     require(fits, "the value must broadcast to the shape of the target")
     return target
 

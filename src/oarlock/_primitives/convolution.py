@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core.dtypes import FLOATING, accumulator
 from .._core.primitive import Primitive
-from .._core.shapes import Shape, Spec, common_dtype, require
+from .._core.shapes import Shape, Spec, are_sizes, common_dtype, require
 from .._core.tensor import Tensor
 from .movement import reshape
 from .reduction import reduce_sum
@@ -30,7 +30,7 @@ class Geometry(NamedTuple):
         valid = len(self.padding) == len(self.dilation) == rank - 2
         valid &= min(*self.stride, *self.dilation, self.groups, *weight[2:]) > 0
         require(valid, "strides, dilations, groups and kernel sizes must be positive")
-        require(min(*x, *weight, *map(min, self.padding)) >= 0, "padding must not be negative")
+        require(are_sizes((*x, *weight, *sum(self.padding, ()))), "padding must not be negative")
         needed = weight[1] * self.groups
         require(x[1] == needed, f"the input must have the weight's {needed} channels")
         require(weight[0] % self.groups == 0, f"{self.groups} groups must divide the outputs")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
+from .._core.dims import is_open
 from .._core.dtypes import ANY, FLOATING, INEXACT, INTEGRAL, REAL, DType, Kind
 from .._core.errors import DTypeError
 from .._core.primitive import Primitive, Rule
@@ -322,7 +323,7 @@ _WIDE_SCALAR = {divide, equal, not_equal, less_than, less_equal, greater_than, g
 
 def _exceeds(number: float, dtype: DType) -> bool:
     limits = np.iinfo(dtype._numpy)
-    return dtype.itemsize < 8 and not limits.min <= number <= limits.max
+    return dtype.itemsize < 8 and not is_open(number) and not limits.min <= number <= limits.max
 
 
 def _install_operators() -> None:

@@ -8,9 +8,20 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._core.dims import larger, surely
 from .._core.dtypes import ANY, BY_NUMPY, DType, int64
+from .._core.layouts import Layout
 from .._core.primitive import Primitive
-from .._core.shapes import Shape, Spec, common_dtype, require, require_axes
+from .._core.shapes import (
+    Shape,
+    Spec,
+    are_sizes,
+    broadcasts_to,
+    common_dtype,
+    require,
+    require_axes,
+)
+from .._core.spans import RANGES, Span, as_range, length, sliced, span
 from .._core.tensor import Tensor, constant
 from .._core.views import ViewPrimitive, copy, reshape
 from .elementwise import equal, keep
@@ -31,6 +42,8 @@ class Patch(NamedTuple):
 def as_slices(region: Region) -> tuple[Any, ...]:
     index: list[Any] = []
     for part in region:
+        if type(part) is Span:
+            part = as_range(part)
         if not isinstance(part, range):
             index.append(part)
         elif part:
@@ -40,12 +53,28 @@ def as_slices(region: Region) -> tuple[Any, ...]:
     return (*index, ...)
 
 
-def _region_shape(shape: Shape, region: Region) -> Shape:
+def _region_shape(shape: Shape, region: Any) -> Shape:
     require(len(region) <= len(shape), f"the input needs {len(region)} axes")
     for part, size in zip(region, shape):
-        ends = [*part[:1], *part[-1:]] if isinstance(part, range) else [part]
-        require(all(0 <= end < size for end in ends), f"{part} must lie within {size} elements")
-    return (*(len(part) for part in region if isinstance(part, range)), *shape[len(region) :])
+        is_range = type(part) in RANGES
+        first, count, step = (part.start, length(part), part.step) if is_range else (part, 1, 0)
+        inside = are_sizes(
+            n for end in (first, first + (count - 1) * step) for n in (end, size - 1 - end)
+        )
+        require((count == 0) | inside, f"{part} must lie within {size} elements")
+    return (*(length(part) for part in region if type(part) in RANGES), *shape[len(region) :])
+
+
+def _restride_region(x: Layout, *, region: Any) -> tuple[Shape, int]:
+    pairs = list(zip(region, x.strides))
+    kept = (part.step * stride for part, stride in pairs if type(part) in RANGES)
+    shift = sum((part.start if type(part) in RANGES else part) * stride for part, stride in pairs)
+    return (*kept, *x.strides[len(region) :]), shift
+
+
+def _restride_broadcast(x: Layout, *, shape: Shape) -> tuple[Shape, int]:
+    own = (0 if size == 1 else stride for size, stride in zip(x.shape, x.strides))
+    return (*[0] * (len(shape) - len(x.shape)), *own), 0
 
 
 def _infer_transpose(x: Spec, *, axes: Shape) -> Spec:
@@ -54,8 +83,7 @@ def _infer_transpose(x: Spec, *, axes: Shape) -> Spec:
 
 
 def _infer_broadcast(x: Spec, *, shape: Shape) -> Spec:
-    fits = min(shape, default=0) >= 0 and len(x.shape) <= len(shape)
-    fits &= all(size in (1, goal) for size, goal in zip(x.shape[::-1], shape[::-1]))
+    fits = are_sizes(shape) & broadcasts_to(x.shape, shape)
     require(fits, f"the input must broadcast to {list(shape)}")
     return Spec(shape, x.dtype)
 
@@ -84,7 +112,7 @@ def _diagonal_vjp(g: Tensor) -> Tensor:
 
 
 def _infer_embed(*parts: Spec, shape: Shape, regions: tuple[Region, ...]) -> Spec:
-    require(len(parts) == len(regions) and min(shape, default=0) >= 0, "each part needs a region")
+    require((len(parts) == len(regions)) & are_sizes(shape), "each part needs a region")
     for part, region in zip(parts, regions):
         require(part.shape == _region_shape(shape, region), "each part must fill its region")
     return Spec(shape, common_dtype(ANY, *parts))
@@ -110,28 +138,35 @@ def _infer_concat(*parts: Spec, axis: int) -> Spec:
 
 def _concat_vjp(g: Tensor, shapes: Sequence[Shape], needs: Sequence[bool], axis: int) -> list[Any]:
     bounds = itertools.pairwise(itertools.accumulate((s[axis] for s in shapes), initial=0))
-    return [narrow(g, axis, range(*ends)) if need else None for ends, need in zip(bounds, needs)]
+    return [narrow(g, axis, span(*ends)) if need else None for ends, need in zip(bounds, needs)]
 
 
 transpose: ViewPrimitive = ViewPrimitive(
     "transpose",
     infer=_infer_transpose,
     look=lambda x, *, axes: x.transpose(axes),
+    restride=lambda x, *, axes: ([x.strides[axis] for axis in axes], 0),
     vjp=[lambda g, axes: transpose(g, axes=tuple(map(axes.index, range(len(axes)))))],
 )
 select = ViewPrimitive(
     "slice",
     infer=lambda x, *, region: Spec(_region_shape(x.shape, region), x.dtype),
     look=lambda x, *, region: x[as_slices(region)],
+    restride=_restride_region,
     vjp=[lambda g, region: Patch(g, region)],
 )
 broadcast: ViewPrimitive = ViewPrimitive(  # Read-only, so the API copies it for users.
-    "broadcast", infer=_infer_broadcast, look=_look_broadcast, vjp=[lambda g: g]
+    "broadcast",
+    infer=_infer_broadcast,
+    look=_look_broadcast,
+    restride=_restride_broadcast,
+    vjp=[lambda g: g],
 )
 diagonal = ViewPrimitive(  # Of the last two axes.
     "diagonal",
     infer=_infer_diagonal,
     look=lambda x: np.einsum("...ii->...i", x),
+    restride=lambda x: ((*x.strides[:-2], sum(x.strides[-2:])), 0),
     vjp=[_diagonal_vjp],
 )
 embed = Primitive(  # Zeros, with each part added into its region.
@@ -149,14 +184,14 @@ concat = Primitive(
 )
 iota = Primitive(
     "iota",
-    infer=lambda *, size: Spec((max(size, 0),), int64),
+    infer=lambda *, size: Spec((larger(size, 0),), int64),
     reference=lambda *, size: np.arange(size, dtype=np.int64),
 )
 
 
 def narrow(x: Tensor, axis: int, part: int | range) -> Tensor:
     """The view of `x` at one position, or a range of them, along `axis`."""
-    return select(x, region=(*map(range, x._shape[:axis]), part))
+    return select(x, region=(*map(span, x._shape[:axis]), part))
 
 
 def filled(shape: Shape, value: complex, dtype: DType) -> Tensor:
@@ -167,9 +202,9 @@ def filled(shape: Shape, value: complex, dtype: DType) -> Tensor:
 def rows_and_columns(rows: int, columns: int, offset: int = 0) -> tuple[Tensor, Tensor]:
     """Positions that broadcast to a matrix, and are equal on the diagonal `offset`."""
     row = reshape(iota(size=rows), shape=(rows, 1))
-    return row + offset if offset else row, iota(size=columns)
+    return row if surely(offset == 0) else row + offset, iota(size=columns)
 
 
 def between(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
     """The view of `x` that `[start:stop]` gives along `axis`."""
-    return narrow(x, axis, range(x._shape[axis])[start:stop])
+    return narrow(x, axis, sliced(x._shape[axis], slice(start, stop)))

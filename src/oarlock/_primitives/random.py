@@ -16,7 +16,7 @@ import numpy as np
 from .._core.dtypes import DType, float32, float64, int64
 from .._core.primitive import Primitive
 from .._core.repeating import supplied, unrepeatable
-from .._core.shapes import Shape, Spec, require
+from .._core.shapes import Shape, Spec, are_sizes, require
 from .._core.tensor import Tensor
 from .composite import Formula
 from .elementwise import erfinv
@@ -40,7 +40,7 @@ def threefry(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:
 
 def _infer_uniform(draw: Spec, *, shape: Shape, dtype: DType) -> Spec:
     require(draw == Spec((2,), int64), "the state must be two int64 numbers")
-    require(min(shape, default=0) >= 0, f"the sizes in {list(shape)} must not be negative")
+    require(are_sizes(shape), f"the sizes in {list(shape)} must not be negative")
     require(dtype in (float32, float64), "the result must be float32 or float64")
     return Spec(shape, dtype)
 

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._core.dtypes import BY_NUMPY, DType, real_part
-from .._core.shapes import Shape, Spec, reach, require
+from .._core.layouts import Layout
+from .._core.shapes import Shape, Spec, are_sizes, reach, require
+from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import LayoutView, ViewPrimitive, reshape
 from .elementwise import add, like, multiply
@@ -18,9 +20,10 @@ from .movement import iota
 
 def _infer_windows(x: Spec, *, start: int, shape: Shape, steps: Shape) -> Spec:
     require(x.shape and len(shape) == len(steps), "each new axis needs a step")
-    require(min(shape, default=0) >= 0, "no size can be negative")
+    require(are_sizes(shape), "no size can be negative")
     low, high = reach(shape, steps)
-    require(0 in shape or 0 <= start + low <= start + high < x.shape[0], "windows must lie inside")
+    inside = (start + low >= 0) & (start + high < x.shape[0])
+    require((math.prod(shape) == 0) | inside, "windows must lie inside")
     return Spec(shape + x.shape[1:], x.dtype)
 
 
@@ -42,7 +45,15 @@ def _windows_vjp(g: Tensor, shapes: Any, start: int, shape: Shape, steps: Shape)
 
 # The first axis becomes those of `shape`: x[start + i * steps[0] + j * steps[1] + ...].
 windows = ViewPrimitive(
-    "windows", infer=_infer_windows, look=_look_windows, vjp=[_windows_vjp], may_repeat=True
+    "windows",
+    infer=_infer_windows,
+    look=_look_windows,
+    restride=lambda x, *, start, shape, steps: (
+        (*(step * x.strides[0] for step in steps), *x.strides[1:]),
+        start * x.strides[0],
+    ),
+    vjp=[_windows_vjp],
+    may_repeat=True,
 )
 
 
@@ -54,7 +65,15 @@ def _infer_reinterpret(x: Spec, *, dtype: DType) -> Spec:
     return Spec((*x.shape[:-1], count), dtype)
 
 
-def _shows_as(x: np.ndarray, *, dtype: DType) -> bool:
+def _restride_as(x: Layout, *, dtype: DType) -> tuple[Shape, int]:
+    return x.strides if dtype.itemsize == x.itemsize else (*x.strides[:-1], dtype.itemsize), 0
+
+
+def _shows_as(x: Any, *, dtype: DType) -> bool:
+    if type(x) is Layout:
+        with state.sizes.of_layouts():
+            is_run = dtype.itemsize == x.itemsize or x.shape[-1] == 1 or x.strides[-1] == x.itemsize
+            return bool(is_run) and not any(n % dtype.itemsize for n in (x.offset, *x.strides[:-1]))
     if x.size and x.shape[-1:] != (1,) and dtype.itemsize != x.itemsize != x.strides[-1]:
         return False
     view = x.view(dtype._numpy)
@@ -72,6 +91,7 @@ reinterpret: LayoutView = LayoutView(
     "reinterpret",
     infer=_infer_reinterpret,
     look=lambda x, *, dtype: x.view(dtype._numpy),
+    restride=_restride_as,
     shows=_shows_as,
     vjp=[lambda g, dtypes: reinterpret(g, dtype=dtypes[0])],
 )

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._core.dims import is_open
 from .._core.dtypes import FLOATING, accumulator, int32
 from .._core.primitive import Primitive
 from .._core.shapes import Shape, Spec, common_dtype, require
@@ -17,34 +19,61 @@ from .indexing import take_along
 from .movement import reshape
 
 
-class Taps:
-    """A sparse matrix along one axis: output `targets[i]` takes `weights[i]` of `sources[i]`.
+class TapTable(NamedTuple):
+    """Output `targets[i]` takes `weights[i]` of `sources[i]`. They are in the order of `targets`."""
 
-    Plans are cached by the identity of their taps, so make them in a cached function.
+    targets: np.ndarray
+    sources: np.ndarray
+    weights: np.ndarray
+    starts: np.ndarray  # Where each output's taps begin, and lastly their count.
+
+
+class Taps(NamedTuple):
+    """A sparse matrix along one axis, whose sizes may be open.
+
+    `rule(inputs, outputs, *arguments)` gives its targets, sources and weights, which broadcast.
     """
 
-    def __init__(
-        self, inputs: int, outputs: int, targets: ArrayLike, sources: ArrayLike, weights: ArrayLike
-    ) -> None:
-        columns = [each.ravel() for each in np.broadcast_arrays(targets, sources, weights)]
-        order = np.lexsort((columns[1], columns[0]))
-        self.inputs, self.outputs = inputs, outputs
-        self.targets, self.sources = (each[order].astype(np.int64) for each in columns[:2])
-        self.weights = columns[2][order].astype(np.float64)
-        for positions, size in ((self.targets, outputs), (self.sources, inputs)):
-            if size < 0 or ((positions < 0) | (positions >= size)).any():
-                raise IndexError(f"A tap lies outside an axis of {size} positions.")
+    inputs: int
+    outputs: int
+    rule: Callable[..., tuple[ArrayLike, ArrayLike, ArrayLike]]
+    arguments: tuple[Any, ...] = ()
 
-    @cached_property
+    @property
+    def table(self) -> TapTable:
+        return _table(self)
+
+    @property
     def transposed(self) -> Taps:
-        result = Taps(self.outputs, self.inputs, self.sources, self.targets, self.weights)
-        result.transposed = self
-        return result
+        if self.rule is _turned:
+            return self.arguments[0]
+        return Taps(self.outputs, self.inputs, _turned, (self,))
 
-    @cached_property
-    def starts(self) -> np.ndarray:
-        """Where each output's taps begin, and lastly their count."""
-        return np.searchsorted(self.targets, np.arange(self.outputs + 1))
+
+def _turned(inputs: int, outputs: int, taps: Taps) -> tuple[np.ndarray, ...]:
+    return taps.table.sources, taps.table.targets, taps.table.weights
+
+
+def repeats(inputs: int, outputs: int, count: int) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
+    """The rule that gives each input `count` times."""
+    return np.arange(outputs), np.arange(outputs) // count, 1
+
+
+@functools.lru_cache(maxsize=1024)
+def _table(taps: Taps) -> TapTable:
+    found = taps.rule(taps.inputs, taps.outputs, *taps.arguments)
+    columns = [each.ravel() for each in np.broadcast_arrays(*found)]
+    order = np.lexsort((columns[1], columns[0]))
+    targets, sources = (each[order].astype(np.int64) for each in columns[:2])
+    for positions, size in ((targets, taps.outputs), (sources, taps.inputs)):
+        if size < 0 or ((positions < 0) | (positions >= size)).any():
+            raise IndexError(f"A tap lies outside an axis of {size} positions.")
+    starts = np.searchsorted(targets, np.arange(taps.outputs + 1))
+    return TapTable(targets, sources, columns[2][order].astype(np.float64), starts)
+
+
+def require_full_windows(taps: Sequence[Taps]) -> None:
+    require(all(np.diff(each.table.starts).all() for each in taps), "no window may be empty")
 
 
 def _result_shape(shape: Shape, taps: Sequence[Taps]) -> Shape:
@@ -56,16 +85,17 @@ def _result_shape(shape: Shape, taps: Sequence[Taps]) -> Shape:
 def _resample(x: np.ndarray, *, taps: tuple[Taps, ...]) -> np.ndarray:
     for axis, each in enumerate(taps, 2):
         rows = np.moveaxis(x, axis, 0)
-        weights = each.weights.reshape(-1, *[1] * (x.ndim - 1))
+        weights = each.table.weights.reshape(-1, *[1] * (x.ndim - 1))
         result = np.zeros((each.outputs, *rows.shape[1:]), accumulator(x.dtype))
-        np.add.at(result, each.targets, rows[each.sources] * weights)
+        np.add.at(result, each.table.targets, rows[each.table.sources] * weights)
         x = np.moveaxis(result, 0, axis)
     return x
 
 
 def _infer_max_pool(x: Spec, *, taps: tuple[Taps, ...]) -> list[Spec]:
     shape = _result_shape(x.shape, taps)
-    require(all(np.diff(each.starts).all() for each in taps), "no window may be empty")
+    if not is_open(taps):
+        require_full_windows(taps)
     require(math.prod(x.shape[2:]) < 2**31, "a channel must have under 2**31 positions")
     return [Spec(shape, common_dtype(FLOATING, x)), Spec(shape, int32)]
 
@@ -73,9 +103,9 @@ def _infer_max_pool(x: Spec, *, taps: tuple[Taps, ...]) -> list[Spec]:
 def _max_pool(x: np.ndarray, *, taps: tuple[Taps, ...]) -> tuple[np.ndarray, np.ndarray]:
     places = np.broadcast_to(np.arange(math.prod(x.shape[2:])).reshape(x.shape[2:]), x.shape)
     for axis, each in reversed(list(enumerate(taps, 2))):
-        last = np.diff(each.starts)[:, None] - 1  # Short windows repeat their last tap.
+        last = np.diff(each.table.starts)[:, None] - 1  # Short windows repeat their last tap.
         steps = np.minimum(np.arange(last.max(initial=0) + 1), last)
-        windows = each.sources[each.starts[:-1, None] + steps]
+        windows = each.table.sources[each.table.starts[:-1, None] + steps]
         x, places = x.take(windows, axis), places.take(windows, axis)
         best = x.argmax(axis + 1, keepdims=True)
         x, places = (np.take_along_axis(a, best, axis + 1).squeeze(axis + 1) for a in (x, places))

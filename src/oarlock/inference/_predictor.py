@@ -115,9 +115,9 @@ class Predictor:
                 raise ValueError(f"run: the inputs are {[*self._inputs]}, but got {len(inputs)}.")
             tensors = (x if isinstance(x, tensor.Tensor) else loose_tensor(x) for x in inputs)
             arrays = [np.require(x._array(), requirements="C") for x in tensors]
-            dense = (np.require(y, requirements=["C", "W"]) for y in self._server(arrays))
+            dense = (np.require(y, requirements=["C", "W"]) for y in self._server.serve(arrays))
             return [placed(tensor.wrap(y)) for y in dense]
-        results = self._server([handle._held() for handle in self._inputs.values()])
+        results = self._server.serve([handle._held() for handle in self._inputs.values()])
         for name, array in zip(self._server.outputs, results):
             self._outputs[name]._hold(array)
         return True

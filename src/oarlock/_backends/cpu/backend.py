@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 import os
@@ -102,15 +103,28 @@ class CpuBackend(reference.NumpyBackend):
         self.run(primitive, arrays, params, True)
 
     def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
-        from .graphs import compile_graph
+        from .graphs import CompiledGraph, blueprint_of
         from .plan import Unsupported
 
         if self.target is None:
             return super().compile(graph, inputs, exact)
         try:
-            return compile_graph(graph, inputs, exact, self.target, self.threads)
+            return CompiledGraph(blueprint_of(graph, inputs, exact, self.target, self.threads))
         except Unsupported as reason:
             return Interpreter(graph, self, str(reason))
+
+    def compile_open(
+        self, graph: Graph, inputs: Sequence[Any], sizes: Any
+    ) -> Callable[..., Executable | None]:
+        from ..._ir.binding import binder
+        from .graphs import CompiledGraph, blueprint_of
+        from .plan import Unsupported
+
+        if self.target is not None:
+            with contextlib.suppress(Unsupported):
+                bind = binder(sizes, blueprint_of(graph, inputs, False, self.target, self.threads))
+                return lambda *numbers: (found := bind(*numbers)) and CompiledGraph(found)
+        return super().compile_open(graph, inputs, sizes)
 
     def _remember(self, key: tuple[Any, ...], executable: _Runner, size: int) -> None:
         self._plan_bytes += size + _BYTES_PER_PLAN

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._core.dims import surely
 from ..._core.dtypes import BY_NUMPY, DType
 from ..._core.shapes import Shape, reach, reshaped_strides
 
@@ -41,7 +42,7 @@ class Buffer(NamedTuple):
         shape, strides, offset = tuple(shape), tuple(strides), self.offset + shift
         low, high = reach(shape, strides)
         inside = self.allocation.low <= offset + low and offset + high <= self.allocation.high
-        if not inside or min(shape, default=1) < 1:
+        if not inside or any(size < 1 for size in shape):
             raise RuntimeError(f"Oarlock planned a view {shape} of {self} that is out of bounds.")
         return Buffer(self.allocation, self.dtype, shape, strides, offset)
 
@@ -92,7 +93,8 @@ class Buffer(NamedTuple):
         return None if strides is None else self.view(shape, strides)
 
     def broadcast(self, shape: Shape) -> Buffer:
-        own = [stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides)]
+        axes = zip(self.shape, self.strides, shape[len(shape) - self.rank :])
+        own = [0 if surely(n == 1) or (n != goal and n == 1) else step for n, step, goal in axes]
         return self.view(shape, [0] * (len(shape) - self.rank) + own)
 
     @property
@@ -116,11 +118,12 @@ class Buffer(NamedTuple):
         return tuple(sorted(range(self.rank), key=lambda axis: -self._pitch(axis)))
 
     def _pitch(self, axis: int) -> float:
-        return abs(self.strides[axis]) if self.shape[axis] > 1 and self.strides[axis] else math.inf
+        is_moot = surely(self.shape[axis] == 1) or not self.strides[axis]
+        return math.inf if is_moot else abs(self.strides[axis])
 
     def is_run(self, axis: int) -> bool:
         """Whether the elements along `axis` are next to each other."""
-        return self.shape[axis] == 1 or self.strides[axis] == 1
+        return bool(self.strides[axis] == 1 or self.shape[axis] == 1)
 
 
 def merged(buffers: Sequence[Buffer], order: Sequence[int], rank: int = 0) -> list[Buffer]:
@@ -132,7 +135,7 @@ def merged(buffers: Sequence[Buffer], order: Sequence[int], rank: int = 0) -> li
     strides: list[list[int]] = []
     for axis in order:
         size, steps = buffers[0].shape[axis], [buffer.strides[axis] for buffer in buffers]
-        if size == 1:
+        if surely(size == 1):
             continue
         if sizes and strides[-1] == [step * size for step in steps]:
             sizes[-1] *= size

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from ..._core.dims import surely
 from ..._core.dtypes import int64
 from .buffers import Buffer
 from .codegen.ir import I32, I64, PTR, Builder, Module, Value
@@ -80,7 +81,7 @@ def encode(grid: Sequence[int], arguments: Sequence[Argument]) -> list[int]:
             moving.append(argument.strides)
         else:
             fixed.append(argument)
-    axes = [axis for axis in zip(grid, *moving, strict=True) if axis[0] > 1]
+    axes = [axis for axis in zip(grid, *moving, strict=True) if not surely(axis[0] <= 1)]
     return [len(axes), *fixed, *(word for axis in reversed(axes) for word in axis)]
 
 

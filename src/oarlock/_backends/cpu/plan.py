@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._core.dims import computed, is_open, larger, postponed
 from ..._core.dtypes import BY_NUMPY, DType, int64
 from ..._core.shapes import Shape, Spec, dense_strides, reach
 from .buffers import Allocation, Buffer
@@ -49,6 +50,10 @@ class Epilogue(NamedTuple):
     product: Buffer
     inputs: list[Buffer]
     outputs: list[Buffer]
+
+
+def _address(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
 
 
 class Plan:
@@ -97,7 +102,7 @@ class Plan:
         shape = tuple(shape)
         allocation = Allocation(_WORKSPACE_SLOT, self._top, 0, math.prod(shape) - 1)
         self._top += -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
-        self.workspace_bytes = max(self.workspace_bytes, self._top)
+        self.workspace_bytes = larger(self.workspace_bytes, self._top)
         return Buffer(allocation, dtype, shape, dense_strides(shape, order))
 
     def scratch(self, count: int, dtype: DType) -> At:
@@ -114,8 +119,19 @@ class Plan:
             self._top = top
 
     def constant(self, values: ArrayLike, dtype: DType = int64) -> Buffer:
+        if is_open(values):
+            shape = np.array(values, object).shape
+            return self.table(postponed(np.array, values, dtype._numpy), shape, dtype)
         array = np.array(values, dtype._numpy, order="C")
         return self.holding(array, array.tobytes())
+
+    def table(self, array: Any, shape: Shape = (1,), dtype: DType = int64) -> Buffer:
+        """A row-major constant, or one that is `postponed`, of which `shape` is all that is known."""
+        if type(array) is np.ndarray:
+            return self.holding(array, array.tobytes())
+        self.constants[array] = array
+        allocation = Allocation(0, computed(_address, array), 0, math.prod(shape) - 1)
+        return Buffer(allocation, dtype, shape, dense_strides(shape))
 
     def holding(self, array: np.ndarray, key: Hashable) -> Buffer:
         """A row-major array that lives as long as the plan. Those with one `key` are equal."""
@@ -151,6 +167,8 @@ class Plan:
             rounds.append(self.steps[before:])
         if count >= 3:
             del self.steps[start + len(rounds[0]) :]
-            first, second, last = (np.concatenate([s.words for s in steps]) for steps in rounds)
+            first, second, last = (
+                np.array([w for s in r for w in s.words], object) for r in rounds
+            )
             assert (first + (second - first) * (count - 1) == last).all()
             self.loops.append(Loop(start, count, rounds[1]))

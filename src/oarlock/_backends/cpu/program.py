@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core.dims import computed, surely
+from ..._core.state import state
 from .buffers import Buffer
 from .kernel import NAMES, address_of
 from .plan import TASK_CYCLES, Plan, Step
@@ -18,27 +20,47 @@ _TASKS_PER_THREAD = 16  # So that a thread that falls behind leaves most of its 
 _NO_WORKSPACE = np.empty(0)
 
 
+class Code(NamedTuple):
+    """The words of a plan's steps, in which numbers may be open."""
+
+    pool: int
+    length: int  # How many steps run.
+    parts: list[tuple[np.ndarray, np.ndarray | None, int]]  # Of a loop: two rounds, and how many.
+
+    def table(self) -> np.ndarray:
+        words = (
+            first if second is None else (first + np.arange(n)[:, None] * (second - first)).ravel()
+            for first, second, n in self.parts
+        )
+        return np.concatenate([[self.pool, self.length], *words], dtype=np.int64)
+
+
+def _task_count(cycles: float, units: int, threads: int) -> int:
+    wanted, most = int(cycles / TASK_CYCLES), threads * _TASKS_PER_THREAD
+    wanted = most if wanted > most else wanted - wanted % threads or wanted
+    return units if wanted > units else wanted
+
+
 def _encoded(plan: Plan, steps: Sequence[Step]) -> np.ndarray:
     words: list[int] = []
     for step in steps:
-        wanted = min(int(step.cycles / TASK_CYCLES), plan.threads * _TASKS_PER_THREAD)
-        tasks = min(step.units, wanted - wanted % plan.threads or wanted)
+        tasks = computed(_task_count, step.cycles, step.units, plan.threads)
         length = STEP_HEADER.SIZE + len(step.words)
         words += address_of(step.kernel, plan.target), length, step.units, tasks, *step.words
-    return np.array(words, np.int64)
+    return np.array(words, np.int64 if state.sizes is None else object)
 
 
-def table_of(plan: Plan) -> np.ndarray:
-    parts: list[np.ndarray] = []
+def code_of(plan: Plan) -> Code:
+    parts: list[tuple[np.ndarray, np.ndarray | None, int]] = []
     done = 0
     for start, rounds, second in plan.loops:
         first = _encoded(plan, plan.steps[start : start + len(second)])
-        every = first + np.arange(rounds)[:, None] * (_encoded(plan, second) - first)
-        parts += _encoded(plan, plan.steps[done:start]), every.ravel()
+        parts.append((_encoded(plan, plan.steps[done:start]), None, 1))
+        parts.append((first, _encoded(plan, second), rounds))
         done = start + len(second)
-    is_long = bool(plan.loops) or any(step.cycles >= 2 * TASK_CYCLES for step in plan.steps)
-    header = [threads.pool(plan.target, plan.threads) if is_long else 0, plan.length]
-    return np.concatenate([header, *parts, _encoded(plan, plan.steps[done:])])
+    parts.append((_encoded(plan, plan.steps[done:]), None, 1))
+    is_short = not plan.loops and all(surely(s.cycles < 2 * TASK_CYCLES) for s in plan.steps)
+    return Code(0 if is_short else threads.pool(plan.target, plan.threads), plan.length, parts)
 
 
 def steps_of(table: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
@@ -67,7 +89,7 @@ class Program:
     """Making one compiles the kernels that are new. `on_failure` gets the operands, and raises."""
 
     def __init__(self, plan: Plan, on_failure: Callable[[list[Any]], None]) -> None:
-        table, size = table_of(plan), plan.workspace_bytes
+        table, size = code_of(plan).table(), plan.workspace_bytes
         self._launch = threads.launcher(plan.target, table)
         self._constants = list(plan.constants.values())  # The table holds their addresses.
         self._results = [allocator_for(buffer) for buffer in plan.results]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -66,7 +67,7 @@ OPERATORS.update(
 
 def _scalar_like(x: Tensor, value: float) -> Any:
     """Paddle's kernels first give a number the type of the tensor."""
-    return int(value) if x.dtype._kind == "int" else value
+    return math.trunc(value) if x.dtype._kind == "int" else value
 
 
 def _bound(x: Tensor, limit: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -24,7 +25,7 @@ def implements(*names: str) -> Callable[[Function], Function]:
 
 def ints(operand: Ints) -> list[int]:
     parts = operand if isinstance(operand, list) else [operand]
-    return [int(number) for part in parts for number in part._array().ravel()]
+    return [math.trunc(number) for part in parts for number in part._array().ravel().tolist()]
 
 
 def number(operand: Tensor) -> Any:

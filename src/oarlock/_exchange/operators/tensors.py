@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import linalg
+from ..._core.dims import is_open
 from ..._core.dtypes import as_dtype
 from ..._core.tensor import Tensor, literal
 from ..._ops import public as ops
@@ -19,7 +20,7 @@ def _from_values(values: Any, dtype: str) -> Tensor:
 
 
 def _full(shape: list[int], value: Any, dtype: Any) -> Tensor:
-    if as_dtype(dtype)._kind == "int":  # The largest integers do not survive as floats.
+    if as_dtype(dtype)._kind == "int" and not is_open(value):  # Floats lose the largest integers.
         limits = np.iinfo(as_dtype(dtype)._numpy)
         value = min(max(int(value), limits.min), limits.max)
     return ops.full(shape, value, dtype)
@@ -77,7 +78,7 @@ OPERATORS.update(
     einsum=lambda operands, *, equation: ops.einsum(equation, *operands),
     expand=lambda x, shape: ops.expand(x, ints(shape)),
     expand_as=lambda x, y, *, target_shape: ops.expand(x, target_shape if y is None else y.shape),
-    eye=lambda rows, columns, *, dtype: ops.eye(int(rows), int(columns), dtype),
+    eye=lambda rows, columns, *, dtype: ops.eye(*ints([rows, columns]), dtype),
     flatten=lambda x, *, start_axis, stop_axis: ops.flatten(x, start_axis, stop_axis),
     flip=lambda x, *, axis: ops.flip(x, axis),
     full=lambda *, shape, value, dtype: _full(shape, value, dtype),
@@ -85,7 +86,7 @@ OPERATORS.update(
     full_like=lambda x, value, *, dtype: _full(x.shape, number(value), dtype_or(dtype, x.dtype)),
     full_with_tensor=lambda x, shape, *, dtype: x.reshape([]).astype(dtype).expand(ints(shape)),
     linspace=lambda start, stop, count, *, dtype: ops.linspace(
-        number(start), number(stop), int(count), dtype
+        number(start), number(stop), *ints(count), dtype
     ),
     matmul=lambda x, y, *, transpose_x, transpose_y: ops.matmul(x, y, transpose_x, transpose_y),
     meshgrid=lambda parts: list(ops.meshgrid(*parts)),
@@ -135,7 +136,7 @@ def _argsort(x: Tensor, *, axis: int, descending: bool, stable: bool = False) ->
 
 @implements("topk")
 def _topk(x: Tensor, k: Tensor, *, axis: int, largest: bool, sorted: bool) -> tuple[Tensor, ...]:
-    return tuple(ops.topk(x, int(number(k)), axis, largest))
+    return tuple(ops.topk(x, ints(k)[0], axis, largest))
 
 
 @implements("repeat_interleave")

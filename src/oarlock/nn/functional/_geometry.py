@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
+from ..._core.dims import larger
 from ..._core.errors import ShapeError
-from ..._core.shapes import Shape
+from ..._core.shapes import Shape, are_sizes
 from ..._core.tensor import Tensor
 from ..._core.views import as_whole
 from ..._ops.arguments import as_ints, tensor_argument
@@ -54,7 +55,7 @@ def restored(x: Tensor, last: bool) -> Tensor:
 def per_axis(name: str, what: str, value: Sizes, axes: int, least: int = 1) -> Shape:
     """One integer, no smaller than `least`, for each position axis."""
     sizes = (value,) if type(value) is int else as_ints(name, value)
-    if len(sizes) not in (1, axes) or min(sizes) < least:
+    if len(sizes) not in (1, axes) or not are_sizes(size - least for size in sizes):
         raise ValueError(
             f"{name}: {what} must be an integer of at least {least}, or a list of {axes} of them, "
             f"but got {value!r}."
@@ -76,10 +77,10 @@ def as_pads(
     if is_named(padding, "VALID"):
         return ((0, 0),) * axes
     if is_named(padding, "SAME"):
-        totals = (max(k - 1 - (n - 1) % s, 0) for n, k, s in zip(sizes, kernel, stride))
+        totals = (larger(k - 1 - (n - 1) % s, 0) for n, k, s in zip(sizes, kernel, stride))
         return tuple((total // 2, total - total // 2) for total in totals)
     flat = () if isinstance(padding, str) else _flattened(name, padding, axes, last)
-    if len(flat) not in (1, axes, 2 * axes) or min(flat) < 0:
+    if len(flat) not in (1, axes, 2 * axes) or not are_sizes(flat):
         raise ValueError(
             f"{name}: padding must be 'SAME', 'VALID', or 1, {axes} or {2 * axes} integers that "
             f"are not negative, with none for the batch or the channels, but got {padding!r}."

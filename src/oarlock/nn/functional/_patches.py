@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +20,14 @@ from ._shuffle import regroup
 __all__ = ["fold", "unfold"]
 
 
-@functools.lru_cache(maxsize=1024)
-def _block_taps(
-    size: int, kernel: int, stride: int, dilation: int, before: int, count: int
-) -> Taps:
+def _block_rule(
+    size: int, outputs: int, kernel: int, stride: int, dilation: int, before: int
+) -> tuple[Any, Any, Any]:
     """Output `k * count + i` is element `k` of block `i`, or 0 if that is padding."""
+    count = outputs // kernel
     sources = np.add.outer(np.arange(kernel) * dilation, np.arange(count) * stride).ravel() - before
     (targets,) = np.nonzero((sources >= 0) & (sources < size))
-    return Taps(size, kernel * count, targets, sources[targets], 1)
+    return targets, sources[targets], 1
 
 
 def _blocks(
@@ -45,12 +45,13 @@ def _blocks(
             sizes, kernel, strides, dilations, pads, pads[2:]
         )
     )
-    if min(counts) < 1:
+    if any(count < 1 for count in counts):
         raise ShapeError(
             f"{name}: a block of {list(kernel)} with dilations {list(dilations)} does not fit an "
             f"image of {list(sizes)} with paddings {list(pads)}."
         )
-    return kernel, counts, tuple(map(_block_taps, sizes, kernel, strides, dilations, pads, counts))
+    axes = zip(sizes, counts, zip(kernel, strides, dilations, pads))
+    return kernel, counts, tuple(Taps(n, each[0] * m, _block_rule, each) for n, m, each in axes)
 
 
 _spellings: Callable[[Callable[..., Tensor]], Callable[..., Tensor]] = aliases(

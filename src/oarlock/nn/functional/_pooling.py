@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..._core.dims import larger, smaller, surely
 from ..._core.dtypes import FLOATING, float32
 from ..._core.errors import ShapeError
-from ..._core.shapes import Shape
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, as_ints
 from ..._ops.operands import widen
@@ -46,42 +45,44 @@ _root = Formula(  # At 0, where a root's slope is infinite, the gradient is 0.
 )
 
 
-def _averages(size: int, starts: np.ndarray, ends: np.ndarray, divisors: Any) -> Taps:
+def _averages(starts: np.ndarray, ends: np.ndarray, divisors: Any) -> tuple[Any, Any, Any]:
     """Output `i` is the sum from `starts[i]` up to `ends[i]`, over `divisors[i]`."""
     targets, offsets = np.nonzero(np.arange((ends - starts).max()) < (ends - starts)[:, None])
-    weights = 1 / np.broadcast_to(divisors, starts.shape)[targets]
-    return Taps(size, len(starts), targets, starts[targets] + offsets, weights)
+    return targets, starts[targets] + offsets, 1 / np.broadcast_to(divisors, starts.shape)[targets]
 
 
-@functools.lru_cache(maxsize=1024)
-def _sliding_taps(
+def _sliding_rule(
     size: int,
+    count: int,
     kernel: int,
     stride: int,
     pads: tuple[int, int],
-    ceil_mode: bool,
     exclusive: bool,
     divisor: float | None,
-) -> Taps | None:
-    """The windows along one axis, or None if there is none, or one that holds only padding."""
-    room = size + sum(pads) - kernel + (stride - 1 if ceil_mode else 0)
-    # Rounding towards zero grants one window to an input that is a little smaller than the kernel.
-    starts = np.arange(int(room / stride) + 1) * stride - pads[0]
-    if ceil_mode:
-        starts = starts[starts < size]
+) -> tuple[Any, Any, Any]:
+    starts = np.arange(count) * stride - pads[0]
     ends = np.minimum(starts + kernel, size + pads[1])
     first, last = np.maximum(starts, 0), np.minimum(ends, size)
-    if not len(starts) or (last <= first).any():
-        return None
     counts = last - first if exclusive else ends - starts
-    return _averages(size, first, last, counts if divisor is None else divisor)
+    return _averages(first, last, counts if divisor is None else divisor)
 
 
-@functools.lru_cache(maxsize=1024)
-def _adaptive_taps(size: int, outputs: int) -> Taps:
+def _window_count(
+    size: int, kernel: int, stride: int, pads: tuple[int, int], ceil_mode: bool
+) -> int | None:
+    """None if there is no window, or one that holds only padding."""
+    room = size + sum(pads) - kernel + (stride - 1 if ceil_mode else 0)
+    count = larger(room, 0) // stride + 1  # An input a little smaller than the kernel has one.
+    if ceil_mode:
+        count = smaller(count, -(-(size + pads[0]) // stride))
+    fits = room > -stride and size > 0 and kernel > pads[0]
+    return count if fits and (ceil_mode or (count - 1) * stride - pads[0] < size) else None
+
+
+def _adaptive_rule(size: int, outputs: int) -> tuple[Any, Any, Any]:
     bounds = np.arange(outputs + 1) * size
     starts, ends = bounds[:-1] // outputs, -(-bounds[1:] // outputs)
-    return _averages(size, starts, ends, ends - starts)
+    return _averages(starts, ends, ends - starts)
 
 
 def _sliding(
@@ -94,7 +95,7 @@ def _sliding(
     ceil_mode: bool,
     exclusive: bool = True,
     divisor: float | None = None,
-) -> tuple[Taps | None, ...]:
+) -> tuple[Taps, ...]:
     sizes = x._shape[2:]
     kernel = per_axis(name, "kernel_size", kernel_size, len(sizes))
     strides = kernel if stride is None else per_axis(name, "stride", stride, len(sizes))
@@ -104,16 +105,16 @@ def _sliding(
     if divisor is not None and divisor <= 0:
         raise ValueError(f"{name}: divisor_override must be positive, but got {divisor}.")
     divisors = [None] * len(sizes) if divisor is None else [divisor, 1, 1]
-    taps = tuple(
-        _sliding_taps(size, width, step, ends, bool(ceil_mode), bool(exclusive), share)
-        for size, width, step, ends, share in zip(sizes, kernel, strides, pads, divisors)
-    )
-    if None in taps:
+    counts = [_window_count(*axis, bool(ceil_mode)) for axis in zip(sizes, kernel, strides, pads)]
+    if any(count is None for count in counts):
         raise ShapeError(
             f"{name}: windows of {list(kernel)} do not fit an input of size {list(sizes)} with "
             f"padding {padding!r}. There must be one, and each must cover part of the input."
         )
-    return taps
+    return tuple(
+        Taps(size, count, _sliding_rule, (*window, bool(exclusive), share))
+        for size, count, share, *window in zip(sizes, counts, divisors, kernel, strides, pads)
+    )
 
 
 def _adaptive(name: str, x: Tensor, output_size: Sizes) -> tuple[Taps, ...]:
@@ -122,7 +123,8 @@ def _adaptive(name: str, x: Tensor, output_size: Sizes) -> tuple[Taps, ...]:
         raise ShapeError(f"{name}: the input has no positions to pool; its size is {list(sizes)}.")
     if isinstance(output_size, Sequence) and len(output_size) == len(sizes):
         output_size = [size if each is None else each for size, each in zip(sizes, output_size)]
-    return tuple(map(_adaptive_taps, sizes, per_axis(name, "output_size", output_size, len(sizes))))
+    outputs = per_axis(name, "output_size", output_size, len(sizes))
+    return tuple(Taps(*pair, _adaptive_rule) for pair in zip(sizes, outputs))
 
 
 def _max_pooling(axes: int, default_format: str) -> Callable[..., Any]:
@@ -192,7 +194,7 @@ def _adaptive_max_pooling(axes: int) -> Callable[..., Any]:
 def adaptive_average(name: str, x: Tensor, output_size: Sizes) -> Tensor:
     taps = _adaptive(name, x, output_size)
     if (
-        all(each.outputs == 1 for each in taps)
+        all(surely(each.outputs == 1) for each in taps)
         and x.dtype._kind in FLOATING
         and not x.dtype._narrow
     ):
@@ -243,12 +245,7 @@ def _power_pooling(axes: int, default_format: str) -> Callable[..., Tensor]:
     return aliases(input="x")(pool)
 
 
-@functools.lru_cache(maxsize=1024)
-def _window_taps(size: int, starts: Shape, ends: Shape) -> Taps:
-    return _averages(size, np.array(starts), np.array(ends), 1)
-
-
-def _fractional_taps(size: int, outputs: int, kernel: int, u: float) -> Taps:
+def _fractional_rule(size: int, outputs: int, kernel: int, u: float) -> tuple[Any, Any, Any]:
     """Windows at multiples of a fractional stride, offset by `u` (Graham, 2014).
 
     With a `kernel` of 0 they tile the axis. Positions are float32, to round as Paddle's do.
@@ -262,7 +259,7 @@ def _fractional_taps(size: int, outputs: int, kernel: int, u: float) -> Taps:
     marks -= marks[0]
     starts = np.minimum(marks[:-1], size - 1)
     ends = np.clip(starts + kernel if kernel else marks[1:], starts + 1, size)
-    return _window_taps(size, tuple(starts), tuple(ends))
+    return _averages(starts, ends, 1)
 
 
 def _fractional_pooling(axes: int) -> Callable[..., Any]:
@@ -285,9 +282,8 @@ def _fractional_pooling(axes: int) -> Callable[..., Any]:
         if random_u is not None and not 0 < random_u < 1:
             raise ValueError(f"{label}: random_u must be between 0 and 1, but got {random_u}.")
         u = float(generator.uniform((), float32)) if random_u is None else random_u
-        values, places = max_pool(
-            x, taps=tuple(map(_fractional_taps, sizes, outputs, kernel, [u] * axes))
-        )
+        taps = (Taps(n, m, _fractional_rule, (k, u)) for n, m, k in zip(sizes, outputs, kernel))
+        values, places = max_pool(x, taps=tuple(taps))
         return (values, places) if return_mask else values
 
     pool.__name__ = pool.__qualname__ = label

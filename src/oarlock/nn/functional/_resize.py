@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import functools
+import math
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core.dims import bounds, computed, is_open, surely
 from ..._core.dtypes import INTEGRAL, float64
 from ..._core.errors import ShapeError
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, tensor_argument
 from ..._ops.hints import RealLike
 from ..._primitives.elementwise import astype
-from ..._primitives.windows import Taps, resample
+from ..._primitives.windows import Taps, repeats, resample
 from ._geometry import Sizes, channels_first, is_channels_last, restored
 from ._pooling import adaptive_average
 
@@ -42,34 +45,56 @@ def _cubic(distance: np.ndarray, slope: float) -> np.ndarray:
     return np.where(distance < 1, near, np.where(distance < 2, far, 0))
 
 
-def _sparse(size: int, sources: np.ndarray, weights: np.ndarray) -> Taps:
+class _Spacing(NamedTuple):
+    """What says how far apart two outputs lie in the input."""
+
+    joins_corners: bool
+    scale: float | None
+    is_same_size: bool  # On every axis. The scale has no say then.
+
+    def step(self, size: int, outputs: int) -> float:
+        if self.joins_corners:
+            return (size - 1) / (outputs - 1) if outputs > 1 else 0
+        if self.scale is None or self.is_same_size:
+            return size / outputs
+        return 1 / float(np.float32(self.scale))
+
+
+def _sparse(sources: np.ndarray, weights: np.ndarray) -> tuple[Any, Any, Any]:
     """Taps from one row per output. Zero weights go, so that an infinity does not spread."""
     used = weights != 0
-    return Taps(size, len(sources), used.nonzero()[0], sources[used], weights[used])
+    return used.nonzero()[0], sources[used], weights[used]
 
 
-@functools.lru_cache(maxsize=1024)
-def _nearest_taps(size: int, outputs: int, step: float) -> Taps:
+def _nearest_rule(size: int, outputs: int, spacing: _Spacing) -> tuple[Any, Any, Any]:
     # In float32, so that a position on the border between two elements falls as it does in Paddle.
-    sources = np.float32(step) * np.arange(outputs, dtype=np.float32)
-    return Taps(size, outputs, np.arange(outputs), np.minimum(sources, size - 1), 1)
+    sources = np.float32(spacing.step(size, outputs)) * np.arange(outputs, dtype=np.float32)
+    return np.arange(outputs), np.minimum(sources, size - 1), 1
 
 
-@functools.lru_cache(maxsize=1024)
-def _smooth_taps(size: int, outputs: int, step: float, cubic: bool, centred: bool) -> Taps:
-    targets = np.arange(outputs)[:, None]
+def _nearest_taps(size: int, outputs: int, spacing: _Spacing) -> Taps:
+    for count in (2, 4, 8, 16):
+        if surely(outputs == size * count) and spacing.scale in (None, count):
+            return Taps(size, outputs, repeats, (count,))
+    return Taps(size, outputs, _nearest_rule, (spacing,))
+
+
+def _smooth_rule(
+    size: int, outputs: int, spacing: _Spacing, cubic: bool, centred: bool
+) -> tuple[Any, Any, Any]:
+    targets, step = np.arange(outputs)[:, None], spacing.step(size, outputs)
     positions = (targets + 0.5) * step - 0.5 if centred else targets * step
     if not cubic:
         positions = positions.clip(0, size - 1)
     sources = np.floor(positions) + (np.arange(-1, 3) if cubic else np.arange(2))
     distances = abs(sources - positions)
     weights = _cubic(distances, -0.75) if cubic else _triangle(distances)
-    return _sparse(size, sources.clip(0, size - 1), weights)
+    return _sparse(sources.clip(0, size - 1), weights)
 
 
-@functools.lru_cache(maxsize=1024)
-def _antialiased_taps(size: int, outputs: int, step: float, cubic: bool) -> Taps:
+def _antialiased_rule(size: int, outputs: int, spacing: _Spacing, cubic: bool) -> tuple[Any, ...]:
     """The kernel is stretched to span a step, and weighs only what lies inside the input."""
+    step = spacing.step(size, outputs)
     stretch = max(step, 1)
     reach = int(stretch * (2 if cubic else 1)) + 1
     positions = (np.arange(outputs)[:, None] + 0.5) * step - 0.5
@@ -77,19 +102,29 @@ def _antialiased_taps(size: int, outputs: int, step: float, cubic: bool) -> Taps
     distances = abs(sources - positions) / stretch
     weights = _cubic(distances, -0.5) if cubic else _triangle(distances)
     weights *= (sources >= 0) & (sources < size)
-    return _sparse(size, sources, weights / weights.sum(1, keepdims=True))
+    return _sparse(sources, weights / weights.sum(1, keepdims=True))
 
 
 def _numbers(what: str, values: Any, axes: int, kind: Callable[[Any], Any]) -> list[Any]:
     """One positive number per axis, from numbers or tensors."""
     parts = values if isinstance(values, (list, tuple)) else [values]
     arrays = [np.ravel(part._array() if isinstance(part, Tensor) else part) for part in parts]
-    numbers = [kind(number) for array in arrays for number in array]
+    numbers = [kind(number) for array in arrays for number in array.tolist()]
     if len(numbers) not in (1, axes) or not all(0 < number < np.inf for number in numbers):
         raise ValueError(
             f"interpolate: {what} must be a positive number, or {axes} of them, but got {numbers}."
         )
     return numbers * (axes // len(numbers))
+
+
+def _rounded_product(size: int, scale: float) -> int:
+    return int(np.float32(scale) * np.float32(size))
+
+
+def _scaled(size: int, scale: float) -> int:
+    if is_open(size) and scale.is_integer():
+        return size * int(scale)
+    return computed(_rounded_product, size, scale, low=0, high=bounds(size)[1] * math.ceil(scale))
 
 
 def _check_mode(mode: str, x: Tensor, align_corners: bool, align_mode: int, smooth: bool) -> None:
@@ -134,31 +169,28 @@ def interpolate(
     if size is not None:
         if recompute_scale_factor:
             raise ValueError("interpolate: recompute_scale_factor needs scale_factor, not size.")
-        outputs = _numbers("size", size, axes, int)
+        outputs = _numbers("size", size, axes, math.trunc)
     else:
         scales = _numbers("scale_factor", scale_factor, axes, float)
-        outputs = [int(np.float32(scale) * np.float32(n)) for scale, n in zip(scales, sizes)]
+        outputs = list(map(_scaled, sizes, scales))
     if not (all(sizes) and all(outputs)):
         raise ShapeError(f"interpolate: cannot resize {list(sizes)} positions to {outputs}.")
     if mode == "area":
         return restored(adaptive_average("interpolate", x, outputs), last)
 
-    if align_corners:
-        steps = [(n - 1) / (m - 1) if m > 1 else 0 for n, m in zip(sizes, outputs)]
-    elif scales is None or recompute_scale_factor or tuple(outputs) == sizes:
-        steps = [n / m for n, m in zip(sizes, outputs)]
-    else:
-        steps = [1 / float(np.float32(scale)) for scale in scales]
-    plans, cubic = zip(sizes, outputs, steps), mode == "bicubic"
+    is_same_size = functools.reduce(operator.and_, map(operator.eq, outputs, sizes))
+    factors = [None] * axes if scales is None or recompute_scale_factor else scales
+    spacings = [_Spacing(bool(align_corners), factor, is_same_size) for factor in factors]
+    plans, cubic = zip(sizes, outputs, spacings), mode == "bicubic"
     if mode == "nearest":
         taps = tuple(_nearest_taps(*plan) for plan in plans)
         if x.dtype._kind in INTEGRAL:  # Such as a map of labels.
             return restored(astype(resample(astype(x, float64), taps=taps), x.dtype), last)
     elif antialias:
-        taps = tuple(_antialiased_taps(*plan, cubic) for plan in plans)
+        taps = tuple(Taps(n, m, _antialiased_rule, (spacing, cubic)) for n, m, spacing in plans)
     else:
         centred = not align_corners and (cubic or align_mode == 0)
-        taps = tuple(_smooth_taps(*plan, cubic, centred) for plan in plans)
+        taps = tuple(Taps(n, m, _smooth_rule, (spacing, cubic, centred)) for n, m, spacing in plans)
     return restored(resample(x, taps=taps), last)
 
 

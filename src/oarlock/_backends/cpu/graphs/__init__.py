@@ -8,18 +8,20 @@ import numpy as np
 
 from ...._compiler.fusion import scheduled
 from ...._compiler.simplify import simplified, without_dead_code
-from ...._core.state import Executable
 from ...._ir.graph import Graph
 from ..codegen.targets import Target
 from ..plan import Unsupported
+from .executable import Blueprint, CompiledGraph
 from .expansions import expanded
 from .linker import Linker
 from .roles import role_of
 
+__all__ = ["CompiledGraph", "blueprint_of"]
 
-def compile_graph(
+
+def blueprint_of(
     graph: Graph, inputs: Sequence[np.ndarray], exact: bool, target: Target, threads: int
-) -> Executable:
+) -> Blueprint:
     graph = simplified(expanded(without_dead_code(graph), exact), exact)
     steps = list(graph.calls) if exact else scheduled(graph, lambda call: role_of(graph, call))
     graph.verify()
@@ -28,4 +30,4 @@ def compile_graph(
     used = {*graph.kept, *(v for call in graph.calls for v in (*call.operands, *call.results))}
     if any(0 in graph.specs[value].shape for value in used):
         raise Unsupported("a tensor is empty")
-    return Linker(graph, steps, inputs, exact, target, threads).executable()
+    return Linker(graph, steps, inputs, exact, target, threads).blueprint()

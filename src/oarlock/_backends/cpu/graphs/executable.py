@@ -1,66 +1,85 @@
-"""A compiled graph: native tables of kernels, with NumPy in between where there is no kernel."""
+"""A compiled graph: native tables of kernels, with NumPy in between where there is no kernel.
+
+What the linker makes is a `Blueprint`, a nest of tuples in which sizes may still be open.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...._core.shapes import Spec
 from ...._core.signals import held
-from ...._ir import timing
+from ...._ir import reference, timing
 from ...._ir.graph import Call, Graph
 from .. import program
 from ..buffers import Buffer
-from ..plan import Plan
+from ..codegen.targets import Target
 from ..runtime import threads
-from .places import Place
+from .places import Site
 
 _KEPT_BYTES = 1 << 18  # A small graph keeps its working memory, to save a microsecond a call.
 
-Stage: TypeAlias = "HostStage | NativeStage"
-
 
 @dataclass
-class HostStage:
-    function: Callable[..., Any]
-    operands: list[Place]
-    results: list[Place]
-    calls: Sequence[Call] = ()
+class Origin:
+    """What a stage computes: the first launch of each fused kernel, and its calls."""
 
-    def timed(self, graph: Graph, arrays: tuple[np.ndarray, ...]) -> None:
-        start = time.perf_counter_ns()
-        self(arrays)
-        timing.report(_work(graph, self.calls), start, time.perf_counter_ns())
+    graph: Graph
+    sections: list[tuple[int, Sequence[Call]]] = field(default_factory=list)
+
+    def work(self, calls: Sequence[Call]) -> timing.Work:
+        return timing.work_of_calls(self.graph, calls) if calls else timing.Work("copy")
+
+
+class HostStage(NamedTuple):
+    """The reference of `call`, or else a copy. Without `results` it works in place."""
+
+    call: Call | None
+    specs: Spec | list[Spec] | None
+    operands: list[Site]
+    results: list[Site]
+    origin: Origin
+
+    def evaluated(self, operands: list[np.ndarray]) -> tuple[np.ndarray, ...]:
+        if self.call is None:
+            return tuple(operands)
+        found = reference.evaluate(self.call.primitive, operands, self.call.params, self.specs)
+        return found if type(found) is tuple else (found,)
 
     def __call__(self, arrays: tuple[np.ndarray, ...]) -> None:
-        found = self.function(*(place.array(arrays) for place in self.operands))
-        for place, result in zip(self.results, found if type(found) is tuple else [found]):
-            np.copyto(place.array(arrays), result)
+        operands = [site.array(arrays) for site in self.operands]
+        if self.call is not None and not self.results:
+            reference.evaluate_in_place(self.call.primitive, operands, self.call.params, self.specs)
+            return
+        for site, result in zip(self.results, self.evaluated(operands)):
+            np.copyto(site.array(arrays), result)
+
+    def timed(self, arrays: tuple[np.ndarray, ...]) -> None:
+        start = time.perf_counter_ns()
+        self(arrays)
+        timing.report(self.origin.work(self.origin.sections[-1][1]), start, time.perf_counter_ns())
 
 
-def _work(graph: Graph, calls: Sequence[Call]) -> timing.Work:
-    return timing.work_of_calls(graph, calls) if calls else timing.Work("copy")
+class Launches(NamedTuple):
+    """`checks` has the first launch of each call that can fail, and its reference, to say why."""
+
+    code: program.Code
+    checks: list[tuple[int, HostStage]]
+    origin: Origin
 
 
 class NativeStage:
-    """`checks` has the first step of each call that can fail, and its reference, which says why.
-    `sections` has the first step of each fused kernel, and its calls.
-    """
-
-    def __init__(
-        self,
-        plan: Plan,
-        checks: list[tuple[int, HostStage]],
-        sections: list[tuple[int, Sequence[Call]]],
-    ) -> None:
-        self.length, self._target, self._table = plan.length, plan.target, program.table_of(plan)
-        self._launch = threads.launcher(plan.target, self._table)
-        self._checks, self._sections = checks, sections
-        self._apart: list[tuple[timing.Work, list[tuple[int, str, Callable[..., int]]]]] = []
+    def __init__(self, launches: Launches, target: Target) -> None:
+        code, self._checks, self._origin = launches
+        self.length, self._target, self._table = code.length, target, code.table()
+        self._launch = threads.launcher(target, self._table)
+        self._apart: list[tuple[timing.Work, list[tuple[int, str, Any]]]] = []
 
     def __call__(self, arrays: tuple[np.ndarray, ...]) -> None:
         begun = self._launch(*arrays)
@@ -68,19 +87,21 @@ class NativeStage:
             self._explain_failure(begun, arrays)
 
     def _explain_failure(self, begun: int, arrays: tuple[np.ndarray, ...]) -> None:
-        [check for first, check in self._checks if first < begun][-1](arrays)
+        check = [check for first, check in self._checks if first < begun][-1]
+        check.evaluated([site.array(arrays) for site in check.operands])
         raise IndexError("An index is out of range.")
 
-    def timed(self, graph: Graph, arrays: tuple[np.ndarray, ...]) -> None:
+    def timed(self, arrays: tuple[np.ndarray, ...]) -> None:
         """The same launches, one at a time."""
         if not self._apart:
             launches = [
                 (number, name, threads.launcher(self._target, table))
                 for number, (name, table) in enumerate(program.steps_of(self._table), 1)
             ]
-            ends = [*(first for first, _ in self._sections[1:]), self.length]
-            pairs = [(calls, launches[a:b]) for (a, calls), b in zip(self._sections, ends)]
-            self._apart = [(_work(graph, calls), own) for calls, own in pairs if own]
+            sections = self._origin.sections
+            ends = [*(first for first, _ in sections[1:]), self.length]
+            pairs = [(calls, launches[a:b]) for (a, calls), b in zip(sections, ends)]
+            self._apart = [(self._origin.work(calls), own) for calls, own in pairs if own]
         for work, own in self._apart:
             start = now = time.perf_counter_ns()
             parts = []
@@ -92,18 +113,27 @@ class NativeStage:
             timing.report(work, start, now, parts)
 
 
+@dataclass
+class Summary:
+    graph: Graph
+    target: Target
+    lines: list[str] = field(default_factory=list)
+
+
+class Blueprint(NamedTuple):
+    stages: list[HostStage | Launches]
+    working_bytes: tuple[int, int]
+    outputs: list[Buffer]
+    constants: list[np.ndarray]  # The tables hold their addresses, and those of the graph's.
+    summary: Summary
+
+
 class CompiledGraph:
-    def __init__(
-        self,
-        graph: Graph,
-        stages: list[Stage],
-        sizes: tuple[int, int],
-        outputs: Sequence[Buffer],
-        constants: list[np.ndarray],
-        lines: list[str],
-    ) -> None:
-        self._graph, self._stages, self._lines, self._bytes = graph, stages, lines, sum(sizes)
-        self._constants = constants  # The tables hold their addresses, and those of the graph's.
+    def __init__(self, blueprint: Blueprint) -> None:
+        stages, sizes, outputs, self._constants, self._summary = blueprint
+        target, graph = self._summary.target, self._summary.graph
+        self._stages = [NativeStage(s, target) if isinstance(s, Launches) else s for s in stages]
+        self._bytes = sum(sizes)
         self._outputs = [program.allocator_for(buffer) for buffer in outputs]
         self._working = [program.byte_allocator(size) for size in sizes]
         self._spare: list[list[np.ndarray]] = []
@@ -122,7 +152,7 @@ class CompiledGraph:
                 if timing.sink is None:
                     stage(arrays)
                 else:
-                    stage.timed(self._graph, arrays)
+                    stage.timed(arrays)
         if self._bytes <= _KEPT_BYTES:
             self._spare.append(working)
         return outputs
@@ -133,4 +163,5 @@ class CompiledGraph:
             f"{len(native)} native call{'s' * (len(native) != 1)} of {sum(native)} kernel launches,"
             f" with {self._bytes / 1e6:.2f} MB of working memory:"
         )
-        return [*str(self._graph).splitlines(), summary, *(f"  {line}" for line in self._lines)]
+        lines = (f"  {line}" for line in self._summary.lines)
+        return [*str(self._summary.graph).splitlines(), summary, *lines]

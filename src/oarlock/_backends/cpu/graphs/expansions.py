@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...._compiler.simplify import rewritten
+from ...._core.dims import is_open
 from ...._core.dtypes import DType, widened
 from ...._ir.graph import Call, Graph
 from ...._primitives.activation import rsqrt
@@ -42,7 +43,7 @@ def _normalize(graph: Graph, call: Call) -> list[int]:
     shape, dtype = graph.specs[wide]
 
     def number(value: float) -> int:
-        return graph.constant(np.array(value, dtype._numpy))
+        return graph.constant(np.array(value, object if is_open(value) else dtype._numpy), dtype)
 
     def average(value: int) -> int:
         count = math.prod(shape[axis] for axis in axes)

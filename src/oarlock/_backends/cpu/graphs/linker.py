@@ -10,7 +10,6 @@ import numpy as np
 
 from ...._compiler.fusion import Group
 from ...._core.shapes import Shape, Spec
-from ...._ir import reference
 from ...._ir.graph import Call, Graph
 from ...._primitives.assignment import put
 from .. import kernels
@@ -19,7 +18,8 @@ from ..codegen.targets import Target
 from ..kernels.loops import common_order, copy, elementwise
 from ..kernels.reduction import reduce
 from ..plan import Epilogue, Plan, Unsupported
-from .executable import CompiledGraph, HostStage, NativeStage, Stage
+from ..program import code_of
+from .executable import Blueprint, HostStage, Launches, Origin, Summary
 from .places import Place, Places
 from .roles import MONOIDS, Chain
 
@@ -47,14 +47,13 @@ class Linker:
     ) -> None:
         self._graph, self._steps, self._exact = graph, steps, exact
         self._plan = _GraphPlan(target, threads)
-        self._plan.frozen = {array.ctypes.data: array for array in graph.constants.values()}
-        self._places = Places(graph, inputs, (step.operands for step in steps))
-        self._stages: list[Stage] = []
+        self._places = Places(graph, self._plan, inputs, (step.operands for step in steps))
+        self._stages: list[HostStage | Launches] = []
         self._checks: list[tuple[int, HostStage]] = []
         self._sections: list[tuple[int, Sequence[Call]]] = [(0, ())]
-        self._lines: list[str] = []
+        self._summary = Summary(graph, target)
 
-    def executable(self) -> CompiledGraph:
+    def blueprint(self) -> Blueprint:
         for step in self._steps:
             calls = step.members if isinstance(step, Group) else [step]
             self._sections.append((self._plan.length, calls))
@@ -72,22 +71,24 @@ class Linker:
         outputs = [self._places.outputs[i].buffer for i in range(len(self._graph.outputs))]
         sizes = self._plan.workspace_bytes, self._places.arena.size
         constants = list(self._plan.constants.values())
-        return CompiledGraph(self._graph, self._stages, sizes, outputs, constants, self._lines)
+        return Blueprint(self._stages, sizes, outputs, constants, self._summary)
 
     def _describe(self, calls: Sequence[Call], remark: str = "") -> None:
         spec = self._graph.specs[calls[0].results[0]]
         names = " + ".join(call.primitive.name for call in calls)
         kind = "fused kernel" if len(calls) > 1 else "kernel"
-        self._lines.append(f"{remark or kind}: {names} -> {spec.dtype._label}{list(spec.shape)}")
+        self._summary.lines.append(
+            f"{remark or kind}: {names} -> {spec.dtype._label}{list(spec.shape)}"
+        )
 
     def _end_native_stage(self) -> None:
         if self._plan.steps:
-            self._stages.append(NativeStage(self._plan, self._checks, self._sections))
+            origin = Origin(self._graph, self._sections)
+            self._stages.append(Launches(code_of(self._plan), self._checks, origin))
         self._plan.steps, self._plan.loops, self._checks = [], [], []
         self._sections = [(0, self._sections[-1][1])]
 
     def _on_host(self, stage: HostStage) -> None:
-        stage.calls = self._sections[-1][1]
         self._end_native_stage()
         self._stages.append(stage)
 
@@ -95,7 +96,7 @@ class Linker:
         try:
             copy(self._plan, source.buffer, target.buffer)
         except Unsupported:
-            self._on_host(HostStage(lambda array: array, [source], [target]))
+            self._on_host(self._reference(None, [source], [target]))
         return target
 
     def _add_view(self, call: Call) -> None:
@@ -158,34 +159,29 @@ class Linker:
             del plan.steps[steps:], plan.loops[loops:]
             orders = self._orders_on_host(call, operands)
             made = [place(value, order) for value, order in zip(call.results, orders)]
-            self._on_host(self._reference(call, operands, made, bool(targets)))
+            self._on_host(self._reference(call, operands, [] if targets else made))
             self._describe([call], f"fallback to NumPy, as {reason}")
             return False
         if call.primitive.fallible:
-            self._checks.append((first, self._reference(call, operands, [], False)))
+            self._checks.append((first, self._reference(call, operands, [])))
         if not place_first:
             self._describe([call])
         return True
 
     def _reference(
-        self, call: Call, operands: list[Place], results: list[Place], in_place: bool
+        self, call: Call | None, operands: list[Place], results: list[Place]
     ) -> HostStage:
-        primitive, params = call.primitive, call.params
-        specs = primitive.check([self._graph.specs[value] for value in call.operands], params)
-        evaluate = reference.evaluate_in_place if in_place else reference.evaluate
-
-        def function(*arrays: np.ndarray) -> object:
-            return evaluate(primitive, list(arrays), params, specs)
-
-        return HostStage(function, operands, [] if in_place else results)
+        known = self._graph.specs
+        specs = call and call.primitive.check([known[v] for v in call.operands], call.params)
+        sites = ([place.site for place in places] for places in (operands, results))
+        return HostStage(call, specs, *sites, Origin(self._graph, self._sections[-1:]))
 
     def _orders_on_host(self, call: Call, operands: list[Place]) -> list[Order]:
         """NumPy picks its own layout. Later sums follow it, so exactness needs the same one."""
         buffers, shape = [place.buffer for place in operands], self._graph.specs[call.results[0]][0]
         if self._exact and not (call.primitive.fallible and not call.primitive.screen):
             with contextlib.suppress(ValueError, IndexError):
-                found = self._reference(call, operands, [], False).function(*map(_blank, buffers))
-                arrays = found if type(found) is tuple else [found]
+                arrays = self._reference(call, operands, []).evaluated([*map(_blank, buffers)])
                 return [
                     np.argsort([-abs(s) for s in a.strides], kind="stable").tolist() for a in arrays
                 ]

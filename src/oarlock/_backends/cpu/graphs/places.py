@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._compiler.arena import Arena
-from ...._core.pending import Looks, outline_of, viewed
+from ...._compiler.arena import Arena, OpenArena
+from ...._core.dims import postponed
+from ...._core.pending import Looks, offset_in, outline_of, viewed
 from ...._core.shapes import Shape, Spec, dense_strides, reach
+from ...._core.state import state
 from ...._ir.graph import Graph
 from ..buffers import Allocation, Buffer
+from ..plan import Plan
 from ..runtime.allocator import ALIGNMENT
 
 # A compiled graph's arrays are the kernels' workspace, the arena, the inputs, then the outputs.
@@ -44,13 +47,25 @@ class Place(NamedTuple):
         view = viewed(outline, looks)
         if view is None:
             return None
-        shift = view.__array_interface__["data"][0] - outline.__array_interface__["data"][0]
-        return Place(self.block, self.looks + looks, self.buffer.like(view, shift))
+        buffer = self.buffer.like(view, offset_in(view, outline))
+        return Place(self.block, self.looks + looks, buffer)
+
+    @property
+    def site(self) -> Site:
+        return Site(self.block.buffer, self.block.constant, self.looks)
+
+
+class Site(NamedTuple):
+    """A place, for NumPy."""
+
+    whole: Buffer
+    constant: np.ndarray | None
+    looks: Looks
 
     def array(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
         """This place among the arrays of one run."""
-        (slot, start, *_), dtype, shape, strides, _ = self.block.buffer
-        whole = arrays[slot - 1] if slot else self.block.constant
+        (slot, start, *_), dtype, shape, strides, _ = self.whole
+        whole = arrays[slot - 1] if slot else self.constant
         if slot == ARENA_SLOT:
             steps = tuple(stride * dtype.itemsize for stride in strides)
             whole = np.ndarray(shape, dtype._numpy, whole, start, steps)
@@ -71,9 +86,10 @@ class Places(dict[int, Place]):
     """By value. `step` is the position in the schedule that is being planned."""
 
     def __init__(
-        self, graph: Graph, inputs: Sequence[np.ndarray], reads: Iterable[Sequence[int]]
+        self, graph: Graph, plan: Plan, inputs: Sequence[np.ndarray], reads: Iterable[Sequence[int]]
     ) -> None:
-        self.graph, self.arena, self.step = graph, Arena(ALIGNMENT), 0
+        self.graph, self.step = graph, 0
+        self.arena = Arena(ALIGNMENT) if state.sizes is None else OpenArena(ALIGNMENT, state.sizes)
         self._last_use: dict[int, float] = {v: i for i, step in enumerate(reads) for v in step}
         self._last_use.update(dict.fromkeys(graph.kept, math.inf))
         self.outputs: dict[int, Place] = {}  # By position.
@@ -81,8 +97,14 @@ class Places(dict[int, Place]):
         for slot, (value, array) in enumerate(zip(graph.inputs, inputs), _FIRST_INPUT_SLOT):
             self.assign(value, _whole(slot, 0, graph.specs[value], _element_strides(array)))
         for value, array in graph.constants.items():
-            place = _whole(0, array.ctypes.data, graph.specs[value], _element_strides(array))
-            place.block.constant = array
+            if array.dtype == object:
+                dtype = graph.specs[value].dtype
+                kept = postponed(np.array, array.tolist(), dtype._numpy)
+                buffer = plan.table(kept, array.shape, dtype)
+                place = Place(Block(buffer, kept), (), buffer)
+            else:
+                place = _whole(0, array.ctypes.data, graph.specs[value], _element_strides(array))
+                place.block.constant, plan.frozen[array.ctypes.data] = array, array
             self.assign(value, place)
         # The input in whose memory a value is best computed, because it will end up there.
         self.homes = {value: self[target] for target, value in graph.writes.items()}

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...._core.dims import larger
 from ...._core.dtypes import widened
 from ...._core.shapes import Shape, Spec
 from ...._primitives.convolution import Geometry, conv, conv_input, conv_weight
 from ..buffers import Buffer
 from ..lowering import lowers
 from ..plan import Plan
-from . import depthwise, winograd
+from . import channelwise, depthwise, winograd
 from .frozen import is_frozen
 from .loops import clear, copy, elementwise, reshaped, with_runs
 from .matmul import contract
@@ -80,6 +82,9 @@ def _conv(
     geometry: Geometry,
 ) -> None:
     out, groups = channels_last_result(plan, results[0]), geometry.groups
+    if channelwise.suits(weight.shape, groups):
+        channelwise.convolve(plan, x, weight, bias, out, geometry)
+        return
     if depthwise.suits(weight.shape, groups):
         sums = out if bias is None else unrounded(plan, out)
         depthwise.forward(plan, x, weight, sums, geometry)
@@ -115,20 +120,18 @@ class _Phase(NamedTuple):
 
 def _phases(size: int, taps: int, stride: int, before: int, dilation: int) -> list[_Phase]:
     phases, shared = [], math.gcd(stride, dilation)
-    for first in range(min(stride, size)):
+    for first in range(stride if size >= stride else size):
         met = [tap for tap in range(taps) if (first + before - tap * dilation) % stride == 0]
         chosen = range(met[-1], -1, -stride // shared) if met else range(0)
         start = (first + before - chosen.start * dilation) // stride if met else 0
-        phases.append(
-            _Phase(first, len(range(first, size, stride)), chosen, start, dilation // shared)
-        )
+        phases.append(_Phase(first, -((first - size) // stride), chosen, start, dilation // shared))
     return phases
 
 
 def _border_for(phases: Sequence[_Phase], length: int) -> tuple[int, int]:
     used = [phase for phase in phases if phase.taps]
     ends = [p.start + p.size + (len(p.taps) - 1) * p.spacing - length for p in used]
-    return max([0, *(-phase.start for phase in used)]), max([0, *ends])
+    return max([0, *(-phase.start for phase in used)]), functools.reduce(larger, ends, 0)
 
 
 @lowers(conv_input)

@@ -6,8 +6,7 @@ of its channels lies beside every channel of the result in the same group.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,15 +55,23 @@ def _with_channel_axis(x: Buffer) -> Buffer:
     return x.split(1, 1)
 
 
-def _multiply(
-    plan: Plan, axes: Sequence[Sequence[np.ndarray]], x: Buffer, other: Buffer, out: Buffer
-) -> None:
-    """For each axis, the positions in `x`, in `other` and in `out` of every product."""
-    tables = [
-        Table(out.shape[axis], k, i * x.strides[axis], j * other.strides[axis], np.ones(len(k)))
-        for axis, (i, j, k) in enumerate(axes, 1)
+def _tables(roles: Shape, sizes: Shape, steps: Any, width: int, *convolution: Any) -> list[Table]:
+    """`roles` picks, from inputs, taps and outputs, the places in both operands and the result."""
+    axes = [_summed(width), *_contacts(*convolution)]
+    if roles[0]:  # Backwards, the channels that are summed are still the operands'.
+        axes[0] = _Contacts(*axes[0][::-1])
+    return [
+        Table(size, axis[roles[2]], axis[roles[0]] * a, axis[roles[1]] * b, np.ones(len(axis.taps)))
+        for axis, size, (a, b) in zip(axes, sizes, steps)
     ]
-    combine(plan, "multiply", x, other.broadcast((x.shape[0], *other.shape[1:])), out, tables)
+
+
+def _multiply(
+    plan: Plan, roles: Shape, x: Buffer, other: Buffer, out: Buffer, *convolution: Any
+) -> None:
+    steps = tuple(zip(x.strides[1:], other.strides[1:]))
+    other = other.broadcast((x.shape[0], *other.shape[1:]))
+    combine(plan, "multiply", x, other, out, _tables, roles, out.shape[1:-1], steps, *convolution)
 
 
 def _summed(width: int) -> _Contacts:
@@ -73,26 +80,25 @@ def _summed(width: int) -> _Contacts:
 
 def forward(plan: Plan, x: Buffer, weight: Buffer, out: Buffer, geometry: Geometry) -> None:
     """`out` is channels-last."""
-    axes = _contacts(x.shape[2:], weight.shape[2:], out.shape[1:-1], geometry)
+    sizes = weight.shape[1], x.shape[2:], weight.shape[2:], out.shape[1:-1]
     spread = _spread(plan, x, geometry.groups, weight.shape[0] // geometry.groups)
     filters = copied(plan, weight.move(0, -1)).split(0, 1)
-    _multiply(plan, [_summed(weight.shape[1]), *axes], spread, filters, _with_channel_axis(out))
+    _multiply(plan, (0, 1, 2), spread, filters, _with_channel_axis(out), *sizes, geometry)
 
 
 def input_gradient(plan: Plan, y: Buffer, weight: Buffer, out: Buffer, geometry: Geometry) -> None:
     """`out` is channels-last."""
-    axes = _contacts(out.shape[1:-1], weight.shape[2:], y.shape[2:], geometry)
     spread = _spread(plan, y, geometry.groups, weight.shape[1])
     by_output = copied(plan, weight.split(0, geometry.groups).move(0, -1).move(1, -1))
     filters = reshaped(plan, by_output, 1, *by_output.shape[:-2], out.shape[-1])
-    backwards = [_summed(filters.shape[1]), *(axis[::-1] for axis in axes)]
-    _multiply(plan, backwards, spread, filters, _with_channel_axis(out))
+    sizes = filters.shape[1], out.shape[1:-1], weight.shape[2:], y.shape[2:]
+    _multiply(plan, (2, 1, 0), spread, filters, _with_channel_axis(out), *sizes, geometry)
 
 
 def weight_gradient(plan: Plan, x: Buffer, y: Buffer, out: Buffer, geometry: Geometry) -> None:
-    axes = [_summed(out.shape[1]), *_contacts(x.shape[2:], out.shape[2:], y.shape[2:], geometry)]
+    sizes = out.shape[1], x.shape[2:], out.shape[2:], y.shape[2:]
     spread = _spread(plan, x, geometry.groups, out.shape[0] // geometry.groups)
     grads = _with_channel_axis(with_runs(plan, y.move(1, -1)))
     by_sample = plan.temporary((x.shape[0], *out.shape[1:], out.shape[0]), widened(x.dtype))
-    _multiply(plan, [(a.inputs, a.outputs, a.taps) for a in axes], spread, grads, by_sample)
+    _multiply(plan, (0, 2, 1), spread, grads, by_sample, *sizes, geometry)
     reduce(plan, identity, [by_sample], [out.move(0, -1)])

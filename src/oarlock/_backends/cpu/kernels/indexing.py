@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ...._core.dims import larger
 from ...._core.dtypes import float64, int32, int64
 from ...._core.shapes import Spec, broadcast_shapes, reach
 from ...._primitives import checks, indexing
@@ -110,7 +111,7 @@ def _gather_rows(
 ) -> None:
     table = raw(table if _has_rows(table, len(indices)) else copied(plan, table))
     offsets, width = _offsets(plan, table, indices, wraps), math.prod(table.shape[len(indices) :])
-    block = max(UNIT_ELEMENTS * 4 // width, 1)
+    block = larger(UNIT_ELEMENTS * 4 // width, 1)
     plan.launch(
         _emit_gather,
         _lanes(plan, table, width),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ...._core import dtypes
+from ...._core.dims import larger, smaller
 from ...._core.shapes import Shape
 from ..buffers import Buffer, merged
 from ..codegen.ir import Builder, Value
@@ -33,8 +34,7 @@ class Tiling(NamedTuple):
 
     @classmethod
     def of(cls, shape: Shape, widest: int, elements: int) -> Tiling:
-        columns = min(shape[-1], widest)
-        return cls(shape, max(elements // columns, 1), columns)
+        return cls(shape, larger(elements // smaller(shape[-1], widest), 1), widest)
 
     @property
     def grid(self) -> Shape:
@@ -225,11 +225,13 @@ def copy(plan: Plan, source: Buffer, target: Buffer) -> None:
         if source.strides[-2] < 0:
             source, target = source.flip(-2), target.flip(-2)
     options: tuple[int, ...] = ()
-    if runs and target.is_run(-1) and min(target.shape[-2:]) > 4:
+    if runs and target.is_run(-1) and all(size > 4 for size in target.shape[-2:]):
         options = (plan.lanes(target.dtype),)
         tiling = Tiling(target.shape, 64, 64)
     else:
-        if target.shape[-1] < min(8, target.shape[-2]):  # Keep the inner loop long.
+        if (
+            target.shape[-1] < 8 and target.shape[-1] < target.shape[-2]
+        ):  # Keep the inner loop long.
             source, target = source.transposed, target.transposed
         tiling = Tiling(target.shape, 8, UNIT_ELEMENTS // 8)
     plan.launch(

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...._core.dims import computed, is_open, larger, postponed, surely
 from ...._core.dtypes import int64, widened
-from ...._core.shapes import Spec
+from ...._core.shapes import Shape, Spec
+from ...._core.state import state
 from ...._primitives.matmul import matmul
 from ..buffers import Buffer, merged
 from ..kernel import At, Varying, block_size
@@ -20,12 +22,13 @@ from ..lowering import expect, lowers
 from ..plan import TASK_CYCLES, Plan
 from .frozen import prepared
 from .gemm import STRIP_PITCH, STRIPS, Finish, Tile, emit_gemm, tile_for
-from .loops import clear, copy, elementwise, identity, with_runs
+from .loops import clear, copied, copy, elementwise, identity, with_runs
 from .precision import can_pair, paired, unrounded, wide
 from .reduction import reduce
 
 _DEPTH_BYTES = 2048  # Of each row of `a` per block, so that a tile's rows stay in the L1 cache.
 _MAX_ROWS = 2048  # Per unit. It only bounds the tables of row offsets.
+_MANY_COLUMNS = 1 << 10  # What an open number of them is taken for, so that it compiles nothing.
 _PACKS_A_FROM = 128  # Columns. With fewer, packing a transposed `a` costs more than it saves.
 # Cores run at unequal speeds, so this share of the last unit's time is spent waiting. Training
 # steps measured the same from 0.2 to 0.35, and up to 14% slower at 0.05.
@@ -102,12 +105,40 @@ def _split(
     return min(itertools.starmap(_Split, itertools.product(rows, columns, depths)), key=cycles)
 
 
+def _rounded(size: int) -> int:
+    """Up to a power of two, so that a new size seldom needs a new search."""
+    return 1 << (size - 1).bit_length()
+
+
+@functools.lru_cache(maxsize=4096)
+def _unit_counts(rows: int, columns: int, depth: int, batch: int, tile: Tile, *rest: Any) -> Shape:
+    widest, threads, packs = rest
+    is_long = batch * rows * columns * depth / tile.lanes >= 2 * TASK_CYCLES
+    size = _Split(rows, columns, depth)
+    unit = _split(size, batch, tile, widest, threads if is_long else 1, packs, False)
+    return -(-rows // unit.rows), -(-columns // unit.columns)
+
+
+def _open_split(size: _Split, batch: int, tile: Tile, widest: int, *rest: Any) -> _Split:
+    """`_split` where sizes may be open. Sums are not split, so it bears on no result."""
+    rough = (computed(_rounded, n) if is_open(n) else n for n in (*size, batch, widest))
+    *sizes, widest = rough
+    counts = postponed(_unit_counts, *sizes, tile, widest, *rest)
+    rows, columns = (
+        -(-total // (computed(operator.getitem, counts, axis, low=1) * side)) * side
+        for axis, (total, side) in enumerate(zip(size, (tile.rows, tile.columns)))
+    )
+    return _Split(rows, columns, size.depth)
+
+
+def _offsets(shape: Shape, strides: Shape) -> np.ndarray:
+    axes = [np.arange(size, dtype=np.int64) * step for size, step in zip(shape, strides)]
+    return functools.reduce(np.add.outer, axes).ravel() if axes else np.zeros(1, np.int64)
+
+
 def _run_starts(plan: Plan, buffer: Buffer) -> Buffer:
     """The offset of each run along the last axis."""
-    starts = np.zeros(1, np.int64)
-    for size, stride in zip(buffer.shape[:-1], buffer.strides):
-        starts = np.add.outer(starts, np.arange(size, dtype=np.int64) * stride).ravel()
-    return plan.constant(starts)
+    return plan.table(postponed(_offsets, buffer.shape[:-1], buffer.strides[:-1]))
 
 
 def contract(
@@ -132,22 +163,20 @@ def contract(
         a, dtype = wide(plan, a), widened(c.dtype)
         columns, depth_axes = c.shape[-1], range(c.rank - 1, a.rank)
         size = _Split(math.prod(c.shape[batch:-1]), columns, math.prod(a.shape[c.rank - 1 :]))
-        tile = b.tile if isinstance(b, Panels) else tile_for(plan.target, dtype.itemsize, columns)
+        width = _MANY_COLUMNS if is_open(columns) else columns
+        tile = b.tile if isinstance(b, Panels) else tile_for(plan.target, dtype.itemsize, width)
         b, b_steps, packs = _right_operand(plan, b, batch, size, tile)
         blocks = -(-size.depth * dtype.itemsize // _DEPTH_BYTES)
         depth_block = -(-size.depth // blocks)
         fitting = plan.target.l2_bytes // 2 // (depth_block * dtype.itemsize * tile.columns)
         count = math.prod(c.shape[:batch])
         cycles = count * size.depth * size.columns * (size.rows / tile.lanes + 0.3) + c.size / 2
-        unit = _split(
-            size,
-            count,
-            tile,
-            max(fitting, 1) * tile.columns,
-            plan.threads if cycles >= 2 * TASK_CYCLES else 1,
-            packs,
-            bias is None and not accumulate,
-        )
+        widest = larger(fitting, 1) * tile.columns
+        if state.sizes is None:
+            threads, is_bare = plan.threads if cycles >= 2 * TASK_CYCLES else 1, bias is None
+            unit = _split(size, count, tile, widest, threads, packs, is_bare and not accumulate)
+        else:
+            unit = _open_split(size, count, tile, widest, plan.threads, packs)
         parts = _Split(*(-(-total // part) for total, part in zip(size, unit)))
         out = plan.temporary((parts.depth, *c.shape), dtype) if parts.depth > 1 else None
         target = c if out is None else out.item(0)
@@ -239,9 +268,14 @@ def _right_operand(
         (rows,) = merged([b], range(batch, b.rank - 1), 1)
         if b.is_run(-1) and rows.rank == 1:
             step = rows.strides[0]
-            as_good_as_packed = abs(step) <= 2 * tile.columns or size.rows <= 2 * tile.rows
-            in_place = as_good_as_packed and size.columns % tile.columns == 0
+            as_good_as_packed = (abs(step) <= 2 * tile.columns) | (size.rows <= 2 * tile.rows)
+            in_place = surely(as_good_as_packed & (size.columns % tile.columns == 0))
             return b, [step, tile.columns], b.dtype._narrow or not in_place
+        if is_open(size.columns):  # The kernel then sees to the last panel.
+            dense = copied(
+                plan, b.view((*b.unbroadcast.shape[:batch], *b.shape[batch:]), b.strides)
+            )
+            return dense.broadcast(b.shape), [size.columns, tile.columns], True
         b = pack(plan, b, tile, batch)
     assert b.buffer.shape[batch:] == (-(-size.columns // tile.columns), size.depth, tile.columns)
     return b.buffer, [tile.columns, size.depth * tile.columns], False
@@ -254,7 +288,7 @@ def _is_thin(a: Buffer, b: Buffer) -> bool:
     """
     rows = a.size // a.shape[-1] if b.rank == 2 else a.shape[-2]
     depth, columns = b.shape[-2:]
-    return depth >= 32 and (columns == 1 or (columns >= 32 and rows <= (1 if b.is_run(-1) else 3)))
+    return (columns == 1 or (rows <= (1 if b.is_run(-1) else 3) and columns >= 32)) and depth >= 32
 
 
 @lowers(matmul)

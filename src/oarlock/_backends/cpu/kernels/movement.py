@@ -6,8 +6,11 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
+from typing import Any
 
+from ...._core.dims import is_open
 from ...._core.shapes import Shape, Spec
+from ...._core.spans import RANGES, length
 from ...._primitives import movement
 from ...._primitives.assignment import store
 from ...._primitives.movement import Region
@@ -40,10 +43,10 @@ def _concat(plan: Plan, results: list[Spec], *parts: Buffer, axis: int) -> None:
         start += part.shape[axis]
 
 
-def _inside(buffer: Buffer, region: Region) -> Buffer:
+def _inside(buffer: Buffer, region: Any) -> Buffer:
     for axis, part in reversed(list(enumerate(region))):
-        if isinstance(part, range):
-            buffer = buffer.narrow(axis, part.start, len(part), part.step)
+        if type(part) in RANGES:
+            buffer = buffer.narrow(axis, part.start, length(part), part.step)
         else:
             buffer = buffer.move(axis, 0).item(part)
     return buffer
@@ -69,7 +72,8 @@ def _embed(
 ) -> None:
     same_rank = all(part.rank == len(shape) for part in parts)
     out = plan.result(results[0], _order_of(parts) if same_rank else None)
-    tiled = sum(part.size for part in parts) == math.prod(shape) and _tile_exactly(regions, shape)
+    fills = not is_open((regions, shape)) and sum(part.size for part in parts) == math.prod(shape)
+    tiled = fills and _tile_exactly(regions, shape)
     if not tiled and parts[0].size < out.size:
         clear(plan, out)
     for index, (part, region) in enumerate(zip(parts, regions)):

@@ -17,8 +17,8 @@ PAIR = int32
 
 def can_pair(plan: Plan, count: int, *operands: Buffer) -> bool:
     """Whether a sum of `count` products of `operands` can use the dot-product instruction."""
-    fits = count % 2 == 0 and all(operand.dtype is bfloat16 for operand in operands)
-    return fits and bool(plan.target.pair_dot)
+    fits = plan.target.pair_dot and all(operand.dtype is bfloat16 for operand in operands)
+    return bool(fits and count % 2 == 0)
 
 
 def _pair(first: Value, second: Value) -> Value:

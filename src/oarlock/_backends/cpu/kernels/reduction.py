@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ...._core.dims import bounds, surely
 from ...._core.dtypes import widened
 from ...._core.shapes import Shape, Spec, broadcast_shapes
 from ...._primitives import reduction
@@ -111,7 +112,9 @@ def reduce(
         sources, goals = buffers[: len(inputs)], buffers[len(inputs) :]
         shape = goals[0].shape
         reduced = [
-            axis for axis, size in enumerate(shape) if size > 1 and not goals[0].strides[axis]
+            axis
+            for axis, size in enumerate(shape)
+            if not surely(size == 1) and not goals[0].strides[axis]
         ]
         if not reduced:
             elementwise(plan, expression, sources, goals)
@@ -119,18 +122,16 @@ def reduce(
         by_rows = reduced[-1] == len(shape) - 1
         if by_rows:
             tiling = Tiling.of(shape, _TERMS * plan.lanes(goals[0].dtype), UNIT_ELEMENTS)
-            partial_shape = (*shape[:-1], tiling.grid[-1])
+            partial_shape = (*shape[:-1], _settled(tiling.grid[-1]))
         else:
             longest = max(reduced, key=shape.__getitem__)
             sources, goals = ([x.move(longest, -2) for x in each] for each in (sources, goals))
             shape = goals[0].shape
-            tiling = Tiling(shape, _TERMS, min(shape[-1], 512))
-            partial_shape = (*tiling.grid[:-1], shape[-1])
+            tiling = Tiling(shape, _TERMS, 512)
+            partial_shape = (*tiling.grid[:-2], _settled(tiling.grid[-2]), shape[-1])
         goals = [goal.unbroadcast for goal in goals]
-        is_last = all(
-            goal.shape == partial_shape and not goal.dtype._narrow and goal.is_run(-1)
-            for goal in goals
-        )
+        is_done = all(surely(n == 1) or step for n, step in zip(partial_shape, goals[0].strides))
+        is_last = is_done and all(not goal.dtype._narrow and goal.is_run(-1) for goal in goals)
         partials = (
             goals if is_last else [plan.temporary(partial_shape, widened(g.dtype)) for g in goals]
         )
@@ -150,6 +151,12 @@ def reduce(
         )
         if not is_last:
             reduce(plan, identity, partials, goals, monoid)
+
+
+def _settled(count: int) -> int:
+    """An open length gets the passes that its bound needs. Without one, it is asked how long it is."""
+    most = bounds(count)[1]
+    return 1 if most <= 1 or (most == math.inf and count == 1) else count
 
 
 def _partial_at(partial: Buffer, blocks: tuple[int, int]) -> At:

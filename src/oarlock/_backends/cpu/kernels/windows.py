@@ -7,13 +7,16 @@ before it share another; a tap of the window is a pair of entries, whose offsets
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ...._core.dtypes import MOST_PLAIN_TERMS, widened
+from ...._core.dims import computed, postponed, surely
+from ...._core.dtypes import MOST_PLAIN_TERMS, DType, int64, widened
 from ...._core.shapes import Spec, dense_strides
 from ...._primitives import windows
 from ...._primitives.windows import Taps
@@ -23,7 +26,7 @@ from ..codegen.memory import COMPUTED, Pointer, sweep
 from ..kernel import At, Varying
 from ..lowering import lowers
 from ..plan import Plan
-from .loops import with_runs
+from .loops import copy, with_runs
 
 # multiply  the sum of x * other
 # scale     the sum of x * the entries' weights
@@ -105,44 +108,71 @@ def _emit_windows(
                 span.store(other + column * channels, place.value)
 
 
-def combine(
-    plan: Plan, mode: Mode, x: Buffer, other: Buffer, out: Buffer, tables: Sequence[Table]
-) -> None:
-    """All buffers are `[batch, *positions, channels]` with channels as runs, and `out` is dense."""
-    assert out.shape[1:-1] == tuple(table.outputs for table in tables)
-    terms = math.prod(int(np.bincount(table.targets).max(initial=0)) for table in tables)
-    *leading, last = tables
-    if math.prod(table.outputs for table in leading) == 1:  # Only rows are shared among threads.
-        leading, last = [*tables], _SINGLE
-    rows = _SINGLE
-    for table in leading:
-        rows = rows.times(table)
+class _Tables(NamedTuple):
+    """For the leading axes and then for the last: the starts, the entries and the weights."""
 
-    def constants(table: Table) -> list[Buffer]:
+    arrays: list[np.ndarray]
+    products: int
+    is_long: bool
+
+
+def _prepared(mode: Mode, dtype: DType, is_one_row: bool, make: Any, *arguments: Any) -> _Tables:
+    tables = make(*arguments)
+    terms = math.prod(int(np.bincount(table.targets).max(initial=0)) for table in tables)
+    *leading, last = [*tables, _SINGLE] if is_one_row else tables
+    rows, arrays = functools.reduce(Table.times, leading), []
+    for table in (rows, last):
         order = np.argsort(table.targets, kind="stable")
         starts = np.searchsorted(table.targets[order], np.arange(table.outputs + 1))
         entries = np.stack([table.first[order], table.second[order]], axis=1)
-        weights = plan.constant(table.weights[order] if mode == "scale" else 0, widened(out.dtype))
-        return [plan.constant(starts), plan.constant(entries), weights]
+        weights = table.weights[order] if mode == "scale" else np.zeros(1)
+        arrays += starts.astype(np.int64), entries.astype(np.int64), weights.astype(dtype._numpy)
+    is_long = mode != "max" and terms > (MOST_PLAIN_TERMS if mode == "scale" else _MOST_PRODUCTS)
+    return _Tables(arrays, len(rows.targets) * len(last.targets), is_long)
 
-    batch, channels, lanes = out.shape[0], out.shape[-1], plan.lanes(out.dtype)
+
+def _array_of(tables: _Tables, position: int) -> np.ndarray:
+    return tables.arrays[position]
+
+
+def combine(
+    plan: Plan,
+    mode: Mode,
+    x: Buffer,
+    other: Buffer,
+    out: Buffer,
+    make: Callable[..., Sequence[Table]],
+    *arguments: Any,
+) -> None:
+    """All buffers are `[batch, *positions, channels]` with channels as runs, and `out` is dense.
+
+    `make(*arguments)` gives a table for each position axis, once their sizes are known.
+    """
+    batch, *positions, channels = out.shape
+    is_one_row = surely(math.prod(positions[:-1]) == 1)  # Only rows are shared among threads.
+    rows, columns = (
+        (math.prod(positions), 1) if is_one_row else (math.prod(positions[:-1]), positions[-1])
+    )
+    dtypes = (int64, int64, widened(out.dtype)) * 2
+    tables = postponed(_prepared, mode, dtypes[-1], is_one_row, make, *arguments)
+    buffers = [plan.table(postponed(_array_of, tables, i), dtype=t) for i, t in enumerate(dtypes)]
+    products, is_long = (computed(operator.getitem, tables, i) for i in (1, 2))
+    lanes, row_step = plan.lanes(out.dtype), columns * channels
     vectors = 4 if channels % (4 * lanes) == 0 else 2 if channels % (2 * lanes) == 0 else 1
-    row_step = last.outputs * channels
     plan.launch(
         _emit_windows,
         mode,
-        mode != "max" and terms > (MOST_PLAIN_TERMS if mode == "scale" else _MOST_PRODUCTS),
+        bool(is_long),
         lanes * vectors,
-        grid=(batch, rows.outputs),
-        cycles=batch * len(rows.targets) * len(last.targets) * (2 + 2 * channels / lanes)
-        + out.size / 2,
+        grid=(batch, rows),
+        cycles=batch * products * (2 + 2 * channels / lanes) + out.size / 2,
         x=At(x, (x.strides[0], 0)),
         other=At(other, (other.strides[0], row_step if mode == "max" else 0)),
         out=At(out, (out.strides[0], row_step)),
-        row_table=constants(rows),
-        column_table=constants(last),
+        row_table=buffers[:3],
+        column_table=buffers[3:],
         row=Varying(0, (0, 1)),
-        columns=last.outputs,
+        columns=columns,
         channels=channels,
     )
 
@@ -158,23 +188,34 @@ def channels_last_result(plan: Plan, spec: Spec) -> Buffer:
 
 def _tables(taps: Sequence[Taps], first: Sequence[int], second: Sequence[int]) -> list[Table]:
     return [
-        Table(each.outputs, each.targets, each.sources * a, each.sources * b, each.weights)
+        Table(each.outputs, table.targets, table.sources * a, table.sources * b, table.weights)
         for each, a, b in zip(taps, first, second)
+        for table in [each.table]
     ]
+
+
+def _full_tables(taps: Sequence[Taps], first: Sequence[int], second: Sequence[int]) -> list[Table]:
+    windows.require_full_windows(taps)
+    return _tables(taps, first, second)
 
 
 @lowers(windows.resample)
 def _resample(plan: Plan, results: list[Spec], x: Buffer, *, taps: tuple[Taps, ...]) -> None:
-    x = channels_last(plan, x)
-    tables = _tables(taps, x.strides[1:], [0] * len(taps))
-    combine(plan, "scale", x, x, channels_last_result(plan, results[0]), tables)
+    x, out = channels_last(plan, x), channels_last_result(plan, results[0])
+    if not all(each.rule is windows.repeats for each in taps):
+        combine(plan, "scale", x, x, out, _tables, taps, x.strides[1:], [0] * len(taps))
+        return
+    for axis, each in reversed(list(enumerate(taps, 1))):
+        x, out = x.split(axis, each.inputs), out.split(axis, each.inputs)
+    copy(plan, x, out)
 
 
 @lowers(windows.max_pool)
 def _max_pool(plan: Plan, results: list[Spec], x: Buffer, *, taps: tuple[Taps, ...]) -> None:
     x = channels_last(plan, x)
     out, places = (channels_last_result(plan, spec) for spec in results)
-    combine(plan, "max", x, places, out, _tables(taps, x.strides[1:], dense_strides(x.shape[1:-1])))
+    steps = x.strides[1:], dense_strides(x.shape[1:-1])
+    combine(plan, "max", x, places, out, _full_tables, taps, *steps)
 
 
 @lowers(windows.max_pool_grad)
@@ -182,5 +223,5 @@ def _max_pool_grad(
     plan: Plan, results: list[Spec], g: Buffer, places: Buffer, *, taps: tuple[Taps, ...]
 ) -> None:
     g, places = channels_last(plan, g), channels_last(plan, places)
-    tables = _tables([each.transposed for each in taps], g.strides[1:], places.strides[1:])
-    combine(plan, "route", g, places, channels_last_result(plan, results[0]), tables)
+    out, turned = channels_last_result(plan, results[0]), [each.transposed for each in taps]
+    combine(plan, "route", g, places, out, _tables, turned, g.strides[1:], places.strides[1:])

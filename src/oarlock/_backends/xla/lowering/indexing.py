@@ -145,9 +145,11 @@ def _ensure_all(checks: Checks, holds: Any, *, error: type[Exception], message: 
 
 def _windows(taps: Taps) -> tuple[np.ndarray, np.ndarray]:
     """For each output, which taps are its own, and where they are. Short rows repeat the last."""
-    counts = np.diff(taps.starts)[:, None]
+    counts = np.diff(taps.table.starts)[:, None]
     steps = np.arange(max(counts.max(initial=0), 1))
-    return steps < counts, np.maximum(taps.starts[:-1, None] + np.minimum(steps, counts - 1), 0)
+    return steps < counts, np.maximum(
+        taps.table.starts[:-1, None] + np.minimum(steps, counts - 1), 0
+    )
 
 
 def _taken(x: Any, sources: np.ndarray, axis: int) -> Any:
@@ -163,12 +165,13 @@ def _taken(x: Any, sources: np.ndarray, axis: int) -> Any:
 @lowers("resample")
 def _resample(x: Any, *, taps: tuple[Taps, ...]) -> Any:
     for axis, each in enumerate(taps, 2):
-        if not each.sources.size:
+        if not each.table.sources.size:
             return jnp.zeros((*x.shape[:2], *(one.outputs for one in taps)), x.dtype)
         is_own, places = _windows(each)
         trailing = (..., *[None] * (x.ndim - 1 - axis))
         terms = (
-            _taken(x, each.sources[places], axis) * each.weights[places].astype(x.dtype)[trailing]
+            _taken(x, each.table.sources[places], axis)
+            * each.table.weights[places].astype(x.dtype)[trailing]
         )
         x = (terms if is_own.all() else jnp.where(is_own[trailing], terms, 0)).sum(axis + 1)
     return x
@@ -179,7 +182,7 @@ def _max_pool(x: Any, *, taps: tuple[Taps, ...]) -> tuple[Any, Any]:
     places = jnp.arange(math.prod(x.shape[2:]), dtype=np.int32).reshape(x.shape[2:])
     places = jnp.broadcast_to(places, x.shape)
     for axis, each in reversed(list(enumerate(taps, 2))):
-        sources = each.sources[_windows(each)[1]]
+        sources = each.table.sources[_windows(each)[1]]
         x, places = _taken(x, sources, axis), _taken(places, sources, axis)
         best = x.max(axis + 1, keepdims=True)
         wins = (x == best) | (x != x)

@@ -16,6 +16,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ....._core.dims import postponed, smaller
 from ....._core.dtypes import float32, widened
 from ....._primitives.convolution import Geometry
 from ...buffers import Buffer
@@ -58,15 +59,24 @@ def suits(
         return False
     if any(size < _FEWEST_CHANNELS or size % plan.lanes(float32) for size in channels):
         return False
+    if is_frozen:
+        return math.prod(channels) <= _MOST_FROZEN
     is_large = _patches(y) >= max(_FEWEST_PATCHES, min(channels) // 4)
     fills_patches = _patches(y) * PATCH**2 <= 2 * y.size // y.shape[-1]
-    return math.prod(channels) <= _MOST_FROZEN if is_frozen else is_large and fills_patches
+    return is_large and fills_patches
+
+
+def _corners_of(batch: int, rows: int, columns: int) -> np.ndarray:
+    corners = np.empty((batch, -(-rows // PATCH), -(-columns // PATCH), 3), np.int64)
+    corners[..., 0] = np.arange(batch)[:, None, None]
+    corners[..., 1] = np.arange(0, rows, PATCH)[:, None]
+    corners[..., 2] = np.arange(0, columns, PATCH)
+    return corners
 
 
 def _corners(plan: Plan, y: Buffer) -> Buffer:
     """The sample, row and column at which each patch of `y` begins."""
-    axes = np.mgrid[: y.shape[0], : y.shape[1] : PATCH, : y.shape[2] : PATCH]
-    return plan.constant(axes.reshape(3, -1).T)
+    return plan.table(postponed(_corners_of, *y.shape[:3]))
 
 
 def _layout(x: Buffer, top: int = 0, left: int = 0) -> list[int]:
@@ -110,7 +120,7 @@ def convolve(
     fitting = plan.target.l2_bytes // 3 // (PLANES * 4 * (inputs + tile.columns))
     # Filters that overflow the cache are read again for each block, so those blocks are larger.
     largest = max(fitting, 18 if filters.size * 4 <= plan.target.l2_bytes * 2 // 3 else 48)
-    parts = min(panels, -(-plan.threads * largest // patches))
+    parts = smaller(panels, -(-plan.threads * largest // patches))
     block = _even_parts(patches, largest, tile.rows, -(-plan.threads // parts))
     columns = -(-panels // parts) * tile.columns
     steps = [block * inputs + _SKEW, block * tile.columns + _SKEW, filters.strides[0]]
