@@ -37,6 +37,9 @@ class Node:
         self.order = next_order()
         self.owner = state.layer  # For the profiler.
 
+    def __lt__(self, other: Node) -> bool:
+        return self.order < other.order
+
     def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
         """A gradient or None per edge, from the gradients of the outputs that have one."""
         raise NotImplementedError
@@ -69,6 +72,6 @@ class Leaf(Node):
         self.lock = threading.Lock()  # Kernels release the GIL while a gradient is added.
         self.cleared = False  # `grad` is None but stands for zeros, which are made on demand.
         self.exposed = False  # The user has the `grad` object, and sees it change.
-        # Each is called once `backward` has added to `grad`. It may return a function, which is
-        # called when that backward pass has ended, once however often it was returned.
+        # Each is called as soon as `backward` has added to `grad`. It may return a function, which
+        # is called when that backward pass has ended, once however often it was returned.
         self.listeners: tuple[Callable[[], Callable[[], None] | None], ...] = ()

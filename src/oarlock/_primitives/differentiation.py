@@ -94,7 +94,9 @@ class BackwardPass:
 
     def __init__(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
         self.pending: dict[Node, dict[int, Any]] = {}
-        self.queue: list[tuple[int, Node]] = []
+        self.queue: list[tuple[float, Node]] = []
+        self._outputs = outputs
+        self._turns: dict[Node, float] = {}  # By leaf, once one with listeners is met.
         self.held: set[Storage] = set()  # Memory that someone else holds: a leaf must copy it.
         for output, seed in zip(outputs, seeds, strict=True):
             edge = output._fresh()._edge
@@ -109,12 +111,29 @@ class BackwardPass:
         node, index = edge
         slots = self.pending.get(node)
         if slots is None:
-            heapq.heappush(self.queue, (node.order, node))
+            is_awaited = type(node) is Leaf and node.listeners
+            heapq.heappush(self.queue, (self._turn_of(node) if is_awaited else node.order, node))
             if type(grad) is Tensor and grad._data.shape == shape:  # By far the commonest case.
                 self.pending[node] = {index: grad}
                 return
             slots = self.pending[node] = {}
         _include(slots, index, grad, shape)
+
+    def _turn_of(self, leaf: Node) -> float:
+        """Right after the last node that feeds it. By its own order, a leaf comes at the end."""
+        if not self._turns:
+            reached = {x._edge[0] for x in self._outputs if x._edge is not None}
+            stack = list(reached)
+            while stack:
+                node = stack.pop()
+                for source, _ in filter(None, node.edges):
+                    if type(source) is Leaf:
+                        turn = node.order + 0.5
+                        self._turns[source] = max(turn, self._turns.get(source, turn))
+                    elif source not in reached:
+                        reached.add(source)
+                        stack.append(source)
+        return self._turns.get(leaf, leaf.order)
 
     def run(
         self,

@@ -78,9 +78,12 @@ def check_buckets():
         sent.append(out.size)
         return original(self, out, **how)
 
+    x = samples(RANK)
+    x.stop_gradient = False
+    (x := x * 2).register_hook(lambda grad: sent.append("the backward pass goes on"))
     with mock.patch.object(Communicator, "all_reduce", spy):
-        loss(wrapped, RANK).backward()
-    assert sent[:-1] == [8 + 16 + 2, 8 + 64, 48], sent
+        wrapped(x).sum().backward()
+    assert sent[:-1] == [8 + 16 + 2, 8 + 64, 48, "the backward pass goes on"], sent
 
 
 def check_the_initial_broadcast():
