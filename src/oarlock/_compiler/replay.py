@@ -12,6 +12,7 @@ import numpy as np
 from .._autograd.writes import preserve
 from .._core.claims import Saved
 from .._core.errors import GraphFreedError
+from .._core.guessing import WrongGuess, attempted
 from .._core.node import Leaf, Node
 from .._core.pending import Pending, resolved, viewed
 from .._core.signals import holding
@@ -20,6 +21,7 @@ from .._core.tensor import Storage, Tensor, wrap
 from .._core.views import detach
 from .._primitives.indexing import SelectedRows
 from .._primitives.movement import Patch
+from .._primitives.random import generator
 from .capturing import Refusal, Unprepared, ValueRefusal
 from .deferring import Segments
 from .journal import MAX_COMPILED, Budget, Journal
@@ -49,6 +51,7 @@ def _strides(array: Any) -> Any:
 class Replay:
     def __init__(self, recorded: Recording, executable: Executable, owner: Replayer) -> None:
         self._recorded, self._executable = recorded, executable
+        self.guesses = bool(recorded.graph.tentative)
         held, leaves = recorded.held, recorded.leaves
         self._arrays, self._edges = list(map(_DATA, held)), list(map(_EDGE, held))
         self._storages = [tensor._storage for tensor in held]
@@ -327,10 +330,20 @@ class Replayer:
         return self.budget.allows(sightings)
 
     def _replayed(self, replay: Replay, static: Hashable, tensors: list[Tensor]) -> list[Any]:
-        results = replay(tensors)
+        results = self._attempted(replay, static, tensors) if replay.guesses else replay(tensors)
         if results is None:
             return self.fallback(static, tensors, "memory that it changes is shared or strided")
         return results
+
+    def _attempted(self, replay: Replay, static: Hashable, tensors: list[Tensor]) -> Any:
+        draws = generator.draws
+
+        def retry(error: WrongGuess) -> list[Any]:
+            self.journal.note("repetition", f"of {self.title} on the eager kernels, as {error}")
+            generator.draws = draws
+            return self.function(static, tensors)
+
+        return attempted(lambda: replay(tensors), retry)
 
     def refused(self, error: Exception) -> None:
         """Hears why a capture failed. If it returns, the call goes to `fallback`."""

@@ -89,6 +89,12 @@ class Graph:
         """The values that outlive the graph."""
         return [*(output.value for output in self.outputs), *self.writes.values()]
 
+    @property
+    def tentative(self) -> set[int]:
+        """The values made before the last guess is checked. See `_core/guessing.py`."""
+        ends = (i for i, call in enumerate(self.calls, 1) if call.params.get("guess") is not None)
+        return {value for call in self.calls[: max(ends, default=0)] for value in call.results}
+
     def verify(self) -> None:
         """Raise unless each value is defined once, before its uses, and as its shape rule says."""
         defined = {*self.inputs, *self.constants}
