@@ -85,10 +85,11 @@ class Places(dict[int, Place]):
             place.block.constant = array
             self.assign(value, place)
         # The input in whose memory a value is best computed, because it will end up there.
-        self.homes = {value: self[target] for target, value in graph.writes.items()}
+        tentative = graph.tentative
+        self.homes = {v: self[target] for target, v in graph.writes.items() if v not in tentative}
         for call in reversed(graph.calls):
             for position, value in zip(call.primitive.overwrites, call.results):
-                if value in self.homes:
+                if value in self.homes and call.operands[position] not in tentative:
                     self.homes.setdefault(call.operands[position], self.homes[value])
 
     def assign(self, value: int, place: Place) -> Place:
