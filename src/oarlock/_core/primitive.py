@@ -79,6 +79,11 @@ class Primitive:
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
 
+    @property
+    def is_message(self) -> bool:
+        """Whether it only passes data between ranks."""
+        return self.moves_only and self.fallible and self.screen is None
+
     def check(self, specs: Sequence[Spec], params: dict[str, Any]) -> Any:
         """The shape rule, with errors that name the operation and its operands."""
         try:

@@ -159,7 +159,8 @@ class Linker:
             orders = self._orders_on_host(call, operands)
             made = [place(value, order) for value, order in zip(call.results, orders)]
             self._on_host(self._reference(call, operands, made, bool(targets)))
-            self._describe([call], f"fallback to NumPy, as {reason}")
+            remark = "message" if call.primitive.is_message else f"fallback to NumPy, as {reason}"
+            self._describe([call], remark)
             return False
         if call.primitive.fallible:
             self._checks.append((first, self._reference(call, operands, [], False)))
