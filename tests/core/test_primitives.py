@@ -72,7 +72,10 @@ def test_the_table_has_every_primitive():
     listing = subprocess.check_output([sys.executable, "-c", LISTING], text=True)
     at_home, elsewhere = (set(line.split()) for line in listing.splitlines())
     # The core places tensors with the first. The others need ranks, and are tested on them.
-    assert elsewhere == {"transfer", "collective", "term_of_sum_over_ranks"}
+    exchange = (
+        "start_all_reduce advance_all_reduces confirm_use wait_all_reduce sum_rows_over_ranks"
+    )
+    assert elsewhere == {"transfer", "collective", "term_of_sum_over_ranks", *exchange.split()}
     assert at_home | {"transfer"} == {row.name for row in TABLE}
 
 

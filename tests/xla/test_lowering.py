@@ -16,7 +16,7 @@ from oarlock._core.tensor import wrap
 from oarlock._ir.graph import Graph, Output
 from oarlock._ir.reference import REFERENCE
 
-ON_HOST = """bincount cholesky cofactors collective decode_jpeg eig eigh eigvalsh gamma_drift
+ON_HOST = """bincount cholesky cofactors decode_jpeg eig eigh eigvalsh gamma_drift
     gammainc gammainc_slope generate_proposals lu lu_order matrix_exp matrix_nms nms nonzero pinv
     pool_regions qr region_peaks solve spread_regions svd svdvals transfer variate"""
 SPECIAL = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 2.5, 30, -30, 1e30, np.inf, -np.inf, np.nan])
@@ -113,7 +113,10 @@ def test_only_the_listed_primitives_go_through_the_host():
     settings |= {name: {"axes": (0,)} for name in ("fftn", "ifftn", "rfftn", "irfftn")}
     ours = {n: p for n, p in PRIMITIVES.items() if "test" not in getattr(p.infer, "__module__", "")}
     missing = {name for name, each in ours.items() if not is_lowered(each, settings.get(name, {}))}
-    assert missing | {"collective"} == set(ON_HOST.split())
+    between_ranks = {
+        n for n in missing if ".distributed." in getattr(ours[n].infer, "__module__", "")
+    }
+    assert missing - between_ranks == set(ON_HOST.split())
 
 
 def test_random_draws_equal_the_hosts():

@@ -73,6 +73,10 @@ class Sandbox(Capturing):
         edges = list(map(_stand_in_edge, arguments))  # They count as older than the capture.
         super().__init__(state.backend)
         self.positions = {edge: i for i, edge in enumerate(edges) if edge is not None}
+        # Listeners know the real leaf of an argument, and not that of its stand-in.
+        self.has_listened_arguments = any(
+            type(n) is Leaf and n.listeners for n, _ in self.positions
+        )
         self.snapshots: dict[int, _Snapshot] = {}
         self.counters: dict[Storage, tuple[int, int]] = {}
         self.leaves: dict[Leaf, LeafState] = {}

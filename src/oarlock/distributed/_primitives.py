@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._autograd.writes import update
+from .._core.guessing import once
 from .._core.primitive import Primitive
 from .._core.tensor import Tensor
 from ._communicator import Communicator, Work
@@ -22,9 +23,12 @@ Operation = Callable[..., Work]  # A method of Communicator.
 def _collective(
     target: np.ndarray, *operands: np.ndarray, operation: Operation, group: Communicator, **how: Any
 ) -> None:
-    out, *rest = (np.asarray(array, order="C") for array in (target, *operands))
-    operation(group, out, *rest, **how).wait()
-    if out is not target:
+    def run() -> np.ndarray:
+        out, *rest = (np.asarray(array, order="C") for array in (target, *operands))
+        operation(group, out, *rest, **how).wait()
+        return out
+
+    if (out := once(group, run, np.copy)) is not target:
         np.copyto(target, out)
 
 

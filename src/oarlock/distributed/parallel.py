@@ -9,10 +9,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from .._core.job import is_undecided, join, position, selected_device
-from .._core.repeating import supplied
 from .._core.shapes import describe
 from .._core.state import state
 from .._core.tensor import Tensor
@@ -29,7 +26,6 @@ from .collective import get_world_size as get_world_size
 __all__ = ["DataParallel", "ParallelEnv", "init_parallel_env"]
 
 _MEBIBYTE = 1 << 20
-_NOTHING = np.zeros(())
 
 
 def init_parallel_env(nccl_config: Any = None) -> Group | None:
@@ -152,12 +148,13 @@ class DataParallel(Layer):
     @contextlib.contextmanager
     def no_sync(self) -> Iterator[None]:
         """The gradients of forward passes made inside stay local, until the next exchange."""
-        previous = self.grad_need_sync, self._held_in
-        self.grad_need_sync, self._held_in = False, state.watcher
+        previous = {"grad_need_sync": self.grad_need_sync, "_held_in": self._held_in}
+        # An assignment would count as a new setting of the layer, and so cause a new trace.
+        vars(self).update(grad_need_sync=False, _held_in=state.watcher)
         try:
             yield
         finally:
-            self.grad_need_sync, self._held_in = previous
+            vars(self).update(previous)
 
     def _is_held_inside(self) -> bool:
         """Whether `no_sync` is part of the code that is being recorded, and not around it."""
@@ -165,14 +162,8 @@ class DataParallel(Layer):
 
     def _announce_forward(self, reducer: Reducer, is_held: bool) -> None:
         """Tell the reducer of a forward pass, now or else before each replay."""
-        is_held, is_recorded = is_held or self._is_held_inside(), state.recording
-
-        def announce() -> np.ndarray:
-            if is_recorded:
-                reducer.before_forward(self.grad_need_sync and not is_held)
-            return _NOTHING
-
-        supplied(announce, _NOTHING)  # Even under `no_grad`, since one trace serves both modes.
+        is_held = is_held or self._is_held_inside()
+        reducer.before_forward(lambda: self.grad_need_sync and not is_held)
 
     @delegating
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:

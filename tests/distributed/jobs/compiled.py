@@ -1,8 +1,10 @@
 """Compiled code against eager code: the same results, from the same MPI calls in the same order."""
 
 import contextlib
+import itertools
 from unittest import mock
 
+import numpy as np
 import paddle
 import paddle.distributed as dist
 from checks import RANK, SIZE, close, everyone, raises, run_all, same, same_on_all_ranks, samples
@@ -14,6 +16,7 @@ from paddle.jit import to_static
 from paddle.static import InputSpec
 
 from oarlock.distributed._communicator import Communicator
+from oarlock.distributed._reducer import Reducer
 
 STEPS = 6
 TINY = {"comm_buffer_size": 100 / 2**20, "last_comm_buffer_size": 1 / 2**20}
@@ -44,7 +47,7 @@ def listening():
         yield calls
 
 
-def agree(program, *ways):
+def agree(program, *ways, tolerance=1e-5):
     """`program(way)` returns tensors, which must be as in eager mode, and alike on all ranks."""
     expected = None
     for way in (eager, *ways):
@@ -55,7 +58,7 @@ def agree(program, *ways):
         expected = expected or (results, sorted(calls.values()))
         assert sorted(calls.values()) == expected[1], way
         for ours, theirs in zip(results, expected[0], strict=True):
-            close(ours, theirs)
+            close(ours, theirs, tolerance)
 
 
 def is_replayed(subject):
@@ -167,6 +170,107 @@ def check_that_all_ranks_skip_an_overflow():
     agree(program, traced, to_static, by_rank)
 
 
+class Reader(nn.Layer):
+    def __init__(self, norm=nn.Identity):
+        super().__init__()
+        self.table, self.norm = nn.Embedding(1000, 6, sparse=True), norm(6)
+        self.body = nn.Sequential(nn.Linear(6, 130), nn.Linear(130, 130), nn.Linear(130, 1))
+
+    def forward(self, ids, weight=1.0):
+        Net.calls += 1
+        return (self.body(self.norm(self.table(ids))).astype("float32") * weight).square().mean()
+
+
+def ids_of(rank, step, count=5):
+    return paddle.to_tensor(np.random.default_rng([rank, step]).integers(9, 99, count))
+
+
+def plan_of(subject):
+    """The kernels and messages of the latest graph, in the order in which they run."""
+    return paddle.explain(subject).rpartition("working memory:")[2].strip().splitlines()
+
+
+def check_that_a_step_with_no_sync_amp_and_sparse_rows_replays_whole():
+    def program(convert, ranks=(RANK,)):
+        paddle.seed(0)
+        layer = Reader()
+        model = paddle.DataParallel(layer, **TINY) if len(ranks) == 1 else layer
+        no_sync = getattr(model, "no_sync", contextlib.nullcontext)
+        optimizer = paddle.optimizer.Adam(0.01, 0.9, 0.9, 0.1, model.parameters(), lazy_mode=True)
+        scaler = paddle.amp.GradScaler(init_loss_scaling=64)
+
+        def backward(batches):
+            with paddle.amp.auto_cast():
+                loss = sum(model(*batch) for batch in batches) / len(batches)
+            scaler.scale(loss).backward()
+
+        @convert
+        def step(first, second):
+            with no_sync():
+                backward(first)
+            backward(second)
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.clear_grad()
+
+        def batches(number):  # One rank overflows, under `no_sync`.
+            weights = [paddle.to_tensor(1e9 if (r, number) == (1, 4) else 1.0) for r in ranks]
+            return [(ids_of(rank, number), weight) for rank, weight in zip(ranks, weights)]
+
+        for number in range(STEPS):
+            Net.calls = 0
+            with mock.patch.object(Reducer, "_send", autospec=True, side_effect=send) as sends:
+                step(batches(number), batches(number + 9))
+        assert scaler.state_dict()["scale"] == 32
+        if convert is traced:
+            assert Net.calls == sends.call_count == 0
+            assert "Events:\n  none" in paddle.explain(step), paddle.explain(step)
+            plans.append(plan_of(step))
+        results.append(model.parameters())
+        return model.parameters()
+
+    send, plans, results = Reducer._send, [], []
+    agree(program, traced, by_rank, tolerance=1e-4)
+    for ours, theirs in zip(results[1], program(eager, range(SIZE)), strict=True):
+        close(ours, theirs, 1e-4)
+    starts, pauses, products, waits = (
+        [position for position, line in enumerate(plans[0]) if name in line]
+        for name in ("start_all_reduce", "advance_all_reduces", "matmul", "wait_all_reduce")
+    )
+    assert len(starts) == len(waits) == 6 and len(pauses) == 1, plans[0]
+    for start, later in itertools.pairwise(starts[1::2]):  # Each layer has two buckets.
+        assert any(start < product < later for product in products), plans[0]
+    assert max(*starts, *products) < waits[0], plans[0]
+
+
+def check_a_replay_that_meets_other_rows_than_it_expects():
+    def program(convert):
+        layer = Reader(lambda size: nn.Sequential(nn.SyncBatchNorm(size), nn.Dropout(0.2)))
+        model = paddle.DataParallel(layer, **TINY)
+        optimizer = paddle.optimizer.SGD(0.01, model.parameters())
+        seen = paddle.zeros([])
+
+        @convert
+        def step(ids, is_tied):
+            dist.all_reduce(total := ids.sum().astype("float32"))
+            seen.add_(total)
+            loss = model(ids)
+            (loss + layer.table.weight.square().mean() if is_tied else loss).backward()
+            optimizer.step()
+            optimizer.clear_grad(set_to_zero=False)
+
+        for number in range(12):  # Rank 0 does the same at every step.
+            count = 40 if RANK == 1 and number in (3, 5) else 4
+            step(ids_of(RANK, number, count), RANK == 1 and number == 8)
+        if convert is traced and RANK == 0:
+            report = paddle.explain(step)
+            assert "more rows of table.weight, or none\n" in report, report  # Only once.
+            assert "a sparse and a dense gradient" in report and is_replayed(step), report
+        return [seen, *model.parameters()]
+
+    agree(program, traced)
+
+
 def check_no_sync_around_a_step():
     def program(convert):
         model = paddle.DataParallel(Net())
@@ -174,6 +278,7 @@ def check_no_sync_around_a_step():
         for number in range(STEPS):
             with contextlib.nullcontext() if number % 2 else model.no_sync():
                 step(samples(RANK, number))
+        assert convert is not traced or is_replayed(step), paddle.explain(step)
         return [parameter.grad for parameter in model.parameters()]
 
     agree(program, traced, to_static)
