@@ -284,6 +284,22 @@ def check_no_sync_around_a_step():
     agree(program, traced, to_static)
 
 
+def check_sparse_rows_that_accumulate_over_calls():
+    def program(convert):
+        model = paddle.DataParallel(Reader())
+        optimizer = momentum(model)
+        step = convert(lambda ids: model(ids).backward())
+        for number in range(STEPS):
+            with model.no_sync():
+                step(ids_of(RANK, number))
+            step(ids_of(RANK, number + 9))
+            optimizer.step()
+            optimizer.clear_grad()
+        return model.parameters()
+
+    agree(program, traced)
+
+
 class Branching(nn.Layer):
     def __init__(self):
         super().__init__()
