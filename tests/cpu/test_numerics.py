@@ -129,11 +129,13 @@ def test_threefry_gives_the_published_answer():
     assert np.concatenate(threefry(tuple(key), tuple(counter))).tolist() == [0xC4923A9C, 0x483DF7A0]
 
 
-@pytest.mark.parametrize("threads", [2, 3, 5])
-@pytest.mark.parametrize("rows", [1, 2, 7, 9, 10])
-def test_threads_that_share_a_table_add_to_each_row_once(rows, threads):
+@pytest.mark.parametrize("threads", [2, 3, 5, 8])
+@pytest.mark.parametrize("width", [8, 9, 12])
+def test_threads_that_share_a_table_add_to_each_row_once(width, threads):
     rng = np.random.default_rng(0)
-    ids, updates = np.arange(3 * rows) % rows, rng.integers(1, 9, (3 * rows, 8)).astype("float32")
-    with isolated_threads(RUNNABLE[0], threads):
-        found = paddle.scatter_nd(*map(paddle.to_tensor, (ids[:, None], updates)), [rows, 8])
-        np.testing.assert_array_equal(found.numpy(), updates.reshape(3, rows, 8).sum(0))
+    for rows in range(1, 11):
+        ids, updates = np.arange(3 * rows) % rows, rng.integers(1, 9, (3 * rows, width))
+        with isolated_threads(RUNNABLE[0], threads):
+            operands = paddle.to_tensor(ids[:, None]), paddle.to_tensor(updates, "float32")
+            found = paddle.scatter_nd(*operands, [rows, width]).numpy()
+        np.testing.assert_array_equal(found, updates.reshape(3, rows, width).sum(0))

@@ -213,9 +213,9 @@ def test_a_bad_value_is_raised_by_the_call_that_is_given_it(call, error):
 
 
 def test_a_write_through_a_diagonal_reaches_its_matrix():
-    values = np.arange(18.0).reshape(2, 3, 3)
+    values = np.arange(72.0).reshape(4, 2, 3, 3)
     x = paddle.to_tensor(values) + 0
-    x.diagonal(0, 1, 2).multiply_(paddle.to_tensor(np.array([2.0, 3, 4])))
+    x.diagonal(0, 2, 3).multiply_(paddle.to_tensor(np.array([2.0, 3, 4])))
     np.testing.assert_array_equal(x.numpy(), values * (1 + np.diag([1, 2, 3])))
 
 
