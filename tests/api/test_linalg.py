@@ -282,5 +282,5 @@ def test_a_function_of_square_matrices_refuses_others(name, shape):
 )
 @pytest.mark.parametrize("shape", [(2, 3), (3, 2)])
 def test_a_system_must_be_square(solve, shape):
-    with pytest.raises(ValueError, match="solve: .*square"):
+    with pytest.raises(ValueError, match=r"solve: .*square"):
         solve(to_tensor(sample(shape, "real")), to_tensor(sample((shape[0], 1), "real")))
