@@ -30,6 +30,7 @@ from ._core.dtypes import (
 )
 from ._core.errors import DTypeError
 from ._ops.arguments import aliases, as_ints
+from ._ops.operators import composite
 from ._ops.places import (
     CPUPlace,
     CUDAPinnedPlace,
@@ -180,6 +181,7 @@ class iinfo(_Limits):
         self.dtype = chosen._label
 
 
+@composite
 def in_dynamic_mode() -> builtins.bool:
     """Whether operations run as they are called."""
     return True

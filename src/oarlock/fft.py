@@ -12,11 +12,14 @@ from typing import Any
 from typing_extensions import Unpack
 
 from ._core import dtypes
+from ._core.dims import same_shape, smaller
 from ._core.dtypes import INTEGRAL, DTypeLike
 from ._core.errors import DTypeError, ShapeError
 from ._core.primitive import Primitive
 from ._core.shapes import Shape
+from ._core.spans import span
 from ._core.tensor import Tensor
+from ._ops import operators as _operators
 from ._ops.arguments import aliases, as_axes, as_axis, as_int, as_ints, tensor_argument
 from ._ops.operands import dtype_or, inexact, widen
 from ._ops.permuting import roll
@@ -39,9 +42,11 @@ def _fitted(x: Tensor, sizes: Shape, axes: Shape) -> Tensor:
     """`x`, cut short or padded with zeros to `sizes` along `axes`."""
     wanted = dict(zip(axes, sizes))
     shape = tuple(wanted.get(axis, size) for axis, size in enumerate(x._shape))
-    region = tuple(map(range, map(min, shape, x._shape)))
-    x = x if shape == x._shape else select(x, region=region)
-    return x if shape == x._shape else embed(x, shape=shape, regions=(region,))
+    if same_shape(shape, x._shape):
+        return x
+    region = tuple(map(span, map(smaller, shape, x._shape)))
+    x = select(x, region=region)
+    return x if same_shape(shape, x._shape) else embed(x, shape=shape, regions=(region,))
 
 
 def _transform(
@@ -60,7 +65,7 @@ def _transform(
     if sizes is None:
         sizes = tuple(x._shape[axis] for axis in axes)
         sizes = (*sizes[:-1], 2 * sizes[-1] - 2) if primitive is fourier.irfftn else sizes
-    if min(sizes, default=0) < 1:
+    if any(size < 1 for size in sizes):
         raise ShapeError(f"{name}: each axis needs at least one point, but got {list(sizes)}.")
     if primitive is not fourier.rfftn:
         x = astype(x, complex_dtype(x.dtype))
@@ -162,3 +167,6 @@ def fftshift(x: Tensor, axes: Any = None, name: str | None = None) -> Tensor:
 def ifftshift(x: Tensor, axes: Any = None, name: str | None = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted("ifftshift", x, axes, -1)
+
+
+_operators.make_composites(__name__)

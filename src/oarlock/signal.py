@@ -5,7 +5,9 @@ from __future__ import annotations
 from . import fft
 from ._core import dtypes
 from ._core.errors import DTypeError, ShapeError
+from ._core.spans import span
 from ._core.tensor import Tensor
+from ._ops import operators as _operators
 from ._ops.arguments import as_int, method, named_in_errors, tensor_argument
 from ._ops.indexing import positions
 from ._ops.operands import require_kind
@@ -58,7 +60,7 @@ def overlap_add(x: Tensor, hop_length: int, axis: int = -1, name: str | None = N
 
 def _padded(x: Tensor, before: int, size: int) -> Tensor:
     """`x` among zeros, on a last axis of `size`."""
-    region = (*map(range, x._shape[:-1]), range(before, before + x._shape[-1]))
+    region = (*map(span, x._shape[:-1]), span(before, before + x._shape[-1]))
     return embed(x, shape=(*x._shape[:-1], size), regions=(region,))
 
 
@@ -155,3 +157,6 @@ def istft(
     ensure_all(envelope >= 1e-11, "istft: the overlapping windows leave a point with no weight.")
     signal = signal / envelope
     return signal if length in (None, len(kept)) else _padded(signal, 0, stop - margin)
+
+
+_operators.make_composites(__name__)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ._core.errors import ShapeError
 from ._core.state import recording
 from ._core.tensor import Tensor
+from ._ops import operators as _operators
 from ._ops import public as ops
 from ._ops.arguments import tensor_argument
 from .nn import Layer
@@ -65,3 +66,6 @@ class ViterbiDecoder(Layer):
 
     def forward(self, potentials: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return viterbi_decode(potentials, self.transitions, lengths, self.include_bos_eos_tag)
+
+
+_operators.make_composites(__name__)

@@ -175,6 +175,9 @@ class Recorder:
     def _folds(self, primitive: Primitive, results: Results) -> bool:
         return results.size <= SMALL and results.specs[0].dtype._kind != "float"
 
+    def _depends_on_data(self, results: Results) -> bool:
+        return results.size < 0
+
     def _must_run_now(self, primitive: Primitive, arrays: list[Any], params: Any) -> str | None:
         """Why this call cannot wait in the graph."""
         return None
@@ -193,15 +196,15 @@ class Recorder:
                 return folded
         graph = self.graph
         reason = self._must_run_now(primitive, operands, params)
-        if results.size < 0:
+        if self._depends_on_data(results):
             reason = f"the size of the result of {primitive.name} depends on the data"
         if reason is not None:
             self.settle(reason)
             return self.inner.run(primitive, arrays, params)
         if self.graph is not graph:
-            operands = self._enter_all(arrays)
+            operands, graph = self._enter_all(arrays), self.graph
         values = self._append(primitive, settings, (*map(self.value_of, operands),), results.specs)
-        wholes = tuple(map(self._new_whole, results.specs, values))
+        wholes = tuple([self._new_whole(graph.specs[value], value) for value in values])
         return wholes if results.is_tuple else wholes[0]
 
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:

@@ -246,6 +246,13 @@ def expressions_in(value: Any) -> Iterator[Expression]:
             yield from expressions_in(item)
 
 
+def parts_of(each: Any) -> list[Any]:
+    """The expressions that `each` is made of."""
+    if type(each) is Dim and not each.is_atom:
+        return [atom for monomial in each.terms for atom in each.atoms(monomial)]
+    return list(expressions_in(each.operands))
+
+
 def is_open(value: Any) -> bool:
     """Whether `value` is or holds an expression."""
     return next(expressions_in(value), None) is not None

@@ -27,17 +27,18 @@ def terms_of(number: Any) -> Terms:
     return number.terms if type(number) is Dim else {(): number} if number else {}
 
 
-def _key(value: Any) -> Hashable:
+def key_of(value: Any) -> Hashable:
+    """Equal for nests that are written alike, so comparing it decides nothing."""
     if type(value) in OPEN_TYPES:
         return Expression, value.index
     if issubclass(type(value), (tuple, list)):
-        return type(value), *map(_key, value)
+        return type(value), *map(key_of, value)
     return type(value), value
 
 
-def _rank(monomial: Monomial) -> tuple[int, Monomial]:
-    """An order that multiplication keeps, as division needs."""
-    return len(monomial), monomial[::-1]
+def leading(terms: Terms) -> Monomial:
+    """The first in an order that multiplication keeps, as division needs."""
+    return max(terms, key=lambda monomial: (len(monomial), monomial[::-1]))
 
 
 def _sum(a: Terms, b: Terms, factor: int = 1) -> Terms:
@@ -55,9 +56,9 @@ def _product(a: Terms, b: Terms) -> Terms:
 
 
 def _exact_quotient(a: Terms, b: Terms) -> Terms | None:
-    quotient, lead = {}, max(b, key=_rank)
+    quotient, lead = {}, leading(b)
     while a:
-        top = max(a, key=_rank)
+        top = leading(a)
         rest = list(top)
         if a[top] % b[lead] or any(top.count(atom) < lead.count(atom) for atom in lead):
             return None
@@ -113,7 +114,7 @@ class Sizes:
         return self._as_atom(Dim(self, None, (), example), low, high)
 
     def node(self, kind: type[Kind], function: Callable[..., Any], operands: Any) -> Kind:
-        key = (kind, function, _key(operands))
+        key = (kind, function, key_of(operands))
         if (found := self.results.get(key)) is None:
             example = None
             if self.has_examples:
@@ -150,10 +151,10 @@ class Sizes:
                     for monomial, count in terms.items()
                 )
             found = self.results[key] = Dim(self, None, (), example)
-            found.terms, (found.low, found.high) = terms, self.span_of(terms, bounds)
+            found.terms, (found.low, found.high) = terms, self.bounds_of(terms, bounds)
         return found
 
-    def span_of(
+    def bounds_of(
         self, terms: Terms, limits: Callable[[Dim], tuple[float, float]]
     ) -> tuple[float, float]:
         """The bounds of a polynomial, from the `limits` of its atoms."""
@@ -182,7 +183,7 @@ class Sizes:
         shared = math.gcd(*(count for monomial, count in terms.items() if monomial))
         if terms.get((), 0) % shared:
             return False
-        sign = 1 if terms[max(terms, key=_rank)] > 0 else -1
+        sign = 1 if terms[leading(terms)] > 0 else -1
         return self.node(Condition, operator.eq, (number * sign // shared, 0))
 
     def arithmetic(self, function: Any, a: Any, b: Any) -> Any:
@@ -241,7 +242,7 @@ class Sizes:
         if type(rest) is int:
             return whole
         terms = rest.terms
-        lead = max(terms, key=_rank)
+        lead = leading(terms)
         if terms[lead] < 0:
             return whole - (divisor - 1 - rest) // divisor
         shared = math.gcd(divisor, *(count for monomial, count in terms.items() if monomial))

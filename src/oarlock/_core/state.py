@@ -110,6 +110,7 @@ class _State(threading.local):
     watcher: Watcher | None = None
     autocast: Any = None  # The policy of `auto_cast`. It is hashable.
     layer: str | None = None  # The innermost one that is running, by its full name.
+    hook: Any = None  # A `Hook`, which gets every call of an operator or a layer.
     sizes: Any = None  # The `Sizes` that tensors may have, while any are open.
     guard: Tensor | None = None  # See `writes.only_if`.
 
@@ -148,6 +149,17 @@ def open_to(sizes: Any) -> Iterator[None]:
         yield
     finally:
         state.sizes = previous
+
+
+@contextmanager
+def plainly() -> Iterator[None]:
+    """For a back end's own use of tensors: as `exactly(False)`, and without a hook."""
+    previous, state.hook = state.hook, None
+    try:
+        with exactly(False):
+            yield
+    finally:
+        state.hook = previous
 
 
 @contextmanager

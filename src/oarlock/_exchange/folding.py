@@ -19,10 +19,10 @@ from .._core.state import using
 from .._core.tensor import Tensor, wrap
 from .._formats.programs import ABSENT, Operation, Program, walk
 from .._ir import reference
-from .interpreter import function_for, keywords_of
+from .interpreter import RANDOM, function_for, keywords_of
 
 _SMALL = 1 << 16  # Elements. A larger constant is computed only from one that is as large.
-_NEVER_CONSTANT = ("create_array", "dropout", "rnn")
+_NEVER_CONSTANT = ("create_array", "dropout", "rnn", *RANDOM)
 _REPLACEABLE = ("batch_norm", "conv2d", "depthwise_conv2d", "matmul", "scale")
 
 

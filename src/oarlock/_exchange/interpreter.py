@@ -24,6 +24,7 @@ _HINTS = {
     "op_namescope", "op_role", "op_role_var", "origin_id", "persistable", "place", "seed",
     "stop_gradient", "struct_name", "use_cudnn", "use_mkldnn", "use_onednn", "with_quant_attr",
 }  # fmt: skip
+RANDOM = {"bernoulli", "gaussian", "multinomial", "randint", "randperm", "uniform"}
 _signature = functools.cache(inspect.signature)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.dims import OPEN_TYPES, Condition, Dim, Monomial, expressions_in
+from .._core.dims import OPEN_TYPES, Condition, Dim, Monomial, parts_of
 from .._core.sizes import Sizes, terms_of
 
 _FORMULAS: dict[Any, str] = {
@@ -81,12 +81,6 @@ def _filled(table: np.ndarray, places: Any, rows: Any, values: np.ndarray) -> np
     return table
 
 
-def _parts(each: Any) -> list[Any]:
-    if each.function is not None:
-        return list(expressions_in(each.operands))
-    return [atom for monomial in each.terms for atom in each.atoms(monomial)]
-
-
 class _Source:
     """The text of a function of the inputs. It has only names and numbers that are made here."""
 
@@ -108,7 +102,7 @@ class _Source:
         waiting = [wanted]  # Chains are too long for recursion.
         while waiting:
             each = waiting[-1]
-            missing = [part for part in _parts(each) if part.index not in self._named]
+            missing = [part for part in parts_of(each) if part.index not in self._named]
             if each.index in self._named:
                 waiting.pop()
             elif missing:

@@ -14,7 +14,7 @@ from .._core.dtypes import BY_NUMPY
 from .._core.pending import resolved
 from .._core.primitive import Primitive
 from .._core.shapes import Spec, describe
-from .._core.state import Backend, Executable, recording, using
+from .._core.state import Backend, Executable, plainly, using
 from .._core.tensor import wrap
 from .._core.views import ViewPrimitive
 from .graph import Graph
@@ -39,7 +39,7 @@ def evaluate(primitive: Primitive, arrays: list[Any], params: dict[str, Any], sp
     with np.errstate(all="ignore"):  # Infinities and NaNs are results, not warnings.
         if primitive.reference is None:
             assert primitive.decomposition is not None
-            with using(REFERENCE), recording(False):
+            with using(REFERENCE), plainly():
                 tensors = primitive.decomposition(*map(wrap, arrays), **params)
             results = [t._data for t in tensors] if isinstance(specs, list) else tensors._data
         elif primitive.overwrites:

@@ -3,4 +3,3 @@
 from . import operators, public
 
 operators.make_operators(public.__name__)
-operators.make_symbols_operators()

@@ -51,6 +51,7 @@ def aliases(**names: str) -> Callable[[Function], Function]:
                 kwargs[names[alias]] = kwargs.pop(alias)
             return function(*args, **kwargs)
 
+        vars(renamed)["_aliases"] = names
         return renamed  # type: ignore[return-value]
 
     return decorate

@@ -10,10 +10,12 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.devices import HOST, beside, placed
+from .._core.dims import is_open
 from .._core.dtypes import BY_NUMPY, DType, DTypeLike, as_dtype
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
 from .._core.repeating import shared
-from .._core.tensor import Tensor, literal, wrap
+from .._core.state import state
+from .._core.tensor import Tensor, from_numbers, literal, wrap
 from .._core.views import copy, detach
 from .._primitives import elementwise
 from .._primitives.movement import filled
@@ -123,10 +125,28 @@ def _new_array(data: Any, dtype: DType | None) -> np.ndarray:
     return result
 
 
+def _numbers_in(data: Any) -> Any:
+    if isinstance(data, (list, tuple)):
+        return list(map(_numbers_in, data))
+    return data._array().tolist() if isinstance(data, Tensor) else data
+
+
+def _open_dtype(numbers: Any) -> DType:
+    kinds = {number.__class__ for number in np.array(numbers, object).flat}
+    if kinds == {bool}:
+        return dtypes.bool_
+    return dtypes.default_float() if float in kinds else dtypes.int64
+
+
 def loose_tensor(data: Any, dtype: DType | None = None) -> Tensor:
     """`to_tensor` for an operand: a tensor keeps its device, and other data goes where needed."""
     if isinstance(data, Tensor):
         return cast(detach(data), dtype or data.dtype)
+    if state.sizes is not None and is_open(numbers := _numbers_in(data)):
+        tensors = _tensors_in([data])
+        return from_numbers(
+            numbers, dtype or (tensors[0].dtype if tensors else _open_dtype(numbers))
+        )
     return literal(_new_array(data, dtype))
 
 

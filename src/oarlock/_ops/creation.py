@@ -13,6 +13,7 @@ from typing_extensions import Unpack
 from .._autograd.writes import write
 from .._core import dtypes
 from .._core.devices import placed
+from .._core.dims import is_open, larger, surely
 from .._core.dtypes import DType, DTypeLike, array_of, float64, int64
 from .._core.errors import ShapeError
 from .._core.shapes import Shape
@@ -169,6 +170,8 @@ def zero_(x: Tensor) -> Tensor:
 
 def step_count(start: float, end: float, step: float, dtype: DType) -> float:
     """In the result's precision, so that rounding adds no element that equals `end`."""
+    if is_open((start, end, step)):
+        return (end - start) / step
     real = np.float32 if dtypes.widened(dtype) is dtypes.float32 else np.float64
     return float((real(end) - real(start)) / real(step))
 
@@ -187,17 +190,19 @@ def arange(
     start, end, step = numbers = [as_number("arange", value) for value in given]
     whole = all(isinstance(number, int) for number in numbers)
     dtype = dtype_or(dtype, int64 if whole else None)
-    if step == 0 or not all(map(math.isfinite, numbers)):
+    if step == 0 or not all(is_open(n) or math.isfinite(n) for n in numbers):
         raise ValueError(f"arange: cannot count from {start} to {end} in steps of {step}.")
     size = -((start - end) // step) if whole else math.ceil(step_count(start, end, step, dtype))
-    values = astype(iota(size=max(size, 0)), int64 if whole else float64)
-    values = values if step == 1 else values * step
-    return created("arange", astype(values + start if start else values, dtype), options)
+    values = astype(iota(size=larger(size, 0)), int64 if whole else float64)
+    values = values if surely(step == 1) else values * step
+    return created(
+        "arange", astype(values if surely(start == 0) else values + start, dtype), options
+    )
 
 
 def _evenly_spaced(name: str, start: float, stop: float, num: Any) -> Tensor:
     (count,) = as_shape(name, as_int(name, num))
-    steps, step = astype(iota(size=count), float64), (stop - start) / max(count - 1, 1)
+    steps, step = astype(iota(size=count), float64), (stop - start) / larger(count - 1, 1)
     return where(steps < count / 2, start + steps * step, stop - (count - 1 - steps) * step)
 
 
@@ -212,7 +217,7 @@ def linspace(
 ) -> Tensor:
     """`num` evenly spaced numbers from `start` to `stop`, both included."""
     dtype = dtype_or(dtype)
-    convert = int if dtype._kind == "int" else float
+    convert: Any = math.trunc if dtype._kind == "int" else lambda number: number * 1.0
     first, last = (convert(as_number("linspace", value)) for value in (start, stop))
     return created("linspace", astype(_evenly_spaced("linspace", first, last, num), dtype), options)
 

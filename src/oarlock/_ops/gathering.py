@@ -11,6 +11,7 @@ import numpy as np
 
 from .._core.dtypes import bool_
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
+from .._core.spans import sliced, span
 from .._core.tensor import Tensor, literal
 from .._primitives import indexing, movement
 from .._primitives.elementwise import like, maximum, minimum
@@ -211,10 +212,12 @@ def _sliced(name: str, x: Tensor, axes: Any, *bounds: Any) -> Tensor:
         raise ValueError(f"{name}: each axis needs its own bounds, but got {[*map(list, lists)]}.")
     if not tensor_argument(name, x).ndim and lists[0]:
         raise ShapeError(f"{name}: a 0-d tensor has no axis to slice.")
-    region = [range(size) for size in x._shape]
-    for given, *ends in zip(*lists):
-        axis = as_axis(name, given, x.ndim)
-        region[axis] = region[axis][builtins.slice(*ends)]
+    region = list(map(span, x._shape))
+    axes = [as_axis(name, given, x.ndim) for given in lists[0]]
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{name}: the axes {list(lists[0])} repeat.")
+    for axis, *ends in zip(axes, *lists[1:]):
+        region[axis] = sliced(x._shape[axis], builtins.slice(*ends))
     return movement.select(x, region=tuple(region))
 
 
@@ -268,7 +271,7 @@ def narrow(input: Tensor, dim: int, start: IntLike, length: int) -> Tensor:
         raise OutOfRangeError(
             f"narrow: axis {axis} of shape {list(old)} has no {length} positions from {start}."
         )
-    return movement.narrow(input, axis, range(first, first + length))
+    return movement.narrow(input, axis, span(first, first + length))
 
 
 @method

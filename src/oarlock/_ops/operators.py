@@ -1,6 +1,7 @@
-"""Where `auto_cast` takes hold: at the API's functions, which are Paddle's operators.
+"""The entry point that every call of the API passes.
 
-Only the outermost call follows the policy. What it is made of runs as it would without one.
+`auto_cast`, the tracer and the exporter all take hold here, and cost nothing more while none of
+them is at work. An operator is made once, when its module is imported.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, cast
 
+from .._core.hooks import Operator
 from .._core.state import state
 from .._core.tensor import Tensor
 from .arguments import Function
@@ -24,6 +26,7 @@ _SYMBOLS = {
     "pow": "pow",
     "matmul": "matmul",
 }
+_CAST_SYMBOLS = {f"__{r}{symbol}__": name for symbol, name in _SYMBOLS.items() for r in ("", "r")}
 # Modules and functions that make, convert, compare or view tensors. They see what they are given.
 _UNCAST = [
     "arrays", "attributes", "broadcasting", "constructors", "conversion", "creation", "dlpack",
@@ -31,25 +34,56 @@ _UNCAST = [
     "printing", "reshaping", "sampling", "strides", "variates", "chunk", "dsplit", "hsplit",
     "split", "tensor_split", "unbind", "unstack", "vsplit",
 ]  # fmt: skip
+# Members that concern no values. `ndim` is read so often that the tracer sees to it otherwise.
+_NO_OPERATORS = {
+    "__getattr__", "__hash__", "__init__", "__init_subclass__", "__reduce_ex__", "dtype", "name",
+    "ndim",
+}  # fmt: skip
 
-_operators: dict[Callable[..., Any], Callable[..., Any]] = {}  # By function, and by operator.
+_entries: dict[Callable[..., Any], Callable[..., Any]] = {}  # By function, and by entry.
 
 
-def as_operator(function: Function, name: str | None) -> Function:
-    """`function`, with operands cast as the policy has it for `name`. For None, nothing is cast."""
-
+def _entry(function: Function, name: str, casts_as: str | None, is_whole: bool) -> Function:
     @functools.wraps(function)
-    def operator(*args: Any, **kwargs: Any) -> Any:
-        if state.autocast is None:
-            return function(*args, **kwargs)
-        return state.autocast.call(name, function, args, kwargs)
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        hook = state.hook or state.autocast
+        return function(*args, **kwargs) if hook is None else hook.call(operator, args, kwargs)
 
-    return cast(Function, operator)
+    operator = vars(entry)["_operator"] = Operator(name, function, entry, casts_as, is_whole)
+    return cast(Function, entry)
+
+
+def _symbol_entry(method: Callable[[Any, Any], Any], name: str) -> Callable[[Any, Any], Any]:
+    """The same for a method with one argument, in half the time."""
+
+    @functools.wraps(method)
+    def entry(self: Tensor, other: Any, /) -> Any:
+        hook = state.hook or state.autocast
+        return method(self, other) if hook is None else hook.call(operator, (self, other), {})
+
+    casts_as = _CAST_SYMBOLS.get(name)
+    operator = vars(entry)["_operator"] = Operator(name, method, entry, casts_as, bool(casts_as))
+    return entry
+
+
+def _getter_entry(getter: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
+    @functools.wraps(getter)
+    def entry(self: Tensor, /) -> Any:
+        hook = state.hook
+        return getter(self) if hook is None else hook.call(operator, (self,), {})
+
+    operator = vars(entry)["_operator"] = Operator(f"get {name}", getter, entry, None, False)
+    return entry
 
 
 def operator(name: str) -> Callable[[Function], Function]:
     """For what layers call in place of the public function `name`."""
-    return functools.partial(as_operator, name=name)
+    return lambda function: _entry(function, function.__name__, name, True)
+
+
+def composite(function: Function) -> Function:
+    """For a function or method in which `auto_cast` applies to each operator that it calls."""
+    return _entry(function, function.__name__, None, False)
 
 
 def cast_for(name: str, *operands: Tensor) -> Sequence[Tensor]:
@@ -68,41 +102,39 @@ def make_operators(namespace: str) -> None:
     uncast = {name for last, home in homes if last in _UNCAST for name in home.get("__all__", ())}
     uncast.update(_UNCAST)
     for name, function in public.items():
-        if type(function) is FunctionType and function.__module__ != __name__:
-            if function not in _operators:
+        if type(function) is FunctionType and not hasattr(function, "_operator"):
+            if function not in _entries:
                 casts = name not in uncast and not name.endswith("_")
-                made = as_operator(function, function.__name__ if casts else None)
-                _operators[function] = _operators[made] = made
-            public[name] = _operators[function]
+                label = function.__name__
+                _entries[function] = _entry(function, label, label if casts else None, True)
+            public[name] = _entries[function]
     for _, home in homes:
         for name, function in home.items():
-            if type(function) is FunctionType and function in _operators:
+            if type(function) is FunctionType and function in _entries:
                 is_own = function.__module__ == home["__name__"] or name in home.get("__all__", ())
-                home[name] = _operators[function] if is_own else function
+                home[name] = _entries[function] if is_own else function
     for name, member in vars(Tensor).items():
-        if type(member) is FunctionType and member in _operators and not name.startswith("__"):
-            setattr(Tensor, name, _operators[member])
+        if type(member) is FunctionType and member in _entries and not name.startswith("__"):
+            setattr(Tensor, name, _entries[member])
 
 
-def _symbol(method: Callable[[Tensor, Any], Any], name: str) -> Callable[[Tensor, Any], Any]:
-    """Oarlock's own formulas are written with symbols too, and must keep their precision."""
-
-    @functools.wraps(method)
-    def symbol(self: Tensor, other: Any) -> Any:
-        if state.autocast is None or _is_formula(sys._getframe(1).f_globals.get("__name__", "")):
-            return method(self, other)
-        return state.autocast.call(name, method, (self, other), {})
-
-    return symbol
+def make_composites(namespace: str) -> None:
+    """Make each function of a public module a `composite`."""
+    public = vars(sys.modules[namespace])
+    for name in public.get("__all__") or [name for name in public if not name.startswith("_")]:
+        if type(public[name]) is FunctionType and not hasattr(public[name], "_operator"):
+            public[name] = composite(public[name])
 
 
-def _is_formula(module: str) -> bool:
-    package, _, rest = module.partition(".")
-    return package == _PACKAGE and not rest.startswith("_tracing")  # That runs users' code.
-
-
-def make_symbols_operators() -> None:
-    """The same for `+`, `@` and the like."""
-    for symbol, name in _SYMBOLS.items():
-        for method in (f"__{symbol}__", f"__r{symbol}__"):
-            setattr(Tensor, method, _symbol(getattr(Tensor, method), name))
+def make_members_operators(cls: type) -> None:
+    """The methods, symbols and properties of a class of tensors, once it has them all."""
+    for name, member in list(vars(cls).items()):
+        if name in _NO_OPERATORS or (name.startswith("_") and not name.endswith("__")):
+            continue
+        if isinstance(member, property) and member.fget is not None:
+            setter = member.fset and _entry(member.fset, f"set {name}", None, False)
+            setattr(cls, name, property(_getter_entry(member.fget, name), setter))
+        elif type(member) is FunctionType and name in (*_CAST_SYMBOLS, "__getitem__"):
+            setattr(cls, name, _symbol_entry(member, name))
+        elif type(member) is FunctionType and not hasattr(member, "_operator"):
+            setattr(cls, name, _entry(member, name, None, False))

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .._core.dims import larger, smaller
 from .._core.errors import ShapeError
 from .._core.shapes import Shape
+from .._core.spans import sliced, span
 from .._core.tensor import Tensor
 from .._primitives import movement
-from .._primitives.movement import concat, copy, narrow, reshape, select
+from .._primitives.movement import between, concat, copy, reshape, select
 from .._primitives.strided import windows
 from .arguments import aliases, as_axes, as_axis, as_int, as_ints, method, tensor_argument
 from .hints import Axes, IntLike
@@ -110,7 +112,7 @@ def moveaxis(x: Tensor, source: Axes, destination: Axes, name: str | None = None
 
 
 def _backwards(x: Tensor, axes: Sequence[int]) -> Tensor:
-    region = [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(x._shape)]
+    region = [sliced(n, slice(None, None, -1 if a in axes else 1)) for a, n in enumerate(x._shape)]
     return select(x, region=tuple(region))
 
 
@@ -144,9 +146,8 @@ def roll(x: Tensor, shifts: Axes, axis: Axes | None = None, name: str | None = N
         return reshape(roll(flatten(x), amounts, axes or 0), shape=x._shape)
     for amount, given in zip(amounts, axes):
         along = as_axis("roll", given, x.ndim)
-        whole = range(x._shape[along])
-        cut = -amount % max(len(whole), 1)
-        x = concat(narrow(x, along, whole[cut:]), narrow(x, along, whole[:cut]), axis=along)
+        cut = -amount % larger(x._shape[along], 1)
+        x = concat(between(x, along, cut, None), between(x, along, None, cut), axis=along)
     return x
 
 
@@ -161,8 +162,9 @@ def diagonal(
     if plane[0] == plane[1]:
         raise ValueError(f"diagonal: the axes {axis1} and {axis2} must be distinct.")
     x = moveaxis(x, plane, (-2, -1))
-    rows, columns = range(max(-offset, 0), x._shape[-2]), range(max(offset, 0), x._shape[-1])
-    square = (*map(range, x._shape[:-2]), rows[: len(columns)], columns[: len(rows)])
+    top, left = larger(-offset, 0), larger(offset, 0)
+    count = larger(smaller(x._shape[-2] - top, x._shape[-1] - left), 0)
+    square = (*map(span, x._shape[:-2]), span(top, top + count), span(left, left + count))
     return movement.diagonal(select(x, region=square))
 
 

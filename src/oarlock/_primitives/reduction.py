@@ -13,6 +13,7 @@ from .._core.dtypes import ANY, REAL, Kind, accumulator, int64, widened
 from .._core.node import Node
 from .._core.primitive import Primitive, Rule
 from .._core.shapes import Shape, Spec, collapsed, common_dtype, require, require_axes
+from .._core.spans import sliced
 from .._core.state import state
 from .._core.tensor import Tensor, wrap
 from .._core.views import detach
@@ -124,7 +125,7 @@ nonzero = Primitive(  # The one result whose size, shown as -1, depends on the d
 
 def flip(x: Tensor, axis: int) -> Tensor:
     """The view of `x` that runs backwards along `axis`."""
-    return narrow(x, axis, range(x._shape[axis] - 1, -1, -1))
+    return narrow(x, axis, sliced(x._shape[axis], slice(None, None, -1)))
 
 
 def mean(x: Tensor, axes: Shape) -> Tensor:

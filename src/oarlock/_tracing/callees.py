@@ -23,7 +23,7 @@ from ..optimizer import Optimizer
 from ..optimizer.lr import LRScheduler
 from . import control, sources
 from .slots import Attribute, Contents, Item
-from .symbols import Number, Spread, has_spread
+from .symbols import Number, Spread, Variation, has_spread
 from .tracer import Nature, Tracer
 
 _PACKAGE = __name__.partition(".")[0]
@@ -62,6 +62,15 @@ def is_oarlock(function: Any) -> bool:
     return _module_of(inspect.unwrap(function)).partition(".")[0] == _PACKAGE
 
 
+def _is_operator(function: Any) -> bool:
+    return getattr(getattr(function, "_operator", None), "entry", None) is function
+
+
+def rank_of(tracer: Tracer, x: Tensor) -> int:
+    """Where it may depend on the data, reading the shape has the script check it."""
+    return len(x.shape if tracer.variation_of(x) is Variation.DATA else x._shape)
+
+
 def _is_ignored(function: Any) -> bool:
     parts = _module_of(function).split(".")
     return any(".".join(parts[: i + 1]) in IGNORED_MODULES for i in range(len(parts)))
@@ -85,7 +94,7 @@ def converted(tracer: Tracer, function: Any, runtime: types.ModuleType) -> Any:
     if kind is types.MethodType:
         return _method(tracer, function, runtime)
     if kind is types.FunctionType:
-        if hasattr(function, "_intercepts"):
+        if _is_operator(function) or function is Layer.__call__:  # The hook hears of it.
             return function
         if function in NOT_CONVERTED:
             return _unconverted(tracer, function)
@@ -106,6 +115,9 @@ def converted(tracer: Tracer, function: Any, runtime: types.ModuleType) -> Any:
 def _unconverted(tracer: Tracer, function: Any) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         tracer.reads.add_reachable([function, *args, *kwargs.values()])
+        for x in leaves_of((args, kwargs)):
+            if isinstance(x, Tensor):
+                rank_of(tracer, x)
         return function(*args, **kwargs)
 
     return call
@@ -113,7 +125,8 @@ def _unconverted(tracer: Tracer, function: Any) -> Any:
 
 def _method(tracer: Tracer, method: Any, runtime: types.ModuleType) -> Any:
     function, owner = method.__func__, method.__self__
-    if type(function) is not types.FunctionType or hasattr(function, "_intercepts"):
+    is_heard = function is Layer.__call__ or (isinstance(owner, Tensor) and _is_operator(function))
+    if type(function) is not types.FunctionType or is_heard:
         return method
     if isinstance(owner, Layer):
         tracer.uses_layer(owner)
@@ -265,7 +278,7 @@ def _ufunc(tracer: Tracer, ufunc: Any, *args: Any, **kwargs: Any) -> Any:
     twin = getattr(sys.modules[_PACKAGE], name, None)
     if twin is None or kwargs or not isinstance(args[0], Tensor):
         return ufunc(*args, **kwargs)
-    return tracer.call(inspect.unwrap(twin), args)
+    return tracer.call(twin, args)
 
 
 def _range(tracer: Tracer, _: Any, *args: Any) -> Any:
@@ -280,11 +293,11 @@ def _range(tracer: Tracer, _: Any, *args: Any) -> Any:
     if not any(map(control.is_open, bounds)):
         return range(*bounds)
     start, step = bounds[0] if len(bounds) > 1 else 0, bounds[2] if len(bounds) > 2 else 1
-    length = tracer.call(_range_length, bounds, kind=Nature.OPEN)
+    length = tracer.call(range_length, bounds, kind=Nature.OPEN)
     return control.Counted(length, lambda index: start + index * step)
 
 
-def _range_length(*bounds: int) -> int:
+def range_length(*bounds: int) -> int:
     return len(range(*bounds))
 
 
@@ -319,6 +332,8 @@ def _print(tracer: Tracer, function: Any, *args: Any, **kwargs: Any) -> None:
 def _get_attribute(tracer: Tracer, function: Any, holder: Any, name: str, *default: Any) -> Any:
     if not tracer.symbol_of(holder):
         tracer.reads.add_attribute(holder, name)
+    elif name == "ndim" and isinstance(holder, Tensor):
+        rank_of(tracer, holder)
     return function(holder, name, *default)
 
 

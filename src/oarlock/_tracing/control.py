@@ -29,7 +29,7 @@ def truth(value: Any) -> Any:
         isinstance(value, Tensor) or type(value) is Number or has_spread(value)
     ):
         return bool(value)
-    if type(value) is not Number or type(value.value) is not bool:
+    if type(value) is not Number or value.value.__class__ is not bool:
         value = python_value(tracer, bool, value)
     return value if type(value) is Number and value.symbol.is_open else bool(value)
 
@@ -96,7 +96,7 @@ def any_is(wanted: bool, items: Iterable[Any]) -> Any:
     return found
 
 
-def _assert(condition: Any, message: str) -> None:
+def assert_that(condition: Any, message: str) -> None:
     if not isinstance(condition, Tensor):
         if not condition:
             raise FailedAssertion(message)
@@ -118,11 +118,11 @@ def check(condition: Any, message: Callable[[], Any]) -> None:
             )
         return
     try:
-        text = message()
+        text = None if tracer.machine.is_symbolic else message()
     except (TraceError, LookupError, AttributeError):  # It may make sense only after a failure.
         text = None
     text = "An assertion failed." if text is None else str(mapped(concrete, text))
-    tracer.call(_assert, [condition, text])
+    tracer.call(assert_that, [condition, text])
 
 
 def repeat(test: Callable[[], Any], body: Callable[[], Any], slots: Sequence[Slot]) -> None:

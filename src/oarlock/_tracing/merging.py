@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._compiler.trees import Kind, opened
+from .._core.dims import same_shape
 from .._core.state import state
 from .._core.tensor import Tensor
 from .script import UNBOUND
@@ -74,7 +75,7 @@ def form_of(tracer: Tracer, a: Any, b: Any, carries: bool = False) -> Any:
             return Hole(float, Variation.DATA)
         if not _agree_in_dtype(tensors[0], tensors[-1]):
             raise Mismatch(a, b)
-        steady = len({x._shape if isinstance(x, Tensor) else () for x in (a, b)}) == 1
+        steady = same_shape(*(x._shape if isinstance(x, Tensor) else () for x in (a, b)))
         return Hole(Tensor, tracer.variation_of(tensors) if steady else Variation.DATA)
     if type(a) is type(b) is list and (len(a) != len(b) or has_spread(a) or has_spread(b)):
         return Hole(list, Variation.DATA)

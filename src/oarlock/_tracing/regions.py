@@ -6,6 +6,7 @@ region then really runs, as it will in every later call.
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import traceback
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from typing import Any
 
 from .._compiler.journal import user_location
 from .._compiler.trees import copied, leaves_of
+from .._core.dims import negated
 from .._core.dtypes import DType, promote_scalar
 from .._core.frames import is_ours
 from .._core.tensor import Tensor, constant
@@ -70,8 +72,10 @@ def _title(slot: Slot) -> str:
     return slot.name if type(slot) is Contents else f"`{slot.name}`"
 
 
-def _rehearsed(tracer: Tracer, function: Callable[[], Any], slots: Sequence[Slot]) -> _Path:
-    with tracer.rehearsing() as scope:
+def _rehearsed(
+    tracer: Tracer, function: Callable[[], Any], slots: Sequence[Slot], assumption: Any = True
+) -> _Path:
+    with tracer.rehearsing(assumption) as scope:
         has_failed = False
         for slot in slots:
             scope.assigned[slot] = value = slot.get()
@@ -145,7 +149,8 @@ class _Outputs:
         region.results += [symbol.register for symbol in symbols]
         tracer.emit(region)
         chosen = [_best_example(hole, found) for (hole, _), found in zip(self.holes, examples)]
-        values = chosen if tracer.is_rehearsing else self._run(region, symbols)
+        is_skipped = tracer.is_rehearsing and not tracer.machine.is_symbolic
+        values = chosen if is_skipped else self._run(region, symbols)
         held = []
         for (hole, parts), symbol, value, example in zip(self.holes, symbols, values, chosen):
             with tracer.busy():
@@ -172,14 +177,15 @@ class _Outputs:
 
     def _run(self, region: Branch | Loop, symbols: list[Symbol]) -> list[Any]:
         tracer = self.tracer
-        frame = dict(tracer.scope.frame)
+        frame: Any = collections.ChainMap({}, tracer.scope.frame)
         try:
             with tracer.busy():
-                region.run(frame)
+                tracer.machine.run(region, frame)
         except Stale as stale:
             raise stale.as_error() from None
         except Exception as error:
-            tracer.abandon(f"{type(error).__name__} was raised and caught")
+            if not tracer.is_rehearsing:
+                tracer.abandon(f"{type(error).__name__} was raised and caught")
             raise
         tracer.refresh()
         return [frame[symbol.register] for symbol in symbols]
@@ -232,7 +238,8 @@ def branch(
 ) -> None:
     """With `may_skip`, what only the first arm assigns is an error only if missing when used."""
     where, first = user_location(), tracer.new_symbol(Variation.NONE).register
-    paths = [_rehearsed(tracer, arm, slots) for arm in arms]
+    cases = condition.value, negated(condition.value)
+    paths = [_rehearsed(tracer, arm, slots, case) for arm, case in zip(arms, cases)]
     outputs = _Outputs(tracer)
     with tracer.busy():
         for slot in paths[0].after | paths[1].after:
@@ -244,7 +251,7 @@ def branch(
                 outputs.add(slot, Same(_unusable(slot, where, mismatch)), [])
         for index, path in enumerate(paths):
             path.body.yields = [] if path.has_failed else outputs.patterns(index)
-    ranked = paths if condition.value else paths[::-1]
+    ranked = paths if cases[0] is not False else paths[::-1]
     examples = _examples(tracer, [(p.body.yields, p.frame) for p in ranked if not p.has_failed])
     region = Branch(condition.symbol.register, (paths[0].body, paths[1].body), [], where)
     outputs.finish(region, examples)

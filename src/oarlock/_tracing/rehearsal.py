@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from .._compiler.trees import mapped
+from .._core.hooks import Hook
 from .._core.node import Edge, Leaf, next_order
 from .._core.pending import Pending
 from .._core.primitive import Primitive
@@ -16,7 +19,7 @@ from .._core.repeating import owner_of
 from .._core.state import Backend, state
 from .._core.tensor import Tensor, wrap
 from .._ir.reference import infer
-from .script import Frame
+from .script import Branch, Call, Frame, Loop
 
 
 class Skipped(BaseException):
@@ -72,6 +75,29 @@ class Rehearsing(_Forwarding):
         mine = (type(x) is not Pending and id(owner_of(x)) in self._own for x in targets)
         if not has_effect and all(mine):
             self.inner.update(primitive, arrays, params)
+
+
+class Machine:
+    """What the calls and regions of a trace run on while it is made. This one computes them."""
+
+    is_symbolic = False  # Tensors have no values, and sizes and numbers may be expressions.
+    hook = Hook()  # For the operators that a call is made of.
+
+    def evaluate(self, call: Call, frame: Frame) -> Any:
+        return call.evaluate(frame)
+
+    def run(self, region: Branch | Loop, frame: Frame) -> None:
+        region.run(frame)
+
+    def rehearsing(self, assumption: Any) -> AbstractContextManager[Any]:
+        """Gives the back end for code that has no effect, and that runs only where that holds."""
+        return contextlib.nullcontext(Rehearsing(state.backend))
+
+    def feed(self, example: np.ndarray) -> Any:
+        """For a symbolic machine: what stands for an array that Python makes in each call."""
+
+    def refuse(self, reason: str) -> None:
+        """The code does something that only Python can repeat."""
 
 
 class Understudy:

@@ -11,7 +11,7 @@ from typing import Any
 from .._compiler.trees import leaves_of
 from .._core.tensor import Tensor
 from ..nn import Layer
-from .callees import converted, is_oarlock
+from .callees import converted, is_oarlock, rank_of
 from .control import both, check, choose, either, for_loop, if_else, negation, truth, while_loop
 from .slots import Attribute, Contents, Item, Variable
 from .symbols import Number, Text, Unusable, has_spread
@@ -78,6 +78,8 @@ def text(template: str, *values: Any) -> str | Text:
 def source(holder: Any, name: str) -> Any:
     """`holder`, whose attribute is about to be read, or a stand-in if that runs the user's code."""
     tracer = active_tracer()
+    if tracer is not None and name == "ndim" and isinstance(holder, Tensor):
+        rank_of(tracer, holder)
     if tracer is None or type(holder) is Number or tracer.symbol_of(holder):
         return holder
     member = getattr(type(holder), name, None)

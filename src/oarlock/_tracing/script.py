@@ -96,7 +96,7 @@ class Call:
         return f"{type(owner).__name__}.{name}" if hasattr(owner, "__dict__") else name
 
     def evaluate(self, frame: Frame) -> Any:
-        if self.is_effect:
+        if self.is_effect and state.sizes is None:
             unrepeatable(f"it calls {self.name}")
         args, kwargs = filled(self.arguments, frame)
         modes = state.recording, state.autocast, state.layer
@@ -114,6 +114,9 @@ class Call:
         except Exception as error:
             add_note(error, f"In converted code, at {self.where}.")
             raise
+        self.bind(value, frame)
+
+    def bind(self, value: Any, frame: Frame) -> None:
         self._bind(self.results, value, frame)
 
     def _bind(self, pattern: Any, value: Any, frame: Frame) -> None:

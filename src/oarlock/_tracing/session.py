@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import collections
 import gc
+import itertools
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from .._compiler.trees import copied, leaves_of, mapped, opened, split
+from .._core.dims import is_open
+from .._core.hooks import hooked
 from .._core.signals import held, holding
 from .._core.state import recording, state, using
 from .._core.tensor import Tensor
@@ -16,8 +19,8 @@ from .._ops.conversion import to_tensor
 from ..nn._parameter import Parameter
 from . import runtime
 from .guards import layers_in
-from .interception import intercepting
-from .rehearsal import Observing
+from .interception import Following
+from .rehearsal import Machine, Observing
 from .script import UNBOUND, filled
 from .slots import Attribute, Contents, Element, Item, Keys, Slot, Snapshot
 from .symbols import Number, Unusable, Variation
@@ -42,8 +45,8 @@ def _place(slot: Slot) -> Hashable:
 
 
 class _Session:
-    def __init__(self) -> None:
-        self.tracer = Tracer()
+    def __init__(self, machine: Machine) -> None:
+        self.tracer = Tracer(machine)
         self.inputs: list[int] = []
         self.stores: list[Store] = []
         self.reads: list[tuple[Slot, Any]] = []
@@ -54,7 +57,8 @@ class _Session:
         tracer = self.tracer
         if isinstance(value, Tensor) and not isinstance(value, Parameter):
             axes = next(open_axes)
-            symbol = tracer.new_symbol(Variation.SIZES if axes else Variation.NONE, open_axes=axes)
+            variation = Variation.SIZES if axes or is_open(value._shape) else Variation.NONE
+            symbol = tracer.new_symbol(variation, open_axes=axes)
             tracer.open_sizes.update(value._shape[axis] for axis in axes)
             tracer.arguments.add(symbol.register)
             self.inputs.append(symbol.register)
@@ -80,6 +84,32 @@ class _Session:
         """What `value` stands for in this call, and its pattern."""
         pattern = self.tracer.pattern(value, opens_objects=True)
         return filled(pattern, self.tracer.scope.frame), pattern
+
+    def call(self, function: Any, arguments: Any, open_axes: Iterator[Any], backend: Any) -> Any:
+        """Returns the real result, which the script then yields."""
+        tracer, outer = self.tracer, state.backend
+        args, kwargs = self.enter(arguments, open_axes)
+        for layer in layers_in(getattr(function, "__self__", None), arguments):
+            tracer.uses_layer(layer)
+        with (
+            hooked(Following(runtime.callee, tracer.machine.hook)),
+            using(backend, tracer),
+            recording(tracer.mode),
+            held.lifted(outer),
+        ):
+            result = mapped(self.returned, runtime.callee(function)(*args, **kwargs))
+        result, pattern = self.real(result)
+        tracer.scope.body.yields.append(pattern)
+        return result
+
+    def keeps_tensors(self) -> bool:
+        """Whether it has read a tensor from a place in which it leaves another."""
+        return any(
+            id(x) in self.tracer.constants and self._is_traced(slot.get())
+            for slot, before in self.tracer.scope.assigned.items()
+            for x in leaves_of(before)
+            if type(slot) is not Contents
+        )
 
     def _is_traced(self, value: Any) -> bool:
         return any(type(x) is Unusable or self.tracer.symbol_of(x) for x in leaves_of(value))
@@ -171,22 +201,11 @@ def traced(
     function: Callable[..., Any], arguments: Any, open_axes: Sequence[frozenset[int]]
 ) -> tuple[Any, Trace | str]:
     """Call `function`. Returns its result, and its trace or else the reason why there is none."""
-    session = _Session()
+    session = _Session(Machine())
     tracer = session.tracer
-    args, kwargs = session.enter(arguments, iter(open_axes))
-    for layer in layers_in(getattr(function, "__self__", None), arguments):
-        tracer.uses_layer(layer)
-    backend: Any = Observing(outer := state.backend, tracer.hear_of_data)
     try:
-        with (
-            intercepting(runtime.callee),
-            using(backend, tracer),
-            recording(tracer.mode),
-            held.lifted(outer),
-        ):
-            result = mapped(session.returned, runtime.callee(function)(*args, **kwargs))
-        result, pattern = session.real(result)
-        tracer.scope.body.yields.append(pattern)
+        backend = Observing(state.backend, tracer.hear_of_data)
+        result = session.call(function, arguments, iter(open_axes), backend)
         session.settle()
         if tracer.abandoned:
             return result, tracer.abandoned
@@ -196,3 +215,18 @@ def traced(
         raise
     finally:
         tracer.close()
+
+
+def translated(function: Callable[..., Any], arguments: Any, machine: Machine) -> Any:
+    """Trace `function` on a symbolic `machine`. Returns its result, and leaves Python as it was."""
+    session = _Session(machine)
+    try:
+        result = session.call(function, arguments, itertools.repeat(frozenset()), state.backend)
+        if session.keeps_tensors():
+            machine.refuse("it keeps a tensor from one call to the next")
+        if session.tracer.abandoned:
+            machine.refuse(session.tracer.abandoned)
+        return result
+    finally:
+        session.undo()
+        session.tracer.close()

@@ -49,7 +49,7 @@ class Number:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # For `isinstance(size, int)`.
-        return type(self.value)
+        return self.value.__class__
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.tracer.guarded(self), name)

@@ -21,16 +21,17 @@ import numpy as np
 
 from .._compiler.journal import user_location
 from .._compiler.trees import leaves_of, mapped, opened, with_attributes
+from .._core.dims import is_open
 from .._core.dtypes import DType
 from .._core.node import Edge, Leaf
 from .._core.signals import holding
-from .._core.state import Backend, state, using
+from .._core.state import state, using
 from .._core.tensor import Storage, Tensor
 from ..nn import Layer
 from ..nn._parameter import Parameter
 from .errors import Stale, TraceError
 from .reads import Reads
-from .rehearsal import Doubles, Rehearsing, Skipped, Understudy
+from .rehearsal import Doubles, Machine, Skipped, Understudy
 from .script import INHERITED, UNBOUND, Body, Call, Container, Frame, Register, Step
 from .slots import Slot
 from .symbols import NUMBERS, Number, Spread, Symbol, Unusable, Variation
@@ -87,7 +88,7 @@ def _expect(value: Any, expected: Any, where: str) -> None:
         raise Stale(where, problem)
 
 
-def _require_bound(value: Any, name: str, where: str) -> None:
+def require_bound(value: Any, name: str, where: str) -> None:
     if value is UNBOUND:
         problem = f"`{name}` has no value here, since the code that assigns it did not run."
         raise TraceError.at(where, f"{problem} Give it a tensor before the loop or branch.")
@@ -96,7 +97,8 @@ def _require_bound(value: Any, name: str, where: str) -> None:
 class Tracer:
     start = 1  # Its writes are real, so they concern the whole tape.
 
-    def __init__(self) -> None:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
         self.scopes = [Scope({})]
         self.heard: _Heard | None = None
         self.constants: dict[int, tuple[Tensor, int]] = {}  # By id, with their registers.
@@ -142,6 +144,8 @@ class Tracer:
 
     def feed(self, supply: Callable[[], np.ndarray], example: np.ndarray) -> Any:
         self._note_state(lasting=False)
+        if self.machine.is_symbolic:
+            return self.machine.feed(example)
         return state.backend.literal(example if self.is_rehearsing else supply())
 
     def depend(self, condition: Callable[[], object]) -> None:
@@ -151,6 +155,7 @@ class Tracer:
         """The call is real, and so are its tensors."""
 
     def refuse(self, reason: str) -> None:
+        self.machine.refuse(reason)
         self._note_state(lasting=True)
         if self.heard is not None:
             self.heard.effect = True
@@ -191,15 +196,14 @@ class Tracer:
         return len(self.scopes) > 1
 
     @contextlib.contextmanager
-    def rehearsing(self) -> Iterator[Scope]:
-        backend: Backend = Rehearsing(state.backend)
+    def rehearsing(self, assumption: Any) -> Iterator[Scope]:
         where = user_location()
         if sum(scope.where == where for scope in self.scopes) >= _DEEPEST:
             problem = "a tensor decides how deep this function calls itself."
             raise TraceError.at(where, f"{problem} Write it as a `while` loop.")
         self.scopes.append(Scope(Doubles(self.scope.frame), where))
         try:
-            with using(backend, self):
+            with self.machine.rehearsing(assumption) as backend, using(backend, self):
                 yield self.scope
         finally:
             self.scopes.pop()
@@ -382,7 +386,7 @@ class Tracer:
         from_sizes = Nature.OF_SIZES in kind or (
             is_pure and all(map(self.is_from_sizes, arguments))
         )
-        is_open = (
+        varies = (
             Nature.OPEN in kind or variation is Variation.DATA or any(n.is_open for n in numbers)
         )
         counts = variation and (kind or numbers or has_read)
@@ -390,10 +394,15 @@ class Tracer:
         def symbol_for(value: Any) -> Symbol | None:
             if isinstance(value, Parameter) and not has_tensors:
                 return None
+            least = Variation.SIZES if is_open(getattr(value, "_shape", value)) else Variation.NONE
             if isinstance(value, Tensor):
-                return self.new_symbol(variation, is_from_sizes=from_sizes)
+                return self.new_symbol(max(variation, least), is_from_sizes=from_sizes)
+            if least:
+                return self.new_symbol(max(variation, least), is_open=True)
+            if self.machine.is_symbolic and not self.is_rehearsing:
+                return None  # It is the same for every input.
             if isinstance(value, NUMBERS) and (counts or Nature.EFFECT in kind):
-                return self.new_symbol(variation, is_open=is_open)
+                return self.new_symbol(variation, is_open=varies)
             return None
 
         return symbol_for
@@ -402,7 +411,7 @@ class Tracer:
         if is_effect and self.is_rehearsing:
             return None
         try:
-            return call.evaluate(self.scope.frame)
+            return self.machine.evaluate(call, self.scope.frame)
         except Skipped:
             return None
         except Exception as error:
@@ -417,18 +426,20 @@ class Tracer:
         where = user_location()
         arguments = self.pattern(((None, name, where), {}))
         arguments.items[0].items[0] = Register(symbol.register)
-        check = Call(_require_bound, arguments, where, on_host=symbol.variation is Variation.DATA)
+        check = Call(require_bound, arguments, where, on_host=symbol.variation is Variation.DATA)
         self.emit(check)
         if not self.is_rehearsing:
             check.evaluate(self.scope.frame)
 
     def guarded(self, number: Number) -> Any:
         """The value of `number`, which the script then checks."""
+        value = number.value
+        if is_open(value):
+            value = value.sizes.value_of(value)
         if active_tracer() is self:
             self.has_guards = True
-            where = user_location()
-            self.call(_expect, (number, number.value, where))
-        return number.value
+            self.call(_expect, (number, value, user_location()))
+        return value
 
 
 # Results that only answer a question, such as a dtype. The call need not be made again.

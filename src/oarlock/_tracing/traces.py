@@ -95,11 +95,6 @@ class Trace:
                 self._interpret, title, journal, False, budgets.setdefault(0, Budget())
             )
 
-    @property
-    def keeps_tensors(self) -> bool:
-        """Whether a call reads what an earlier one left outside the function."""
-        return any(store.used for store in self._stores)
-
     def prepare(self, tensors: list[Tensor]) -> None:
         inputs = self.inputs(tensors)
         if inputs is not None and isinstance(self._run, Replayer):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .._core.dtypes import DType, bfloat16, float16, float32
+from .._core.hooks import Operator
 from .._core.state import state
 from .._core.tensor import Tensor
 from .._primitives.elementwise import astype
@@ -30,14 +31,11 @@ class Policy:
     black: frozenset[str]
     promotes: bool
 
-    def call(
-        self,
-        name: str | None,
-        function: Callable[..., Any],
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-    ) -> Any:
-        """Run the operator `name`. Its parts are not cast, nor is an operator without a name."""
+    def call(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Run `operator`, on operands that are cast as its name says."""
+        function, name = operator.function, operator.casts_as
+        if not operator.is_whole:
+            return function(*args, **kwargs)
         state.autocast = None
         try:
             if name is None or kwargs.get("out") is not None:

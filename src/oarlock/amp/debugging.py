@@ -20,7 +20,7 @@ from .._core.frames import is_ours
 from .._core.primitive import Application, Primitive
 from .._core.tensor import Tensor, literal
 from .._ops.arguments import tensor_argument
-from .._ops.operators import as_operator
+from .._ops.operators import composite
 from ._inspector import observe
 from ._names import operator_names
 
@@ -173,7 +173,7 @@ def _floating(arrays: list[np.ndarray]) -> list[np.ndarray]:
     return [array for array in arrays if BY_NUMPY[array.dtype]._kind == "float"]
 
 
-_OPERATOR = as_operator(abs, None).__code__
+_OPERATOR = composite(abs).__code__
 
 
 def _origin() -> tuple[str | None, str | None]:

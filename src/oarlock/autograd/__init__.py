@@ -1,5 +1,6 @@
 """Automatic differentiation."""
 
+from .._ops import operators as _operators
 from ._gradients import backward, grad
 from ._hooks import saved_tensors_hooks
 from ._jacobian import hessian, jacobian
@@ -22,3 +23,6 @@ __all__ = [
     "saved_tensors_hooks",
     "set_grad_enabled",
 ]
+
+
+_operators.make_composites(__name__)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import IO, Any
 
-from .._compiler.trees import mapped
+from .._compiler.trees import leaves_of, mapped
 from .._core.signals import held
 from .._core.state import state, using
 from .._core.tensor import Tensor
@@ -31,7 +31,9 @@ _HINTS = ("clip_extra", "combine_params", "skip_prune_program")
 
 @contextlib.contextmanager
 def _evaluating(layers: Sequence[Layer]) -> Iterator[None]:
-    modes = [layer.training for layer in layers]
+    """In evaluation mode. Afterwards no layer holds a tensor from the export, which has no values."""
+    tables = [table for each in layers for table in (vars(each), each._buffers)]
+    copies, modes = list(map(dict, tables)), [layer.training for layer in layers]
     for layer in layers:
         layer.training = False
     try:
@@ -39,19 +41,28 @@ def _evaluating(layers: Sequence[Layer]) -> Iterator[None]:
     finally:
         for layer, mode in zip(layers, modes):
             layer.training = mode
+        for table, before in zip(tables, copies):
+            for name in [name for name, x in table.items() if x is not before.get(name)]:
+                if any(isinstance(leaf, Tensor) for leaf in leaves_of(table[name])):
+                    table[name] = before.get(name)
+                    if name not in before:
+                        del table[name]
 
 
 @contextlib.contextmanager
 def _on_host(tensors: Sequence[Tensor]) -> Iterator[None]:
-    """The exporter runs the model on the CPU, so its tensors show copies there for a while."""
-    away = [(x, x._data, x._view) for x in tensors if state.backend.device is not None]
+    """The exporter reads weights on the CPU, so those on a device show copies there for a while."""
+    homes = [(x, x._fresh()._data, x._view) for x in tensors]
     try:
-        for x, _, _ in away:
-            x._data, x._view = x._array().copy(), None
+        for x in tensors:
+            x._data, x._view = (
+                x._array() if state.backend.device is None else x._array().copy(),
+                None,
+            )
         with using(state.backend.on_host()):
             yield
     finally:
-        for x, data, view in away:
+        for x, data, view in homes:
             x._data, x._view = data, view
 
 
@@ -111,6 +122,9 @@ def save(
     `layer`, or a function, is exported as it runs in evaluation mode. Sizes of None stay open.
     A layer's other converted methods go to `path + ".method.json"`, and so on.
     """
+    wanted = configs.pop("output_spec", None)
+    if wanted is not None and not (type(wanted) in (list, tuple) and {*map(type, wanted)} == {int}):
+        raise TypeError("jit.save: output_spec must be a list of the positions of outputs.")
     for option, value in configs.items():
         if option not in _HINTS and value:
             raise NotImplementedError(f"jit.save: Oarlock does not support {option}.")
@@ -131,7 +145,7 @@ def save(
     writers: dict[str, Callable[[IO[bytes]], None] | None] = {}
     with held, _evaluating(layers), _on_host(tensors):
         for infix, (method, arguments) in methods.items():
-            program, arrays = exported(method, arguments, tensors)
+            program, arrays = exported(method, arguments, tensors, None if infix else wanted)
             writers[infix + PROGRAM_SUFFIX] = partial(_write_bytes, program)
             weights = partial(write_weights, arrays=arrays)
             # Paddle cannot load a program beside weights that are of no use.

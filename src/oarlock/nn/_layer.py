@@ -22,6 +22,7 @@ from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import aliases
 from .._ops.hints import DeviceLike, ShapeLike
+from .._ops.operators import composite
 from .._ops.places import as_device
 from .._primitives.movement import filled
 from ..utils import unique_name
@@ -118,6 +119,8 @@ class Layer(Tree):
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
         outer, state.layer = state.layer, self._full_name
         try:
+            if state.hook is not None:
+                return state.hook.call_layer(self, inputs, kwargs)
             if self._forward_pre_hooks or self._forward_post_hooks:
                 return self._forward_with_hooks(self.forward, inputs, kwargs)
             return self.forward(*inputs, **kwargs)
@@ -192,6 +195,7 @@ class Layer(Tree):
             object.__setattr__(layer, "training", mode)
         return self
 
+    @composite
     def clear_gradients(self, set_to_zero: bool = True) -> None:
         for parameter in self.parameters():
             if parameter.trainable:

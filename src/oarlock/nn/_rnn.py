@@ -6,11 +6,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._core.dims import is_open
 from .._core.dtypes import int64
 from .._core.errors import ShapeError
+from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import as_whole
 from .._ops.arguments import tensor_argument
+from .._ops.operators import composite
 from .._primitives.elementwise import astype, keep, where
 from .._primitives.movement import concat, filled, iota, narrow, reshape, transpose
 from .._primitives.reduction import flip
@@ -75,15 +78,26 @@ def _unroll(
     active = _active_steps("RNN", lengths, shape[axis], shape[1 - axis])
     if states is None:
         states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=1 - axis)
-    order, outputs = -1 if reverse else 1, []
-    for time in range(shape[axis])[::order]:
-        step = map_nested(functools.partial(narrow, axis=axis, part=time), inputs)
-        output, new = cell(step, states, **kwargs)
+
+    def step(time: int, states: Any) -> tuple[Any, Any]:
+        time = shape[axis] - 1 - time if reverse else time
+        given = map_nested(functools.partial(narrow, axis=axis, part=time), inputs)
+        output, new = cell(given, states, **kwargs)
         if active is not None:
             new = map_nested(functools.partial(_advance, narrow(active, 0, time)), new, states)
-        states = new
+        return new, output
+
+    if is_open(shape[axis]):  # It is being exported.
+        states, stacks = state.hook.scan(shape[axis], states, step)
+        stacks = map_nested(functools.partial(flip, axis=0), stacks) if reverse else stacks
+        return map_nested(lambda x: x.moveaxis(0, axis), stacks), states
+    outputs = []
+    for time in range(shape[axis]):
+        states, output = step(time, states)
         outputs.append(output)
-    return map_nested(functools.partial(_stack, axis=axis), *outputs[::order]), states
+    return map_nested(
+        functools.partial(_stack, axis=axis), *outputs[:: -1 if reverse else 1]
+    ), states
 
 
 def _sweep(
@@ -198,6 +212,7 @@ class RNNBase(LayerList):
             raise ShapeError(f"{name}: the initial states must be {wanted}, but got {found}.")
         return [[narrow(state, 0, index) for state in given] for index in range(count)]
 
+    @composite
     def forward(
         self, inputs: Tensor, initial_states: Any = None, sequence_length: Tensor | None = None
     ) -> tuple[Tensor, Any]:

@@ -18,6 +18,7 @@ from .._core.state import exactly
 from .._core.state import state as thread
 from .._core.tensor import Tensor
 from .._ops.operands import widen
+from .._ops.operators import composite
 from .._primitives.composite import Formula
 from .._primitives.differentiation import dense
 from .._primitives.elementwise import astype
@@ -196,6 +197,7 @@ class Optimizer(StateKeeper):
             raise TypeError(f"set_lr_scheduler: {type(scheduler).__name__} is not an LRScheduler.")
         self._learning_rate = scheduler
 
+    @composite
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Make the gradients zeros, or else None, which also skips a parameter in `step`."""
         for parameter in self._parameters():
@@ -207,6 +209,7 @@ class Optimizer(StateKeeper):
         """`clear_grad`, in PyTorch's spelling."""
         self.clear_grad(not set_to_none)
 
+    @composite
     def step(self) -> None:
         """Update every parameter that has a gradient."""
         if thread.watcher is not None:
@@ -216,6 +219,7 @@ class Optimizer(StateKeeper):
                 self._apply(group, _with_gradients(group["params"]), index)
         manager().end_step()
 
+    @composite
     def minimize(
         self,
         loss: Tensor,

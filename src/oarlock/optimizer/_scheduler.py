@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core.tensor import Tensor
+from .._ops.operators import composite
 
 
 class LRScheduler:
@@ -55,6 +56,7 @@ class LRScheduler:
         """The learning rate at `last_epoch`."""
         raise NotImplementedError(f"{type(self).__name__} must define get_lr.")
 
+    @composite
     def step(self, epoch: int | None = None) -> None:
         """Move to the next epoch, or to `epoch`."""
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch

@@ -17,7 +17,7 @@ from ..._core.dtypes import BY_NUMPY, float32
 from ..._core.pending import resolved
 from ..._core.primitive import Primitive
 from ..._core.shapes import Spec
-from ..._core.state import Executable, recording
+from ..._core.state import Executable, plainly
 from ..._core.tensor import wrap
 from ..._ir import reference
 from ..._ir.graph import Graph
@@ -182,7 +182,7 @@ def _with_threads(count: int) -> CpuBackend:
 
 
 def _in_float32(primitive: Primitive, params: dict[str, Any], specs: Any, arrays: list[Any]) -> Any:
-    with recording(False):
+    with plainly():
         operands = [astype(x, float32) if x.dtype._narrow else x for x in map(wrap, arrays)]
         results = primitive(*operands, **params)
         if isinstance(specs, Spec):

@@ -1,9 +1,9 @@
-"""Turning a traced function into a program of Paddle's operators.
+"""Translating a function into a program of Paddle's operators, with nothing run.
 
-The script runs on several *samples* side by side, which differ in every open size. Each of its
-calls is heard as primitives, or as a function of the API that has a rule of its own. A size that
-differs between the samples is then worked out from the sizes that the call was given (`sizes`).
-The finished program has to give eager mode's results for one more size.
+The function is traced on tensors that have a type and no values, and whose open sizes are `Dim`s.
+The `translator` writes each primitive as operators (`primitives`), and some functions of the API
+as a whole (`functions`). Wherever Python has to decide something that the `facts` do not settle,
+each course is followed, and those that end without an error become the arms of an `if` (`branches`).
 """
 
 from .exporter import exported as exported

@@ -1,60 +1,80 @@
-"""Writing a program. Each operation also runs on the samples, which gives its types."""
+"""Writing a program. The type of each result comes from running its operator on types alone."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from ..._compiler.trees import mapped
+from ..._core.dims import OPEN_TYPES, Dim, is_open, negated
 from ..._core.dtypes import BY_NUMPY, DType, int64
-from ..._core.repeating import owner_of
+from ..._core.hooks import hooked
 from ..._core.shapes import Spec
-from ..._core.tensor import Tensor, wrap
-from ..._formats.programs import ABSENT, Block, Growing, Operation, Program, Tagged, Weight, walk
-from ..interpreter import function_for, keywords_of
+from ..._core.sizes import key_of
+from ..._core.state import Backend, using
+from ..._core.tensor import Tensor
+from ..._formats.programs import ABSENT, Block, Operation, Program, Tagged, Weight, walk
+from ..interpreter import RANDOM, function_for, keywords_of
+from . import numbers
+from .errors import NoCounterpart, Undecided, is_refusal_of_sizes
+from .facts import Facts, Knowledge
+from .shapes import ShapeRecorder, common_spec
 
 OPEN = -1
 PLACE = Tagged("1.a_place", [0, 0, ""])  # Wherever the program runs.
 _HOST = Tagged("1.a_place", [1, 0, ""])
-_KEPT = ("array_write_", "data", "fetch", "if", "while", "yield")  # They do more than give results.
-
-
-class NoCounterpart(Exception):
-    """Something cannot be exported. The message says what."""
+_EFFECTS = {"array_write_", "assert", "data", "fetch"}
+# Paddle wants a value of its own for each `assign`.
+_NEVER_SHARED = {"array_length", "array_read", "array_to_tensor", "assign", *_EFFECTS, *RANDOM}
+_MOST_COURSES = 256
 
 
 class Value:
-    """A value of the program, with a tensor or a list of them for each sample."""
+    """A tensor of the program, or a fixed list of `items`. `numbers` are its elements, if known."""
 
-    def __init__(self, id: int, samples: list[Any], is_data: bool = False) -> None:
-        self.id, self.samples = id, samples
-        self.is_data = is_data  # It depends on the inputs' values, and not only on their sizes.
-        self.constant: np.ndarray | None = None
+    def __init__(
+        self,
+        id: int,
+        spec: Any,
+        numbers: np.ndarray | None = None,
+        items: tuple[Value, ...] | None = None,
+        problem: str | None = None,
+    ) -> None:
+        self.id, self.spec, self.numbers, self.items = id, spec, numbers, items
+        self.problem = problem  # Why nothing may use it.
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return self.spec.shape
 
     @property
     def dtype(self) -> DType:
-        return self.samples[0].dtype
+        return self.spec.dtype
 
     @property
     def ndim(self) -> int:
-        return self.samples[0].ndim
-
-    def sizes(self, axis: int) -> tuple[int, ...]:
-        return tuple(sample._shape[axis] for sample in self.samples)
+        return len(self.spec.shape)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return spec_of(self.samples).shape
+    def constant(self) -> np.ndarray | None:
+        return None if self.numbers is None or self.numbers.dtype == object else self.numbers
 
 
-def spec_of(tensors: Sequence[Tensor]) -> Spec:
-    if len({(x.ndim, x.dtype) for x in tensors}) > 1:
-        raise NoCounterpart("a tensor changes its dtype or its number of axes")
-    axes = zip(*(x._shape for x in tensors))
-    return Spec(tuple(sizes[0] if len({*sizes}) == 1 else OPEN for sizes in axes), tensors[0].dtype)
+@dataclass
+class Scope:
+    """A block that is being written, and what can be used in it."""
+
+    known: Knowledge
+    operations: list[Operation] = field(default_factory=list)
+    made: ChainMap[Hashable, Any] = field(default_factory=ChainMap)  # Results, by how.
+    # By an expression's index: a value, and which of its sizes or elements the expression is.
+    origins: ChainMap[int, tuple[Value, str, int]] = field(default_factory=ChainMap)
 
 
 def dtype_attribute(dtype: DType) -> Tagged:
@@ -69,6 +89,10 @@ def double(value: float) -> Tagged:
     return Tagged("0.a_f64", float(value))
 
 
+def declared(spec: Spec) -> Spec:
+    return Spec(tuple(OPEN if type(size) is Dim else size for size in spec.shape), spec.dtype)
+
+
 def _plain(attribute: Any) -> Any:
     if isinstance(attribute, Tagged):
         return attribute.data
@@ -76,78 +100,102 @@ def _plain(attribute: Any) -> Any:
 
 
 class Builder:
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self.program = Program()
-        self.types: dict[int, Any] = {}
+    def __init__(self, host: Backend) -> None:
+        self.host, self.facts = host, Facts()
+        self.scope = Scope(self.facts.known)
+        self.program = Program(self.scope.operations)
+        self.types: dict[int, Any] = {}  # As the file declares them.
         self.arrays: dict[str, np.ndarray] = {}
         self.tracked: set[int] = set()  # The values that a gradient can reach.
-        self.operations = self.program.operations  # Of the block that is being written.
-        self.outside_tensors: dict[int, Tensor] = {}  # Parameters and buffers, by array.
         self._ids = itertools.count(1)
-        # By an array's id: the array, its value, and how often its memory had been written then.
-        self._bindings: dict[int, tuple[np.ndarray, Value, int]] = {}
-        self._writes: dict[int, int] = {}
-        self._weights: dict[int, Value] = {}
 
-    def bind(self, array: np.ndarray, value: Value, is_write: bool = False) -> None:
-        """From now on, `value` stands for the tensors of the first sample that have this array."""
-        memory = id(owner_of(array))
-        if is_write and id(array) in self.outside_tensors:
-            raise NoCounterpart("it changes a parameter or a buffer")
-        self._writes[memory] = self._writes.get(memory, 0) + is_write
-        self._bindings[id(array)] = array, value, self._writes[memory]
+    # Scopes.
 
-    def bound(self, array: np.ndarray) -> Value | None:
-        if id(array) not in self._bindings:
-            return None
-        _, value, writes = self._bindings[id(array)]
-        if writes != self._writes[id(owner_of(array))]:
-            raise NoCounterpart("it uses a tensor that was changed through another view of it")
-        return value
-
-    def outside(self, array: np.ndarray) -> Value:
-        """The value of an array that the program does not compute."""
-        tensor = self.outside_tensors.get(id(array))
-        if tensor is None:
-            return self.constant(array.copy())
-        if id(array) not in self._weights:
-            self._weights[id(array)] = self.weight(tensor.name, array, not tensor.stop_gradient)
-        return self._weights[id(array)]
+    def inner(self, condition: Any = True) -> Scope:
+        """A scope inside the present one, for where `condition` holds."""
+        outer = self.scope
+        scope = Scope(outer.known.copy(), [], outer.made.new_child(), outer.origins.new_child())
+        with self.inside(scope):
+            self.facts.assume(condition)
+        return scope
 
     @contextlib.contextmanager
-    def forgetting(self) -> Iterator[None]:
-        """What is bound inside is forgotten afterwards."""
-        saved = dict(self._bindings), dict(self._writes)
-        yield
-        self._bindings, self._writes = saved
+    def inside(self, scope: Scope) -> Iterator[None]:
+        outer, self.scope, self.facts.known = self.scope, scope, scope.known
+        try:
+            yield
+        finally:
+            self.scope, self.facts.known = outer, outer.known
 
-    def new(self, samples: list[Any], is_data: bool = False, is_argument: bool = False) -> Value:
-        value = Value(next(self._ids) * (-1 if is_argument else 1), samples, is_data)
-        if not isinstance(samples[0], list):
-            self.types[value.id] = spec_of(samples)
-        elif len({*map(len, samples)}) == 1:
-            self.types[value.id] = list(map(spec_of, zip(*samples)))
-        else:
-            raise NoCounterpart("the number of its results depends on an open size")
+    def adopt(self, scope: Scope) -> None:
+        """Go on as `scope` ended, with its operations in the present block."""
+        self.scope.operations += scope.operations
+        self.scope.made.update(scope.made.maps[0])
+        self.scope.origins.update(scope.origins.maps[0])
+        self.scope.known = self.facts.known = scope.known
+
+    # Values.
+
+    def new(self, spec: Spec, is_argument: bool = False, known: np.ndarray | None = None) -> Value:
+        """A size of -1 becomes an unknown."""
+        shape = (self.facts.unknown() if type(n) is int and n < 0 else n for n in spec.shape)
+        value = Value(
+            self.new_id(declared(spec), is_argument), Spec(tuple(shape), spec.dtype), known
+        )
+        return self._noted(value)
+
+    def new_id(self, kind: Any, is_argument: bool = False) -> int:
+        number = next(self._ids) * (-1 if is_argument else 1)
+        self.types[number] = kind
+        return number
+
+    def _noted(self, value: Value) -> Value:
+        for axis, size in enumerate(value.shape):
+            if type(size) is Dim:
+                self.scope.origins.setdefault(size.index, (value, "size", axis))
         return value
+
+    def refined(self, value: Value, spec: Spec, first_new: int) -> Value:
+        """`value` with the sizes of `spec`, which says what eager mode would give."""
+        if value.problem is not None:
+            return Value(value.id, spec, problem=value.problem)
+        differs = any(
+            type(a) is type(b) is int and a != b >= 0 for a, b in zip(value.shape, spec.shape)
+        )
+        if differs or (value.ndim, value.dtype) != (len(spec.shape), spec.dtype):
+            raise NoCounterpart("Paddle's operator would give another shape or dtype")
+        shape = tuple(
+            b if (b >= 0 if type(b) is int else self.can_compute(b)) else a
+            for a, b in zip(value.shape, spec.shape)
+        )
+        result = Value(value.id, Spec(shape, spec.dtype), value.numbers)
+        if value.id >= first_new:
+            self.types[value.id] = declared(result.spec)
+        return self._noted(result)
+
+    def can_compute(self, number: Any) -> bool:
+        return numbers.can_compute(self, number)
+
+    # Operations.
 
     def append(
         self,
         name: str,
         operands: Sequence[Value | None],
-        results: Sequence[Value],
+        results: Sequence[int],
         attributes: dict[str, Any],
         blocks: Sequence[Block] = (),
     ) -> None:
+        _require_usable(operands)
         ids = tuple(ABSENT if each is None else each.id for each in operands)
         if blocks or not self.tracked.isdisjoint(ids):
-            self.tracked.update(each.id for each in results if self._is_inexact(each))
-        made = tuple(each.id for each in results)
-        self.operations.append(Operation(name, ids, made, attributes, tuple(blocks)))
+            self.tracked.update(filter(self._is_inexact, results))
+        self.scope.operations.append(
+            Operation(name, ids, tuple(results), attributes, tuple(blocks))
+        )
 
-    def _is_inexact(self, value: Value) -> bool:
-        kind = self.types[value.id]
+    def _is_inexact(self, value: int) -> bool:
+        kind = self.types[value]
         return not isinstance(kind, Spec) or kind.dtype._kind in ("float", "complex")
 
     def op(
@@ -155,108 +203,191 @@ class Builder:
         name: str,
         /,
         *operands: Value | None,
-        internals: Sequence[Any] = (),
+        gives: Spec | tuple[Spec, ...] | None = None,
+        known: np.ndarray | None = None,
+        internals: Sequence[Spec] = (),
         **attributes: Any,
     ) -> Any:
         """The result of an operator, or a list of them. `internals` are the types of the rest."""
-        function, keywords = function_for(name), keywords_of(attributes)
-        assert function is not None
-        keywords = {key: _plain(value) for key, value in keywords.items()}
-        found = [
-            function(*(each and each.samples[k] for each in operands), **keywords)
-            for k in range(self.count)
-        ]
-        is_data = name != "shape64" and any(each.is_data for each in operands if each)
-        columns = zip(*found) if type(found[0]) is tuple else [found]
-        results = [self.new(list(column), is_data) for column in columns]
-        hidden = [Value(next(self._ids), []) for _ in internals]
-        self.types.update((each.id, kind) for each, kind in zip(hidden, internals))
-        self.append(name, operands, [*results, *hidden], attributes)
-        return results if type(found[0]) is tuple else results[0]
+        _require_usable(operands)
+        if is_open([*attributes.values()]):
+            raise NoCounterpart(f"Paddle's {name} cannot take this setting from an open size")
+        key = (name, *(each and each.id for each in operands), repr(attributes))
+        if key in self.scope.made and name not in _NEVER_SHARED:
+            return self.scope.made[key]
+        found: Any = gives
+        if found is None:
+            keywords = {word: _plain(value) for word, value in keywords_of(attributes).items()}
+            found = self.types_of(function_for(name), operands, keywords)
+        is_several = isinstance(found, tuple) and not isinstance(found, Spec)
+        results = [self._result(each, known) for each in (found if is_several else [found])]
+        hidden = [self.new_id(declared(spec)) for spec in internals]
+        self.append(name, operands, [*(each.id for each in results), *hidden], attributes)
+        self.scope.made[key] = results if is_several else results[0]
+        return self.scope.made[key]
 
-    def growing(self, items: Sequence[Tensor]) -> Value:
-        """An empty list, for tensors like `items`."""
-        value = Value(next(self._ids), [[] for _ in range(self.count)], True)
-        self.types[value.id] = Growing(spec_of(items))
-        self.append("create_array", [], [value], {"dtype": dtype_attribute(items[0].dtype)})
-        return value
+    def _result(self, kind: Spec | list[Spec], known: np.ndarray | None) -> Value:
+        if isinstance(kind, Spec):
+            return self.new(kind, known=known)
+        items = tuple(Value(ABSENT, spec) for spec in kind)
+        return Value(self.new_id(list(map(declared, kind))), None, None, items)
 
-    def grow(self, items: Value, item: Value) -> None:
-        length, alias = self.op("array_length", items), Value(next(self._ids), [])
-        self.types[alias.id] = self.types[items.id]
-        self.append("array_write_", [items, item, length], [alias], {})
-        items.samples = [[*each, new] for each, new in zip(items.samples, item.samples)]
+    def combined(self, parts: Sequence[Value]) -> Value:
+        _require_usable(parts)
+        key = ("combine", *(part.id for part in parts))
+        if key in self.scope.made:
+            return Value(self.scope.made[key], None, None, tuple(parts))
+        number = self.scope.made[key] = self.new_id([self.types[part.id] for part in parts])
+        self.append("combine", parts, [number], {})
+        return Value(number, None, None, tuple(parts))
+
+    def unpacked(self, whole: Value) -> list[Value]:
+        parts = [self.new(item.spec) for item in whole.items or ()]
+        self.append("unpack", [whole], [part.id for part in parts], {})
+        return parts
+
+    def types_of(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """What `function` returns for these values, with specs for its tensors."""
+        recorder = ShapeRecorder(self.host, self.facts)
+
+        def tensor(value: Any) -> Any:
+            if type(value) is not Value:
+                return value
+            if value.items is not None:
+                return list(map(tensor, value.items))
+            return recorder.tensor(value.spec, value.numbers)
+
+        args, kwargs = mapped(tensor, (list(args), kwargs))
+        with using(recorder), hooked(None):
+            return self._common(self._outcomes(lambda: function(*args, **kwargs), [_MOST_COURSES]))
+
+    def _outcomes(self, run: Callable[[], Any], budget: list[int], condition: Any = True) -> Any:
+        budget[0] -= 1
+        if budget[0] < 0:
+            raise NoCounterpart("it depends on its sizes in too many ways")
+        with self.inside(self.inner(condition)):
+            try:
+                return [run()]
+            except Undecided as undecided:
+                question = undecided.condition
+            found, errors = [], []
+            for answer in (question, negated(question)):
+                try:
+                    found += self._outcomes(run, budget, answer)
+                except Exception as error:
+                    if not is_refusal_of_sizes(error):
+                        raise
+                    errors.append(error)
+            if not found:
+                raise errors[0]
+            return found
+
+    def _common(self, outcomes: Sequence[Any]) -> Any:
+        first = outcomes[0]
+        if isinstance(first, Tensor):
+            return common_spec([x._spec for x in outcomes], self.can_compute)
+        if not isinstance(first, (list, tuple)):
+            return first
+        if len({*map(len, outcomes)}) > 1:
+            raise NoCounterpart("the number of its results depends on an open size")
+        return getattr(first, "_make", type(first))(map(self._common, zip(*outcomes)))
+
+    # Constants and numbers.
 
     def weight(self, name: str, array: np.ndarray, is_trainable: bool) -> Value:
-        value = self.new([wrap(array)] * self.count)
+        spec = Spec(array.shape, BY_NUMPY[array.dtype])
+        value = Value(self.new_id(spec), spec, None if is_trainable else array)
         name = f"{name}_{value.id}" if name in self.arrays else name
-        self.arrays[name], value.constant = array, None if is_trainable else array
-        self.program.weights[value.id] = Weight(name, self.types[value.id], is_trainable)
+        self.arrays[name] = array
+        self.program.weights[value.id] = Weight(name, spec, is_trainable)
         self.tracked.update([value.id] * is_trainable)
         return value
 
-    def constant(self, array: np.ndarray) -> Value:
-        dtype = BY_NUMPY[array.dtype]
-        if dtype is int64 and array.ndim == 1:
+    def constant(self, array: np.ndarray, dtype: DType | None = None) -> Value:
+        """An array of objects may hold expressions, and needs its `dtype`."""
+        dtype = dtype or BY_NUMPY[array.dtype]
+        if array.dtype == object:
+            if not array.ndim:
+                return self.scalar(array.item(), dtype)
+            return self.reshape(self.vector(array.ravel().tolist(), dtype), array.shape)
+        if dtype is int64 and array.ndim == 1 and array.size:
             return self.ints(array.tolist())
-        is_number = array.size == 1 and dtype._kind != "complex"
-        if not is_number or (dtype is int64 and float(array.item()) != array.item()):
-            return self.weight("constant", array.copy(), False)
-        shape, number = Tagged("1.a_intarray", list(array.shape)), double(array.item())
-        value = self.op(
-            "full", shape=shape, value=number, dtype=dtype_attribute(dtype), place=PLACE
+        number = array.flat[0].item() if array.size else 0
+        is_uniform = (
+            dtype._kind != "complex" and array.tobytes() == array.flat[:1].tobytes() * array.size
         )
-        value.constant = array
-        return value
+        if not is_uniform or (dtype is int64 and float(number) != number):
+            key = ("constant", dtype, array.shape, array.tobytes())
+            if key not in self.scope.made:
+                self.scope.made[key] = self.weight("constant", array.copy(), False)
+            return self.scope.made[key]
+        return self._full(np.array(array), number, PLACE)
 
-    def setting(self, number: float, dtype: str = "float32") -> Value:
+    def _full(self, array: np.ndarray, number: float, place: Tagged) -> Value:
+        spec, shape = (
+            Spec(array.shape, BY_NUMPY[array.dtype]),
+            Tagged("1.a_intarray", [*array.shape]),
+        )
+        kind = dtype_attribute(spec.dtype)
+        return self.op(
+            "full",
+            gives=spec,
+            known=array,
+            shape=shape,
+            value=double(number),
+            dtype=kind,
+            place=place,
+        )
+
+    def setting(self, number: float, dtype: DType) -> Value:
         """An operand that holds an axis, a scale or the like."""
-        shape, kind = Tagged("1.a_intarray", [1]), Tagged("1.a_dtype", dtype)
-        return self.op("full", shape=shape, value=double(number), dtype=kind, place=_HOST)
+        if type(number) in OPEN_TYPES:
+            return self.vector([number], dtype)
+        return self._full(np.array([number], dtype._numpy), number, _HOST)
 
-    def scalar(self, number: Value | float, dtype: DType = int64) -> Value:
-        if isinstance(number, Value):
+    def scalar(self, number: Any, dtype: DType = int64) -> Value:
+        if type(number) is Value:
             return self.cast(number, dtype)
-        return self.constant(np.array(number, dtype._numpy))
+        if type(number) not in OPEN_TYPES:
+            with np.errstate(all="ignore"):
+                return self.constant(np.array(number).astype(dtype._numpy))
+        value = self.cast(numbers.computed(self, number), dtype)
+        return Value(value.id, value.spec, np.array(number, object))
 
-    def ints(self, numbers: Sequence[Value | int]) -> Value:
+    def ints(self, items: Sequence[Any]) -> Value:
         """A vector of int64, from numbers and from values of one element."""
-        if not any(isinstance(each, Value) for each in numbers):
-            kind = dtype_attribute(int64)
-            return self.op("full_int_array", value=int64s(numbers), dtype=kind, place=_HOST)  # type: ignore[arg-type]
-        return self.vector(numbers, int64)
+        if any(type(each) is Value or type(each) in OPEN_TYPES for each in items):
+            return self.vector(items, int64)
+        array, kind = np.array(items, np.int64), dtype_attribute(int64)
+        settings: Any = {"value": int64s(items), "dtype": kind, "place": _HOST}
+        return self.op("full_int_array", gives=Spec(array.shape, int64), known=array, **settings)
 
-    def vector(self, numbers: Sequence[Value | float], dtype: DType) -> Value:
-        parts = [self.scalar(each, dtype) for each in numbers]
-        parts = [self.reshape(each, []) if each.ndim else each for each in parts]
-        return self.op("stack", self.op("combine", *parts), axis=0)
-
-    def size(self, x: Value, axis: int) -> Value | int:
-        return x.shape[axis] if x.shape[axis] != OPEN else self.item(self.op("shape64", x), axis)
+    def vector(self, items: Sequence[Any], dtype: DType) -> Value:
+        parts = [self.reshape(self.scalar(each, dtype), []) for each in items]
+        known = None if Value in map(type, items) else np.array(items, object)
+        spec = Spec((len(parts),), dtype)
+        return self.op("stack", self.combined(parts), gives=spec, known=known, axis=0)
 
     def item(self, vector: Value, index: int) -> Value:
-        bounds = self.ints([index]), self.ints([index + 1])
-        first = int64s([0])
-        return self.op(
-            "slice", vector, *bounds, axes=first, infer_flags=int64s([1]), decrease_axis=first
-        )
+        bounds, first = (self.ints([index]), self.ints([index + 1])), int64s([0])
+        settings: Any = {"axes": first, "infer_flags": int64s([1]), "decrease_axis": first}
+        return self.op("slice", vector, *bounds, gives=Spec((), vector.dtype), **settings)
 
     def cast(self, x: Value, dtype: DType) -> Value:
-        return x if x.dtype is dtype else self.op("cast", x, dtype=dtype_attribute(dtype))
+        if x.dtype is dtype:
+            return x
+        known = x.numbers if x.constant is None and dtype._kind == x.dtype._kind == "int" else None
+        spec, kind = Spec(x.shape, dtype), dtype_attribute(dtype)
+        return self.op("cast", x, gives=spec, known=known, dtype=kind)
 
-    def reshape(self, x: Value, shape: Sequence[Value | int]) -> Value:
-        return self.op("reshape", x, self.ints(shape))
-
-    def arithmetic(self, name: str, *numbers: Value | int) -> Value:
-        return self.op(name, *map(self.scalar, numbers))
-
-    @contextlib.contextmanager
-    def inside(self, operations: list[Operation]) -> Iterator[None]:
-        outer, self.operations = self.operations, operations
-        try:
-            yield
-        finally:
-            self.operations = outer
+    def reshape(self, x: Value, shape: Sequence[Any]) -> Value:
+        """`shape` has no -1, and a 0 in it is a size."""
+        if key_of([*shape]) == key_of([*x.shape]):
+            return x
+        open_axes = [axis for axis, size in enumerate(shape) if type(size) is Dim]
+        is_implied = len(open_axes) == 1 and all(type(n) is Dim or n for n in shape)
+        sizes = [-1 if is_implied and type(size) is Dim else size for size in shape]
+        return self.op("reshape", x, self.ints(sizes), gives=Spec(tuple(shape), x.dtype))
 
     def finish(self) -> None:
         """Drop the operations and the weights that no output needs."""
@@ -267,10 +398,17 @@ class Builder:
         self.arrays = {each.name: self.arrays[each.name] for each in self.program.weights.values()}
 
 
+def _require_usable(values: Sequence[Value | None]) -> None:
+    for value in values:
+        if value is not None and value.problem is not None:
+            raise NoCounterpart(value.problem)
+
+
 def _prune(operations: list[Operation], needed: set[int]) -> None:
     kept = []
     for operation in reversed(operations):
-        if operation.name in _KEPT or not needed.isdisjoint(operation.results):
+        acts = any(each.name in _EFFECTS for each in walk([operation]))
+        if acts or operation.name == "yield" or not needed.isdisjoint(operation.results):
             for block in operation.blocks:
                 _prune(block.operations, needed)
             needed.update(value for each in walk([operation]) for value in each.operands)

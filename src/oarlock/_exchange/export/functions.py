@@ -1,51 +1,73 @@
-"""Rules for functions of the API whose primitives would not hold for every size.
+"""Rules for the functions of the API that Paddle has as operators of their own.
 
-A rule takes a builder and the function's own arguments, with values for tensors and for numbers
-that vary. Some rules take only the calls that a condition accepts.
+A rule takes a builder and the function's own arguments, with values for tensors. Some rules take
+only the calls that a condition accepts, and leave the others to their primitives.
 """
 
 from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._core.dtypes import float32, int32, uint8
+import numpy as np
+
+from ... import text
+from ..._core.dims import is_open, surely
+from ..._core.dtypes import float32, int32, int64, uint8
 from ..._core.shapes import Spec
+from ..._core.state import state
 from ..._core.tensor import Tensor
-from ..._ops import indexing
 from ..._ops import public as ops
-from ..._ops.arguments import Function
-from ..._primitives.convolution import Geometry
+from ..._ops.arguments import Function, as_ints
 from ...nn import functional as F
 from ...nn._rnn import RNNBase
-from ...nn.functional._geometry import as_pads, is_named, per_axis
+from ...nn.functional._geometry import as_pads, per_axis
+from ...nn.functional._resize import scaled
 from ..operators.networks import CELL_MODES
-from .builder import OPEN, Builder, NoCounterpart, Value, double, int64s
-from .primitives import END, assigned, convolved, sliced, with_bias, with_two_axes
+from .builder import OPEN, Builder, Value, double, int64s
+from .convolution import padded, with_two_axes
+from .errors import NoCounterpart
+from .primitives import expanded
 
-RULES: dict[Any, tuple[Callable[..., Any], Callable[..., Any]]] = {}  # And their conditions.
+_RULES: dict[Any, tuple[Callable[..., Any], Callable[..., Any]]] = {}  # And their conditions.
+# Arguments that are numbers even where tensors give them.
+_INTEGERS = ("k", "kernel_size", "output_size", "pad", "size", "stride")
 
 
 def arguments_of(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    spellings = getattr(function, "_aliases", {})
+    kwargs = {spellings.get(name, name): value for name, value in kwargs.items()}
     bound = inspect.signature(function).bind(*args, **kwargs)
     bound.apply_defaults()
     return bound.arguments
 
 
-def has_rule(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+def rule_for(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The plain function, its rule and its arguments by name, or None."""
+    if (plain := inspect.unwrap(function)) not in _RULES:
+        return None
+    rule, accepts = _RULES[plain]
     try:
-        return function in RULES and bool(
-            RULES[function][1](**arguments_of(function, args, kwargs))
-        )
-    except (TypeError, AttributeError):  # Another spelling. Its primitives are heard then.
-        return False
+        given = arguments_of(function, args, kwargs)
+        for name in given.keys() & _INTEGERS:
+            if any(isinstance(each, Tensor) for each in _listed(given[name])):
+                numbers = [n for each in _listed(given[name]) for n in _integers(name, each)]
+                given[name] = numbers[0] if len(numbers) == 1 else numbers
+        return (plain, rule, given) if accepts(**given) else None
+    except (TypeError, AttributeError):  # The function says what is wrong.
+        return None
+
+
+def _integers(name: str, value: Any) -> Sequence[Any]:
+    return [None] if value is None else as_ints(name, value)
 
 
 def _rule(*functions: Any, when: Any = lambda **_: True) -> Callable[[Function], Function]:
     def register(rule: Function) -> Function:
-        RULES.update(dict.fromkeys(map(inspect.unwrap, functions), (rule, when)))
+        _RULES.update(dict.fromkeys(map(inspect.unwrap, functions), (rule, when)))
         return rule
 
     return register
@@ -55,140 +77,48 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
-def _numbers(b: Builder, value: Any) -> list[Any]:
-    """Integers, and values of one element, from any nest of them and of vectors."""
-    found = []
-    for each in _listed(value):
-        is_vector = isinstance(each, Value) and each.ndim and each.shape != (1,)
-        found += [b.item(each, i) for i in range(each.shape[0])] if is_vector else [each]
-    return found
-
-
-def _is_index(part: Any) -> bool:
-    if isinstance(part, Tensor):
-        return part.ndim == 0 and part.dtype._kind == "int"
-    return isinstance(part, int) and not isinstance(part, bool)
-
-
-def _is_basic(index: Any) -> bool:
-    parts = index if type(index) is tuple else [index]
-    return all(
-        part is None or part is ... or _is_index(part) or isinstance(part, slice) for part in parts
-    )
-
-
-def _parsed(x: Value, index: Any) -> tuple[dict[int, Any], list[int]]:
-    """The index or slice of each axis, and where the result has new axes."""
-    parts = list(index) if type(index) is tuple else [index]
-    count = x.ndim - sum(part is not None and part is not ... for part in parts)
-    by_axis, new, axis, made = {}, [], 0, 0
-    for part in parts:
-        if part is None:
-            new.append(made)
-        elif isinstance(part, slice) and (part.start, part.stop, part.step) != (None,) * 3:
-            step = 1 if part.step is None else part.step
-            if isinstance(step, Value):
-                raise NoCounterpart("the step of its slice varies")
-            start, stop = (0, END) if step > 0 else (END, -END)
-            start = start if part.start is None else part.start
-            by_axis[axis] = slice(start, stop if part.stop is None else part.stop, step)
-        elif part is not ... and not isinstance(part, slice):
-            by_axis[axis] = part
-            made -= 1
-        axis += count if part is ... else part is not None
-        made += count if part is ... else 1
-    return by_axis, new
-
-
-@_rule(indexing._get, when=lambda **given: _is_basic([*given.values()][1]))
-def _get_item(b: Builder, **given: Any) -> Value:
-    x, index = given.values()
-    parts, new = _parsed(x, index)
-    result = sliced(b, x, parts)
-    return b.op("unsqueeze", result, b.ints(new)) if new else result
-
-
-def _is_plain_assignment(**given: Any) -> bool:
-    _, index, value, adds = given.values()
-    parts = index if type(index) is tuple else [index]
-    is_simple = isinstance(value, (Tensor, int, float)) and all(part is not None for part in parts)
-    return is_simple and not adds and _is_basic(index)
-
-
-@_rule(indexing.set_item, when=_is_plain_assignment)
-def _set_item(b: Builder, **given: Any) -> Value:
-    x, index, value, *_ = given.values()
-    return assigned(b, x, b.scalar(value, x.dtype), _parsed(x, index)[0] or {0: slice(0, END, 1)})
-
-
-@_rule(ops.slice, ops.strided_slice)
-def _slice(
-    b: Builder, axes: Any, starts: Any, ends: Any, strides: Any = None, **rest: Any
-) -> Value:
-    x = rest.get("input") or rest["x"]
-    bounds = (_numbers(b, each) for each in (starts, ends, strides or [1] * len(axes)))
-    return sliced(b, x, {axis % x.ndim: slice(*ends) for axis, *ends in zip(axes, *bounds)})
-
-
-@_rule(ops.shape)
-def _shape(b: Builder, input: Value) -> Value:
-    return b.op("shape64", input)
-
-
-@_rule(ops.numel)
-def _numel(b: Builder, x: Value, **_: Any) -> Value:
-    return b.op("numel", x)
-
-
 @_rule(ops.index_select, ops.gather, when=lambda index, out, **_: index.ndim == 1 and out is None)
 def _index_select(b: Builder, x: Value, index: Value, axis: Any, **_: Any) -> Value:
     return b.op("gather", x, index, b.cast(b.ints([axis or 0]), int32))
 
 
-@_rule(ops.reshape)
-def _reshape(b: Builder, x: Value, shape: Any, **_: Any) -> Value:
-    return b.reshape(x, _numbers(b, shape))
+@_rule(
+    ops.mean,
+    when=lambda x, dtype=None, out=None, **_: (
+        x.dtype._kind == "float" and x.ndim and not (dtype or out)
+    ),
+)
+def _mean(b: Builder, x: Value, axis: Any, keepdim: bool, **_: Any) -> Value:
+    if isinstance(axis, Value):
+        return b.op("mean", x, axis, keepdim=bool(keepdim))
+    axes = () if axis is None else as_ints("mean", axis)
+    return b.op("mean", x, b.ints(axes or range(x.ndim)), keepdim=bool(keepdim))
 
 
-@_rule(ops.topk, when=lambda out=None, **_: out is None)
+@_rule(ops.topk, when=lambda x, out=None, **_: x.ndim and out is None)
 def _topk(b: Builder, x: Value, k: Any, axis: int | None, largest: bool, **_: Any) -> list[Value]:
     count, along = b.cast(b.ints([k]), int32), -1 if axis is None else axis
     return b.op("topk", x, count, axis=along, largest=bool(largest), sorted=True)
 
 
-def _channels_first(b: Builder, function: Any, x: Value, data_format: str | None) -> Value:
+def _channels_first(b: Builder, function: Any, x: Value, data_format: str | None) -> Any:
     if not (data_format or "").upper().endswith("C") or x.ndim < 3:
         return function(x)
     result = function(b.op("transpose", x, perm=[0, x.ndim - 1, *range(1, x.ndim - 1)]))
-    return b.op("transpose", result, perm=[0, *range(2, x.ndim), 1])
-
-
-@_rule(F.conv1d, F.conv2d, F.conv3d, when=lambda padding, **_: is_named(padding, "SAME"))
-def _same_conv(
-    b: Builder, x: Value, weight: Value, bias: Any, stride: Any, groups: int, **rest: Any
-) -> Value:
-    axes = x.ndim - 2
-    geometry = Geometry(
-        per_axis("conv", "stride", stride, axes), ((0, 0),) * axes, (1,) * axes, groups
-    )
-
-    def convolve(x: Value) -> Value:
-        result = convolved(b, "conv{}d", x, weight, geometry, padding_algorithm="SAME")
-        return with_bias(b, result, bias)
-
-    return _channels_first(b, convolve, x, rest["data_format"])
+    results = [b.op("transpose", y, perm=[0, *range(2, x.ndim), 1]) for y in _listed(result)]
+    return results if type(result) is list else results[0]
 
 
 def _pool(kind: str, b: Builder, x: Value, data_format: str | None = None, **given: Any) -> Value:
     axes, extra = x.ndim - 2, [1] * (x.ndim == 3)
     is_adaptive, padding = "output_size" in given, given.get("padding", 0)
 
-    def pool(x: Value) -> Value:
+    def pool(x: Value) -> Any:
         strides: Sequence[int] = (1,) * axes
         if is_adaptive:
             sizes = _listed(given["output_size"])
             sizes = sizes * (axes // len(sizes))
-            window = [b.size(x, i - axes) if n is None else n for i, n in enumerate(sizes)]
+            window = [x.shape[i - axes] if n is None else n for i, n in enumerate(sizes)]
         else:
             window = list(per_axis("pool", "kernel_size", given["kernel_size"], axes))
             strides = per_axis("pool", "stride", given["stride"] or window, axes)
@@ -209,19 +139,21 @@ def _pool(kind: str, b: Builder, x: Value, data_format: str | None = None, **giv
             "adaptive": is_adaptive,
             "padding_algorithm": padding.upper() if isinstance(padding, str) else "EXPLICIT",
         }
-        if is_adaptive and kind == "max":  # For a maximum, `pool2d` ignores `adaptive`.
-            if any(isinstance(size, Value) for size in window):
-                raise NoCounterpart("the size of its result varies")
-            return b.op(
+        # For a maximum, `pool2d` ignores `adaptive`.
+        if kind == "max" and (is_adaptive or given.get("return_mask")):
+            if not is_even or isinstance(padding, str) or is_open(window):
+                raise NoCounterpart("Paddle has no such pooling with this padding or size")
+            found = b.op(
                 f"max_pool{x.ndim - 2}d_with_index",
                 x,
                 kernel_size=[*extra, *window],
-                strides=[1] * (x.ndim - 2),
-                paddings=[0] * (x.ndim - 2),
+                strides=[*extra, *strides],
+                paddings=[before for before, _ in pads],
                 global_pooling=False,
-                adaptive=True,
-                ceil_mode=False,
-            )[0]
+                adaptive=is_adaptive,
+                ceil_mode=bool(given.get("ceil_mode")),
+            )
+            return found if given["return_mask"] else found[0]
         if axes == 3:
             return b.op("pool3d", x, kernel_size=int64s(window), **attributes)  # type: ignore[arg-type]
         return b.op("pool2d", x, b.ints([*extra, *window]), **attributes)
@@ -229,8 +161,8 @@ def _pool(kind: str, b: Builder, x: Value, data_format: str | None = None, **giv
     return _channels_first(b, lambda x: with_two_axes(b, pool, x), x, data_format)
 
 
-def _is_plain_pool(return_mask: bool = False, divisor_override: Any = None, **_: Any) -> bool:
-    return not return_mask and divisor_override is None
+def _is_plain_pool(divisor_override: Any = None, **_: Any) -> bool:
+    return divisor_override is None
 
 
 for _kind in ("avg", "max"):
@@ -238,8 +170,8 @@ for _kind in ("avg", "max"):
     _rule(*(getattr(F, n) for n in _pools), when=_is_plain_pool)(functools.partial(_pool, _kind))
 
 
-def _is_plain_resizing(antialias: bool, recompute_scale_factor: Any, **_: Any) -> bool:
-    return not (antialias or recompute_scale_factor)
+def _is_plain_resizing(antialias: bool, **_: Any) -> bool:
+    return not antialias
 
 
 @_rule(F.interpolate, when=_is_plain_resizing)
@@ -247,23 +179,29 @@ def _interpolate(
     b: Builder, x: Value, size: Any, scale_factor: Any, mode: str, data_format: Any, **rest: Any
 ) -> Value:
     axes, mode = x.ndim - 2, mode.lower()
-    given = _numbers(b, scale_factor if size is None else size)
+    given = _listed(scale_factor if size is None else size)
+    if any(isinstance(each, Value) and each.constant is None for each in given):
+        raise NoCounterpart("its scale_factor is a tensor")
+    given = [n for each in given for n in np.ravel(getattr(each, "constant", each)).tolist()]
     given *= axes // len(given)
-    if (size is None and any(isinstance(n, Value) for n in given)) or (mode == "area" and not size):
-        raise NoCounterpart("this kind of scale_factor has no counterpart")
-    if mode == "area":
-        return _pool("avg", b, x, data_format, output_size=given)
 
     def resize(x: Value) -> Value:
-        numbers = [1] * (x.ndim - 2 - axes) + given
-        is_fixed = size is not None and not any(isinstance(n, Value) for n in numbers)
-        sizes = b.cast(b.ints(numbers), int32) if size is not None and not is_fixed else None
-        fixed = [-1, -1, -1, *map(int, numbers if is_fixed else ())][-3:]
+        numbers, is_sized = [1] * (x.ndim - 2 - axes) + given, size is not None
+        if not is_sized and (mode == "area" or rest["recompute_scale_factor"]):
+            numbers, is_sized = list(map(scaled, x.shape[2:], map(float, numbers))), True
+        if mode == "area":
+            return _pool("avg", b, x, output_size=numbers)
+        sizes = (
+            b.cast(b.ints([*map(math.trunc, numbers)]), int32)
+            if is_sized and is_open(numbers)
+            else None
+        )
+        fixed = [-1, -1, -1, *map(int, numbers if is_sized and sizes is None else ())][-3:]
         return b.op(
             *(f"{mode}_interp", x, sizes, None, None),
             data_format="NCHW",
             **dict(zip(("out_d", "out_h", "out_w"), fixed)),  # type: ignore[arg-type]
-            scale=list(map(double, numbers)) if size is None else [],
+            scale=[] if is_sized else list(map(double, numbers)),
             interp_method=mode,
             align_corners=bool(rest["align_corners"]),
             align_mode=int(rest["align_mode"]),
@@ -273,22 +211,29 @@ def _interpolate(
     return _channels_first(b, widened, x, data_format)
 
 
-def _pads_positions(x: Tensor, pad: Any, **_: Any) -> bool:
-    return 3 <= x.ndim <= 5 and len(pad) == 2 * (x.ndim - 2)
+def _pads_positions(x: Tensor, pad: Any, value: Any, **_: Any) -> bool:
+    grows = all(surely(amount >= 0) for amount in pad) and not isinstance(value, Tensor)
+    return grows and 3 <= x.ndim <= 5 and len(pad) == 2 * (x.ndim - 2)
 
 
 @_rule(F.pad, when=_pads_positions)
 def _pad(
     b: Builder, x: Value, pad: Any, mode: str, value: Any, data_format: Any, **_: Any
 ) -> Value:
-    def padded(x: Value) -> Value:
-        added, amounts = list(range(2, 7 - x.ndim)), _numbers(b, pad)
-        x = b.op("unsqueeze", x, b.ints(added)) if added else x
-        settings = {"mode": mode, "pad_value": double(value), "data_format": "NCDHW"}
-        x = b.op("pad3d", x, b.ints([*amounts, 0, 0, 0, 0][:6]), **settings)
-        return b.op("squeeze", x, b.ints(added)) if added else x
+    return _channels_first(b, lambda x: padded(b, x, list(pad), mode, value), x, data_format)
 
-    return _channels_first(b, padded, x, data_format)
+
+@_rule(text.viterbi_decode)
+def _viterbi_decode(b: Builder, include_bos_eos_tag: bool, name: Any, **given: Value) -> Any:
+    potentials, transitions, lengths = given.values()
+    return b.op(
+        *("viterbi_decode", potentials, transitions, b.cast(lengths, int64)),
+        gives=(Spec(lengths.shape, potentials.dtype), Spec((*lengths.shape, OPEN), int64)),
+        include_bos_eos_tag=bool(include_bos_eos_tag),
+    )
+
+
+vars(_viterbi_decode)["is_opaque"] = True  # The function reads values, so it gives no types.
 
 
 @_rule(F.grid_sample)
@@ -303,7 +248,7 @@ def _uses_statistics(training: bool, use_global_stats: bool | None, **_: Any) ->
 @_rule(F.batch_norm, when=_uses_statistics)
 def _batch_norm(b: Builder, x: Value, data_format: str, **given: Any) -> Value:
     operands = [given[name] for name in ("running_mean", "running_var", "weight", "bias")]
-    statistic = b.types[operands[0].id]
+    statistic = operands[0].spec
     return b.op(
         "batch_norm",
         x,
@@ -322,7 +267,10 @@ def _batch_norm(b: Builder, x: Value, data_format: str, **given: Any) -> Value:
 def _layer_norm(b: Builder, x: Value, normalized_shape: Any, epsilon: float, **given: Any) -> Value:
     first = x.ndim - len(_listed(normalized_shape))
     affine = given["weight"], given["bias"]
-    flat = [b.reshape(each, [-1]) if each and each.ndim != 1 else each for each in affine]
+    flat = [
+        b.reshape(each, [math.prod(each.shape)]) if each and each.ndim != 1 else each
+        for each in affine
+    ]
     statistics = [Spec(x.shape[:first], float32 if x.dtype._narrow else x.dtype)] * 2
     settings = {"epsilon": float(epsilon), "begin_norm_axis": first}
     return b.op("layer_norm", x, *flat, internals=statistics, **settings)
@@ -333,7 +281,9 @@ def _dropout(b: Builder, x: Value, p: float, mode: str, **_: Any) -> Value:
     """It stays in the program for whoever trains that."""
     mode = "downgrade_in_infer" if mode == "downscale_in_infer" else mode
     settings = {"is_test": True, "mode": mode, "seed": 0, "fix_seed": False}
-    return b.op("dropout", x, None, b.setting(p), internals=[Spec(x.shape, uint8)], **settings)
+    return b.op(
+        "dropout", x, None, b.setting(p, float32), internals=[Spec(x.shape, uint8)], **settings
+    )
 
 
 @_rule(RNNBase.forward, when=lambda self, **_: not self.proj_size)
@@ -344,18 +294,18 @@ def _recurrent(
         return x if self.time_major else b.op("transpose", x, perm=[1, 0, 2])
 
     x, cells = turned(inputs), [cell for layer in self for cell in layer.children()]
-    shape = b.ints([len(cells), b.size(x, 1), self.hidden_size])
-    zeros = [b.op("expand", b.scalar(0, x.dtype), shape) for _ in range(self.state_components)]
-    states = b.op("combine", *(zeros if initial_states is None else _listed(initial_states)))
+    shape = (len(cells), x.shape[1], self.hidden_size)
+    zeros = [expanded(b, b.scalar(0, x.dtype), shape) for _ in range(self.state_components)]
+    states = b.combined(zeros if initial_states is None else _listed(initial_states))
     weights = [
-        b.outside(getattr(cell, f"{kind}_{side}")._data)
+        state.backend.value(getattr(cell, f"{kind}_{side}"))  # type: ignore[attr-defined]
         for kind in ("weight", "bias")
         for cell in cells
         for side in ("ih", "hh")
     ]
     lengths = sequence_length and b.cast(sequence_length, int32)
     outputs, _, finals = b.op(
-        *("rnn", x, states, b.op("combine", *weights), lengths, b.scalar(0, uint8)),
+        *("rnn", x, states, b.combined(weights), lengths, b.scalar(0, uint8)),
         internals=[Spec((), x.dtype)],
         dropout_prob=float(self.dropout),
         is_bidirec=self.num_directions == 2,
@@ -366,4 +316,4 @@ def _recurrent(
         seed=0,
         is_test=True,
     )
-    return [turned(outputs), *b.op("unpack", finals)]
+    return [turned(outputs), *b.unpacked(finals)]

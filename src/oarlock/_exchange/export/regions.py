@@ -1,279 +1,254 @@
-"""Going through a script, and writing its branches and loops as `if` and `while`."""
+"""What a trace runs on while it is exported: its calls, branches and loops become the program's."""
 
 from __future__ import annotations
 
+import collections
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+import dataclasses
+import functools
+import inspect
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from ..._core.dtypes import DType
-from ..._core.primitive import PRIMITIVES
+from ..._compiler.trees import leaves_of, mapped
+from ..._core.dims import OPEN_TYPES, Real, is_open, larger, negated, smaller
+from ..._core.hooks import Hook, Operator
+from ..._core.spans import length, span
 from ..._core.state import state
-from ..._core.tensor import Tensor, constant
-from ..._formats.programs import Block, Operation
-from ..._tracing.script import UNBOUND, Body, Branch, Call, Frame, Loop, Untraced, filled
-from .builder import NoCounterpart, Value, spec_of
-from .calls import CallWriter
-from .listener import Listener
-from .numbers import dtype_of
+from ..._core.tensor import Tensor
+from ..._ops import public as ops
+from ..._ops.arguments import as_int
+from ..._tracing import callees, control, tracer
+from ..._tracing.errors import Stale
+from ..._tracing.rehearsal import Doubles, Machine
+from ..._tracing.script import Body, Branch, Call, Frame, Loop, Untraced, filled
+from .arms import tentatively
+from .branches import branch, check, explored
+from .errors import NoCounterpart
+from .functions import arguments_of, rule_for
+from .lists import Items, array_for, is_open_list
+from .loops import loop
+from .numbers import OF_REALS
+from .translator import Translator
 
 
-class _Thing(NamedTuple):
-    """What a pattern holds: as the program has it, and as each sample does."""
-
-    resolved: Any
-    samples: list[Any]
-
-    @property
-    def is_list(self) -> bool:
-        return isinstance(self.samples[0], list)
+class _Raised(ValueError):
+    """The model's own code raises an error on this course."""
 
 
-class _Arm(NamedTuple):
-    operations: list[Operation]
-    things: list[_Thing]
-    changed: dict[int, tuple[np.ndarray, Value]]  # The earlier arrays that it wrote, by id.
+def _number(value: Any) -> Any:
+    return value.item() if isinstance(value, Tensor) else value
 
 
-def _kind(things: Sequence[_Thing]) -> tuple[DType, int, bool]:
-    """The dtype and the rank that suit all of `things`, and whether any is a tensor."""
-    samples = [x for thing in things for x in thing.samples if x is not UNBOUND]
-    tensors = [x for x in samples if isinstance(x, Tensor)]
-    if tensors:
-        return tensors[-1].dtype, max(x.ndim for x in tensors), True
-    return max(map(dtype_of, samples), key=lambda t: (t.itemsize, t._kind == "float")), 0, False
+def _truth(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        if math.prod(value._shape) != 1:
+            bool(value)  # It raises.
+        value = value.item()
+    condition = value if isinstance(value, bool) else negated(negated(value))
+    known = state.sizes.truth(condition)
+    return condition if known is None else known
 
 
-class ScriptWriter(CallWriter):
-    def run(self, body: Body, frames: list[Frame]) -> None:
-        for step in body.steps:
-            try:
-                if isinstance(step, Call):
-                    self.call(step, frames)
-                elif isinstance(step, Branch):
-                    self._branch(step, frames)
-                elif isinstance(step, Loop):
-                    self._loop(step, frames)
-            except NoCounterpart as reason:
-                what = step.name.strip("_") if isinstance(step, Call) else "a branch or a loop"
-                where = getattr(step, "where", "")
-                raise NotImplementedError(
-                    f"jit.save: cannot export {what}, at {where}: {reason}."
-                ) from None
+def _extreme(function: Callable[[Any, Any], Any], *args: Any) -> Any:
+    return functools.reduce(function, map(_number, args if len(args) > 1 else args[0]))
 
-    def _things(self, patterns: Sequence[Any], frames: list[Frame]) -> list[_Thing]:
-        return [
-            _Thing(self.resolved(pattern, frames), [filled(pattern, frame) for frame in frames])
-            for pattern in patterns
-        ]
 
-    def _as_value(self, thing: _Thing, dtype: DType, rank: int) -> Value:
-        b = self.b
-        value = b.scalar(0 if thing.resolved is UNBOUND else thing.resolved, dtype)
-        if value.ndim < rank:
-            value = b.op("unsqueeze", value, b.ints(range(rank - value.ndim)))
-        return b.op("assign", value)  # Paddle wants a value of its own for each place.
+def _of_real(function: Any, number: Any, *rest: Any) -> Any:
+    number = _number(number)
+    if rest or type(number) not in OPEN_TYPES:
+        return function(number, *rest)
+    return state.sizes.node(Real, function, (number,))
 
-    def _hold(self, number: int, value: Value, frames: list[Frame], is_tensor: bool) -> None:
-        """Let the register `number` stand for `value`."""
-        if is_tensor:
-            for frame, sample in zip(frames, value.samples):
-                frame[number] = sample.clone()  # Its identity must be its own.
-            self.b.bind(frames[0][number]._data, value)
-        else:
-            self.registers[number] = value
 
-    def _joined(self, found: Sequence[Any], others: Sequence[Value], **options: Any) -> Value:
-        """A new value with the samples `found`, and a type that fits `others` too."""
-        samples = [
-            x if isinstance(x, Tensor) else other if x is UNBOUND else constant(x, other.dtype)
-            for x, other in zip(found, others[-1].samples)
-        ]
-        rank = others[-1].ndim
-        samples = [x.reshape([1] * (rank - x.ndim) + x.shape) for x in samples]
-        value = self.b.new(samples, True, **options)
-        self.b.types[value.id] = spec_of([*samples, *(x for each in others for x in each.samples)])
-        return value
+def _item(items: Any, key: Any) -> Any:
+    if type(items) not in (list, tuple) or isinstance(key, slice):
+        return items[key]
+    position, count = as_int("index", key), len(items)
+    if not -count <= position < count:
+        raise IndexError("list index out of range")
+    return next(x for i, x in enumerate(items) if i == count - 1 or position % count == i)
+
+
+# In place of the functions for which Python would need a number's value.
+_ON_EXPRESSIONS: dict[Any, Callable[..., Any]] = {
+    bool: _truth,
+    operator.not_: lambda value: negated(_truth(value)),
+    int: lambda number: math.trunc(_number(number) + 0),
+    float: lambda number: _number(number) * 1.0,
+    operator.index: lambda number: as_int("index", number),
+    operator.getitem: _item,
+    min: functools.partial(_extreme, smaller),
+    max: functools.partial(_extreme, larger),
+    np.minimum: smaller,
+    np.maximum: larger,
+    np.prod: math.prod,
+    np.floor: lambda number: math.floor(number) * 1.0,
+    np.ceil: lambda number: math.ceil(number) * 1.0,
+    callees.range_length: lambda *bounds: length(span(*bounds)),
+    **{f: functools.partial(_of_real, f) for f in OF_REALS.values()},
+    **{getattr(np, name): functools.partial(_of_real, f) for name, f in OF_REALS.items()},
+}
+
+
+class Exporting(Machine, Hook):
+    """It is also the hook of the operators that those calls are made of."""
+
+    is_symbolic = True
+
+    def __init__(self, translator: Translator) -> None:
+        self.t, self.hook = translator, self
+
+    def refuse(self, reason: str) -> None:
+        raise NoCounterpart(reason)
+
+    # As a hook.
+
+    def call(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if state.autocast is not None:
+            raise NoCounterpart("it is under auto_cast")
+        if state.backend is not self.t or operator.name.startswith("get "):
+            return operator.function(*args, **kwargs)
+
+        def run() -> Any:
+            found = rule_for(operator.function, args, kwargs)
+            return (
+                operator.function(*args, **kwargs) if found is None else self.t.as_a_whole(*found)
+            )
+
+        return explored(self.t, run, [x for x in args[:1] if isinstance(x, Tensor)])
+
+    def scan(self, count: Any, states: Any, step: Any) -> tuple[Any, Any]:
+        """`states, outputs = step(time, states)`, `count` times. The outputs come back stacked."""
+        t = self.t
+        with tentatively(t, t.b.inner()):
+            examples = step(0, states)
+        width = len([*leaves_of(examples[1])])
+
+        def rebuilt(nest: Any, leaves: Sequence[Any]) -> Any:
+            supply = iter(leaves)
+            return mapped(lambda _: next(supply), nest)
+
+        def advance(values: list[Any]) -> list[Any]:
+            _, time, *rest = values
+            t.facts.assume((time >= 0) & (time < count))
+            following, outputs = explored(t, lambda: step(time, rebuilt(states, rest[width:])))
+            lists = [[*items, output] for items, output in zip(rest, leaves_of(outputs))]
+            return [time + 1 < count, time + 1, *lists, *leaves_of(following)]
+
+        initial = [count > 0, 0, *([] for _ in range(width)), *leaves_of(states)]
+        _, _, *rest = loop(t, initial, advance)
+        stacks = [t.tensor_of(items.array.joined(0, True)) for (items,) in rest[:width]]
+        stacks = [x.reshape([count, *x._shape[1:]]) for x in stacks]
+        return rebuilt(examples[0], rest[width:]), rebuilt(examples[1], stacks)
+
+    # As a machine.
+
+    def feed(self, example: np.ndarray) -> Any:
+        return self.t.draw(example)
 
     @contextlib.contextmanager
-    def _undone(self) -> Iterator[dict[int, tuple[np.ndarray, Value]]]:
-        """Afterwards all is as before, and the dict has what was written into earlier tensors."""
-        start = len(self.overwritten)
-        changed: dict[int, tuple[np.ndarray, Value]] = {}
-        lists = [(each, each.samples) for each in self.registers.values()]
-        with self.b.forgetting():
-            yield changed
-            written = [array for sample, array, _ in self.overwritten[start:] if not sample]
-            finals = {id(array): (array, self.b.bound(array)) for array in written}
-        while len(self.overwritten) > start:
-            np.copyto(*self.overwritten.pop()[1:])
-        for key, (array, value) in finals.items():
-            if value is not None and self.b.bound(array) not in (None, value):
-                changed[key] = array, value
-        for each, samples in lists:
-            each.samples = samples
+    def rehearsing(self, assumption: Any) -> Iterator[Any]:
+        with tentatively(self.t, self.t.b.inner(assumption)):
+            yield self.t
 
-    def _really(self, function: Any, sample: int, frame: Frame) -> Any:
-        """`function(frame)` as eager mode runs it, such that its writes can be undone."""
-        listener = Listener(state.backend, PRIMITIVES, lambda *_: False)
+    def evaluate(self, call: Call, frame: Frame) -> Any:
         try:
-            return listener.hear(function, [frame], {})
-        finally:
-            self.overwritten += [(sample, *pair) for pair in listener.overwritten]
+            return self._evaluate(call, frame)
+        except NoCounterpart as problem:
+            if problem.what is None:
+                problem.what, problem.where = call.name.strip("_"), call.where
+            raise
 
-    def _inline(self, step: Branch, body: Body, frames: list[Frame]) -> None:
-        self.run(body, frames)
-        for number, thing in zip(step.results, self._things(body.yields, frames)):
-            for frame, sample in zip(frames, thing.samples):
-                frame[number] = sample
-            if thing.is_list:
-                self.registers[number] = self.as_list(thing.resolved, thing.samples)
-            elif isinstance(thing.resolved, Value) and not isinstance(thing.samples[0], Tensor):
-                self.registers[number] = thing.resolved
+    def _evaluate(self, call: Call, frame: Frame) -> Any:
+        args, kwargs = filled(call.arguments, frame)
+        function, leaves = call.function, list(leaves_of((args, kwargs)))
+        tensors = [x for x in leaves if isinstance(x, Tensor)]
+        self.t.require_unambiguous(tensors)
+        if function is print or (function is control.assert_that and args[0] is not False):
+            return None
+        if any(type(leaf) is Items for leaf in leaves):
+            return self._on_list(function, args, kwargs)
+        if (tensors or is_open(leaves)) and not inspect.ismethod(function):
+            call = dataclasses.replace(call, function=_ON_EXPRESSIONS.get(function, function))
+        return explored(self.t, lambda: call.evaluate(frame), tensors)
 
-    def _arm(self, body: Body, frames: list[Frame]) -> _Arm:
-        operations: list[Operation] = []
-        frames = list(map(dict, frames))
-        with self._undone() as changed, self.b.inside(operations):
-            self.run(body, frames)
-            things = self._things(body.yields, frames)
-        return _Arm(operations, things, changed)
+    def _on_list(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        t = self.t
+        if function in (ops.stack, ops.concat):
+            given = arguments_of(function, args, kwargs)
+            array, axis = array_for(t, given["x"]), int(as_int("concat", given["axis"]))
+            return t.tensor_of(array.joined(axis, function is ops.stack))
+        if not (args and is_open_list(args[0])) or Items in map(type, args[0][1:]):
+            function = None
+        if function is operator.getitem and type(args[1]) is int and -len(args[0]) < args[1] < 0:
+            return args[0][args[1]]
+        if function in (len, bool, operator.getitem) and not isinstance(args[-1], slice):
+            (items, *rest), array = args[0], args[0][0].array
+            array_for(t, [items])
+            count = t.read(t.tensor_of(array.length())._data).item() + len(rest)
+            t.facts.assume(count >= len(rest))
+            if function is not operator.getitem:
+                return count if function is len else _truth(count)
+            position = as_int("index", args[1])
+            check(t, (position >= -count) & (position < count))
+            place, stored = position % count, count - len(rest)
+            return explored(
+                t,
+                lambda: (
+                    t.tensor_of(array.read(place))
+                    if not rest or place < stored
+                    else _item(rest, place - stored)
+                ),
+            )
+        raise NoCounterpart("a list of open length can only be indexed, stacked or concatenated")
 
-    def _branch(self, step: Branch, frames: list[Frame]) -> None:
-        b, condition = self.b, self.registers.get(step.condition)
-        live = [body for body in step.bodies if not any(type(s) is Untraced for s in body.steps)]
-        if condition is None or len(live) == 1:  # The program does not raise.
-            chosen = step.bodies[not frames[0][step.condition]] if condition is None else live[0]
-            self._inline(step, chosen, frames)
-            return
-        arms = [self._arm(body, frames) for body in step.bodies]
-        for sample, frame in enumerate(frames):
-            self._really(step.run, sample, frame)
-        yields: list[list[Value]] = [[], []]
-        results = []
-        for number, things in zip(step.results, zip(*(arm.things for arm in arms))):
-            found = [frame[number] for frame in frames]
-            if any(thing.is_list for thing in things):
-                self.registers[number] = self._list_after(arms, things)
-                self.registers[number].samples = found
-                continue
-            dtype, rank, is_tensor = _kind(things)
-            for arm, thing, values in zip(arms, things, yields):
-                with b.inside(arm.operations):
-                    values.append(self._as_value(thing, dtype, rank))
-            results.append(self._joined(found, [values[-1] for values in yields]))
-            self._hold(number, results[-1], frames, is_tensor)
-        for key, (array, _) in (arms[0].changed | arms[1].changed).items():
-            before = b.bound(array)
-            for arm, values in zip(arms, yields):
-                with b.inside(arm.operations):
-                    values.append(b.op("assign", arm.changed.get(key, (None, before))[1]))
-            results.append(b.new(yields[0][-1].samples, True))
-            b.bind(array, results[-1], True)
-        for arm, values in zip(arms, yields):
-            b.types.update((value.id, b.types[result.id]) for value, result in zip(values, results))
-            with b.inside(arm.operations):
-                b.append("yield", values, [], {})
-        b.append("if", [condition], results, {}, [Block((), arm.operations) for arm in arms])
-
-    def _list_after(self, arms: Sequence[_Arm], things: Sequence[_Thing]) -> Value:
-        """The list that both arms fill, in place."""
-        first, second = (thing.resolved[:1] for thing in things)
-        shared = (
-            first if first == second and first and isinstance(first[0].samples[0], list) else []
-        )
-        whole = self.as_list(shared, [thing.samples for thing in things])
-        for arm, thing in zip(arms, things):
-            with self.b.inside(arm.operations):
-                self.as_list([whole, *thing.resolved[len(shared) :]], ())
-        return whole
-
-    def _later_pass(self, step: Loop, sample: int, frame: Frame) -> list[Any]:
-        """The carried values at the start of a pass. Each sample goes one pass further."""
-        values = [filled(pattern, frame) for pattern in step.initial]
-        for _ in range(sample + 1 if values[0] else 0):
-            frame = frame | dict(zip(step.carried, values))
-            following = self._really(step.bodies[0].run, sample, frame)
-            if not following[0]:
-                break
-            values = following
-        return values
-
-    def _loop(self, step: Loop, frames: list[Frame]) -> None:
-        b, initial = self.b, self._things(step.initial, frames)
-        with self._undone():
-            passes = [self._later_pass(step, *each) for each in enumerate(frames)]
-            ends = [dict(frame) for frame in frames]
-            for sample, frame in enumerate(ends):
-                self._really(step.run, sample, frame)
-        examples = [_Thing(None, list(column)) for column in zip(*passes)]
-        finals = [_Thing(None, [frame[number] for frame in ends]) for number in step.results]
-        kinds = [None if t[0].is_list else _kind(t) for t in zip(initial, examples, finals)]
-        starts = [
-            self._as_value(thing, *kind[:2]) if kind else self.as_list(thing.resolved, end.samples)
-            for thing, end, kind in zip(initial, finals, kinds)
-        ]
-        changed: list[np.ndarray] = []
-        while True:  # Tensors that the body writes in place are carried too, once they are known.
-            block, yields, written = self._body(step, frames, starts, examples, kinds, changed)
-            if not written:
-                break
-            changed += written
-        for sample, frame in enumerate(frames):
-            self._really(step.run, sample, frame)
-        operands = [start for start, kind in zip(starts, kinds) if kind]
-        operands += [b.op("assign", b.bound(array)) for array in changed]
-        results, pairs = [], iter(zip(operands[1:], yields[1:]))
-        for number, start, final, kind in [*zip(step.results, starts, finals, kinds)][1:]:
-            if kind is None:
-                start.samples, self.registers[number] = final.samples, start
+    def run(self, region: Branch | Loop, frame: Frame) -> None:
+        try:
+            if isinstance(region, Branch):
+                yes, no = (functools.partial(self._body, each, frame, {}) for each in region.bodies)
+                values = branch(self.t, frame[region.condition], yes, no)
             else:
-                results.append(self._joined(final.samples, next(pairs)))
-                self._hold(number, results[-1], frames, kind[2])
-        for array, (operand, _) in zip(changed, pairs):
-            results.append(b.new(operand.samples, True))
-            b.bind(array, results[-1], True)
-        for argument, value, result in zip(block.arguments, yields[1:], results):
-            b.types[argument] = b.types[value.id] = b.types[result.id]
-        b.append("while", operands, results, {}, [block])
+                initial = [filled(pattern, frame) for pattern in region.initial]
+                values = loop(
+                    self.t,
+                    initial,
+                    lambda held: self._body(
+                        region.bodies[0], frame, dict(zip(region.carried, held))
+                    ),
+                )
+        except NoCounterpart as problem:
+            if problem.what is None:
+                problem.what, problem.where = f"a {type(region).__name__.lower()}", region.where
+            raise
+        frame.update(zip(region.results, values))
 
-    def _body(
-        self,
-        step: Loop,
-        frames: list[Frame],
-        starts: list[Value],
-        examples: list[_Thing],
-        kinds: list[Any],
-        changed: list[np.ndarray],
-    ) -> tuple[Block, list[Value], list[np.ndarray]]:
-        """The loop's block, what it yields, and other earlier arrays that it writes."""
-        b, (body,), frames = self.b, step.bodies, list(map(dict, frames))
-        operations: list[Operation] = []
-        arguments = []
-        with self._undone() as written, b.inside(operations):
-            for index, (start, example, kind) in [*enumerate(zip(starts, examples, kinds))][1:]:
-                value = self._joined(example.samples, [start], is_argument=True) if kind else start
-                arguments += [value.id] * bool(kind)
-                for number in step.carried[index : index + 1]:  # The rest are assigned first.
-                    for frame, sample in zip(frames, example.samples):
-                        frame[number] = sample
-                    value.samples = value.samples if kind else example.samples
-                    self._hold(number, value, frames, bool(kind and kind[2]))
-            for array in changed:
-                value = b.new(b.bound(array).samples, True, is_argument=True)  # type: ignore[union-attr]
-                arguments.append(value.id)
-                b.bind(array, value)
-            b.tracked.update(arguments)
-            self.run(body, frames)
-            yields = []
-            for thing, start, kind in zip(self._things(body.yields, frames), starts, kinds):
-                if kind:
-                    yields.append(self._as_value(thing, *kind[:2]))
-                elif self.as_list(thing.resolved, thing.samples) is not start:
-                    raise NoCounterpart("its loop replaces a list")
-            yields += [b.op("assign", b.bound(array)) for array in changed]
-            b.append("yield", yields, [], {})
-        new = [array for array, _ in written.values() if not any(array is a for a in changed)]
-        return Block(tuple(arguments), operations), yields, new
+    def _body(self, body: Body, outer: Frame, given: Frame) -> list[Any]:
+        doubles = Doubles(outer)
+        frame: Any = collections.ChainMap(given, doubles)
+        for step in body.steps:
+            if isinstance(step, Untraced):
+                if step.is_certain:
+                    raise _Raised(f"{step.where}: {step.error}")
+                raise NoCounterpart(f"it fails in its first pass, at {step.where}: {step.error}")
+            try:
+                if isinstance(step, Call):
+                    if step.is_effect and step.function is not print:
+                        raise NoCounterpart(f"Python has to run {step.name} in it")
+                    if step.function is not tracer.require_bound:
+                        step.bind(self.evaluate(step, frame), frame)
+                else:
+                    self.run(step, frame)  # type: ignore[arg-type]
+            except Stale as stale:
+                problem = NoCounterpart(stale.problem)
+                problem.what, problem.where = "this code", stale.where
+                raise problem from None
+        results = [filled(pattern, frame) for pattern in body.yields]
+        for number, double in doubles.items():
+            if isinstance(double, Tensor) and double._data is not outer[number]._data:
+                raise NoCounterpart("it reshapes a tensor from outside in place")
+        return results

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from ... import text
 from ..._core.dtypes import bool_
 from ..._core.tensor import Tensor
 from ..._ops import public as ops
@@ -250,6 +251,9 @@ OPERATORS.update(
     pad=lambda x, value, *, paddings: F.pad(x, paddings, value=number(value)),
     pad3d=lambda x, paddings, *, mode, pad_value, data_format: F.pad(
         x, ints(paddings), mode, pad_value, data_format
+    ),
+    viterbi_decode=lambda x, moves, lengths, *, include_bos_eos_tag: text.viterbi_decode(
+        x, moves, lengths, include_bos_eos_tag
     ),
     pixel_shuffle=lambda x, *, upscale_factor, data_format: F.pixel_shuffle(
         x, upscale_factor, data_format

@@ -75,6 +75,7 @@ OPERATORS.update(
     concat=lambda parts, axis: ops.concat(parts, int(number(axis))),
     create_array=lambda *, dtype: [],
     cumprod=lambda x, *, dim, exclusive, reverse: _scan(ops.cumprod, x, dim, exclusive, reverse),
+    diagonal=lambda x, *, offset, axis1, axis2: ops.diagonal(x, offset, axis1, axis2),
     einsum=lambda operands, *, equation: ops.einsum(equation, *operands),
     expand=lambda x, shape: ops.expand(x, ints(shape)),
     expand_as=lambda x, y, *, target_shape: ops.expand(x, target_shape if y is None else y.shape),
@@ -109,6 +110,13 @@ OPERATORS.update(
     unsqueeze=lambda x, axis: ops.unsqueeze(x, ints(axis)),
     unstack=lambda x, *, axis, num: list(ops.unstack(x, axis)),
 )
+
+
+@implements("assert")
+def _assert(condition: Tensor, shown: list[Tensor], *, summarize: int) -> tuple[()]:
+    if not condition:
+        raise ValueError("An assertion of the model does not hold for this input.")
+    return ()
 
 
 @implements("sum")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..._core.dims import larger, same_shape, smaller, surely
 from ..._core.errors import ShapeError
 from ..._core.shapes import Shape
+from ..._core.spans import span
 from ..._core.tensor import Tensor, constant
 from ..._ops.arguments import aliases, as_ints, tensor_argument
 from ..._primitives.movement import broadcast, concat, copy, embed, narrow, select
@@ -36,14 +38,14 @@ def _margins(
 
 def _extend(x: Tensor, axis: int, before: int, after: int, mode: str, value: float) -> Tensor:
     size = x._shape[axis]
-    if mode != "constant" and size <= (max(before, after) if mode == "reflect" else 0):
+    if mode != "constant" and size <= (larger(before, after) if mode == "reflect" else 0):
         raise ShapeError(
             f"pad: axis {axis} of shape {list(x._shape)} is too short to {mode} by "
             f"{before} and {after}."
         )
 
     def run(start: int, stop: int, step: int = 1) -> Tensor:
-        return narrow(x, axis, range(start, stop, step))
+        return narrow(x, axis, span(start, stop, step))
 
     def repeated(source: Tensor, count: int) -> Tensor:
         return broadcast(source, shape=(*x._shape[:axis], count, *x._shape[axis + 1 :]))
@@ -58,7 +60,7 @@ def _extend(x: Tensor, axis: int, before: int, after: int, mode: str, value: flo
     else:
         fill = constant(value, x.dtype)
         parts = [repeated(fill, before), x, repeated(fill, after)]
-    return concat(*(part for part in parts if part._shape[axis]), axis=axis)
+    return concat(*(part for part in parts if not surely(part._shape[axis] == 0)), axis=axis)
 
 
 @aliases(input="x")
@@ -81,20 +83,20 @@ def pad(
     margins = _margins(shape, amounts, mode, data_format, pad_from_left_axis)
     if any(size + before + after < 0 for size, (before, after) in zip(shape, margins)):
         raise ShapeError(f"pad: {list(amounts)} crops more than there is of shape {list(shape)}.")
-    growth = [(max(before, 0), max(after, 0)) for before, after in margins]
+    growth = [(larger(before, 0), larger(after, 0)) for before, after in margins]
     grown = tuple(size + sum(pair) for size, pair in zip(shape, growth))
     value = value._array().item() if isinstance(value, Tensor) else value
-    if grown == shape:
+    if same_shape(grown, shape):
         x = copy(x)
     elif mode == "constant" and value == 0:
-        region = tuple(range(before, before + size) for size, (before, _) in zip(shape, growth))
+        region = tuple(span(before, before + size) for size, (before, _) in zip(shape, growth))
         x = embed(x, shape=grown, regions=(region,))
     else:
         for axis, pair in enumerate(growth):
-            x = _extend(x, axis, *pair, mode, value) if any(pair) else x
-    if growth == margins:
+            x = _extend(x, axis, *pair, mode, value) if not same_shape(pair, (0, 0)) else x
+    if all(map(same_shape, growth, margins)):
         return x
-    kept = (range(-min(a, 0), size + min(b, 0)) for size, (a, b) in zip(grown, margins))
+    kept = (span(-smaller(a, 0), size + smaller(b, 0)) for size, (a, b) in zip(grown, margins))
     return copy(select(x, region=tuple(kept)))
 
 

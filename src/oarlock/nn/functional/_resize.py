@@ -121,7 +121,7 @@ def _rounded_product(size: int, scale: float) -> int:
     return int(np.float32(scale) * np.float32(size))
 
 
-def _scaled(size: int, scale: float) -> int:
+def scaled(size: int, scale: float) -> int:
     if is_open(size) and scale.is_integer():
         return size * int(scale)
     return computed(_rounded_product, size, scale, low=0, high=bounds(size)[1] * math.ceil(scale))
@@ -172,7 +172,7 @@ def interpolate(
         outputs = _numbers("size", size, axes, math.trunc)
     else:
         scales = _numbers("scale_factor", scale_factor, axes, float)
-        outputs = list(map(_scaled, sizes, scales))
+        outputs = list(map(scaled, sizes, scales))
     if not (all(sizes) and all(outputs)):
         raise ShapeError(f"interpolate: cannot resize {list(sizes)} positions to {outputs}.")
     if mode == "area":

@@ -1,5 +1,6 @@
 """Operators for detecting objects, and for reading images."""
 
+from ..._ops import operators as _operators
 from .._blocks import ConvNormActivation as ConvNormActivation
 from ._boxes import *
 from ._deformable import *
@@ -7,3 +8,5 @@ from ._files import *
 from ._regions import *
 from ._suppression import *
 from ._yolo import *
+
+_operators.make_composites(__name__)

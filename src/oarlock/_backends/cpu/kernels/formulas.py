@@ -14,7 +14,7 @@ from ...._core.dtypes import BY_NUMPY, DType, widened
 from ...._core.primitive import Primitive
 from ...._core.shapes import Spec
 from ...._core.signals import held
-from ...._core.state import recording, using
+from ...._core.state import plainly, using
 from ...._core.tensor import Tensor, wrap
 from ...._ir import reference
 from ...._primitives.composite import Formula
@@ -78,7 +78,7 @@ class Trace(reference.NumpyBackend):
         self.cost = 1.0
         self._steps: list[Callable[[list[Value]], Value]] = []
         self._arrays = [np.zeros((), widened(dtype)._numpy) for dtype in operands]
-        with held, using(self), recording(False):
+        with held, using(self), plainly():
             results = function(*map(wrap, self._arrays))
         results = [results] if isinstance(results, Tensor) else results
         self._results = [self._position(result._data) for result in results]
@@ -103,7 +103,7 @@ class Trace(reference.NumpyBackend):
     def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
         if isinstance(primitive, Formula):
             assert primitive.decomposition is not None
-            with recording(False):
+            with plainly():
                 results = primitive.decomposition(*map(wrap, arrays), **params)
             return results._data if isinstance(results, Tensor) else tuple(x._data for x in results)
         source = BY_NUMPY[arrays[-1].dtype]

@@ -1,6 +1,9 @@
 """Functions that Paddle runs as fused GPU kernels."""
 
+from ...._ops import operators as _operators
 from ....nn.functional import swiglu as swiglu
 from ._attention import *
 from ._blocks import *
 from ._decoding import *
+
+_operators.make_composites(__name__)

@@ -1,0 +1,45 @@
+"""Complex numbers, Fourier transforms and random numbers."""
+
+from __future__ import annotations
+
+from ... import fft
+from ..._core.tensor import Tensor
+from ..._ops import public as ops
+from .table import OPERATORS, implements, ints, number
+
+
+@implements("fft_c2c")
+def _complex_to_complex(x: Tensor, *, axes: list[int], normalization: str, forward: bool) -> Tensor:
+    return (fft.fftn if forward else fft.ifftn)(x, None, axes, normalization)
+
+
+@implements("fft_r2c")
+def _real_to_complex(
+    x: Tensor, *, axes: list[int], normalization: str, forward: bool, onesided: bool
+) -> Tensor:
+    if not onesided:
+        return _complex_to_complex(x, axes=axes, normalization=normalization, forward=forward)
+    return (fft.rfftn if forward else fft.ihfftn)(x, None, axes, normalization)
+
+
+@implements("fft_c2r")
+def _complex_to_real(
+    x: Tensor, *, axes: list[int], normalization: str, forward: bool, last_dim_size: int
+) -> Tensor:
+    sizes = [*(x.shape[axis] for axis in axes[:-1]), last_dim_size] if last_dim_size else None
+    return (fft.hfftn if forward else fft.irfftn)(x, sizes, axes, normalization)
+
+
+OPERATORS.update(
+    as_complex=lambda x: ops.as_complex(x.contiguous()),
+    as_real=lambda x: ops.as_real(x),
+    bernoulli=lambda x: ops.bernoulli(x),
+    complex=lambda real, imag: ops.complex(real, imag),
+    gaussian=lambda shape, *, mean, std, dtype: ops.randn(ints(shape), dtype) * std + mean,
+    multinomial=lambda x, count, *, replacement: ops.multinomial(x, ints(count)[0], replacement),
+    randint=lambda shape, *, low, high, dtype: ops.randint(low, high, ints(shape), dtype),
+    randperm=lambda *, n, dtype: ops.randperm(n, dtype),
+    uniform=lambda shape, low, high, *, dtype: ops.uniform(
+        ints(shape), dtype, number(low), number(high)
+    ),
+)
