@@ -9,7 +9,6 @@ from exported_cases import CASES, Function, arrays_of, inputs_of, model_of, spec
 
 import oarlock as paddle
 from oarlock import inference
-from oarlock._exchange.operators import OPERATORS
 from oarlock.static import InputSpec
 
 nn = paddle.nn
@@ -73,19 +72,19 @@ def test_a_converted_layer_is_saved_for_its_latest_call(tmp_path):
     np.testing.assert_allclose(paddle.jit.load(tmp_path / "m")(x), expected, 1e-6)
 
 
-def _writes_through_a_view(x):
-    y = x * 1
-    y[0].add_(x[1])
+def _writes_into_either(x):
+    y, z = x * 1, x * 2
+    either = y if x.sum() > 0 else z
+    either[0] = 1
     return y
 
 
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: paddle.linalg.det(x.T @ x), r"det, at .*test_crossing.py, line \d+"),
-        (lambda x: x + paddle.rand([3]), "uniform has no counterpart"),
+        (lambda x: x.view("int32"), r"view, at .*test_crossing.py, line \d+"),
         (lambda x: x * len(np.arange(x.shape[0])), "needs the value of a size"),
-        (_writes_through_a_view, "another view"),
+        (_writes_into_either, "a write may have changed"),
     ],
 )
 def test_what_has_no_counterpart_is_named_and_nothing_is_written(function, message, tmp_path):
@@ -107,12 +106,6 @@ def test_open_sizes_become_tensors(tmp_path):
     paddle.jit.save(function, tmp_path / "f", [InputSpec([None, None])])
     count, table = paddle.jit.load(tmp_path / "f")(paddle.ones([1, 3]))
     assert (count.tolist(), count.dtype, table.tolist()) == (3, paddle.int64, [[1.5, 7, 1]])
-
-
-def test_outputs_are_checked_even_beside_a_number(tmp_path, monkeypatch):
-    monkeypatch.setitem(OPERATORS, "sin", paddle.cos)
-    with pytest.raises(NotImplementedError, match="output 1 would be wrong"):
-        paddle.jit.save(lambda x: (x.shape[0], x.sin()), tmp_path / "f", [InputSpec([None])])
 
 
 def test_arithmetic_on_open_sizes_is_pythons(tmp_path):

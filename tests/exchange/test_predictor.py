@@ -55,9 +55,7 @@ def test_the_calls_that_ocr_pipelines_make(theirs):
 
 
 def test_norms_and_parallel_convolutions_fold_into_one(theirs):
-    names = [
-        each.name for each in predictor_for(theirs, "repeated")._server.program.operations
-    ]
+    names = [each.name for each in predictor_for(theirs, "repeated")._server.program.operations]
     assert (names.count("conv2d"), names.count("add")) == (1, 0)
     assert not any("norm" in name for name in names)
 
@@ -118,8 +116,8 @@ def test_a_branch_runs_as_native_pieces(theirs):
         predict(predictor, np.ones((rows, 6), "f"))
     with python_calls() as names:
         predict(predictor, np.ones((9, 6), "f"))
-    assert names.count("Piece.__call__") == 2 and "Plan.launch" not in names
-    assert "Primitive.__call__" not in names[: names.index("Runner._control")]
+    assert names.count("Piece.__call__") == 2
+    assert not {"Plan.launch", "Primitive.__call__"} & {*names}
 
 
 def test_an_output_shares_no_memory_with_an_input_or_a_weight(tmp_path):

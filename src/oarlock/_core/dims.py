@@ -253,6 +253,11 @@ def parts_of(each: Any) -> list[Any]:
     return list(expressions_in(each.operands))
 
 
+def unknowns_in(each: Any) -> list[Any]:
+    parts = parts_of(each)
+    return [unknown for part in parts for unknown in unknowns_in(part)] if parts else [each]
+
+
 def is_open(value: Any) -> bool:
     """Whether `value` is or holds an expression."""
     return next(expressions_in(value), None) is not None

@@ -40,7 +40,8 @@ class Layout(NamedTuple):
     def flags(self) -> Any:
         axes = zip(self.shape, self.strides, Layout.of(self.shape, self.dtype).strides)
         with state.sizes.of_layouts():
-            return SimpleNamespace(c_contiguous=all(a == b or size == 1 for size, a, b in axes))
+            is_dense = all(a == b or size == 1 for size, a, b in axes)
+        return SimpleNamespace(c_contiguous=is_dense, writeable=True)
 
     def reshaped(self, shape: Shape) -> Shape | None:
         """The strides that show the same elements as `shape`, if any do."""

@@ -146,7 +146,8 @@ class Server(Runner):
                 expected.check(x._spec)
             outputs = self(tensors, self.constants)
             # Only what one piece has made is sure to share memory with nothing else.
-            return [(y if self._is_one_piece else y.clone())._array() for y in outputs]
+            results = [y._array() for y in outputs]
+        return results if self._is_one_piece else [y.copy() for y in results]
 
     @property
     def _is_one_piece(self) -> bool:

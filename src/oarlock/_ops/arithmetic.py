@@ -416,7 +416,7 @@ def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     terms = (
         [inputs] if isinstance(inputs, Tensor) else [tensor_argument("add_n", x) for x in inputs]
     )
-    if len({x._shape for x in terms}) != 1:
+    if not terms or any(x._shape != terms[0]._shape for x in terms):
         found = describe(*(x._spec for x in terms)) or "none"
         raise ShapeError(f"add_n: expected tensors of one shape, but got {found}.")
     if len(terms) == 1:

@@ -122,8 +122,10 @@ def make_composites(namespace: str) -> None:
     """Make each function of a public module a `composite`."""
     public = vars(sys.modules[namespace])
     for name in public.get("__all__") or [name for name in public if not name.startswith("_")]:
-        if type(public[name]) is FunctionType and not hasattr(public[name], "_operator"):
-            public[name] = composite(public[name])
+        if type(function := public[name]) is FunctionType and not hasattr(function, "_operator"):
+            public[name], home = composite(function), vars(sys.modules[function.__module__])
+            if home.get(name) is function:
+                home[name] = public[name]
 
 
 def make_members_operators(cls: type) -> None:

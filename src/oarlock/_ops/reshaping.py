@@ -204,7 +204,7 @@ def squeeze(x: Tensor, axis: Axes | None = None, name: str | None = None) -> Ten
     old = tensor_argument("squeeze", x)._shape
     given = () if axis is None else as_ints("squeeze", axis)
     axes = [as_axis("squeeze", each, len(old)) for each in given] or range(len(old))
-    kept = [size for i, size in enumerate(old) if size != 1 or i not in axes]
+    kept = [size for i, size in enumerate(old) if i not in axes or size != 1]
     return views.reshape(x, shape=tuple(kept))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._core.dtypes import ANY, INTEGRAL, MOST_PLAIN_TERMS, DType, accumulator, int32, int64
 from .._core.errors import DTypeError, OutOfRangeError
 from .._core.primitive import Primitive
-from .._core.shapes import Shape, Spec, broadcast_shapes, common_dtype, require
+from .._core.shapes import Shape, Spec, broadcast_shapes, broadcasts_to, common_dtype, require
 from .._core.tensor import Tensor, wrap
 from .elementwise import equal, keep, like
 from .movement import broadcast, copy, filled, iota, reshape
@@ -46,7 +46,7 @@ def _selected_shape(x: Spec, indices: Sequence[Spec]) -> Shape:
 
 def _infer_scatter(x: Spec, updates: Spec, *indices: Spec, add: bool) -> Spec:
     shape = _selected_shape(x, indices)
-    fits = broadcast_shapes(updates.shape, shape) == shape
+    fits = broadcasts_to(updates.shape, shape)
     require(fits, f"the values must broadcast to the selected shape {list(shape)}")
     return Spec(x.shape, common_dtype(ANY, x, updates))
 

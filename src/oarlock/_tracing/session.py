@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import gc
 import itertools
 import sys
@@ -95,7 +96,7 @@ class _Session:
             hooked(Following(runtime.callee, tracer.machine.hook)),
             using(backend, tracer),
             recording(tracer.mode),
-            held.lifted(outer),
+            contextlib.nullcontext() if tracer.machine.is_symbolic else held.lifted(outer),
         ):
             result = mapped(self.returned, runtime.callee(function)(*args, **kwargs))
         result, pattern = self.real(result)

@@ -77,9 +77,15 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
-@_rule(ops.index_select, ops.gather, when=lambda index, out, **_: index.ndim == 1 and out is None)
+@_rule(
+    ops.index_select,
+    ops.gather,
+    when=lambda index, axis, out, **_: (
+        index.ndim == 1 and out is None and not isinstance(axis, Tensor)
+    ),
+)
 def _index_select(b: Builder, x: Value, index: Value, axis: Any, **_: Any) -> Value:
-    return b.op("gather", x, index, b.cast(b.ints([axis or 0]), int32))
+    return b.op("gather", x, index, b.setting(axis or 0, int32))
 
 
 @_rule(
@@ -97,7 +103,7 @@ def _mean(b: Builder, x: Value, axis: Any, keepdim: bool, **_: Any) -> Value:
 
 @_rule(ops.topk, when=lambda x, out=None, **_: x.ndim and out is None)
 def _topk(b: Builder, x: Value, k: Any, axis: int | None, largest: bool, **_: Any) -> list[Value]:
-    count, along = b.cast(b.ints([k]), int32), -1 if axis is None else axis
+    count, along = b.setting(k, int32), -1 if axis is None else axis
     return b.op("topk", x, count, axis=along, largest=bool(largest), sorted=True)
 
 

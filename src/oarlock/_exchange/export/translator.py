@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..._compiler.trees import leaves_of, mapped
+from ..._core.dims import unknowns_in
 from ..._core.pending import Pending, Settings
 from ..._core.primitive import Primitive
 from ..._core.shapes import Spec
 from ..._core.tensor import Tensor, wrap
+from ..._core.views import ViewPrimitive
 from . import convolution, movement  # noqa: F401  They add to LOWERINGS.
 from .builder import Builder, Value
 from .errors import NoCounterpart, Undecided
@@ -154,6 +156,11 @@ class Translator(ShapeRecorder):
         own = [self.tensor_of(self.value(x))._data for x in leaves_of(found)]  # None is a view.
         return own[0] if isinstance(found, Tensor) else tuple(own)
 
+    def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Pending:
+        result = super().view(primitive, array, params)
+        self.value_of(result)  # If it cannot be written, this is the call to name.
+        return result
+
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
         for position in primitive.overwrites:
             whole = self._enter(arrays[position]).whole
@@ -187,7 +194,8 @@ class Translator(ShapeRecorder):
         if ("elements", x.id) not in scope.made:
             scope.made["elements", x.id] = elements = unknown_elements(self.facts, spec)
             for position, element in enumerate(elements.flat):
-                scope.origins[element.index] = x, "element", position
+                for each in (element, *unknowns_in(element)):
+                    scope.origins[each.index] = x, "element", position
         return scope.made["elements", x.id]
 
     def as_a_whole(self, function: Any, rule: Any, arguments: dict[str, Any]) -> Any:
