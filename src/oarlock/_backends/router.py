@@ -15,7 +15,7 @@ from .._core.devices import HOST, Device, transfer
 from .._core.pending import resolved, within
 from .._core.primitive import Primitive
 from .._core.signals import holding
-from .._core.state import Backend, Executable, using
+from .._core.state import Backend, Executable, Host, using
 from .._core.views import ViewPrimitive, copy
 from .._ir.graph import Call, Graph
 from .._ir.interpreter import Interpreter
@@ -117,7 +117,7 @@ class Router:
     def settle(self, reason: str) -> None:
         """An accelerator catches up by itself when its values are needed."""
 
-    def on_host(self, threads: int = 0) -> Backend:
+    def on_host(self, threads: int = 0) -> Host:
         return self._host.on_host(threads)
 
     def device_of(self, array: Any) -> Device | None:

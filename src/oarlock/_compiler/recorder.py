@@ -16,7 +16,7 @@ from .._core.pending import Looks, Pending, Settings
 from .._core.primitive import Primitive
 from .._core.repeating import owner_of
 from .._core.shapes import Spec
-from .._core.state import Backend, Executable, state
+from .._core.state import Backend, Executable, Host, state
 from .._core.views import ViewPrimitive
 from .._ir import reference
 from .._ir.graph import Graph, Output
@@ -90,7 +90,7 @@ class Recorder:
         inputs.sort(key=lambda array: not array.shape)  # A 0-d tensor on the host mixes with any.
         return next(filter(None, map(self.inner.device_of, inputs)), None)
 
-    def on_host(self, threads: int = 0) -> Backend:
+    def on_host(self, threads: int = 0) -> Host:
         return self.inner.on_host(threads)
 
     def compile(self, graph: Graph, inputs: Sequence[Any], exact: bool) -> Executable:
@@ -161,7 +161,7 @@ class Recorder:
         self.graph.layers[results[0]] = state.layer
         return results
 
-    _results = staticmethod(results_of)
+    _results: Any = staticmethod(results_of)
 
     def _folded(
         self, primitive: Primitive, operands: list[Pending], params: Any, results: Results

@@ -99,8 +99,8 @@ def _shortcut(graph: Graph, call: Call, before: Call | None) -> Sequence[int] | 
         return graph.add(reshape, operands[1], shape=result.shape)
     if primitive in (multiply, divide) and unchanged and result.dtype._kind == "float":
         factor = graph.constants.get(operands[1])
-        is_number = factor is not None and not factor.ndim
-        return operands[:1] if is_number and surely(factor.item() == 1) else None
+        is_one = factor is not None and not factor.ndim and surely(factor.item() == 1)
+        return operands[:1] if is_one else None
     if before is None or before.primitive is not primitive:
         return None
     source = before.operands[0]

@@ -17,13 +17,17 @@ import numpy as np
 if TYPE_CHECKING:
     from .sizes import Sizes
 
+    _Stands = Any  # For a checker too, an expression goes wherever a number does.
+else:
+    _Stands = object
+
 Monomial: TypeAlias = tuple[int, ...]  # The indices of the atoms that are multiplied, in order.
 Terms: TypeAlias = dict[Monomial, int]
 
 _INTEGERS, _FLOATS = (int, np.integer, np.bool_), (float, np.floating)
 
 
-class Expression:
+class Expression(_Stands):  # type: ignore[misc]
     """`function(*operands)`, or without a function, an unknown. Equal ones are one object."""
 
     __slots__ = ("example", "function", "index", "operands", "sizes")
@@ -80,13 +84,6 @@ class Numeric(Expression):
 
     def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
         return other // self, other % self
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-
-        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __floordiv__ = __getattr__
-        __rfloordiv__ = __mod__ = __rmod__ = __lt__ = __le__ = __gt__ = __ge__ = __getattr__
 
 
 class Dim(Numeric):
@@ -175,7 +172,7 @@ class Condition(Numeric):
     __rand__, __ror__ = __and__, __or__
 
 
-OPEN_TYPES = frozenset({Dim, Real, Condition, Expression})
+OPEN_TYPES: frozenset[type] = frozenset({Dim, Real, Condition, Expression})
 _COMPARISONS: dict[Any, Callable[[Sizes, Any], Any]] = {  # Of the operands' difference.
     operator.ge: lambda sizes, gap: sizes.at_least_zero(gap),
     operator.gt: lambda sizes, gap: sizes.at_least_zero(gap - 1),

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .dims import Condition, Dim
+from .dims import Condition, Dim, expressions_in
 from .dtypes import DType, Kind
 from .errors import DTypeError, ShapeError
 
@@ -53,7 +53,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
             if type(size) is Dim or type(result[axis]) is Dim:
-                sizes = (size if type(size) is Dim else result[axis]).sizes  # type: ignore[union-attr]
+                sizes = next(expressions_in((size, result[axis]))).sizes
                 result[axis] = sizes.broadcast(result[axis], size)
                 require(result[axis] is not None, "the shapes do not broadcast")
             elif size != 1:

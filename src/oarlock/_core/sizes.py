@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -27,7 +27,7 @@ def terms_of(number: Any) -> Terms:
     return number.terms if type(number) is Dim else {(): number} if number else {}
 
 
-def key_of(value: Any) -> Hashable:
+def key_of(value: Any) -> tuple[Any, ...]:
     """Equal for nests that are written alike, so comparing it decides nothing."""
     if type(value) in OPEN_TYPES:
         return Expression, value.index
@@ -80,7 +80,7 @@ class Sizes:
 
     def __init__(self) -> None:
         self.expressions: list[Any] = []
-        self.results: dict[Hashable, Any] = {}  # Whatever has been made, by how.
+        self.results: dict[Any, Any] = {}  # Whatever has been made, by how.
 
     def decide(self, condition: Condition) -> bool:
         raise NotImplementedError

@@ -59,12 +59,14 @@ class Backend(Protocol):
     def settle(self, reason: str) -> None:
         """Finish whatever it has queued up."""
 
-    def on_host(self, threads: int = 0) -> Backend:
+    def on_host(self, threads: int = 0) -> Host:
         """A back end for the host alone, whose kernels use `threads`, or else as many as usual."""
 
     def compile(self, graph: Any, inputs: Sequence[Any], exact: bool) -> Executable:
         """A `Graph`, for inputs laid out as these are. If `exact`, it gives the bits of `run`."""
 
+
+class Host(Backend, Protocol):
     def compile_open(
         self, graph: Any, inputs: Sequence[Any], sizes: Any
     ) -> Callable[..., Executable | None]:
@@ -143,7 +145,7 @@ def using(backend: Backend, watcher: Watcher | None = None) -> Iterator[None]:
 
 @contextmanager
 def open_to(sizes: Any) -> Iterator[None]:
-    """Inside, this thread's tensors may have the sizes of a `Sizes`, or with None, known ones only."""
+    """Inside, this thread's tensors may have the sizes of a `Sizes`. With None, none is open."""
     previous, state.sizes = state.sizes, sizes
     try:
         yield

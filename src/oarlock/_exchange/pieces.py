@@ -17,7 +17,7 @@ from .._core.layouts import Layout
 from .._core.pending import outline_of
 from .._core.shapes import Shape, dense_strides
 from .._core.signals import holding
-from .._core.state import Backend, Executable, open_to, using
+from .._core.state import Backend, Executable, Host, open_to, using
 from .._core.tensor import Tensor, wrap
 from .._ir import timing
 from .._ir.binding import GuardedSizes
@@ -58,7 +58,7 @@ class Piece:
     def __init__(
         self,
         function: Callable[[list[Tensor]], list[Tensor]],
-        host: Backend,
+        host: Host,
         backend: Backend,
         device: Device,
         open_axes: set[tuple[int, int]] | None = None,

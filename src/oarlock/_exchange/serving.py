@@ -11,7 +11,7 @@ import numpy as np
 
 from .._compiler.capturing import Refusal
 from .._core.devices import HOST, Device, manager, placed
-from .._core.state import Backend, default_backend, exactly, using
+from .._core.state import Host, default_backend, exactly, using
 from .._core.tensor import Tensor, wrap
 from .._formats.programs import ABSENT, walk
 from .folding import folded
@@ -53,7 +53,8 @@ class _Stretch:
 
     def _capture(self, tensors: list[Tensor]) -> list[Tensor]:
         values = self.server.constants | dict(zip(self.inputs, self._nested("inputs", tensors)))
-        for self._latest, step in enumerate(self.steps):
+        for position, step in enumerate(self.steps):
+            self._latest = position
             self.server.apply(step, values)
         return self._flat("outputs", values, self.outputs)
 
@@ -94,7 +95,7 @@ class Server(Runner):
     `host` is a back end for the CPU alone. It prepares the model for any other `device` too.
     """
 
-    def __init__(self, model: Model, host: Backend, device: Device = HOST) -> None:
+    def __init__(self, model: Model, host: Host, device: Device = HOST) -> None:
         with using(host):
             program, constants = folded(model.program, model.arrays)
         super().__init__(program, model.source)
@@ -151,10 +152,10 @@ class Server(Runner):
 
     @property
     def _is_one_piece(self) -> bool:
-        first, *others = [part for part, _ in self._plans[id(self._body)]] or [None]
-        if others or not isinstance(first, _Stretch) or first.piece is None or first.parts:
+        parts = [part for part, _ in self._plans[id(self._body)]]
+        if len(parts) != 1 or not isinstance(first := parts[0], _Stretch) or first.parts:
             return False
-        return sorted(first.outputs) == sorted(self._body.results)
+        return first.piece is not None and sorted(first.outputs) == sorted(self._body.results)
 
     def forget_sizes(self) -> None:
         for piece in self._pieces:

@@ -14,7 +14,7 @@ from .._core.dtypes import BY_NUMPY
 from .._core.pending import resolved
 from .._core.primitive import Primitive
 from .._core.shapes import Spec, describe
-from .._core.state import Backend, Executable, plainly, using
+from .._core.state import Executable, Host, plainly, using
 from .._core.tensor import wrap
 from .._core.views import ViewPrimitive
 from .graph import Graph
@@ -108,7 +108,7 @@ class NumpyBackend:
     def settle(self, reason: str) -> None:
         """Nothing is ever queued up."""
 
-    def on_host(self, threads: int = 0) -> Backend:
+    def on_host(self, threads: int = 0) -> Host:
         return self
 
     def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:

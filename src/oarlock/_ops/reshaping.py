@@ -80,7 +80,7 @@ def rank(input: Tensor) -> Tensor:
 
 
 def _resolved_open(old: Shape, wanted: Shape) -> Shape:
-    """`_resolved` without a decision. The primitive checks the result."""
+    """`_resolved`, with as few decisions as can be. The primitive checks the result."""
     count, new = math.prod(old), list(wanted)
     for axis, size in enumerate(wanted[: len(old)]):
         if type(size) is int:
@@ -88,11 +88,7 @@ def _resolved_open(old: Shape, wanted: Shape) -> Shape:
         elif not surely(count % size == 0):
             new[axis] = chosen((size == 0) & (count != 0), old[axis], size)
     for axis, size in enumerate(new):
-        if (
-            type(size) is int
-            and size == -1
-            or (type(size) is not int and not surely(size >= 0) and size == -1)
-        ):
+        if size == -1:
             new[axis] = count // math.prod(new[:axis] + new[axis + 1 :])
             break
     return tuple(new)

@@ -39,7 +39,7 @@ class Patch(NamedTuple):
     region: Region
 
 
-def as_slices(region: Region) -> tuple[Any, ...]:
+def as_slices(region: Sequence[Any]) -> tuple[Any, ...]:
     index: list[Any] = []
     for part in region:
         if type(part) is Span:

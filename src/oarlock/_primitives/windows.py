@@ -20,7 +20,7 @@ from .movement import reshape
 
 
 class TapTable(NamedTuple):
-    """Output `targets[i]` takes `weights[i]` of `sources[i]`. They are in the order of `targets`."""
+    """Output `targets[i]` takes `weights[i]` of `sources[i]`. The targets are in order."""
 
     targets: np.ndarray
     sources: np.ndarray
@@ -50,7 +50,7 @@ class Taps(NamedTuple):
         return Taps(self.outputs, self.inputs, _turned, (self,))
 
 
-def _turned(inputs: int, outputs: int, taps: Taps) -> tuple[np.ndarray, ...]:
+def _turned(inputs: int, outputs: int, taps: Taps) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
     return taps.table.sources, taps.table.targets, taps.table.weights
 
 

@@ -31,7 +31,7 @@ _HINTS = ("clip_extra", "combine_params", "skip_prune_program")
 
 @contextlib.contextmanager
 def _evaluating(layers: Sequence[Layer]) -> Iterator[None]:
-    """In evaluation mode. Afterwards no layer holds a tensor from the export, which has no values."""
+    """In evaluation mode. No layer keeps a tensor from the export, which has no values."""
     tables = [table for each in layers for table in (vars(each), each._buffers)]
     copies, modes = list(map(dict, tables)), [layer.training for layer in layers]
     for layer in layers:

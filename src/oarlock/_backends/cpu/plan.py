@@ -126,7 +126,7 @@ class Plan:
         return self.holding(array, array.tobytes())
 
     def table(self, array: Any, shape: Shape = (1,), dtype: DType = int64) -> Buffer:
-        """A row-major constant, or one that is `postponed`, of which `shape` is all that is known."""
+        """A row-major constant. If it is `postponed`, `shape` is as much as is known of it."""
         if type(array) is np.ndarray:
             return self.holding(array, array.tobytes())
         self.constants[array] = array

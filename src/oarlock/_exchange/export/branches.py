@@ -65,7 +65,7 @@ def explored(
         return fork(question)
 
     def fork(question: Any) -> Any:
-        ends = []
+        ends: list[list[tuple[Any, ...]]] = []
 
         def course() -> Any:
             _rebind(handles, start)

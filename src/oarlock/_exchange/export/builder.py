@@ -203,12 +203,15 @@ class Builder:
         name: str,
         /,
         *operands: Value | None,
-        gives: Spec | tuple[Spec, ...] | None = None,
-        known: np.ndarray | None = None,
-        internals: Sequence[Spec] = (),
+        gives: Any = None,
+        known: Any = None,
+        internals: Any = (),
         **attributes: Any,
     ) -> Any:
-        """The result of an operator, or a list of them. `internals` are the types of the rest."""
+        """The result of an operator, or a list of them. `internals` are the specs of the rest.
+
+        Its spec, or a tuple of them, is worked out unless `gives` has it. `known` are its elements.
+        """
         _require_usable(operands)
         if is_open([*attributes.values()]):
             raise NoCounterpart(f"Paddle's {name} cannot take this setting from an open size")

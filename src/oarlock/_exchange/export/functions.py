@@ -161,7 +161,7 @@ def _pool(kind: str, b: Builder, x: Value, data_format: str | None = None, **giv
             )
             return found if given["return_mask"] else found[0]
         if axes == 3:
-            return b.op("pool3d", x, kernel_size=int64s(window), **attributes)  # type: ignore[arg-type]
+            return b.op("pool3d", x, kernel_size=int64s(window), **attributes)
         return b.op("pool2d", x, b.ints([*extra, *window]), **attributes)
 
     return _channels_first(b, lambda x: with_two_axes(b, pool, x), x, data_format)
@@ -206,7 +206,7 @@ def _interpolate(
         return b.op(
             *(f"{mode}_interp", x, sizes, None, None),
             data_format="NCHW",
-            **dict(zip(("out_d", "out_h", "out_w"), fixed)),  # type: ignore[arg-type]
+            **dict(zip(("out_d", "out_h", "out_w"), fixed)),
             scale=[] if is_sized else list(map(double, numbers)),
             interp_method=mode,
             align_corners=bool(rest["align_corners"]),

@@ -1,4 +1,4 @@
-"""Writing `while`. The body is translated again until the types that it takes are those it gives."""
+"""Writing `while`. The body is translated until the types that it takes are those it gives."""
 
 from __future__ import annotations
 

@@ -81,7 +81,7 @@ def _measured(b: Builder, x: Value, what: str, position: int) -> Value:
 
 def _applied(b: Builder, name: str, dtype: DType, *operands: Value) -> Value:
     settings = {"decimals": Tagged("0.a_i32", 0)} if name == "round" else {}
-    return b.op(name, *operands, gives=Spec((), dtype), **settings)  # type: ignore[arg-type]
+    return b.op(name, *operands, gives=Spec((), dtype), **settings)
 
 
 def _product(b: Builder, count: int, atoms: list[Any]) -> Value:

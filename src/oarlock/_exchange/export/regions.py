@@ -111,7 +111,7 @@ class Exporting(Machine, Hook):
     def call(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if state.autocast is not None:
             raise NoCounterpart("it is under auto_cast")
-        if state.backend is not self.t or operator.name.startswith("get "):
+        if operator.name.startswith("get "):
             return operator.function(*args, **kwargs)
 
         def run() -> Any:
@@ -140,7 +140,7 @@ class Exporting(Machine, Hook):
             lists = [[*items, output] for items, output in zip(rest, leaves_of(outputs))]
             return [time + 1 < count, time + 1, *lists, *leaves_of(following)]
 
-        initial = [count > 0, 0, *([] for _ in range(width)), *leaves_of(states)]
+        initial: list[Any] = [count > 0, 0, *([] for _ in range(width)), *leaves_of(states)]
         _, _, *rest = loop(t, initial, advance)
         stacks = [t.tensor_of(items.array.joined(0, True)) for (items,) in rest[:width]]
         stacks = [x.reshape([count, *x._shape[1:]]) for x in stacks]

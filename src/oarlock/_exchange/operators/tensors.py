@@ -79,7 +79,7 @@ OPERATORS.update(
     einsum=lambda operands, *, equation: ops.einsum(equation, *operands),
     expand=lambda x, shape: ops.expand(x, ints(shape)),
     expand_as=lambda x, y, *, target_shape: ops.expand(x, target_shape if y is None else y.shape),
-    eye=lambda rows, columns, *, dtype: ops.eye(*ints([rows, columns]), dtype),
+    eye=lambda rows, columns, *, dtype: ops.eye(ints(rows)[0], ints(columns)[0], dtype),
     flatten=lambda x, *, start_axis, stop_axis: ops.flatten(x, start_axis, stop_axis),
     flip=lambda x, *, axis: ops.flip(x, axis),
     full=lambda *, shape, value, dtype: _full(shape, value, dtype),
@@ -87,7 +87,7 @@ OPERATORS.update(
     full_like=lambda x, value, *, dtype: _full(x.shape, number(value), dtype_or(dtype, x.dtype)),
     full_with_tensor=lambda x, shape, *, dtype: x.reshape([]).astype(dtype).expand(ints(shape)),
     linspace=lambda start, stop, count, *, dtype: ops.linspace(
-        number(start), number(stop), *ints(count), dtype
+        number(start), number(stop), ints(count)[0], dtype
     ),
     matmul=lambda x, y, *, transpose_x, transpose_y: ops.matmul(x, y, transpose_x, transpose_y),
     meshgrid=lambda parts: list(ops.meshgrid(*parts)),

@@ -174,8 +174,8 @@ class Linker:
     ) -> HostStage:
         known = self._graph.specs
         specs = call and call.primitive.check([known[v] for v in call.operands], call.params)
-        sites = ([place.site for place in places] for places in (operands, results))
-        return HostStage(call, specs, *sites, Origin(self._graph, self._sections[-1:]))
+        reads, writes = ([place.site for place in places] for places in (operands, results))
+        return HostStage(call, specs, reads, writes, Origin(self._graph, self._sections[-1:]))
 
     def _orders_on_host(self, call: Call, operands: list[Place]) -> list[Order]:
         """NumPy picks its own layout. Later sums follow it, so exactness needs the same one."""

@@ -154,7 +154,7 @@ def reduce(
 
 
 def _settled(count: int) -> int:
-    """An open length gets the passes that its bound needs. Without one, it is asked how long it is."""
+    """An open length gets the passes that its bound needs, or without one, its example."""
     most = bounds(count)[1]
     return 1 if most <= 1 or (most == math.inf and count == 1) else count
 

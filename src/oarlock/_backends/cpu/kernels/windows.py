@@ -120,7 +120,7 @@ def _prepared(mode: Mode, dtype: DType, is_one_row: bool, make: Any, *arguments:
     tables = make(*arguments)
     terms = math.prod(int(np.bincount(table.targets).max(initial=0)) for table in tables)
     *leading, last = [*tables, _SINGLE] if is_one_row else tables
-    rows, arrays = functools.reduce(Table.times, leading), []
+    rows, arrays = functools.reduce(Table.times, leading), list[np.ndarray]()
     for table in (rows, last):
         order = np.argsort(table.targets, kind="stable")
         starts = np.searchsorted(table.targets[order], np.arange(table.outputs + 1))
