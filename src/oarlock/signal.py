@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from . import fft
 from ._core import dtypes
+from ._core.dims import larger, surely
 from ._core.errors import DTypeError, ShapeError
-from ._core.spans import span
+from ._core.spans import sliced, span
 from ._core.tensor import Tensor
 from ._ops import operators as _operators
 from ._ops.arguments import as_int, method, named_in_errors, tensor_argument
@@ -53,7 +54,7 @@ def overlap_add(x: Tensor, hop_length: int, axis: int = -1, name: str | None = N
         raise ShapeError(f"overlap_add: expected at least 2 axes, but got {list(x._shape)}.")
     frames = x if axis == 0 else moveaxis(x, (-1, -2), (0, 1))
     count, length, *others = frames._shape
-    silence = broadcast(like(x, 0), shape=(max((count - 1) * hop_length + length, 0), *others))
+    silence = broadcast(like(x, 0), shape=(larger((count - 1) * hop_length + length, 0), *others))
     total = scatter(silence, frames, _times(count, length, hop_length), add=True)
     return total if axis == 0 else copy(moveaxis(total, 0, -1))
 
@@ -151,12 +152,16 @@ def istft(
     weights = broadcast(real_part(window * conjugate(window)), shape=(n_fft, x._shape[-1]))
     signal, envelope = overlap_add(frames * conjugate(window), hop), overlap_add(weights, hop)
     margin = n_fft // 2 if center else 0
-    stop = len(envelope) - margin if length is None else margin + length
-    kept = range(len(envelope))[margin:stop]
+    stop = envelope._shape[0] - margin if length is None else margin + as_int("istft", length)
+    kept = sliced(envelope._shape[0], slice(margin, stop))
     signal, envelope = narrow(signal, signal.ndim - 1, kept), narrow(envelope, 0, kept)
     ensure_all(envelope >= 1e-11, "istft: the overlapping windows leave a point with no weight.")
     signal = signal / envelope
-    return signal if length in (None, len(kept)) else _padded(signal, 0, stop - margin)
+    return (
+        signal
+        if length is None or surely(signal._shape[-1] == stop - margin)
+        else _padded(signal, 0, stop - margin)
+    )
 
 
 _operators.make_composites(__name__)

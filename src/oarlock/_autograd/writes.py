@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core.claims import Saved, claims_on, give_notice
+from .._core.dims import surely
 from .._core.node import Edge, Identity, Leaf, Node
 from .._core.pending import Indirect, layout_of
 from .._core.primitive import Primitive
@@ -98,7 +99,7 @@ def _overwrite(primitive: Primitive, operands: Sequence[Tensor], params: dict[st
             watcher.overwrite(target)
         if not arrays[position].flags.writeable:
             raise ValueError(f"{primitive.name}: the tensor to change is read-only. Clone it.")
-        if target._view is not None and (primitive is not store or arrays[1].size > 1):
+        if target._view is not None and (primitive is not store or not surely(arrays[1].size <= 1)):
             _require_distinct(target)
         if target._view is not None and target._view.mirror:
             whole = copy(wrap(target._view.family.data))._data

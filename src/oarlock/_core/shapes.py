@@ -118,3 +118,8 @@ def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | 
         run //= wanted
         step *= wanted
     return tuple(reversed(result))
+
+
+def estimated(size: Any) -> int:
+    """A likely value of a size, for choosing the cheapest of several ways to one result."""
+    return size if type(size) is not Dim else 64 if size.example is None else size.example

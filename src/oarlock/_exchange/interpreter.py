@@ -24,7 +24,10 @@ _HINTS = {
     "op_namescope", "op_role", "op_role_var", "origin_id", "persistable", "place", "seed",
     "stop_gradient", "struct_name", "use_cudnn", "use_mkldnn", "use_onednn", "with_quant_attr",
 }  # fmt: skip
-RANDOM = {"bernoulli", "gaussian", "multinomial", "randint", "randperm", "uniform"}
+RANDOM = {
+    "bernoulli", "binomial", "gaussian", "multinomial", "poisson", "randint", "randperm",
+    "standard_gamma", "uniform",
+}  # fmt: skip
 _signature = functools.cache(inspect.signature)
 
 

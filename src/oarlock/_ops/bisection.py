@@ -17,7 +17,7 @@ def count_before(rows: Tensor, values: Tensor, *, inclusive: bool) -> Tensor:
     """
     size = rows._shape[-1]
     count = filled(values._shape, 0, int64)
-    for bit in reversed(range(size.bit_length())):
+    for bit in reversed(range(int(size).bit_length())):
         trial = minimum(count + (1 << bit), like(count, size))
         last = trial - 1
         found = gather(rows, last) if rows.ndim == 1 else take_along(rows, last, rows.ndim - 1)

@@ -13,10 +13,11 @@ from typing_extensions import Unpack
 from .._autograd.writes import write
 from .._core import dtypes
 from .._core.devices import placed
-from .._core.dims import is_open, larger, surely
+from .._core.dims import is_open, larger, smaller, surely
 from .._core.dtypes import DType, DTypeLike, array_of, float64, int64
 from .._core.errors import ShapeError
 from .._core.shapes import Shape
+from .._core.spans import span
 from .._core.tensor import Tensor
 from .._primitives import elementwise
 from .._primitives.elementwise import astype, like, promoted, where
@@ -299,15 +300,13 @@ def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: str | None 
     offset = as_int("diag", offset)
     top, left = max(-offset, 0), max(offset, 0)
     if tensor_argument("diag", x).ndim == 2:
-        count = max(min(x._shape[0] - top, x._shape[1] - left), 0)
-        return copy(
-            diagonal(select(x, region=(range(top, top + count), range(left, left + count))))
-        )
+        count = larger(smaller(x._shape[0] - top, x._shape[1] - left), 0)
+        return copy(diagonal(select(x, region=(span(top, top + count), span(left, left + count)))))
     if x.ndim > 2:
         raise ShapeError(f"diag: expected a vector or a matrix, but got shape {list(x._shape)}.")
     x = flattened(x)
     size = x._shape[0] + abs(offset)
-    by_column = embed(x, shape=(size,), regions=((range(left, left + x._shape[0]),),))
+    by_column = embed(x, shape=(size,), regions=((span(left, left + x._shape[0]),),))
     on_diagonal = elementwise.equal(*rows_and_columns(size, size, offset))
     return where(on_diagonal, by_column, like(x, padding_value))
 

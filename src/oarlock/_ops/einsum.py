@@ -9,8 +9,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from .._core.dims import same_shape, surely
 from .._core.errors import DTypeError, ShapeError
-from .._core.shapes import describe
+from .._core.shapes import broadcast_shapes, describe, estimated
 from .._core.tensor import Tensor
 from .._primitives.elementwise import equal, keep, multiply
 from .._primitives.matmul import matmul
@@ -39,7 +40,7 @@ class _Term(NamedTuple):
         x, axes = self.tensor, tuple(sorted(map(self.labels.index, dropped)))
         if not axes:
             return self
-        if any(x._shape[axis] != 1 for axis in axes):
+        if not all(surely(x._shape[axis] == 1) for axis in axes):
             x = reduce_sum(x, axes=axes)
         kept = [axis for axis in range(x.ndim) if axis not in axes]
         x = _reshaped(x, [x._shape[axis] for axis in kept])
@@ -47,7 +48,7 @@ class _Term(NamedTuple):
 
 
 def _reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
-    return x if x._shape == tuple(shape) else reshape(x, shape=tuple(shape))
+    return x if same_shape(x._shape, shape) else reshape(x, shape=tuple(shape))
 
 
 def _split(subscript: str) -> tuple[str, bool, str]:
@@ -105,12 +106,24 @@ def _label_sizes(terms: Sequence[_Term]) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for x, labels in terms:
         for label, size in zip(labels, x._shape):
-            if sizes.get(label, 1) == 1:
-                sizes[label] = size
-            elif size not in (1, sizes[label]):
+            if surely((known := sizes.setdefault(label, size)) == size):
+                continue
+            if not (size == known) | (size == 1) | (known == 1):
                 place = f"label {label!r}" if label.isalpha() else "the ellipsis"
                 raise ShapeError(f"the sizes {sizes[label]} and {size} for {place} must broadcast")
+            (sizes[label],) = broadcast_shapes((known,), (size,))
     return sizes
+
+
+def _at_sizes(term: _Term, sizes: dict[str, int]) -> _Term:
+    """`term` with one size for each label. An axis that surely broadcasts is dropped."""
+    pairs = zip(term.labels, term.tensor._shape)
+    odd = {label: size for label, size in pairs if not surely(size == sizes[label])}
+    if not odd:
+        return term
+    x, labels = term.without(label for label, size in odd.items() if surely(size == 1))
+    shape = tuple(sizes[label] for label in labels)
+    return _Term(x if same_shape(x._shape, shape) else broadcast(x, shape=shape), labels)
 
 
 def _matrices(
@@ -175,7 +188,7 @@ def _cheapest_pair(terms: list[_Term], result: Labels, sizes: dict[str, int]) ->
 
     def elements(pair: tuple[int, int]) -> int:
         labels = {*terms[pair[0]].labels, *terms[pair[1]].labels}
-        return math.prod(sizes[label] for label in labels & {*_needed(result, terms, *pair)})
+        return math.prod(estimated(sizes[c]) for c in labels & {*_needed(result, terms, *pair)})
 
     return min(itertools.combinations(range(len(terms)), 2), key=elements)
 
@@ -186,9 +199,7 @@ def _evaluate(equation: str, operands: Sequence[Tensor]) -> Tensor:
         raise DTypeError("the operands must have the same dtype")
     terms = [_take_diagonals(_Term(x, labels)) for x, labels in zip(operands, inputs)]
     sizes = _label_sizes(terms)
-    # An axis that broadcasts is dropped, so that from here on a label has one size.
-    for i, (x, labels) in enumerate(terms):
-        terms[i] = terms[i].without(c for c, size in zip(labels, x._shape) if size != sizes[c])
+    terms = [_at_sizes(term, sizes) for term in terms]
     for i, term in enumerate(terms):
         terms[i] = term.without({*term.labels} - {*_needed(result, terms, i)})
     while len(terms) > 1:

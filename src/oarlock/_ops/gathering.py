@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.dims import chosen, larger
 from .._core.dtypes import bool_
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
 from .._core.spans import sliced, span
@@ -85,7 +86,7 @@ def elements_at(name: str, x: Tensor, index: Tensor, axis: Any, broadcast: bool)
     index, old = as_index(name, index), tensor_argument(name, x)._shape
     axis = as_axis(name, axis, len(old))
     others = [pair for i, pair in enumerate(zip(old, index._shape)) if i != axis]
-    fits = all(1 in (a, b) or a == b if broadcast else b <= a for a, b in others)
+    fits = all((a == b) | (a == 1) | (b == 1) if broadcast else b <= a for a, b in others)
     if index.ndim != len(old) or not old or not fits:
         raise ShapeError(
             f"{name}: an index of shape {list(index._shape)} does not fit shape {list(old)} on the "
@@ -182,9 +183,9 @@ def take(x: Tensor, index: Tensor, mode: str = "raise", name: str | None = None)
         raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', but got {mode!r}.")
     flat, index = flatten(tensor_argument("take", x)), as_index("take", index)
     if mode == "wrap":
-        index = index % max(len(flat), 1)
+        index = index % larger(flat._shape[0], 1)
     elif mode == "clip":
-        index = minimum(maximum(index, like(index, 0)), like(index, len(flat) - 1))
+        index = minimum(maximum(index, like(index, 0)), like(index, flat._shape[0] - 1))
     return indexing.gather(flat, index)
 
 
@@ -202,8 +203,8 @@ def masked_select(
     """A vector of the elements where `mask` is true. The two broadcast together."""
     shapes = tensor_argument("masked_select", x)._shape, as_mask("masked_select", mask)._shape
     shape = common_shape("masked_select", *shapes)
-    flat, chosen = (flatten(broadcast(each, shape=shape)) for each in (x, mask))
-    return deliver(indexing.gather(flat, *true_positions(chosen)), out)
+    flat, wanted = (flatten(broadcast(each, shape=shape)) for each in (x, mask))
+    return deliver(indexing.gather(flat, *true_positions(wanted)), out)
 
 
 def _sliced(name: str, x: Tensor, axes: Any, *bounds: Any) -> Tensor:
@@ -242,11 +243,11 @@ def crop(
     old = tensor_argument("crop", x)._shape
     starts = (0,) * len(old) if offsets is None else as_ints("crop", offsets)
     sizes = (-1,) * len(old) if shape is None else as_ints("crop", shape)
-    region = [range(a, whole if n == -1 else a + n) for a, n, whole in zip(starts, sizes, old)]
-    fits = all(0 <= part.start <= part.stop <= whole for part, whole in zip(region, old))
+    ends = [chosen(n == -1, whole, a + n) for a, n, whole in zip(starts, sizes, old)]
+    fits = all(0 <= start <= end <= whole for start, end, whole in zip(starts, ends, old))
     if not fits or not len(starts) == len(sizes) == len(old):
         raise ShapeError(f"crop: shape {list(old)} has no block {[*sizes]} at {[*starts]}.")
-    return movement.copy(movement.select(x, region=tuple(region)))
+    return movement.copy(movement.select(x, region=tuple(map(span, starts, ends))))
 
 
 @method
@@ -254,7 +255,7 @@ def crop(
 def multiplex(inputs: Sequence[Tensor], index: Tensor, name: str | None = None) -> Tensor:
     """Each row from the input that the same row of `index` names."""
     choices, index = stack(inputs), flatten(as_index("multiplex", index))
-    return indexing.gather(choices, index, movement.iota(size=len(index)))
+    return indexing.gather(choices, index, movement.iota(size=index._shape[0]))
 
 
 @method
@@ -289,7 +290,7 @@ def repeat_interleave(
         x = flatten(x)
     axis = as_axis("repeat_interleave", 0 if axis is None else axis, x.ndim)
     counts, size = as_ints("repeat_interleave", repeats), x._shape[axis]
-    if len(counts) not in (1, size) or min(counts, default=0) < 0:
+    if (len(counts) != 1 and len(counts) != size) or min(counts, default=0) < 0:
         raise ValueError(
             f"repeat_interleave: axis {axis} of shape {list(x._shape)} needs 1 or {size} counts, "
             f"none negative, but got {len(counts)} with a minimum of {min(counts, default=0)}."

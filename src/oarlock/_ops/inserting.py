@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._autograd.writes import modify, write
+from .._core.dims import larger, smaller
 from .._core.errors import ShapeError
 from .._core.tensor import Tensor, literal
 from .._primitives.indexing import scatter
@@ -95,14 +96,19 @@ def fill_diagonal_(
     a gap of one row.
     """
     scalar, offset = as_scalar("fill_diagonal_", value, x.dtype), as_int("fill_diagonal_", offset)
-    if x.ndim < 2 or (x.ndim > 2 and (offset or len(set(x._shape)) > 1)):
+    if x.ndim < 2 or (x.ndim > 2 and (offset or x._shape[1:] != x._shape[:-1])):
         raise ShapeError(
             f"fill_diagonal_: shape {list(x._shape)} has no diagonal with offset {offset}."
         )
     if x.ndim > 2:
-        return modify(scatter, x, scalar, *[iota(size=len(x))] * x.ndim, add=False)
-    rows, width = np.arange(len(x)), x._shape[1]
-    in_square = rows % (width + 1) if wrap else rows
+        return modify(scatter, x, scalar, *[iota(size=x._shape[0])] * x.ndim, add=False)
+    height, width = x._shape
+    if not wrap:
+        top, left = max(-offset, 0), max(offset, 0)
+        steps = iota(size=larger(smaller(smaller(height, width) - top, width - left), 0))
+        return modify(scatter, x, scalar, steps + top, steps + left, add=False)
+    rows = np.arange(height)
+    in_square = rows % (width + 1)
     columns = in_square + offset
     inside = (in_square < width) & (columns >= 0) & (columns < width)
     return modify(scatter, x, scalar, literal(rows[inside]), literal(columns[inside]), add=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._core.dtypes import bool_
 from .._core.errors import ShapeError
-from .._core.shapes import describe
+from .._core.shapes import broadcasts_to, describe
 from .._core.tensor import Tensor, constant
 from .._primitives.elementwise import as_operand, astype, keep
 from .._primitives.matmul import matmul as matrix_product
@@ -131,8 +131,7 @@ def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 
 def _blend(name: str, input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
     shape = tensor_argument(name, input)._shape
-    sizes = zip(shape[::-1], product._shape[::-1])
-    if input.ndim > product.ndim or any(size not in (1, wanted) for size, wanted in sizes):
+    if not broadcasts_to(shape, product._shape):
         raise _refusal(name, f"an input that broadcasts to {list(product._shape)}", input)
     product = product if alpha == 1 else astype(product * alpha, product.dtype)
     if beta == 0:  # Even a NaN in the input has no effect.

@@ -11,6 +11,7 @@ from typing_extensions import Unpack
 
 from .._core.dtypes import DTypeLike
 from .._core.errors import ShapeError
+from .._core.spans import span
 from .._core.tensor import Tensor, literal
 from .._primitives.elementwise import astype
 from .._primitives.indexing import gather
@@ -60,7 +61,7 @@ def diag_embed(input: Any, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
         raise ShapeError("diag_embed: a 0-d tensor has no axis to put on a diagonal.")
     offset, (*batch, count) = as_int("diag_embed", offset), input._shape
     top, left, size = max(-offset, 0), max(offset, 0), count + abs(offset)
-    region = (*map(range, batch), range(top, top + count), range(left, left + count))
+    region = (*map(span, batch), span(top, top + count), span(left, left + count))
     result = embed(on_diagonal(input), shape=(*batch, size, size), regions=(region,))
     return copy(moveaxis(result, (-2, -1), (dim1, dim2)))
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from .._core.dims import surely
 from .._core.errors import ShapeError
-from .._core.shapes import Shape, describe
+from .._core.shapes import Shape, broadcast_shapes, describe
 from .._core.tensor import Tensor
 from .._primitives.elementwise import astype, promoted
 from .._primitives.linalg.notation import conjugate
-from .._primitives.movement import reshape, transpose
+from .._primitives.movement import broadcast, reshape, transpose
 from .arguments import aliases, as_axis, as_int, as_ints, method, named_in_errors, tensor_argument
 from .broadcasting import common_shape
 from .linalg import matmul, outer
@@ -93,12 +94,19 @@ def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> T
     if len(set(left)) + len(set(right)) != 2 * len(left):
         raise ShapeError(f"tensordot: the axes {list(left)} and {list(right)} repeat.")
     for a, b in zip(left, right):
-        if y._shape[b] == 1:
+        if surely(y._shape[b] == 1):
             x = sum(x, a, x.dtype, True)
-        elif x._shape[a] == 1:
+        elif surely(x._shape[a] == 1):
             y = sum(y, b, y.dtype, True)
-        elif x._shape[a] != y._shape[b]:
-            raise ShapeError(f"tensordot: axes {a} and {b} of {describe(x._spec, y._spec)} differ.")
+        elif not surely((m := x._shape[a]) == (n := y._shape[b])):
+            if not (m == n) | (m == 1) | (n == 1):
+                found = describe(x._spec, y._spec)
+                raise ShapeError(f"tensordot: axes {a} and {b} of {found} differ.")
+            size = broadcast_shapes((m,), (n,))
+            x, y = (
+                broadcast(z, shape=z._shape[:axis] + size + z._shape[axis + 1 :])
+                for z, axis in ((x, a), (y, b))
+            )
 
     def as_matrix(z: Tensor, summed: Shape) -> tuple[Tensor, Shape]:
         kept = [axis for axis in range(z.ndim) if axis not in summed]

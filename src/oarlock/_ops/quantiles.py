@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.dims import surely
 from .._core.dtypes import float32, float64, int64
 from .._core.errors import ShapeError
 from .._core.tensor import Tensor, literal
@@ -38,7 +39,7 @@ class _Rows:
         self.size = math.prod(x._shape[each] for each in self._axes)
         if not self.size:
             raise ShapeError(f"{name}: the axis must not be empty, but got shape {[*x._shape]}.")
-        shape = (math.prod(x._shape) // self.size, self.size)
+        shape = (math.prod(x._shape[each] for each in kept), self.size)
         self.values = reshape(transpose(x, axes=(*kept, *self._axes)), shape=shape)
 
     def restored(self, column: Tensor) -> Tensor:
@@ -72,7 +73,7 @@ class _Ranking(_Rows):
             beyond = ~(x <= value) & equal(value, value)
             return reduce_max(where(beyond, like(x, -math.inf), x), axes=(1,))
 
-        if self.size % 2 and not self._skip_nan:
+        if surely(self.size % 2 == 1) and not self._skip_nan:
             return shared(self.last // 2)
         return shared(self.last // 2) / 2 + shared(self.count // 2) / 2
 

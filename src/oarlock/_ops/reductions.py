@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._autograd.writes import apply_in_place
+from .._core.dims import larger
 from .._core.dtypes import FLOATING, INTEGRAL, DTypeLike, bool_, float32, float64, int32, int64
 from .._core.errors import ShapeError
 from .._core.shapes import Shape
@@ -181,7 +182,7 @@ def _spread(name: str, x: Tensor, axis: Any, keepdim: bool, correction: float) -
     """The variance, before it is rounded to the dtype of `x`."""
 
     def variance(x: Tensor, axes: Shape) -> Tensor:
-        freedom = builtins.max(math.prod(x._shape[axis] for axis in axes) - correction, 0)
+        freedom = larger(math.prod(x._shape[axis] for axis in axes) - correction, 0)
         return reduce_sum(_squared_gap(x, reduction.mean(x, axes)), axes=axes) / freedom
 
     require_kind(name, x.dtype, FLOATING)

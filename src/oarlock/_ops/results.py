@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from .._autograd.writes import update, write
 from .._core.devices import beside, device_of, placed
+from .._core.dims import same_shape
 from .._core.node import Leaf
 from .._core.shapes import Shape, collapsed
 from .._core.state import state
@@ -94,7 +95,7 @@ def reduced(result: Tensor, shape: Shape, axes: Shape, keepdim: bool) -> Tensor:
         wanted = collapsed(shape, axes)
     else:
         wanted = tuple([size for axis, size in enumerate(shape) if axis not in axes])
-    return result if result._shape == wanted else reshape(result, shape=wanted)
+    return result if same_shape(result._shape, wanted) else reshape(result, shape=wanted)
 
 
 def with_rank_of(x: Tensor, result: Tensor, axis: Any = 0) -> Tensor:

@@ -13,9 +13,11 @@ from typing_extensions import Unpack
 from .._autograd.writes import write
 from .._core import dtypes
 from .._core.devices import beside, placed
+from .._core.dims import surely
 from .._core.dtypes import FLOATING, INEXACT, DType, DTypeLike, float64, int64
 from .._core.errors import OutOfRangeError, ShapeError
 from .._core.shapes import Shape, broadcast_shapes
+from .._core.spans import sliced, span
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._primitives import random
@@ -116,11 +118,7 @@ def set_cuda_rng_state(state_list: Sequence[GeneratorState]) -> None:
 
 def _source(name: str, seed: int) -> random.Generator:
     """The global generator for a seed of 0, and otherwise a new one."""
-    if not seed:
-        return generator
-    source = random.Generator()
-    source.set_state(as_int(name, seed), 0)
-    return source
+    return random.Seeded(as_int(name, seed)) if seed else generator
 
 
 def _uniform(name: str, shape: Shape, dtype: DType, low: Any, high: Any, seed: int = 0) -> Tensor:
@@ -167,12 +165,12 @@ def _integers(name: str, shape: Shape, dtype: DType, low: Any, high: Any) -> Ten
         raise ValueError(
             f"{name}: expected {holder._label} bounds with low < high, but got {low} and {high}."
         )
-    span, u = high - low, generator.uniform(shape, float64)
-    if span <= 2**32:
-        return astype(astype(u * span, int64) + low, dtype)
+    count, u = high - low, generator.uniform(shape, float64)
+    if not surely(count > 2**32):
+        return astype(astype(u * count, int64) + low, dtype)
     # A float64 has too few bits, so one draw picks among 2**32 stretches and another within it.
-    stretch, (length, excess) = astype(u * 2**32, int64), divmod(span, 2**32)
-    within = astype(stretch, float64) * excess + generator.uniform(shape, float64) * float(span)
+    stretch, (length, excess) = astype(u * 2**32, int64), divmod(count, 2**32)
+    within = astype(stretch, float64) * excess + generator.uniform(shape, float64) * float(count)
     return astype(stretch * length + astype(within / 2**32, int64) + low, dtype)
 
 
@@ -232,6 +230,14 @@ def gaussian(
     )
 
 
+def _pairs_up(a: Shape, b: Shape) -> bool:
+    """Whether two shapes have equally many elements, and broadcasting might not pair those."""
+    is_aligned = len(b) <= len(a) and all(
+        surely((n == 1) | (n == m)) for n, m in zip(b[::-1], a[::-1])
+    )
+    return not is_aligned and math.prod(a) == math.prod(b)
+
+
 @aliases(size="shape")
 def normal(
     mean: complex | Tensor = 0.0,
@@ -244,7 +250,7 @@ def normal(
     """Normal numbers. A tensor for `mean` or `std` decides the shape, and gets a gradient."""
     if isinstance(mean, Tensor) or isinstance(std, Tensor):
         mean, std = promoted("normal", mean, std)
-        if mean.ndim and math.prod(mean._shape) == math.prod(std._shape):
+        if mean.ndim and _pairs_up(mean._shape, std._shape):
             std = reshape(std, shape=mean._shape)
         noise = _normal("normal", broadcast_shapes(mean._shape, std._shape), mean.dtype)
         return deliver(noise * std + mean, out)
@@ -349,13 +355,13 @@ def multinomial(
     ensure_all(reduce_sum(astype(weights > 0, int64), axes=(axis,)) >= needed, message)
     if needed == 1:
         bounds = cumsum(weights, axis=axis)
-        total = narrow(bounds, axis, range(x._shape[axis])[-1:])
+        total = narrow(bounds, axis, sliced(x._shape[axis], slice(-1, None)))
         points = generator.uniform((*x._shape[:axis], count), float64) * total
         return deliver(count_before(bounds, points, inclusive=True), out)
     # The order in which independent exponential clocks ring is a draw without replacement.
     times = -log1p(-generator.uniform(x._shape, float64)) / weights
     order = argsort(times, axis=axis, descending=False)
-    return deliver(copy(narrow(order, axis, range(count))), out)
+    return deliver(copy(narrow(order, axis, span(count))), out)
 
 
 @method

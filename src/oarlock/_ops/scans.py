@@ -85,7 +85,7 @@ def _trapezoids(name: str, y: Tensor, x: Tensor | None, dx: Any, axis: int) -> T
         widths = dx if isinstance(dx, Tensor) else as_scalar(name, 1 if dx is None else dx, y.dtype)
     elif inexact(name, x).ndim == 1:
         widths = diff(inexact(name, x))
-        widths = reshape(widths, shape=(len(widths), *[1] * (y.ndim - 1 - axis)))
+        widths = reshape(widths, shape=(widths._shape[0], *[1] * (y.ndim - 1 - axis)))
     else:
         widths = diff(inexact(name, x), axis=axis - y.ndim)
     return (between(y, axis, 1, None) + between(y, axis, None, -1)) * widths / 2

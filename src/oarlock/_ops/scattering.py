@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._autograd.writes import modify
+from .._core.dims import smaller, surely
 from .._core.dtypes import INTEGRAL, int64
 from .._core.errors import DTypeError, ShapeError
-from .._core.shapes import describe
+from .._core.shapes import broadcasts_to, describe
+from .._core.spans import span
 from .._core.tensor import Tensor
 from .._primitives import indexing
 from .._primitives.elementwise import astype, like
 from .._primitives.folding import UFUNCS, fold
 from .._primitives.movement import broadcast, copy, filled, narrow, reshape, select
 from .arguments import aliases, as_axis, as_ints, in_place, method, named_in_errors, tensor_argument
-from .broadcasting import common_shape
 from .gathering import as_mask, coordinates, elements_at, or_with_dim_first, slices_at
 from .hints import ScalarLike, ShapeLike, TensorLike
 from .indexing import as_value, selected_shape, set_item, true_positions
@@ -79,8 +80,8 @@ def put_along_axis(
     picks = elements_at("put_along_axis", arr, indices, axis, broadcast)
     values, shape = as_value("put_along_axis", values, arr), selected_shape(arr, picks)
     if not broadcast and values.ndim == len(shape):  # Then what lies beyond the index is unused.
-        values = select(values, region=tuple(map(range, map(min, values._shape, shape))))
-    if common_shape("put_along_axis", values._shape, shape) != shape:
+        values = select(values, region=tuple(map(span, map(smaller, values._shape, shape))))
+    if not broadcasts_to(values._shape, shape):
         raise ShapeError(
             f"put_along_axis: values of shape {list(values._shape)} do not fit {list(shape)}."
         )
@@ -133,8 +134,10 @@ def scatter(
     `scatter(x, dim, index, src)` writes single elements.
     """
     (rows,) = picks = slices_at("scatter", x, index, 0)
-    if rows.ndim and tensor_argument("scatter", updates).ndim and len(updates) > len(rows):
-        updates = narrow(updates, 0, range(len(rows)))
+    if rows.ndim and tensor_argument("scatter", updates).ndim:
+        given, count = updates._shape[0], rows._shape[0]
+        if not surely(given == count) and given >= count:
+            updates = narrow(updates, 0, span(count))
     _check_updates("scatter", x, picks, updates)
     if overwrite:
         return deliver(indexing.scatter(x, updates, rows, add=False), out)
@@ -263,15 +266,16 @@ def index_put(
 def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = None) -> Tensor:
     """`x` with the places where `mask` is true taken, in order, by the elements of `value`."""
     shape = tensor_argument("masked_scatter", x)._shape
-    if common_shape("masked_scatter", shape, as_mask("masked_scatter", mask)._shape) != shape:
+    if not broadcasts_to(as_mask("masked_scatter", mask)._shape, shape):
         raise ShapeError(
             f"masked_scatter: a mask of shape {list(mask._shape)} does not fit {list(shape)}."
         )
     (places,) = true_positions(flatten(broadcast(mask, shape=shape)))
     source = flatten(tensor_argument("masked_scatter", value))
-    if len(source) < len(places):
-        raise ShapeError(f"masked_scatter: got {len(source)} values for {len(places)} places.")
-    result = indexing.scatter(flatten(x), narrow(source, 0, range(len(places))), places, add=False)
+    (given,), (count,) = source._shape, places._shape
+    if given < count:
+        raise ShapeError(f"masked_scatter: got {given} values for {count} places.")
+    result = indexing.scatter(flatten(x), narrow(source, 0, span(count)), places, add=False)
     return reshape(result, shape=shape)
 
 

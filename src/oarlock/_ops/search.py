@@ -8,8 +8,10 @@ from typing import Any
 
 from .._autograd.writes import apply_in_place
 from .._core import dtypes
+from .._core.dims import smaller, surely
 from .._core.dtypes import DTypeLike, bool_, int32, int64
 from .._core.errors import ShapeError
+from .._core.spans import span
 from .._core.tensor import Tensor, constant
 from .._core.views import detach
 from .._primitives import elementwise, reduction
@@ -183,7 +185,7 @@ def topk(
     """The `k` largest or smallest values along `axis` (the last), in order, and their positions."""
     rows, position = along_axis("topk", x, -1 if axis is None else axis)
     k = _rank("topk", k, rows, position, 0 if x.ndim else 1)
-    if k == 1 and largest:
+    if surely(k == 1) and largest:
         indices = reduction.argmax(rows, axis=position)
     else:
         indices = first_positions(rows, axis=position, k=k, descending=bool(largest))
@@ -199,14 +201,14 @@ def kthvalue(
     """The `k`th smallest value along `axis` (the last), counting from 1, and its position."""
     rows, order, position = _order("kthvalue", x, axis, False)
     k = _rank("kthvalue", k, rows, position, 1)
-    index = narrow(order, position, range(k - 1, k))
+    index = narrow(order, position, span(k - 1, k))
     pair = take_along(rows, index, position), copy(index)
     return Indexed(*(reduced(each, x._shape, (position,), keepdim) for each in pair))
 
 
 def _row_order(rows: Tensor) -> Tensor:
     """The stable order of a matrix's rows."""
-    order = iota(size=len(rows))
+    order = iota(size=rows._shape[0])
     for column in reversed(range(rows._shape[1])):
         keys = gather(narrow(rows, 1, column), order)
         order = gather(order, reduction.argsort(keys, axis=0, descending=False))
@@ -225,9 +227,9 @@ def _runs(
     order = _row_order(rows) if ordered else iota(size=count)
     rows = gather(rows, order) if ordered else rows
     changes = elementwise.not_equal(
-        narrow(rows, 0, range(1, count)), narrow(rows, 0, range(count - 1))
+        narrow(rows, 0, span(smaller(count, 1), count)), narrow(rows, 0, span(count - 1))
     )
-    opening = filled((min(count, 1), 1), True, bool_)
+    opening = filled((smaller(count, 1), 1), True, bool_)
     is_new = flattened(concat(opening, reduction.reduce_sum(changes, axes=(1,)), axis=0))
     starts = flattened(reduction.nonzero(is_new))
     first = gather(order, starts)
@@ -240,7 +242,7 @@ def _runs(
         extras.append(scatter(groups, groups, order, add=False))
     if wanted[2]:
         bounds = concat(starts, filled((1,), count, int64), axis=0)
-        extras.append(narrow(bounds, 0, range(1, bounds._shape[0])) - starts)
+        extras.append(narrow(bounds, 0, span(1, bounds._shape[0])) - starts)
     return (values, *(astype(extra, dtype) for extra in extras)) if extras else values
 
 
@@ -343,7 +345,7 @@ def isin(
     if 0 in known._shape:
         return filled(x._shape, invert, bool_)
     known = sort(flattened(known))
-    place = count_before(narrow(known, 0, range(len(known) - 1)), x, inclusive=False)
+    place = count_before(narrow(known, 0, span(known._shape[0] - 1)), x, inclusive=False)
     return (elementwise.not_equal if invert else elementwise.equal)(gather(known, place), x)
 
 

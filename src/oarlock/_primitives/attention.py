@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 
+from .._core.dims import surely
 from .._core.dtypes import FLOATING
-from .._core.shapes import Spec, broadcast_shapes, common_dtype, require
+from .._core.shapes import Spec, broadcasts_to, common_dtype, require
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .composite import fused
@@ -13,7 +14,7 @@ from .elementwise import equal, keep, like, where
 from .matmul import matmul
 from .movement import iota, reshape
 from .normalization import softmax
-from .reduction import reduce_max
+from .reduction import reduce_max, reduce_sum
 
 
 def _infer(query: Spec, key: Spec, value: Spec, *mask: Spec, scale: float, causal: bool) -> Spec:
@@ -21,7 +22,7 @@ def _infer(query: Spec, key: Spec, value: Spec, *mask: Spec, scale: float, causa
     fits = len(q) == len(k) == len(v) == 4 and q[:2] == k[:2] and k[:3] == v[:3] and q[3] == k[3]
     require(fits, "query, key and value must agree in batch, heads, key length and width")
     scores = (*q[:3], k[2])
-    fits = len(mask) < 2 and all(broadcast_shapes(m.shape, scores) == scores for m in mask)
+    fits = len(mask) < 2 and all(broadcasts_to(m.shape, scores) for m in mask)
     require(fits, f"the mask must broadcast to {list(scores)}")
     return Spec((*q[:3], v[3]), common_dtype(FLOATING, query, key, value, *mask))
 
@@ -35,9 +36,12 @@ def attention_weights(
     if causal:
         visible = iota(size=columns) <= reshape(iota(size=rows), shape=(rows, 1))
         scores = where(visible, scores, like(scores, -math.inf))
-    if not mask or not columns:
+    if not mask:
         return softmax(scores, axis=3, logarithm=False)
-    sees = ~equal(reduce_max(detach(scores), axes=(3,)), like(scores, -math.inf))
+    if surely(columns > 0):
+        sees = ~equal(reduce_max(detach(scores), axes=(3,)), like(scores, -math.inf))
+    else:
+        sees = reduce_sum(~equal(scores, like(scores, -math.inf)), axes=(3,))
     return keep(sees, softmax(keep(sees, scores), axis=3, logarithm=False))
 
 

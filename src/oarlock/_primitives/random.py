@@ -17,7 +17,7 @@ from .._core.dtypes import DType, float32, float64, int64
 from .._core.primitive import Primitive
 from .._core.repeating import supplied, unrepeatable
 from .._core.shapes import Shape, Spec, are_sizes, require
-from .._core.tensor import Tensor
+from .._core.tensor import Tensor, literal
 from .composite import Formula
 from .elementwise import erfinv
 
@@ -56,14 +56,21 @@ def _uniform(draw: np.ndarray, *, shape: Shape, dtype: DType) -> np.ndarray:
     return (high * 2.0**-32 + (low >> 11) * 2.0**-53).reshape(shape)
 
 
+def half_step(dtype: DType) -> float:
+    """Adding it makes the grid of `2 * uniform - 1` symmetric, and keeps that clear of -1."""
+    return 2.0**-53 if dtype is float64 else 2.0**-24
+
+
 def _to_normal(u: Tensor) -> Tensor:
-    # Half a step up makes the grid of `uniform` symmetric, and keeps it clear of -1.
-    half_step = 2.0**-53 if u.dtype is float64 else 2.0**-24
-    return math.sqrt(2) * erfinv(2 * u - 1 + half_step)
+    return math.sqrt(2) * erfinv(2 * u - 1 + half_step(u.dtype))
 
 
 uniform = Primitive("uniform", infer=_infer_uniform, reference=_uniform)  # In [0, 1).
 to_normal = Formula("to_normal", _to_normal)
+
+
+def _signed(seed: int) -> int:
+    return (seed + 2**63) % 2**64 - 2**63
 
 
 class Generator:
@@ -83,7 +90,7 @@ class Generator:
     def set_state(self, seed: int, draws: int) -> None:
         unrepeatable("it sets the random seed")
         with self._lock:
-            self._seed, self.draws = (seed + 2**63) % 2**64 - 2**63, draws
+            self._seed, self.draws = _signed(seed), draws
 
     def _next_draw(self) -> np.ndarray:
         with self._lock:
@@ -97,6 +104,17 @@ class Generator:
     def normal(self, shape: Shape, dtype: DType) -> Tensor:
         """float32 or float64 numbers from the standard normal distribution."""
         return to_normal(self.uniform(shape, dtype))
+
+
+class Seeded(Generator):
+    """The draws of one call that has its own seed. They are constants of a program."""
+
+    def __init__(self, seed: int) -> None:
+        self._renew_lock()
+        self._seed, self.draws = _signed(seed), 0
+
+    def uniform(self, shape: Shape, dtype: DType) -> Tensor:
+        return uniform(literal(self._next_draw()), shape=shape, dtype=dtype)
 
 
 generator = Generator()

@@ -7,8 +7,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.dims import Dim, same_shape, surely
-from ..._core.dtypes import DType, int32, int64
+from ..._core.dims import Dim, is_open, same_shape, surely
+from ..._core.dtypes import DType, float32, float64, int32, int64
 from ..._core.pending import Looks
 from ..._core.shapes import Shape, Spec
 from ..._core.spans import RANGES, Span, is_all, length
@@ -18,6 +18,7 @@ from .errors import NoCounterpart
 from .primitives import LOWERINGS, expanded, iota, lowers, together
 
 END = 2**31 - 1  # As the end of a slice.
+_PADDED = (float32, float64, int32, int64)
 
 
 def _without(shape: Shape, axes: Sequence[int]) -> list[Any]:
@@ -117,13 +118,26 @@ def _assigned(b: Builder, x: Value, value: Value, region: Sequence[Any]) -> Valu
     axes, dropped, columns = _bounds(x, region)
     if not axes:
         return value
+    value = b.scope.made.get(("unexpanded", value.id), value)  # Paddle fails on an empty one.
     settings: Any = {"axes": int64s(axes), "decrease_axes": int64s(dropped), "none_axes": []}
     return b.op("set_value_with_tensor", x, value, *map(b.ints, columns), gives=x.spec, **settings)
 
 
+def _margins(region: Sequence[Any], shape: Shape) -> list[int] | None:
+    """What lies before and after a block on each axis, if that is fixed."""
+    if not all(type(part) in RANGES and part.step == 1 for part in region):
+        return None
+    pairs = [(part.start, size - part.start - length(part)) for part, size in zip(region, shape)]
+    margins = [*sum(pairs, ()), *[0, 0] * (len(shape) - len(region))]
+    return None if is_open(margins) or min(margins, default=0) < 0 else margins
+
+
 @lowers("embed")
 def _embed(b: Builder, *values: Value, shape: Shape, regions: Sequence[Any]) -> Value:
-    zeros = expanded(b, b.scalar(0, values[0].dtype), shape)
+    x, margins = values[0], _margins(regions[0], shape)
+    if len(values) == 1 and margins and x.dtype in _PADDED and x.ndim <= 6:
+        return b.op("pad", x, b.setting(0, x.dtype), gives=Spec(shape, x.dtype), paddings=margins)
+    zeros = expanded(b, b.scalar(0, x.dtype), shape)
     layers = [_assigned(b, zeros, value, region) for value, region in zip(values, regions)]
     return functools.reduce(functools.partial(b.op, "add"), layers)
 
@@ -200,3 +214,12 @@ def _windows(b: Builder, x: Value, *, start: Any, shape: Shape, steps: Shape) ->
 @lowers("scatter")
 def _scatter(b: Builder, x: Value, values: Value, *indices: Value, add: bool) -> Value:
     return b.op("index_put", x, _indices(b, indices), values, gives=x.spec, accumulate=add)
+
+
+@lowers("scatter_fold")
+def _scatter_fold(
+    b: Builder, x: Value, values: Value, *picks: Value, how: str, axis: int, include_self: bool
+) -> Value:
+    values, *indices = together(b, values, *picks)
+    settings: Any = {"axis": axis, "reduce": how, "include_self": include_self}
+    return b.op("put_along_axis", x, b.cast(indices[axis], int64), values, gives=x.spec, **settings)

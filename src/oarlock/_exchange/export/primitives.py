@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._core.dims import is_open, surely
-from ..._core.dtypes import DType, float32, int32, int64
+from ..._core.dtypes import DType, float32, int32, int64, real_part
 from ..._core.shapes import Shape, Spec, broadcast_shapes
 from ..._formats.programs import Tagged
 from ..._ops.arguments import Function
-from .builder import PLACE, Builder, Value, dtype_attribute, int64s
+from ..._primitives import random
+from ..operators import OPERATORS
+from .builder import PLACE, Builder, Value, double, dtype_attribute, int64s
 from .errors import NoCounterpart
 
 LOWERINGS: dict[str, Callable[..., Any]] = {}
@@ -19,8 +24,8 @@ LOWERINGS: dict[str, Callable[..., Any]] = {}
 _ELEMENTWISE = """abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or
     bitwise_xor ceil complex conj cos cosh divide equal erf erfinv exp expm1 floor floor_divide
     greater_equal greater_than hardswish imag less_equal less_than lgamma log log1p maximum minimum
-    multiply not_equal real relu remainder rsqrt sigmoid sign silu sin sinh sqrt subtract tan tanh
-    trunc"""
+    multiply nextafter not_equal real relu remainder rsqrt sigmoid sign silu sin sinh sqrt subtract
+    tan tanh trunc"""
 
 
 def lowers(*names: str) -> Callable[[Function], Function]:
@@ -79,12 +84,27 @@ def _sorted(which: int, b: Builder, x: Value, *, axis: int, descending: bool = F
     return b.op("argsort", x, axis=axis, descending=descending, stable=True)[which]
 
 
+def _named(name: str) -> str:
+    if name not in OPERATORS:
+        raise NoCounterpart(f"its step {name} has no counterpart")
+    return name
+
+
+def _shift(name: str, b: Builder, x: Value, y: Value) -> Value:
+    return b.op(name, x, y, is_arithmetic=True)
+
+
 LOWERINGS.update({name: functools.partial(_plainly, name) for name in _ELEMENTWISE.split()})
 LOWERINGS.update({name: functools.partial(_reduce, name) for name in ("max", "min", "prod", "sum")})
 LOWERINGS.update({name: functools.partial(_position, name) for name in ("argmax", "argmin")})
 LOWERINGS.update(
     argsort=functools.partial(_sorted, 1),
-    assign=lambda b, target, value: expanded(b, value, target.shape),
+    bessel_i=lambda b, x, *, order, scaled: b.op(_named(f"i{order}" + "e" * scaled), x),
+    bincount=lambda b, x, weights=None, *, minlength: b.op(
+        "bincount", x, weights, b.setting(minlength, int32)
+    ),
+    bitwise_left_shift=functools.partial(_shift, "bitwise_left_shift"),
+    bitwise_right_shift=functools.partial(_shift, "bitwise_right_shift"),
     bounded=lambda b, x, **_: x,
     broadcast=lambda b, x, *, shape: expanded(b, x, shape),
     cast=lambda b, x, *, dtype: b.cast(x, dtype),
@@ -102,14 +122,31 @@ LOWERINGS.update(
     hardsigmoid=lambda b, x, slope, offset: b.op(
         "hardsigmoid", x, slope=number_in(slope), offset=number_in(offset)
     ),
+    logcumsumexp=lambda b, x, *, axis: b.op(
+        "logcumsumexp", x, axis=axis, flatten=False, exclusive=False, reverse=False
+    ),
+    mode=lambda b, x: b.op("mode", x, axis=1, keepdim=True)[1],
     negative=lambda b, x: b.op("multiply", x, b.scalar(-1, x.dtype)),
     nonzero=functools.partial(_plainly, "nonzero"),
     pow=functools.partial(_plainly, "elementwise_pow"),
     round=lambda b, x: b.op("round", x, decimals=0),
+    running_extreme=lambda b, x, *, axis, largest: b.op(
+        "cummax" if largest else "cummin", x, axis=axis, dtype=dtype_attribute(int64)
+    )[1],
     softmax=lambda b, x, *, axis, logarithm: b.op("log_" * logarithm + "softmax", x, axis=axis),
     sort=functools.partial(_sorted, 0),
+    topk=lambda b, x, *, axis, k, descending: b.op(
+        "topk", x, b.setting(k, int32), axis=axis, largest=descending, sorted=True
+    )[1],
     where=lambda b, *operands: b.op("where", *together(b, *operands)),
 )
+
+
+@lowers("assign")
+def _assign(b: Builder, target: Value, value: Value) -> Value:
+    result = expanded(b, value, target.shape)
+    b.scope.made["unexpanded", result.id] = value
+    return result
 
 
 @lowers("clip", "saturate")
@@ -120,10 +157,48 @@ def _clip(b: Builder, x: Value, low: Value, high: Value) -> Value:
 
 
 @lowers("polygamma")
-def _polygamma(b: Builder, x: Value, **settings: Any) -> Value:
-    if any(settings.values()):
-        raise NoCounterpart("polygamma has no counterpart")
-    return b.op("digamma", x)
+def _polygamma(b: Builder, x: Value, *, n: int) -> Value:
+    return b.op("polygamma", x, n=n) if n else b.op("digamma", x)
+
+
+@lowers("gammainc")
+def _gammainc(b: Builder, x: Value, y: Value, *, upper: bool) -> Value:
+    rest = b.op("gammaincc", *together(b, x, y))
+    return rest if upper else b.op("subtract", b.scalar(1, x.dtype), rest)
+
+
+@lowers("sinc")
+def _sinc(b: Builder, x: Value, *, order: int) -> Value:
+    if order:
+        raise NoCounterpart("the derivatives of sinc have no counterpart")
+    angle = b.op("multiply", x, b.scalar(math.pi, x.dtype))
+    is_zero, ratio = (
+        b.op("equal", x, b.scalar(0, x.dtype)),
+        b.op("divide", b.op("sin", angle), angle),
+    )
+    return b.op("where", *together(b, is_zero, b.scalar(1, x.dtype), ratio))
+
+
+@lowers("signbit")
+def _signbit(b: Builder, x: Value) -> Value:
+    signs = (
+        b.op("copysign", *together(b, b.scalar(1, x.dtype), x)) if x.dtype._kind == "float" else x
+    )
+    return b.op("less_than", signs, b.scalar(0, x.dtype))
+
+
+@lowers("leaky_relu")
+def _leaky_relu(b: Builder, x: Value, slope: Value) -> Value:
+    if slope.constant is not None and not slope.ndim:
+        return b.op("leaky_relu", x, negative_slope=double(number_in(slope)))
+    is_positive = b.op("greater_than", x, b.scalar(0, x.dtype))
+    return b.op("where", *together(b, is_positive, x, b.op("multiply", x, slope)))
+
+
+@lowers("variate")
+def _variate(b: Builder, key: Value, *parameters: Value, family: str, dtype: DType) -> Value:
+    operands = together(b, *(b.cast(each, parameters[-1].dtype) for each in parameters))
+    return b.op(_named(family), *operands, gives=Spec(operands[0].shape, dtype))
 
 
 @lowers("iota")
@@ -134,9 +209,25 @@ def iota(b: Builder, *, size: Any) -> Value:
 
 @lowers("uniform")
 def _uniform(b: Builder, draw: Value, *, shape: Shape, dtype: DType) -> Value:
+    if draw.constant is not None:  # The call has its own seed.
+        assert random.uniform.reference is not None
+        numbers = random.uniform.reference(draw.constant, shape=tuple(map(int, shape)), dtype=dtype)
+        return b.constant(np.asarray(numbers, dtype._numpy))
     limits, kind = (b.setting(limit, float32) for limit in (0, 1)), dtype_attribute(dtype)
     spec = Spec(shape, dtype)
-    return b.op("uniform", b.ints(shape), *limits, gives=spec, dtype=kind, seed=0, place=PLACE)
+    result = b.op("uniform", b.ints(shape), *limits, gives=spec, dtype=kind, seed=0, place=PLACE)
+    b.scope.made["drawn", result.id] = True
+    return result
+
+
+@lowers("to_normal")
+def _to_normal(b: Builder, u: Value) -> Value:
+    if ("drawn", u.id) in b.scope.made:
+        settings: Any = {"mean": 0.0, "std": 1.0, "seed": 0, "dtype": dtype_attribute(u.dtype)}
+        return b.op("gaussian", b.ints(u.shape), gives=u.spec, **settings, place=PLACE)
+    lowest = b.scalar(random.half_step(u.dtype) - 1, u.dtype)
+    unscaled = b.op("erfinv", b.op("add", b.op("add", u, u), lowest))
+    return b.op("multiply", unscaled, b.scalar(math.sqrt(2), u.dtype))
 
 
 @lowers("matmul")
@@ -158,9 +249,29 @@ def _rfft(b: Builder, x: Value, *, s: Shape, axes: Shape, norm: str) -> Value:
     return b.op("fft_r2c", x, axes=int64s(axes), normalization=norm, forward=True, onesided=True)
 
 
+def _one_sided(b: Builder, half: Value, axis: int, size: Any) -> Value:
+    """A spectrum of `size` bins, in which each bin of `half` also counts for its mirror image."""
+    bins = iota(b, size=size)
+    doubled = b.op("add", bins, bins)
+    tests = [
+        b.op("less_equal", doubled, b.scalar(size)),
+        b.op("less_than", doubled, b.scalar(size)),
+        b.op("equal", bins, b.scalar(0)),
+    ]
+    held, mirrored, first = (b.cast(each, real_part(half.dtype)) for each in tests)
+    weights = b.cast(b.op("subtract", b.op("add", held, mirrored), first), half.dtype)
+    sources = b.op("minimum", bins, b.scalar(size // 2))
+    spread = b.op("gather", half, sources, b.setting(axis, int32))
+    return b.op("multiply", spread, b.reshape(weights, [size, *[1] * (half.ndim - 1 - axis)]))
+
+
 @lowers("irfftn")
 def _irfft(b: Builder, x: Value, *, s: Shape, axes: Shape, norm: str) -> Value:
-    (size,) = int64s([0 if surely(s[-1] == 2 * x.shape[axes[-1]] - 2) else s[-1]])
+    is_implied = surely(s[-1] == 2 * x.shape[axes[-1]] - 2)
+    if is_open(s[-1]) and not is_implied:
+        whole = _fft(b, _one_sided(b, x, axes[-1], s[-1]), s=s, axes=axes, norm=norm, forward=False)
+        return b.op("real", whole)
+    (size,) = int64s([0 if is_implied else s[-1]])
     return b.op(
         "fft_c2r", x, axes=int64s(axes), normalization=norm, forward=False, last_dim_size=size
     )

@@ -29,10 +29,10 @@ from ..._tracing.script import Body, Branch, Call, Frame, Loop, Untraced, filled
 from .arms import tentatively
 from .branches import branch, check, explored
 from .errors import NoCounterpart
-from .functions import arguments_of, rule_for
 from .lists import Items, array_for, is_open_list
 from .loops import loop
 from .numbers import OF_REALS
+from .rules import arguments_of, rule_for
 from .translator import Translator
 
 

@@ -15,7 +15,7 @@ from ..._core.primitive import Primitive
 from ..._core.shapes import Spec
 from ..._core.tensor import Tensor, wrap
 from ..._core.views import ViewPrimitive
-from . import convolution, movement  # noqa: F401  They add to LOWERINGS.
+from . import convolution, matrices, movement  # noqa: F401  They add to LOWERINGS.
 from .builder import Builder, Value
 from .errors import NoCounterpart, Undecided
 from .primitives import LOWERINGS
@@ -182,7 +182,7 @@ class Translator(ShapeRecorder):
 
     def _as_specified(self, write: Callable[[], Any], specs: Sequence[Spec]) -> list[Value]:
         first, made = self.b.new_id(None), write()
-        made = made if isinstance(made, list) else [made]
+        made = [each for each in leaves_of(made) if each is not None]
         return [self.b.refined(*pair, first) for pair in zip(made, specs, strict=True)]
 
     def _elements(self, value: int, spec: Spec) -> np.ndarray:
@@ -201,9 +201,12 @@ class Translator(ShapeRecorder):
     def as_a_whole(self, function: Any, rule: Any, arguments: dict[str, Any]) -> Any:
         """What `function` would return, from the values that `rule` makes of its arguments."""
         values = {name: self._with_values(each) for name, each in arguments.items()}
-        if getattr(rule, "is_opaque", False):
-            return tuple(map(self.tensor_of, rule(self.b, **values)))
-        expected = self.b.types_of(function, (), values)
+        try:
+            expected = self.b.types_of(function, (), values)
+        except NoCounterpart:  # The function needs values, which the operator may not.
+            return mapped(
+                lambda x: self.tensor_of(x) if type(x) is Value else x, rule(self.b, **values)
+            )
         specs: list[Spec] = []
         _with_specs(specs.append, expected)
         made = iter(self._as_specified(lambda: rule(self.b, **values), specs))

@@ -4,5 +4,6 @@ None changes an operand, except that a list of tensors may grow. A function retu
 results, as a tuple if there are several. Its other results are internals that nothing may use.
 """
 
-from . import elementwise, indexing, networks, signals, tensors  # noqa: F401  They fill OPERATORS.
+# They fill OPERATORS.
+from . import detection, elementwise, indexing, matrices, networks, signals, tensors  # noqa: F401
 from .table import OPERATORS as OPERATORS

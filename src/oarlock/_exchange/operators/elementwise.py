@@ -14,10 +14,11 @@ from .table import OPERATORS, implements, number
 
 _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil conj cos cosh digamma erf erfinv
     exp expm1 floor imag isfinite isinf isnan lgamma log log10 log1p log2 logical_not nonzero numel
-    real reciprocal rsqrt sign sin sinh sqrt square tan tanh trunc"""
+    real reciprocal rsqrt sign sin sinh sqrt square tan tanh trunc i0 i0e i1 i1e"""
 _BINARY = """add atan2 bitwise_and bitwise_or bitwise_xor bmm dot equal floor_divide fmax fmin
     gather_nd greater_equal greater_than index_sample less_equal less_than logical_and logical_or
-    logical_xor masked_select maximum minimum multiply not_equal remainder subtract"""
+    logical_xor masked_select maximum minimum multiply not_equal remainder subtract
+    copysign gammaincc nextafter"""
 _ACTIVATIONS = "hardswish relu relu6 sigmoid silu softsign swish"
 
 
@@ -36,6 +37,8 @@ OPERATORS.update(
     add_n=lambda parts: functools.reduce(ops.add, parts),
     assign=lambda x: x,
     assign_out_=lambda x, _: x,
+    bitwise_left_shift=lambda x, y, *, is_arithmetic: ops.bitwise_left_shift(x, y, is_arithmetic),
+    bitwise_right_shift=lambda x, y, *, is_arithmetic: ops.bitwise_right_shift(x, y, is_arithmetic),
     cast=lambda x, *, dtype: x.astype(dtype),
     celu=lambda x, *, alpha: F.celu(x, alpha),
     clip=lambda x, low, high: ops.clip(x, _bound(x, low), _bound(x, high)),
@@ -52,6 +55,7 @@ OPERATORS.update(
     logsigmoid=_unary(F.log_sigmoid),
     masked_fill=lambda x, mask, value: ops.masked_fill(x, mask, value),
     mish=lambda x, *, lambda_: x * ops.tanh(F.softplus(x, 1, lambda_)),
+    polygamma=lambda x, *, n: ops.polygamma(x, n),
     pow=lambda x, *, y: ops.pow(x, _scalar_like(x, y)),
     round=lambda x, *, decimals=0: ops.round(x, decimals),
     selu=lambda x, *, scale, alpha: F.selu(x, scale, alpha),

@@ -239,6 +239,16 @@ def _rnn(
 
 
 OPERATORS.update(
+    affine_grid=lambda theta, shape, *, align_corners: F.affine_grid(
+        theta, ints(shape), align_corners
+    ),
+    fold=lambda x, *, output_sizes, kernel_sizes, strides, paddings, dilations: F.fold(
+        x, output_sizes, kernel_sizes, strides, paddings, dilations
+    ),
+    gather_tree=lambda ids, parents: F.gather_tree(ids, parents),
+    unfold=lambda x, *, kernel_sizes, strides, paddings, dilations: F.unfold(
+        x, kernel_sizes, strides, paddings, dilations
+    ),
     channel_shuffle=lambda x, *, groups, data_format: F.channel_shuffle(x, groups, data_format),
     grid_sample=lambda x, grid, *, mode, padding_mode, align_corners: F.grid_sample(
         x, grid, mode, padding_mode, align_corners

@@ -34,11 +34,14 @@ OPERATORS.update(
     as_complex=lambda x: ops.as_complex(x.contiguous()),
     as_real=lambda x: ops.as_real(x),
     bernoulli=lambda x: ops.bernoulli(x),
+    binomial=lambda count, chance: ops.binomial(count, chance),
     complex=lambda real, imag: ops.complex(real, imag),
     gaussian=lambda shape, *, mean, std, dtype: ops.randn(ints(shape), dtype) * std + mean,
     multinomial=lambda x, count, *, replacement: ops.multinomial(x, ints(count)[0], replacement),
+    poisson=lambda x: ops.poisson(x),
     randint=lambda shape, *, low, high, dtype: ops.randint(low, high, ints(shape), dtype),
     randperm=lambda *, n, dtype: ops.randperm(n, dtype),
+    standard_gamma=lambda x: ops.standard_gamma(x),
     uniform=lambda shape, low, high, *, dtype: ops.uniform(
         ints(shape), dtype, number(low), number(high)
     ),

@@ -71,9 +71,12 @@ OPERATORS.update(
     array_read=lambda items, position: items[number(position)],
     assign_value=lambda *, shape, dtype, values: _from_values(values, dtype).reshape(shape),
     assign_value_=lambda _, *, shape, dtype, values: _from_values(values, dtype).reshape(shape),
+    bincount=lambda x, weights, least: ops.bincount(x, weights, ints(least)[0]),
     combine=lambda *parts: list(parts),
     concat=lambda parts, axis: ops.concat(parts, int(number(axis))),
     create_array=lambda *, dtype: [],
+    cummax=lambda x, *, axis, dtype: tuple(ops.cummax(x, axis, dtype)),
+    cummin=lambda x, *, axis, dtype: tuple(ops.cummin(x, axis, dtype)),
     cumprod=lambda x, *, dim, exclusive, reverse: _scan(ops.cumprod, x, dim, exclusive, reverse),
     diagonal=lambda x, *, offset, axis1, axis2: ops.diagonal(x, offset, axis1, axis2),
     einsum=lambda operands, *, equation: ops.einsum(equation, *operands),
@@ -91,9 +94,11 @@ OPERATORS.update(
     ),
     matmul=lambda x, y, *, transpose_x, transpose_y: ops.matmul(x, y, transpose_x, transpose_y),
     meshgrid=lambda parts: list(ops.meshgrid(*parts)),
+    mode=lambda x, *, axis, keepdim: tuple(ops.mode(x, axis, keepdim)),
     pick=lambda parts, *, index: parts[index],
     reshape=lambda x, shape: ops.reshape(x, ints(shape)),
     roll=lambda x, shifts, *, axis: ops.roll(x, ints(shifts), axis or None),
+    searchsorted=lambda rows, x, *, out_int32, right: ops.searchsorted(rows, x, out_int32, right),
     shape=lambda x: ops.shape(x).astype("int32"),
     shape64=lambda x: ops.shape(x),
     slice_array_dense=lambda items, position: items[number(position)],
@@ -130,6 +135,30 @@ def _cumsum(x: Tensor, axis: Tensor, *, flatten: bool, exclusive: bool, reverse:
     return _scan(ops.cumsum, x, along, exclusive, reverse).astype(x.dtype)
 
 
+@implements("logcumsumexp")
+def _logcumsumexp(x: Tensor, *, axis: int, flatten: bool, exclusive: bool, reverse: bool) -> Tensor:
+    x, along = (x.flatten(), 0) if flatten else (x, axis)
+    return _scan(ops.logcumsumexp, x, along, exclusive, reverse)
+
+
+@implements("unique")
+def _unique(
+    x: Tensor,
+    *,
+    return_index: bool,
+    return_inverse: bool,
+    return_counts: bool,
+    axis: list[int],
+    dtype: str,
+    is_sorted: bool,
+) -> tuple[Tensor, ...]:
+    """The results that are not asked for are empty."""
+    flags = return_index, return_inverse, return_counts
+    found = ops.unique(x, *flags, axis[0] if axis else None, dtype)
+    values, *extras = found if any(flags) else [found]
+    return values, *(extras.pop(0) if flag else ops.zeros([0], dtype) for flag in flags)
+
+
 @implements("p_norm")
 def _p_norm(
     x: Tensor, *, porder: float, axis: int, epsilon: float, keepdim: bool, asvector: bool
@@ -149,6 +178,11 @@ def _topk(x: Tensor, k: Tensor, *, axis: int, largest: bool, sorted: bool) -> tu
 
 @implements("repeat_interleave")
 def _repeat_interleave(x: Tensor, *, repeats: int, axis: int, output_size: int = -1) -> Tensor:
+    return ops.repeat_interleave(x, repeats, axis)
+
+
+@implements("repeat_interleave_with_tensor_index")
+def _repeat_each(x: Tensor, repeats: Tensor, *, axis: int, output_size: int = -1) -> Tensor:
     return ops.repeat_interleave(x, repeats, axis)
 
 

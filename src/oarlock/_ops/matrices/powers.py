@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..._core.dtypes import bool_
 from ..._core.errors import ShapeError
-from ..._core.shapes import describe
+from ..._core.shapes import describe, estimated
 from ..._core.tensor import Tensor, constant
 from ..._primitives.elementwise import exp, where
 from ..._primitives.linalg.functions import exponential
@@ -54,7 +54,7 @@ def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     shape = chain[0]._shape[:-1] + chain[-1]._shape[1:]
     chain[0] = as_row(chain[0]) if ranks[0] == 1 else chain[0]
     chain[-1] = as_column(chain[-1]) if ranks[-1] == 1 else chain[-1]
-    widths = [chain[0]._shape[0], *(each._shape[1] for each in chain)]
+    widths = [estimated(n) for n in (chain[0]._shape[0], *(each._shape[1] for each in chain))]
 
     @functools.cache
     def cheapest(start: int, stop: int) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import dtypes
+from ..._core.dims import larger
 from ..._core.dtypes import float64, int32, int64
 from ..._core.errors import ShapeError
 from ..._core.shapes import describe
@@ -63,7 +64,7 @@ def matrix_rank(
     values = abs(eigvalsh(x)) if hermitian else svdvals(x)
     atol = atol if tol is None else tol
     if rtol is None:
-        rtol = float(np.finfo(dtypes.widened(values.dtype)._numpy).eps) * max(x._shape[-2:])
+        rtol = float(np.finfo(dtypes.widened(values.dtype)._numpy).eps) * larger(*x._shape[-2:])
         if tol is not None:
             rtol = 0
         elif atol is not None:

@@ -37,7 +37,9 @@ def solve(
 ) -> Tensor:
     """The solution of `x @ out = y`, or of `out @ x = y`. `y` may be a vector for each matrix."""
     matrices("solve", x, square=True)
-    if tensor_argument("solve", y).ndim == 1 or y._shape == x._shape[:-1]:
+    if tensor_argument("solve", y).ndim == 1 or (
+        y.ndim == x.ndim - 1 and y._shape == x._shape[:-1]
+    ):
         column = eliminate(x if left else x.mT, as_column(y), caller="solve")
         return deliver(narrow(column, column.ndim - 1, 0).clone(), out)
     if left:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.dims import smaller
 from ..._core.dtypes import BY_NUMPY, bool_, int32, int64
 from ..._core.primitive import Primitive
 from ..._core.shapes import Spec, common_dtype
@@ -53,7 +54,7 @@ cholesky = Primitive(
 
 def _infer_lu(x: Spec) -> list[Spec]:
     batch, height, width = sizes(x)
-    return [x, Spec((*batch, min(height, width)), int32), Spec(batch, int32)]
+    return [x, Spec((*batch, smaller(height, width)), int32), Spec(batch, int32)]
 
 
 def _lu(x: np.ndarray) -> list[np.ndarray]:
@@ -121,7 +122,7 @@ lu = Primitive(
 
 def _infer_qr(x: Spec, *, mode: str) -> list[Spec]:
     batch, height, width = sizes(x)
-    inner = height if mode == "complete" else min(height, width)
+    inner = height if mode == "complete" else smaller(height, width)
     return [Spec((*batch, height, inner), x.dtype), Spec((*batch, inner, width), x.dtype)]
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import dtypes
+from ..._core.dims import smaller
 from ..._core.primitive import Primitive, Rule
 from ..._core.shapes import Spec
 from ..._core.tensor import Tensor
@@ -56,7 +57,7 @@ def _skew(x: Tensor) -> Tensor:
 
 def _infer_svd(x: Spec, *, full_matrices: bool) -> list[Spec]:
     batch, height, width = sizes(x)
-    count = min(height, width)
+    count = smaller(height, width)
     return [
         Spec((*batch, height, height if full_matrices else count), x.dtype),
         Spec((*batch, count), dtypes.real_part(x.dtype)),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ..._core.dims import larger
 from ..._core.dtypes import bool_
 from ..._core.errors import DTypeError, ShapeError
 from ..._core.tensor import Tensor
@@ -93,7 +94,7 @@ def attend_by_position(
         key,
         value,
         mask,
-        scale=max(query._shape[3], 1) ** -0.5 if scale is None else float(scale),
+        scale=larger(query._shape[3], 1) ** -0.5 if scale is None else float(scale),
         causal=bool(causal),
         dropout_p=dropout_p,
         need_weights=need_weights,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ..._core.dims import same_shape
 from ..._core.errors import ShapeError
 from ..._core.shapes import Shape, collapsed
 from ..._core.tensor import Tensor
@@ -31,7 +32,7 @@ _surprise = Formula(  # A class that is masked out, and has no share of the labe
 
 
 def _shaped(x: Tensor, shape: Shape) -> Tensor:
-    return x if x._shape == shape else reshape(x, shape=shape)
+    return x if same_shape(x._shape, shape) else reshape(x, shape=shape)
 
 
 def _rows(x: Tensor, axis: int) -> Tensor:
@@ -56,7 +57,7 @@ def _class_axis(name: str, input: Tensor, axis: int) -> int:
 
 def hard_labels(name: str, shape: Shape, label: Tensor, axis: int) -> Tensor:
     wanted = shape[:axis] + shape[axis + 1 :]
-    if label._shape != wanted and label._shape != collapsed(shape, [axis]):
+    if label._shape != (wanted if label.ndim < len(shape) else collapsed(shape, [axis])):
         raise ShapeError(
             f"{name}: an input of shape {list(shape)}, with classes on axis {axis}, needs labels "
             f"of shape {list(wanted)}, but got {list(label._shape)}."
@@ -143,13 +144,16 @@ def cross_entropy(
         raise ValueError(f"{name}: label_smoothing must be in [0, 1], but got {label_smoothing}.")
     rows, shares = _rows(input, axis), None
     weight = None if weight is None else class_weights(name, weight, rows)
-    fills_input = tensor_argument(name, label)._shape == shape
+    may_be_soft = tensor_argument(name, label).ndim == input.ndim and (
+        soft_label or label_smoothing
+    )
+    fills_input = bool(may_be_soft) and label._shape == shape
 
     def log_probabilities() -> Tensor:
         return log_softmax(rows) if use_softmax else _finite_log(rows)
 
     if label_smoothing:  # Then the label's shape and dtype say which kind it is.
-        soft_label = fills_input and (shape[axis] > 1 or label.dtype._kind == "float")
+        soft_label = fills_input and (label.dtype._kind == "float" or shape[axis] > 1)
     if soft_label:
         if not fills_input:
             raise ShapeError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..._autograd.writes import update
 from ..._core import dtypes
+from ..._core.dims import larger, same_shape
 from ..._core.dtypes import DTypeLike
 from ..._core.errors import OutOfRangeError, ShapeError
 from ..._core.shapes import Shape
@@ -11,7 +12,7 @@ from ..._core.state import recording
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, as_axis, as_int, tensor_argument
 from ..._ops.norms import vector_norm
-from ..._ops.operands import widen
+from ..._ops.operands import flattened, widen
 from ..._ops.results import deliver
 from ..._primitives.activation import multiply_add
 from ..._primitives.composite import Formula
@@ -29,7 +30,7 @@ from ..._primitives.elementwise import (
 from ..._primitives.indexing import gather, lookup, scatter
 from ..._primitives.matmul import matmul
 from ..._primitives.movement import broadcast, concat, filled, iota, narrow, reshape
-from ..._primitives.reduction import reduce_sum
+from ..._primitives.reduction import reduce_max, reduce_sum
 from ._operands import floating, in_range, integers, number
 
 __all__ = [
@@ -149,7 +150,11 @@ def sequence_mask(
     lengths = widen(x) if is_float else astype(x, dtypes.int64)
     width = -1 if maxlen is None else as_int("sequence_mask", maxlen)
     if width < 0:
-        width = int(lengths._array().max(initial=0))
+        floor = filled((1,), 0, dtypes.int64)
+        longest = reduce_max(
+            concat(flattened(astype(lengths, floor.dtype)), floor, axis=0), axes=(0,)
+        )
+        width = larger(as_int("sequence_mask", longest), 0)
     positions = astype(iota(size=width), lengths.dtype)
     return astype(positions < as_column(lengths), dtypes.as_dtype(dtype))
 
@@ -180,7 +185,7 @@ def label_smooth(
     if not floating("label_smooth", label).ndim:
         raise ShapeError("label_smooth: the labels need an axis of classes, but got shape [].")
     classes = label._shape[-1]
-    prior = 1 / max(classes, 1) if prior_dist is None else reshape(prior_dist, shape=(classes,))
+    prior = 1 / larger(classes, 1) if prior_dist is None else reshape(prior_dist, shape=(classes,))
     return multiply_add(label, number(label, 1 - epsilon), number(label, prior * epsilon))
 
 
@@ -200,7 +205,7 @@ def normalize(
 
 
 def _stretched(x: Tensor, shape: Shape) -> Tensor:
-    return x if x._shape == shape else broadcast(x, shape=shape)
+    return x if same_shape(x._shape, shape) else broadcast(x, shape=shape)
 
 
 @aliases(dim="axis")

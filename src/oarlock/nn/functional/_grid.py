@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._core.dtypes import FLOATING, widened
 from ..._core.errors import DTypeError, ShapeError
+from ..._core.shapes import are_sizes
 from ..._core.tensor import Tensor, literal
 from ..._core.views import as_whole, detach
 from ..._ops.arguments import as_ints, tensor_argument
@@ -28,7 +29,7 @@ def affine_grid(
     shape = as_ints("affine_grid", out_shape)
     sizes, matrices = shape[2:], tensor_argument("affine_grid", theta)._shape
     axes = len(sizes)
-    if axes not in (2, 3) or matrices[1:] != (axes, axes + 1) or min(sizes) < 0:
+    if axes not in (2, 3) or matrices[1:] != (axes, axes + 1) or not are_sizes(sizes):
         raise ShapeError(
             "affine_grid: theta must be [batch, 2, 3] for an out_shape of 4 sizes, or "
             f"[batch, 3, 4] for one of 5, but got {list(matrices)} and {list(shape)}."

@@ -11,6 +11,7 @@ from ..._autograd.writes import update
 from ..._core.dtypes import widened
 from ..._core.errors import ShapeError
 from ..._core.shapes import Shape
+from ..._core.spans import span
 from ..._core.tensor import Tensor, constant
 from ..._core.views import detach
 from ..._ops.arguments import Function, aliases, as_int, as_ints, tensor_argument
@@ -271,8 +272,8 @@ def local_response_norm(
     x = channels_first("local_response_norm", x, last)
     (size,) = per_axis("local_response_norm", "size", size, 1)
     (batch, channels, *sizes), dtype = x._shape, widened(x.dtype)
-    wide, region = astype(x, dtype), (range(batch), range(size // 2, size // 2 + channels))
+    wide, region = astype(x, dtype), (span(batch), span(size // 2, size // 2 + channels))
     squares = embed(wide * wide, shape=(batch, channels + size - 1, *sizes), regions=(region,))
-    first, *rest = (narrow(squares, 1, range(i, i + channels)) for i in range(size))
+    first, *rest = (narrow(squares, 1, span(i, i + channels)) for i in range(size))
     numbers = (constant(number, dtype) for number in (alpha / size, beta, k))
     return restored(_damp(x, sum(rest, first), *numbers), last)

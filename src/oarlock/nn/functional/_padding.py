@@ -10,7 +10,9 @@ from ..._core.shapes import Shape
 from ..._core.spans import span
 from ..._core.tensor import Tensor, constant
 from ..._ops.arguments import aliases, as_ints, tensor_argument
-from ..._primitives.movement import broadcast, concat, copy, embed, narrow, select
+from ..._ops.indexing import positions
+from ..._primitives.indexing import gather
+from ..._primitives.movement import broadcast, concat, copy, embed, iota, narrow, select
 from ._geometry import is_channels_last
 from ._operands import check_choice
 
@@ -52,9 +54,11 @@ def _extend(x: Tensor, axis: int, before: int, after: int, mode: str, value: flo
 
     if mode == "reflect":
         parts = [run(before, 0, -1), x, run(size - 2, size - 2 - after, -1)]
+    elif mode == "circular" and surely((before <= size) & (after <= size)):
+        parts = [run(size - before, size), x, run(0, after)]
     elif mode == "circular":
-        turns = before // size + 1 + after // size
-        parts = [run(size - before % size, size), *[x] * turns, run(0, after % size)]
+        places = (iota(size=before + size + after) - before) % size
+        parts = [gather(x, *positions(x._shape[:axis], 1), places)]
     elif mode == "replicate":
         parts = [repeated(run(0, 1), before), x, repeated(run(size - 1, size), after)]
     else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._core.errors import ShapeError
 from ..._core.shapes import Shape
+from ..._core.spans import span
 from ..._core.tensor import Tensor
 from ..._ops.arguments import as_int
 from ..._primitives.movement import copy, embed, reshape, select, transpose
@@ -78,8 +79,8 @@ def temporal_shift(
     early, late, whole = range(frames - 1), range(1, frames), range(frames)
     moves = [(early, late, range(one)), (late, early, range(one, two))]
     moves.append((whole, whole, range(two, channels)))
-    parts = [select(clips, region=(range(count), source, band)) for source, _, band in moves]
-    regions = tuple((range(count), target, band) for _, target, band in moves)
+    parts = [select(clips, region=(span(count), source, band)) for source, _, band in moves]
+    regions = tuple((span(count), target, band) for _, target, band in moves)
     return restored(
         reshape(embed(*parts, shape=clips._shape, regions=regions), shape=x._shape), last
     )

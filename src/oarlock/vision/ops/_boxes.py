@@ -21,7 +21,7 @@ from ._operands import shaped
 __all__ = ["box_coder", "distribute_fpn_proposals", "prior_box"]
 
 
-def _prior_sizes(
+def prior_sizes(
     lows: list[float], highs: list[float], ratios: list[float], flip: bool, squares_first: bool
 ) -> list[tuple[float, float]]:
     distinct = [1.0]
@@ -55,14 +55,15 @@ def prior_box(
     Both are `[height, width, boxes, 4]`. Only the shapes of the two tensors matter.
     """
     cells = shaped("prior_box", "input", floating("prior_box", input), "N", "C", "H", "W")[:1:-1]
-    extent = np.array(shaped("prior_box", "image", image, "N", "C", "H", "W")[:1:-1])
+    sides = shaped("prior_box", "image", image, "N", "C", "H", "W")[:1:-1]
     lows, ratios = np.ravel(min_sizes).tolist(), np.ravel(aspect_ratios).tolist()
     highs = [] if max_sizes is None else [high for high in np.ravel(max_sizes) if high > 0]
     if len(highs) not in (0, len(lows)) or len(steps) != 2 or len(variance) != 4:
         raise ValueError(
             "prior_box: max_sizes must be as long as min_sizes, steps 2 numbers, and variance 4."
         )
-    half = np.array(_prior_sizes(lows, highs, ratios, flip, min_max_aspect_ratios_order)) / 2
+    cells, extent = tuple(map(int, cells)), np.array([*map(int, sides)])
+    half = np.array(prior_sizes(lows, highs, ratios, flip, min_max_aspect_ratios_order)) / 2
     step = np.array(steps) if all(steps) else extent / cells
     centres = ((np.indices(cells).T + offset) * step)[:, :, None]
     boxes = np.concatenate([(centres - half) / extent, (centres + half) / extent], -1)

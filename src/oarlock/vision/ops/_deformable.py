@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from ..._core.dims import larger
 from ..._core.errors import ShapeError
 from ..._core.tensor import Tensor, literal
 from ..._ops.operands import widen
@@ -65,7 +66,7 @@ def deform_conv2d(
     steps, gaps = per_axis(name, "stride", stride, 2), per_axis(name, "dilation", dilation, 2)
     pads = per_axis(name, "padding", padding, 2, least=0)
     shape = [
-        max((size + 2 * pad - gap * (taps - 1) - 1) // step + 1, 0)
+        larger((size + 2 * pad - gap * (taps - 1) - 1) // step + 1, 0)
         for size, pad, gap, taps, step in zip(sizes, pads, gaps, kernel, steps)
     ]
     taps, places, planes = math.prod(kernel), math.prod(shape), batch * deformable_groups
