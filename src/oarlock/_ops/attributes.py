@@ -159,7 +159,8 @@ def rebind(self: Tensor, value: Tensor) -> None:
     Its history and `.grad` stay too if they still fit.
     """
     value, stop = detach(tensor_argument("data", value)), self.stop_gradient
-    edge = (self._edge or self._parked) if value._spec == self._spec else None
+    edge = self._edge or self._parked
+    edge = edge if edge and value._spec == self._spec else None
     self._become(value)
     self._parked = edge
     self.stop_gradient = stop

@@ -92,12 +92,12 @@ def vander(
     x: Tensor, n: int | None = None, increasing: bool = False, name: str | None = None
 ) -> Tensor:
     """The first `n` powers of a vector as columns, from the highest down unless `increasing`."""
-    size = len(_vector("vander", x))
+    (size,) = _vector("vander", x)._shape
     (n,) = as_shape("vander", size if n is None else n)
     factors = concat(
         filled((size, 1), 1, x.dtype), broadcast(as_column(x), shape=(size, n)), axis=1
     )
-    powers = cumprod(narrow(factors, 1, range(n)), axis=1)
+    powers = cumprod(narrow(factors, 1, span(n)), axis=1)
     return powers if increasing else copy(flip(powers, 1))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._autograd.writes import modify
-from .._core.dims import smaller, surely
+from .._core.dims import negated, smaller, surely
 from .._core.dtypes import INTEGRAL, int64
 from .._core.errors import DTypeError, ShapeError
 from .._core.shapes import broadcasts_to, describe
@@ -81,7 +81,7 @@ def put_along_axis(
     values, shape = as_value("put_along_axis", values, arr), selected_shape(arr, picks)
     if not broadcast and values.ndim == len(shape):  # Then what lies beyond the index is unused.
         values = select(values, region=tuple(map(span, map(smaller, values._shape, shape))))
-    if not broadcasts_to(values._shape, shape):
+    if surely(negated(broadcasts_to(values._shape, shape))):
         raise ShapeError(
             f"put_along_axis: values of shape {list(values._shape)} do not fit {list(shape)}."
         )

@@ -157,7 +157,7 @@ def _covariance(name: str, x: Tensor, rowvar: bool, ddof: int, *given: Tensor | 
     if x.ndim not in (1, 2):
         raise ShapeError(f"{name}: expected a vector or a matrix, but got shape {list(x._shape)}.")
     x = widen(x)
-    x = atleast_2d(x) if rowvar or x.ndim == 1 or len(x) == 1 else x.mT
+    x = atleast_2d(x) if rowvar or x.ndim == 1 or x._shape[0] == 1 else x.mT
     ones = filled(x._shape[1:], 1, x.dtype)
     for each in (each for each in given if each is not None):
         if tensor_argument(name, each)._shape != ones._shape:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from .._core.dtypes import default_float
-from .._core.tensor import Tensor, literal
+from .._core.tensor import Tensor
 from .._ops.arguments import as_int
+from .._ops.public import full, triu
 from . import functional
 from ._attention import MultiHeadAttention
 from ._common import Dropout, Linear
@@ -264,4 +263,4 @@ class Transformer(Layer):
     def generate_square_subsequent_mask(self, length: int) -> Tensor:
         """An added mask by which each position sees only itself and those before it."""
         size = as_int("generate_square_subsequent_mask", length)
-        return literal(np.triu(np.full((size, size), -np.inf), 1).astype(default_float()._numpy))
+        return triu(full([size, size], -math.inf), 1)

@@ -4,6 +4,7 @@ OARLOCK_PYTHON read.py FOLDER    writes them
 PADDLE_PYTHON read.py FOLDER     compares their outputs with the eager models'
 """
 
+import contextlib
 import sys
 from pathlib import Path
 
@@ -12,13 +13,35 @@ import paddle
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
+import exported_calls as calls
 from exported_cases import CASES, arrays_of, inputs_of, model_of, spec_of
+
+WRITES = hasattr(paddle.version, "oarlock_version")
 
 for name in CASES:
     prefix, model = f"{sys.argv[1]}/{name}", model_of(name)
-    if hasattr(paddle.version, "oarlock_version"):
+    if WRITES:
         paddle.jit.save(model, prefix, spec_of(name))
         continue
     for x in map(paddle.to_tensor, inputs_of(name)):
         for found, expected in zip(*map(arrays_of, (paddle.jit.load(prefix)(x), model(x)))):
             np.testing.assert_allclose(found, expected, 1e-4, 1e-5, err_msg=name)
+
+# Paddle's eager mode refuses some of these calls, so they are compared with Oarlock's results.
+# Empty inputs are left out, for many of Paddle's kernels fail on them.
+for name, function in (calls.CASES | calls.RANDOM).items():
+    prefix = f"{sys.argv[1]}/call_{name}"
+    if WRITES:
+        paddle.jit.save(function, prefix, calls.spec_of(function))
+    for sizes in filter(all, calls.SIZES):
+        inputs = map(paddle.to_tensor, calls.inputs_of(function, sizes))
+        record = Path(f"{prefix}_{sizes[0]}_{sizes[1]}.npz")
+        if WRITES:
+            with contextlib.suppress(ValueError, IndexError):
+                np.savez(record, *calls.arrays_of(function(*inputs)))
+        elif record.exists():
+            results = calls.arrays_of(paddle.jit.load(prefix)(*inputs))
+            for found, expected in zip(results, np.load(record).values(), strict=True):
+                assert (found.shape, found.dtype) == (expected.shape, expected.dtype), name
+                if name in calls.CASES:
+                    np.testing.assert_allclose(found, expected, 5e-4, 5e-4, err_msg=name)

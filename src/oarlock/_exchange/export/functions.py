@@ -7,7 +7,7 @@ from typing import Any
 
 from ... import linalg
 from ..._core.dims import is_open, surely
-from ..._core.dtypes import float32, float64, int32, int64
+from ..._core.dtypes import bool_, float32, float64, int32, int64
 from ..._core.shapes import Spec
 from ..._core.tensor import Tensor
 from ..._ops import public as ops
@@ -142,6 +142,11 @@ def _isin(b: Builder, x: Value, test_x: Value, invert: bool, **_: Any) -> Value:
     column, (row, _axis) = b.op("unsqueeze", x, b.ints([x.ndim])), _along(b, "isin", test_x, None)
     found = b.op("any", b.op("equal", column, row), axis=int64s([x.ndim]), keepdim=False)
     return b.op("logical_not", found) if invert else found
+
+
+@rule(ops.equal_all, when=lambda x, y, **_: x.dtype is y.dtype in (*_WIDE, int32, int64, bool_))
+def _equal_all(b: Builder, x: Value, y: Value, **_: Any) -> Value:
+    return b.op("equal_all", x, y, gives=Spec((), bool_))
 
 
 @rule(linalg.inv, when=lambda out, **_: out is None)

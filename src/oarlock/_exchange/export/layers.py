@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import text
-from ..._core.dims import is_open, surely
+from ..._core.dims import is_open, same_shape, surely
 from ..._core.dtypes import float32, int32, int64, uint8
 from ..._core.shapes import Spec
 from ..._core.state import state
@@ -38,7 +38,11 @@ def _channels_first(b: Builder, function: Any, x: Value, data_format: str | None
 
 def _pool(kind: str, b: Builder, x: Value, data_format: str | None = None, **given: Any) -> Value:
     axes, extra = x.ndim - 2, [1] * (x.ndim == 3)
-    is_adaptive, padding = "output_size" in given, given.get("padding", 0)
+    padding, window = given.get("padding", 0), listed(given.get("kernel_size"))
+    positions = x.shape[1:-1] if (data_format or "").endswith("C") else x.shape[2:]
+    if is_open(window) and padding == 0 and same_shape(window * (axes // len(window)), positions):
+        given = {"output_size": 1, "return_mask": given.get("return_mask")}
+    is_adaptive = "output_size" in given
 
     def pool(x: Value) -> Any:
         strides: Sequence[int] = (1,) * axes
@@ -119,6 +123,13 @@ def _power_pool(b: Builder, x: Value, norm_type: float, **given: Any) -> Value:
     return b.op("elementwise_pow", sums, b.scalar(1 / norm_type, x.dtype))
 
 
+def _scaled(b: Builder, size: Any, scale: float) -> Any:
+    """A number, or a value where it takes the rounding of float32."""
+    if b.can_compute(result := scaled(size, float(scale))):
+        return result
+    return b.cast(b.op("multiply", b.scalar(size, float32), b.scalar(scale, float32)), int64)
+
+
 def _is_plain_resizing(antialias: bool, **_: Any) -> bool:
     return not antialias
 
@@ -137,20 +148,23 @@ def _interpolate(
     def resize(x: Value) -> Value:
         numbers, is_sized = [1] * (x.ndim - 2 - axes) + given, size is not None
         if not is_sized and (mode == "area" or rest["recompute_scale_factor"]):
-            numbers, is_sized = list(map(scaled, x.shape[2:], map(float, numbers))), True
+            numbers, is_sized = [_scaled(b, *pair) for pair in zip(x.shape[2:], numbers)], True
         if mode == "area":
             return _pool("avg", b, x, output_size=numbers)
         sizes = (
-            b.cast(b.ints([*map(math.trunc, numbers)]), int32)
-            if is_sized and is_open(numbers)
+            b.cast(b.ints([n if type(n) is Value else math.trunc(n) for n in numbers]), int32)
+            if is_sized and (is_open(numbers) or Value in map(type, numbers))
             else None
         )
         fixed = [-1, -1, -1, *map(int, numbers if is_sized and sizes is None else ())][-3:]
+        scales = None
+        if not is_sized and (narrow := np.array(numbers, np.float32)).tolist() == numbers:
+            scales = b.constant(narrow)  # paddle2onnx cannot read the attribute.
         return b.op(
-            *(f"{mode}_interp", x, sizes, None, None),
+            *(f"{mode}_interp", x, sizes, None, scales),
             data_format="NCHW",
             **dict(zip(("out_d", "out_h", "out_w"), fixed)),
-            scale=[] if is_sized else list(map(double, numbers)),
+            scale=[] if is_sized or scales else list(map(double, numbers)),
             interp_method=mode,
             align_corners=bool(rest["align_corners"]),
             align_mode=int(rest["align_mode"]),

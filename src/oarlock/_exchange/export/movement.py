@@ -123,20 +123,28 @@ def _assigned(b: Builder, x: Value, value: Value, region: Sequence[Any]) -> Valu
     return b.op("set_value_with_tensor", x, value, *map(b.ints, columns), gives=x.spec, **settings)
 
 
-def _margins(region: Sequence[Any], shape: Shape) -> list[int] | None:
-    """What lies before and after a block on each axis, if that is fixed."""
-    if not all(type(part) in RANGES and part.step == 1 for part in region):
-        return None
-    pairs = [(part.start, size - part.start - length(part)) for part, size in zip(region, shape)]
-    margins = [*sum(pairs, ()), *[0, 0] * (len(shape) - len(region))]
-    return None if is_open(margins) or min(margins, default=0) < 0 else margins
+def _surrounded(b: Builder, x: Value, starts: Sequence[Any], shape: Shape) -> Value:
+    """`x` at `starts`, among zeros."""
+    starts = [*starts, *[0] * (x.ndim - len(starts))]
+    pairs = [(start, size - start - own) for start, size, own in zip(starts, shape, x.shape)]
+    if not is_open(pairs) and x.dtype in _PADDED and 0 < x.ndim <= 6:
+        margins = [*sum(pairs, ())]
+        return b.op("pad", x, b.setting(0, x.dtype), gives=Spec(shape, x.dtype), paddings=margins)
+    for axis, pair in enumerate(pairs):
+        before, after = (
+            [expanded(b, b.scalar(0, x.dtype), (*shape[:axis], count, *x.shape[axis + 1 :]))]
+            * (not surely(count == 0))
+            for count in pair
+        )
+        x = _concat(b, *before, x, *after, axis=axis)
+    return x
 
 
 @lowers("embed")
 def _embed(b: Builder, *values: Value, shape: Shape, regions: Sequence[Any]) -> Value:
-    x, margins = values[0], _margins(regions[0], shape)
-    if len(values) == 1 and margins and x.dtype in _PADDED and x.ndim <= 6:
-        return b.op("pad", x, b.setting(0, x.dtype), gives=Spec(shape, x.dtype), paddings=margins)
+    x, is_block = values[0], all(type(part) in RANGES and part.step == 1 for part in regions[0])
+    if len(values) == 1 and is_block:
+        return _surrounded(b, x, [part.start for part in regions[0]], shape)
     zeros = expanded(b, b.scalar(0, x.dtype), shape)
     layers = [_assigned(b, zeros, value, region) for value, region in zip(values, regions)]
     return functools.reduce(functools.partial(b.op, "add"), layers)

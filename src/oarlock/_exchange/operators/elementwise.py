@@ -18,7 +18,7 @@ _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil conj cos cosh 
 _BINARY = """add atan2 bitwise_and bitwise_or bitwise_xor bmm dot equal floor_divide fmax fmin
     gather_nd greater_equal greater_than index_sample less_equal less_than logical_and logical_or
     logical_xor masked_select maximum minimum multiply not_equal remainder subtract
-    copysign gammaincc nextafter"""
+    copysign equal_all gammaincc nextafter"""
 _ACTIVATIONS = "hardswish relu relu6 sigmoid silu softsign swish"
 
 

@@ -9,6 +9,7 @@ from ..._autograd.writes import apply_in_place
 from ..._core import dtypes
 from ..._core.dtypes import DTypeLike
 from ..._core.errors import ShapeError
+from ..._core.spans import span
 from ..._core.tensor import Tensor
 from ..._core.views import detach
 from ..._ops.arguments import aliases, as_axis, in_place, tensor_argument
@@ -258,7 +259,7 @@ def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Te
     axis, shape = as_axis("maxout", axis, floating("maxout", x).ndim), x._shape
     if not shape or groups < 1 or shape[axis] % groups:
         raise ShapeError(f"maxout: axis {axis} of {list(shape)} does not divide by {groups}.")
-    rivals = [narrow(x, axis, range(first, shape[axis], groups)) for first in range(groups)]
+    rivals = [narrow(x, axis, span(first, shape[axis], groups)) for first in range(groups)]
     return functools.reduce(_larger, rivals) if groups > 1 else copy(x)
 
 

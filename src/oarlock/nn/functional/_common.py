@@ -131,11 +131,16 @@ def embedding(
 
 
 @aliases(input="x")
+def _largest(name: str, x: Tensor, least: int) -> int:
+    numbers = flattened(astype(x, dtypes.int64)), filled((1,), least, dtypes.int64)
+    return larger(as_int(name, reduce_max(concat(*numbers, axis=0), axes=(0,))), least)
+
+
 def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
     """float32 rows with a 1 at each label. By default the largest label is the last class."""
     labels, count = integers("one_hot", "label", x), as_int("one_hot", num_classes)
     if count == -1:
-        count = int(labels._array().max(initial=-1)) + 1
+        count = _largest("one_hot", labels, -1) + 1
     elif count < 0:
         raise ValueError(f"one_hot: num_classes must be -1 or a count, but got {count}.")
     hits = equal(as_column(in_range("one_hot", "label", labels, count)), iota(size=count))
@@ -150,11 +155,7 @@ def sequence_mask(
     lengths = widen(x) if is_float else astype(x, dtypes.int64)
     width = -1 if maxlen is None else as_int("sequence_mask", maxlen)
     if width < 0:
-        floor = filled((1,), 0, dtypes.int64)
-        longest = reduce_max(
-            concat(flattened(astype(lengths, floor.dtype)), floor, axis=0), axes=(0,)
-        )
-        width = larger(as_int("sequence_mask", longest), 0)
+        width = _largest("sequence_mask", lengths, 0)
     positions = astype(iota(size=width), lengths.dtype)
     return astype(positions < as_column(lengths), dtypes.as_dtype(dtype))
 
