@@ -136,6 +136,7 @@ CASES = {
         s.clone().reshape_([-1, 4]),
     ),
     "vander": lambda v: (paddle.vander(v, 3), paddle.vander(v)),
+    "block_diag": lambda x, y: paddle.block_diag([x, y]),
     # Indexing.
     "getitem": lambda x, im: (x[1:, ::2], x[:-1, None], x[::-1], x[..., -2:], im[:, 0, -1]),
     "getitem_tensor": lambda s, t, i: (s[:, :, i], t[i], t[i, 1], t[i, i], s[..., [0, 2]]),
@@ -395,6 +396,7 @@ CASES = {
         F.affine_grid(im[:, 0, :2, :3], im.shape),
         F.affine_grid(im[:, 0, :2, :3], [size(im, 0), 1, 2, 3], False),
     ),
+    "affine_volume": lambda x, v, t: F.affine_grid(v.sum() + t[None, :3], [1, 1, 2, *x.shape]),
     "grid_sample": lambda im: F.grid_sample(im, im[:, :2].transpose([0, 2, 3, 1])),
     "interpolate": lambda im: (
         F.interpolate(im, [size(im, 3), 4], mode="bilinear"),
@@ -483,6 +485,9 @@ CASES = {
     "roi_align": lambda im, boxes: (
         ops.roi_align(im[:1], boxes, count(boxes), 2),
         ops.roi_align(im[:1], boxes, count(boxes), (1, 2), 0.5, 2, False),
+    ),
+    "roi_images": lambda im, boxes: ops.roi_align(
+        im, boxes * 1.5 - 1, paddle.ones([size(im, 0)], "int32"), 3
     ),
     "roi_pool": lambda im, boxes: ops.roi_pool(im[:1], boxes, count(boxes), 2),
     "psroi_pool": lambda im, boxes: ops.psroi_pool(im[:1], boxes, count(boxes), (1, 2)),

@@ -37,7 +37,7 @@ def _p_norm(x: Tensor, p: float, axes: Shape) -> Tensor:
     sizes = abs(x)
     if p == 0:
         return reduce_sum(astype(not_equal(x, like(x, 0)), sizes.dtype), axes=axes)
-    if p == 1 or (p == math.inf and 0 in x._shape):
+    if p == 1 or (p == math.inf and any(x._shape[axis] == 0 for axis in axes)):
         return reduce_sum(sizes, axes=axes)
     if math.isinf(p):
         return (reduce_max if p > 0 else reduce_min)(sizes, axes=axes)

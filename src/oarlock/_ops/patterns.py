@@ -47,7 +47,7 @@ def block_diag(inputs: Sequence[Tensor], name: str | None = None) -> Tensor:
         raise ShapeError(f"block_diag: expected matrices, but got {[[*b._shape] for b in blocks]}.")
     regions, top, left = [], 0, 0
     for height, width in (block._shape for block in blocks):
-        regions.append((range(top, top + height), range(left, left + width)))
+        regions.append((span(top, top + height), span(left, left + width)))
         top, left = top + height, left + width
     return embed(*blocks, shape=(top, left), regions=tuple(regions))
 

@@ -84,7 +84,10 @@ def _as(kind: type, given: dict[str, Any], names: str) -> dict[str, Any]:
 def _generate_proposals(b: Builder, scores: Value, bbox_deltas: Value, **given: Any) -> Any:
     rest = (b.cast(given[name], scores.dtype) for name in ("img_size", "anchors", "variances"))
     boxes, kept, counts = b.op(
-        *("generate_proposals", scores, bbox_deltas, *rest),
+        "generate_proposals",
+        scores,
+        bbox_deltas,
+        *rest,
         **_as(int, given, "pre_nms_top_n post_nms_top_n"),
         **_as(float, given, "nms_thresh min_size eta"),
         pixel_offset=bool(given["pixel_offset"]),
@@ -154,7 +157,7 @@ def _yolo_box(b: Builder, x: Value, img_size: Value, anchors: Any, **given: Any)
 @rule(ops.prior_box)
 def _prior_box(b: Builder, input: Value, image: Value, steps: Any, **given: Any) -> Any:
     lows, highs, ratios, variances = (
-        [] if given[name] is None else np.ravel(given[name]).astype(float).tolist()
+        list(map(float, np.ravel(() if given[name] is None else given[name])))
         for name in ("min_sizes", "max_sizes", "aspect_ratios", "variance")
     )
     highs = [high for high in highs if high > 0]

@@ -99,7 +99,8 @@ def _max_pool(b: Builder, x: Value, **given: Any) -> Value:
 
 def _window_sums(b: Builder, x: Value, divisor: float, **given: Any) -> Value:
     count = math.prod(per_axis("pool", "kernel_size", given["kernel_size"], x.ndim - 2))
-    means = _pool("avg", b, x, **given | {"exclusive": False})
+    given["exclusive"] = False
+    means = _pool("avg", b, x, **given)
     return b.op("multiply", means, b.scalar(count / divisor, x.dtype))
 
 
@@ -335,14 +336,6 @@ def _unfold(b: Builder, name: Any, **given: Any) -> Value:
 @rule(F.fold)
 def _fold(b: Builder, name: Any, **given: Any) -> Value:
     return _blocks("fold", b, **given)
-
-
-@rule(F.affine_grid, when=lambda out_shape, **_: is_open(as_ints("affine_grid", out_shape)[2:]))
-def _affine_grid(b: Builder, theta: Value, out_shape: Any, align_corners: bool, **_: Any) -> Value:
-    sizes, batch = list(out_shape[2:]), theta.shape[0]
-    spec = Spec((batch, *sizes, len(sizes)), theta.dtype)
-    shape = b.ints([batch, 1, *sizes])
-    return b.op("affine_grid", theta, shape, gives=spec, align_corners=bool(align_corners))
 
 
 @rule(F.gather_tree)

@@ -21,7 +21,6 @@ _INTEGERS = (
     "k",
     "kernel_size",
     "num_samples",
-    "out_shape",
     "output_size",
     "pad",
     "size",

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import numpy as np
+import math
 
-from ..._core.dtypes import FLOATING, widened
+from ..._core.dims import larger
+from ..._core.dtypes import FLOATING, float64, widened
 from ..._core.errors import DTypeError, ShapeError
 from ..._core.shapes import are_sizes
-from ..._core.tensor import Tensor, literal
+from ..._core.tensor import Tensor
 from ..._core.views import as_whole, detach
 from ..._ops.arguments import as_ints, tensor_argument
 from ..._ops.hints import ShapeLike
@@ -15,7 +16,7 @@ from ..._primitives.activation import saturate
 from ..._primitives.composite import Formula
 from ..._primitives.elementwise import absolute, astype, floor, like
 from ..._primitives.matmul import matmul
-from ..._primitives.movement import narrow, reshape, transpose
+from ..._primitives.movement import broadcast, concat, filled, iota, narrow, reshape, transpose
 from ..._primitives.warp import warp
 from ._geometry import channels_first
 
@@ -34,9 +35,16 @@ def affine_grid(
             "affine_grid: theta must be [batch, 2, 3] for an out_shape of 4 sizes, or "
             f"[batch, 3, 4] for one of 5, but got {list(matrices)} and {list(shape)}."
         )
-    lines = [np.linspace(-1, 1, n) * (1 if align_corners else 1 - 1 / max(n, 1)) for n in sizes]
-    columns = [*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sizes)]
-    points = astype(literal(np.stack(columns, -1).reshape(-1, axes + 1)), theta.dtype)
+
+    def column(axis: int) -> Tensor:
+        size = sizes[axis]
+        doubled = astype(iota(size=size), float64) * 2
+        line = doubled / larger(size - 1, 1) if align_corners else (doubled + 1) / larger(size, 1)
+        line = reshape(astype(line - 1, theta.dtype), shape=(size, *[1] * (axes - axis)))
+        return broadcast(line, shape=(*sizes, 1))
+
+    columns = *map(column, reversed(range(axes))), filled((*sizes, 1), 1, theta.dtype)
+    points = reshape(concat(*columns, axis=axes), shape=(math.prod(sizes), axes + 1))
     moved = matmul(points, theta, transpose_x=False, transpose_y=True)
     return reshape(moved, shape=(matrices[0], *sizes, axes))
 
