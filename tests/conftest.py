@@ -12,6 +12,7 @@ import pytest
 from harness import RUNNABLE, is_wine
 
 import oarlock as paddle
+from oarlock._core.devices import manager
 
 
 def pytest_addoption(parser):
@@ -37,6 +38,14 @@ def pytest_collection_modifyitems(config, items):
 def _current_device(request):
     if device := request.config.getoption("--device"):
         paddle.set_device(device)
+
+
+@pytest.fixture(autouse=True)
+def _host_alone(request):
+    """A device that one test opens is unknown to the next."""
+    yield
+    if manager().device is not None and not request.config.getoption("--device"):
+        manager()._keep_to_host()
 
 
 @pytest.fixture(autouse=True, scope="session")

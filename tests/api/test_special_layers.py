@@ -220,6 +220,7 @@ def test_inner_modules_hold_the_very_same_classes(package):
 
 
 def test_private_names_that_libraries_import():
+    importlib.import_module("paddle.nn.layer")
     assert isinstance(nn.BatchNorm2D(1), nn.layer.norm._BatchNormBase)
     assert isinstance(nn.Conv1DTranspose(1, 1, 1), nn.layer.conv._ConvNd)
     mask = nn.layer.transformer._convert_attention_mask(T([True, False]), "float32")

@@ -18,6 +18,13 @@ from .._primitives.elementwise import cast
 # What a back end can make of a call: part of a loop, the start of one, the end of one, or none.
 Role: TypeAlias = Literal["elementwise", "product", "reduction"] | None
 
+# What a loop begins with, and the role of a call that can then join it.
+FUSIONS: dict[str, tuple[Role, Role]] = {
+    "chain": ("elementwise", "elementwise"),
+    "epilogue": ("product", "elementwise"),
+    "reduced_chain": ("elementwise", "reduction"),
+}
+
 _MAX_CALLS, _MAX_INPUTS = 48, 24  # More would spill registers and take long to compile.
 _OPEN_PRODUCTS = 2  # A layer's two gradients. More would keep their operands alive for long.
 
@@ -35,6 +42,9 @@ class Group:
     @property
     def members(self) -> list[Call]:
         return [call for call in (self.product, *self.calls, self.reduction) if call is not None]
+
+    def admits(self, role: Role) -> bool:
+        return ("product" if self.product else "elementwise", role) in FUSIONS.values()
 
     @property
     def operands(self) -> list[int]:
@@ -100,6 +110,7 @@ class _Scheduler:
         for group in self.feeding(call):
             calls = [*merged.calls, *group.calls, call]
             fits = len(calls) <= _MAX_CALLS and len(_inputs(calls)) <= _MAX_INPUTS
+            fits &= group.admits("elementwise")
             if group.shape != merged.shape or (group.product and merged.product) or not fits:
                 self.close([group])
             else:
@@ -118,7 +129,7 @@ class _Scheduler:
     def add_reduction(self, call: Call) -> None:
         (operand,) = call.operands
         group = self.makers.get(operand)
-        if group and not group.product and self.uses[operand] == 1:  # noqa: SIM102
+        if group and group.admits("reduction") and self.uses[operand] == 1:  # noqa: SIM102
             if self.outputs_of(group) == [operand]:
                 group.reduction = call
                 self.close([group])

@@ -6,15 +6,8 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 
-from .._core.dims import same_shape, surely
-from .._core.dtypes import widened
-from .._core.shapes import Spec
-from .._core.views import copy, reshape
 from .._ir.graph import Call, Graph
-from .._primitives.assignment import put, store
-from .._primitives.elementwise import cast, divide, multiply
-from .._primitives.movement import broadcast, transpose
-from .._primitives.reduction import reduce_sum
+from .shortcuts import SHORTCUTS
 
 # Given the new graph and a call on its values: the values that replace its results, if any do.
 Rule: TypeAlias = Callable[[Graph, Call], Sequence[int] | None]
@@ -70,49 +63,18 @@ def without_repeats(graph: Graph) -> Graph:
 
 
 def without_detours(graph: Graph) -> Graph:
-    """Drops copies, whose layout the consumers then choose, and calls that change nothing."""
+    """Applies the first of `SHORTCUTS` that fits each call."""
     makers: dict[int, Call] = {}
 
     def rule(new: Graph, call: Call) -> Sequence[int] | None:
-        count = len(new.calls)
-        shorter = _shortcut(new, call, makers.get(call.operands[0]) if call.operands else None)
+        count, before = len(new.calls), makers.get(call.operands[0]) if call.operands else None
+        rules = (each for each in SHORTCUTS.values() if call.primitive in each.primitives)
+        shorter = next(filter(None, (each.apply(new, call, before) for each in rules)), None)
         for made in new.calls[count:] if shorter else [call]:
             makers[made.results[0]] = made
         return shorter
 
     return rewritten(graph, rule)
-
-
-def _is_like(a: Spec, b: Spec) -> bool:
-    return a.dtype is b.dtype and same_shape(a.shape, b.shape)
-
-
-def _shortcut(graph: Graph, call: Call, before: Call | None) -> Sequence[int] | None:
-    primitive, operands, result = call.primitive, call.operands, graph.specs[call.results[0]]
-    unchanged = bool(operands) and _is_like(graph.specs[operands[0]], result)
-    if primitive is copy or (unchanged and primitive in (reshape, broadcast, cast, reduce_sum)):
-        return operands
-    if primitive is store:
-        fits = _is_like(graph.specs[operands[1]], result)
-        return operands[1:] if fits else graph.add(broadcast, operands[1], shape=result.shape)
-    if primitive is put and all(look[0] is reshape for look in call.params["looks"]):
-        return graph.add(reshape, operands[1], shape=result.shape)
-    if primitive in (multiply, divide) and unchanged and result.dtype._kind == "float":
-        factor = graph.constants.get(operands[1])
-        is_one = factor is not None and not factor.ndim and surely(factor.item() == 1)
-        return operands[:1] if is_one else None
-    if before is None or before.primitive is not primitive:
-        return None
-    source = before.operands[0]
-    if primitive is reshape:
-        same = _is_like(graph.specs[source], result)
-        return [source] if same else graph.add(reshape, source, shape=result.shape)
-    if primitive is transpose:
-        axes = tuple(before.params["axes"][axis] for axis in call.params["axes"])
-        return [source] if axes == tuple(sorted(axes)) else graph.add(transpose, source, axes=axes)
-    if primitive is cast and _is_like(graph.specs[source], result):
-        return [source] if graph.specs[operands[0]].dtype is widened(result.dtype) else None
-    return None
 
 
 def simplified(graph: Graph, exact: bool) -> Graph:

@@ -17,7 +17,7 @@ from ...._core.dtypes import BY_NUMPY, widened
 from ...._core.pending import Settings
 from ...._core.primitive import Primitive
 from ...._core.shapes import Spec
-from ...._core.state import exactly, using
+from ...._core.state import plainly, using
 from ...._core.tensor import Tensor, wrap
 from ...._core.views import copy
 from ...._ir.graph import Call, Graph
@@ -78,7 +78,7 @@ class _Expansion(Capturing):
 @functools.lru_cache(maxsize=1024)
 def _expansion(function: Function, settings: Settings, *specs: Spec) -> Graph:
     capture = _Expansion(REFERENCE)
-    with using(capture, capture), exactly(False):
+    with using(capture, capture), plainly():
         results = function(*(wrap(capture.new_input(spec)) for spec in specs), **dict(settings))
         outputs = [copy(x) for x in ([results] if isinstance(results, Tensor) else results)]
     graph = capture.close([x._data for x in outputs], [])
