@@ -29,7 +29,7 @@ def accumulate(leaf: Leaf, grad: Tensor) -> None:
     """Add `grad`, which nobody else holds, to the leaf's gradient."""
     if state.watcher is not None:
         state.watcher.touch(leaf)
-    if leaf.dtype is not None:
+    if leaf.dtype is not None and grad._data.dtype is not leaf.dtype._numpy:
         grad = in_dtype(grad, leaf.dtype)
     with leaf.lock:
         earlier = leaf.grad

@@ -58,7 +58,8 @@ def update(primitive: Primitive, *operands: Tensor, **params: Any) -> None:
     that needs the old values gets a copy of them.
     """
     for position in primitive.overwrites:
-        preserve(operands[position]._storage)
+        if (storage := operands[position]._storage).claims:
+            preserve(storage)
     _overwrite(primitive, operands, params)
 
 
@@ -92,19 +93,22 @@ def _overwrite(primitive: Primitive, operands: Sequence[Tensor], params: dict[st
             operand._fresh()
         arrays.append(operand._data)
         storages.append(operand._storage)
+    are_apart = len(set(storages)) == len(storages)
     for position in primitive.overwrites:
         target = operands[position]
         if watcher is not None:
             watcher.overwrite(target)
         if not arrays[position].flags.writeable:
             raise ValueError(f"{primitive.name}: the tensor to change is read-only. Clone it.")
+        if are_apart and target._view is None:
+            continue
         if target._view is not None and (primitive is not store or arrays[1].size > 1):
             _require_distinct(target)
         if target._view is not None and target._view.mirror:
             whole = copy(wrap(target._view.family.data))._data
             arrays[position] = target._view.within(whole)
             mirrors.append([target._view.family.data, whole])
-        for other, storage in enumerate(storages) if storages.count(target._storage) > 1 else ():
+        for other, storage in enumerate(storages):
             if storage is target._storage and other not in primitive.overwrites:
                 arrays[other] = copy(wrap(arrays[other]))._data
     try:

@@ -18,6 +18,8 @@ from .state import state
 if TYPE_CHECKING:
     from .tensor import Storage
 
+_reference = weakref.ref
+
 
 class Claim:
     __slots__ = ("__weakref__", "order", "storage")
@@ -28,7 +30,7 @@ class Claim:
         claims = storage.claims
         if claims is None:
             claims = storage.claims = {}
-        claims[weakref.ref(self, claims.pop)] = None
+        claims[_reference(self, claims.pop)] = None
 
 
 class Saved(Claim):
@@ -38,7 +40,10 @@ class Saved(Claim):
 
     def __init__(self, data: Any, storage: Storage, behind: int = 0) -> None:
         self.data, self.version = data, storage.version - behind
-        Claim.__init__(self, storage)
+        self.storage, self.order = storage, next_order()  # As `Claim` does, without the call.
+        if storage.claims is None:
+            storage.claims = {}
+        storage.claims[_reference(self, storage.claims.pop)] = None
 
     @property
     def behind(self) -> int:

@@ -12,9 +12,11 @@ from .errors import DTypeError, GraphFreedError, ShapeError
 from .node import Edge, Node, Replacement
 from .shapes import Shape, Spec, describe
 from .state import state
-from .tensor import Tensor, wrap
+from .tensor import Storage, Tensor, wrap
 
 Rule = Callable[..., Any]
+
+_new = object.__new__
 
 PRIMITIVES: dict[str, Primitive] = {}
 
@@ -72,7 +74,7 @@ class Primitive:
         self.moves_only = moves_only  # No arithmetic, so 16-bit operands need no widening.
         self.fallible = fallible or screen is not None
         self.screen = screen
-        self._recipes: dict[tuple[bool, ...], _Recipe] = {}
+        self._recipes: dict[tuple[tuple[bool, ...], int], _Recipe] = {}
         if PRIMITIVES.setdefault(name, self) is not self:
             raise ValueError(f"There is a primitive named {name} already.")
 
@@ -107,7 +109,8 @@ class Primitive:
         data = state.backend.run(self, arrays, params)
         tracked = tracked and state.recording and self.vjp is not None
         if type(data) is not tuple:
-            result = wrap(data)
+            result = _new(Tensor)  # This is `wrap`, whose call would be a twentieth of the time.
+            result._data, result._storage, result._edge, result._view = data, Storage(), None, None
             if tracked:
                 result._edge = (Application(self, operands, params, (result,)), 0)
             return result
@@ -123,32 +126,30 @@ class Primitive:
         rules = self.vjp if isinstance(self.vjp, Sequence) else [self.vjp]
         return [(rule, tuple(inspect.signature(rule).parameters) if rule else ()) for rule in rules]
 
-    def _recipe(self, needs: tuple[bool, ...]) -> _Recipe:
+    def _recipe(self, needs: tuple[bool, ...], result_count: int) -> _Recipe:
         rules = self._rules
         if isinstance(self.vjp, Sequence):
             rules = [rule for rule, need in zip(rules, needs) if need]
         wanted = {name for _, names in rules for name in names}
-        recipe = self._recipes[needs] = _Recipe(
-            _places(self.operand_names, wanted),
-            _places(self.result_names, wanted),
-            "dtypes" in wanted,
-        )
+        saved = _positions(self.operand_names, wanted, len(needs))
+        saved += [(name, ~i) for name, i in _positions(self.result_names, wanted, result_count)]
+        recipe = self._recipes[needs, result_count] = _Recipe(saved, "dtypes" in wanted)
         return recipe
 
 
-def _places(names: Sequence[str], wanted: set[str]) -> list[tuple[str, slice]]:
+def _positions(names: Sequence[str], wanted: set[str], count: int) -> list[tuple[str, int]]:
     return [
-        (name, slice(i, None if name.startswith("*") else i + 1))
+        (name, position)
         for i, name in enumerate(names)
         if name.lstrip("*") in wanted
+        for position in range(count)[i : None if name.startswith("*") else i + 1]
     ]
 
 
 class _Recipe(NamedTuple):
     """What the rules in use ask to be kept."""
 
-    operands: list[tuple[str, slice]]
-    results: list[tuple[str, slice]]
+    saved: list[tuple[str, int]]  # Names and positions, which for results are negative.
     dtypes: bool
 
 
@@ -173,14 +174,12 @@ class Application(Node):
             flags.append(operand._edge is not None)
         Node.__init__(self, edges, shapes)
         needs = tuple(flags)
-        recipe = primitive._recipes.get(needs) or primitive._recipe(needs)
-        saved = []  # By name and position. Results have negative positions.
-        for name, place in recipe.operands:
-            for position, x in enumerate(operands[place], place.start):
-                saved.append((name, position, Saved(x._data, x._storage)))
-        for name, place in recipe.results:
-            for position, x in enumerate(results[place], place.start):
-                saved.append((name, ~position, Saved(x._data, x._storage)))
+        key = (needs, len(results))
+        recipe = primitive._recipes.get(key) or primitive._recipe(*key)
+        saved = []
+        for name, position in recipe.saved:
+            x = operands[position] if position >= 0 else results[~position]
+            saved.append((name, position, Saved(x._data, x._storage)))
         if recipe.dtypes:
             params = {**params, "dtypes": [operand.dtype for operand in operands]}
         self.primitive = primitive

@@ -145,8 +145,7 @@ class BackwardPass:
             node = heapq.heappop(self.queue)[1]
             grads = self._collect(node)
             arrive(node, grads)
-            needs = tuple(map(follows, node.edges)) if node.edges else ()
-            if True not in needs:
+            if not node.edges or True not in (needs := tuple(map(follows, node.edges))):
                 continue
             state.layer = node.owner
             results = node.backward(grads, needs)

@@ -557,5 +557,5 @@ def _with_gradients(parameters: Iterable[Tensor]) -> Pairs:
     return [
         (parameter, grad)
         for parameter in parameters
-        if not parameter.stop_gradient and (grad := gradient_of(parameter)) is not None
+        if parameter._fresh()._edge is not None and (grad := gradient_of(parameter)) is not None
     ]

@@ -85,6 +85,17 @@ def _array(values: tuple[float, ...], dtype: DType) -> np.ndarray:
         return np.array(values, dtype._numpy)
 
 
+@functools.lru_cache(maxsize=64)
+def _on_host(values: tuple[float, ...], dtype: DType) -> tuple[Tensor, ...]:
+    """Most steps have the numbers of the step before."""
+    row = _array(values, dtype)
+    return tuple([wrap(row[position, ...]) for position in range(len(values))])
+
+
+def _computes_on_host() -> bool:
+    return not state.backend.defers and state.backend.device is None
+
+
 def hyperparameters(values: Callable[[], Sequence[Any]], dtype: DType) -> list[Tensor]:
     """Numbers or tensors as 0-d operands, so changing one compiles nothing. Never write to them.
 
@@ -92,6 +103,8 @@ def hyperparameters(values: Callable[[], Sequence[Any]], dtype: DType) -> list[T
     """
     given = values()
     numbers = [i for i, value in enumerate(given) if not isinstance(value, Tensor)]
+    if state.watcher is None and len(numbers) == len(given) and _computes_on_host():
+        return list(_on_host(tuple(given), dtype))
     if state.watcher is None:
         row = literal(_array(tuple(map(given.__getitem__, numbers)), dtype))
     elif len(numbers) == len(given):

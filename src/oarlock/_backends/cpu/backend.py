@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import operator
 import os
 import platform
 import warnings
@@ -31,6 +32,7 @@ _BYTES_PER_PLAN = 4096  # Its key and its Python objects, roughly.
 _LARGEST_PLANS_KEPT = 8  # Or the tables of a long signal would evict each other at every step.
 _log = logging.getLogger("oarlock.cpu")
 
+_LAYOUT = operator.attrgetter("shape", "strides", "dtype")
 _Runner = Callable[[list[Any]], Any]
 
 
@@ -87,10 +89,15 @@ class CpuBackend(reference.NumpyBackend):
         in_place: bool = False,
     ) -> Any:
         # Kernels trust their plan, so the key holds all that the plan was made from.
-        key: tuple[Any, ...] = (primitive, in_place, *params.items())
+        key: tuple[Any, ...] = (
+            (primitive, in_place, *params.items()) if params else (primitive, in_place)
+        )
         try:
-            for array in arrays:
-                key += (array.shape, array.strides, array.dtype)
+            if len(arrays) == 2:  # The commonest case, in a third less time.
+                x, y = arrays
+                key = (key, x.shape, x.strides, x.dtype, y.shape, y.strides, y.dtype)
+            else:
+                key = (key, *map(_LAYOUT, arrays))
         except AttributeError:  # Left by a recording, on the tape for example.
             return self.run(primitive, list(map(resolved, arrays)), params, in_place)
         executable = self._plans.get(key)
