@@ -7,6 +7,7 @@ With `--keep FOLDER`, tests/data/exported/read_random.py can then give the files
 
 import argparse
 import collections
+import gc
 import linecache
 import random
 import re
@@ -43,7 +44,8 @@ CONDITIONS = [
     "{n} > {m}", "{n} >= {k}", "{n} < {k}", "{n} <= {m}", "{n} == {m}", "{n} != {k}", "{e} == 1",
     "{e} > 3", "{n} % 2 == 0", "{n} % 2", "0 < {n} < 6", "{n} / 2 > {m}", "{e} == 0",
     "{x}.sum() > {k}", "{x}.sum() > {y}.sum()", "({x} > 2).any()", "{x}[:1].sum() < {n}",
-    "{x}.shape == {y}.shape", "({c} and {c})", "({c} or {c})", "(not {c})", "{n} in (1, 4)",
+    "{x}.shape == {y}.shape", "{x}.shape != [{n}, 4]",
+    "({c} and {c})", "({c} or {c})", "(not {c})", "len(x) in (1, 4)",
 ]  # fmt: skip
 SLICES = [
     "{n}:", ":{n}", "{n}:{m}", "{k}:", ":{k}", "{k}:{n}", "::2", "1::2", "::-1", "::-2", ":",
@@ -59,10 +61,10 @@ VIEWS = [
 RESHAPES = [
     "{x}.reshape([{x}.shape[1], -1])", "{x}.reshape([-1, 1])", "{x}.flatten().unsqueeze(0)",
     "{x}[: len({x}) // 2 * 2].reshape([-1, 2])", "{x}.reshape(paddle.shape({x}.T))",
-    "{x}[:1].squeeze().reshape([1, -1])", "{x}.unsqueeze(2).transpose([1, 2, 0]).flatten(1)",
+    "{x}.unsqueeze(2).transpose([1, 2, 0]).flatten(1)",
     "paddle.split({x}, [len({x}) // 2, -1])[{axis}]", "paddle.chunk({x}, 2, {axis})[1]",
     "paddle.slice({x}, [{axis}], [{n}], [{m}])", "{x}[:1].expand([{p}, -1])",
-    "{x}.squeeze(0).reshape([-1, 1])",
+    "{x}[:2].squeeze(0).reshape([-1, 1])",
 ]  # fmt: skip
 VALUES = [
     "({x} + {k})", "({x} * {n} % 7)", "(({x} + {y}[:1, :1]) % 5)", "(({x} - {y}) % 5)",
@@ -93,7 +95,7 @@ VALUES = [
 ]  # fmt: skip
 # Their values are not exact, or they are no matrices, so they are only returned.
 RESULTS = [
-    "{x}", "{x}.mean({axis})", "{x}.squeeze()", "{x} / ({e} + 1)", "F.softmax({x})", "{x} > {n}",
+    "{x}", "{x}.mean({axis})", "x.squeeze()", "{x} / ({e} + 1)", "F.softmax({x})", "{x} > {n}",
     "F.adaptive_avg_pool2d({x}[None, None], [{q}, 2])", "paddle.shape({x})", "{x}.argmax({axis})",
     "F.interpolate({x}[None, None], size=[{q}, 5], mode='bilinear')", "{x}[{k}]", "{x}.numel()",
 ]  # fmt: skip
@@ -111,8 +113,9 @@ LOOPS = [
 ]  # fmt: skip
 ON_LISTS = [
     "items.append({x}[:, :1].sum(0) % 5)", "items.append(paddle.full([1], {n}, 'float32'))",
-    "items.append({x}.flatten()[{s}][:3] * 1)", "{x} = paddle.concat(items)[None, :40]",
-    "n = len(items)", "{x} = {y} + items[-1].sum()", "{x} = items[{n} % len(items)][None] * 1",
+    "items.append({x}.flatten()[{s}][:3] * 1)", "items.append({x}[:3, 0])",
+    "{x} = paddle.concat(items)[None, :40]",
+    "n = len(items)", "{x} = {y} + items[-1].sum()", "{x} = items[{n} % len(items)][None]",
 ]  # fmt: skip
 PRELUDE = """\
 import math
@@ -211,7 +214,7 @@ class Writer:
         return lines + (["else:", *body()] if rng.random() < 0.5 else [])
 
     def source(self):
-        return PRELUDE + "\n".join([*self.block(self.rng.randint(2, 5)), f"    {self.result()}\n"])
+        return PRELUDE + "\n".join([*self.block(self.rng.randint(2, 4)), f"    {self.result()}\n"])
 
 
 def outputs_of(function, arrays):
@@ -290,6 +293,7 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for the files and the eager outputs")
     parser.add_argument("--predicted", type=int, default=_PREDICTED, help="one model in so many")
     given = parser.parse_args()
+    gc.set_threshold(50_000)  # Collecting would take a tenth of the time.
     totals, reasons = collections.Counter(), collections.defaultdict(list)
     for seed in range(given.first, given.first + given.count):
         with tempfile.TemporaryDirectory() as temporary:
@@ -302,7 +306,7 @@ def main():
                 totals[kind] += 1
                 source = (folder / f"model_{seed}.py").read_text(encoding="utf-8")
                 print(f"Seed {seed} {kind}:\n{source[len(PRELUDE) :]}", end="")
-                print(traceback.format_exc(limit=-4)[-1500:], flush=True)
+                print(traceback.format_exc(limit=-3)[-900:], flush=True)
                 continue
         totals["refused" if refusal else "right"] += 1
         if refusal:

@@ -257,7 +257,10 @@ def unknowns_in(each: Any) -> list[Any]:
 
 def is_open(value: Any) -> bool:
     """Whether `value` is or holds an expression."""
-    return next(expressions_in(value), None) is not None
+    kind = type(value)
+    if kind is int or not issubclass(kind, (tuple, list)):
+        return kind in OPEN_TYPES
+    return any(map(is_open, value))
 
 
 def substituted(value: Any, replacement: Callable[[Any], Any]) -> Any:

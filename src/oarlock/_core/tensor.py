@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
@@ -39,10 +41,16 @@ class Size(list[int]):
     __slots__ = ()
 
     def __eq__(self, other: object) -> bool:
-        return list.__eq__(self, list(other) if isinstance(other, tuple) else other)
+        if not isinstance(other, (list, tuple)):
+            return NotImplemented
+        # Sizes may be open or traced. Then so is the answer, and nothing is decided here.
+        if len(self) == len(other) and all(isinstance(size, int) for size in other):
+            return functools.reduce(operator.and_, map(operator.eq, self, other), True)
+        return list.__eq__(self, list(other))
 
     def __ne__(self, other: object) -> bool:
-        return not self == other
+        is_equal: Any = self == other
+        return is_equal == 0 if isinstance(is_equal, bool) else not is_equal
 
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
         item = list.__getitem__(self, index)

@@ -17,10 +17,11 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 def within(nodes: Iterable[ast.AST], opaque: tuple[type, ...] = ()) -> Iterator[ast.AST]:
     """`nodes` and what they hold, without entering other scopes or the classes in `opaque`."""
-    for node in nodes:
-        yield node
-        if not isinstance(node, (*SCOPES, *opaque)):
-            yield from within(ast.iter_child_nodes(node), opaque)
+    waiting, closed = [*nodes][::-1], (*SCOPES, *opaque)
+    while waiting:
+        yield (node := waiting.pop())
+        if not isinstance(node, closed):
+            waiting += [*ast.iter_child_nodes(node)][::-1]
 
 
 def holds(nodes: Iterable[ast.AST], *kinds: type) -> bool:

@@ -113,5 +113,5 @@ class Place(NamedTuple):
 
     def held(self, t: Translator, value: Value, sources: Sequence[Any] = ()) -> Any:
         """What Python gets for `value`, which in eager mode would be one of `sources` itself."""
-        x = t.tensor_of(value, [each for each in sources if isinstance(each, Tensor)])
+        x = t.tensor_of(value, t.memory_of(sources))
         return x if self.is_tensor else t.read(x._data).item()

@@ -80,7 +80,7 @@ def explored(
         try:
             if any(now[0] is not was[0] for end in ends for now, was in zip(end, start)):
                 raise NoCounterpart("an open size decides how it reshapes a tensor in place")
-            join = _Join(t, question, arms, is_whole)
+            join = _Join(t, question, arms, is_whole, keeps_axes=True)
             return join.finished(join.nest([arm.result for arm in arms]))
         except NoCounterpart as mismatch:
             raise (mismatch if is_whole else Undecided(question, mismatch)) from None
@@ -119,8 +119,14 @@ class _Join:
     """What two arms have in place of each other. Outputs may differ in their number of axes."""
 
     def __init__(
-        self, t: Translator, condition: Any, arms: Sequence[Arm], of_outputs: bool = False
+        self,
+        t: Translator,
+        condition: Any,
+        arms: Sequence[Arm],
+        of_outputs: bool = False,
+        keeps_axes: bool = False,
     ) -> None:
+        self.keeps_axes = keeps_axes  # Even for a tensor of one element.
         self.t, self.condition, self.arms, self.of_outputs = t, condition, arms, of_outputs
         self._yields: list[list[Value]] = [[], []]
         self._results: list[Value] = []
@@ -159,10 +165,12 @@ class _Join:
             if all(isinstance(x, bool) for x in items):
                 return (self.condition & first) | (negated(self.condition) & second)
             return chosen(self.condition, first + 0, second + 0)
-        if self.of_outputs and all(isinstance(x, Tensor) for x in items):
-            places = [Place(Spec((-1,) * x.ndim, first.dtype), True) for x in items]
-            if first.ndim != second.ndim and first.dtype is second.dtype:
+        if all(isinstance(x, Tensor) for x in items) and first.ndim != second.ndim:
+            if self.of_outputs and first.dtype is second.dtype:
+                places = [Place(Spec((-1,) * x.ndim, x.dtype), True) for x in items]
                 return self._placed(items, places)
+            if self.keeps_axes:
+                raise NoCounterpart("the number of axes of its result depends on an open size")
         return self._placed(items, [Place.holding(t, items)] * 2)
 
     def _placed(self, items: Sequence[Any], places: Sequence[Place]) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._core.dtypes import int32, int64
+from ..._core.pending import Pending
 from ..._core.shapes import Spec
 from ..._core.tensor import Tensor
 from ..._formats.programs import Growing
@@ -21,6 +22,8 @@ class TensorArray:
     def __init__(self, b: Builder, loops: int) -> None:
         self.b, self.loops = b, loops
         self.item: Spec | None = None  # What all items have in common.
+        self.memory: set[Pending] = set()  # What the items would show in eager mode.
+        self.problem: str | None = None  # Why they may not be used.
         self.latest = Items(self)
         self._scope, self._attributes = b.scope, {"dtype": dtype_attribute(int64)}
         self._aliases = [b.new_id(Growing(Spec((), int64)))]
@@ -46,6 +49,8 @@ class TensorArray:
     def _item(self) -> Spec:
         if self.item is None:
             raise NoCounterpart("it uses the items of a list before any has been added")
+        if self.problem is not None:
+            raise NoCounterpart(self.problem)
         return self.item
 
     def read(self, position: Any) -> Value:
@@ -95,4 +100,5 @@ def filled(t: Translator, array: TensorArray, items: Sequence[Any]) -> TensorArr
         raise NoCounterpart("a list of open length must hold tensors, and grow at its end")
     for item in items:
         array.append(t.value(item))
+    array.memory |= t.memory_of(items)
     return array

@@ -35,7 +35,7 @@ class _Loop:
     def __init__(
         self, t: Translator, initial: Sequence[Any], step: Callable[[list[Any]], list[Any]]
     ) -> None:
-        self.t, self.initial, self.step = t, initial, step
+        self.t, self.initial, self.step, self.start = t, initial, step, t.mark()
         self.arrays = {i: array_for(t, x) for i, x in enumerate(initial) if type(x) is list}
         # What each other variable has held, at the start and after each pass.
         self.held = {i: [x] for i, x in enumerate(initial) if i and i not in self.arrays}
@@ -52,8 +52,18 @@ class _Loop:
             except NoCounterpart:
                 if items[0] is not UNBOUND:  # Or else the body never reads it.
                     raise
-        items = [array.item for array in self.arrays.values()]
-        return key_of([[*self.places.items()], items, len(self.wholes), len(self.spoilt)])
+        items = [(array.item, array.problem) for array in self.arrays.values()]
+        counts = len(self.wholes), len(self.spoilt)
+        return key_of([[*self.places.items()], items, counts, self._sharing()])
+
+    def _sharing(self) -> list[Any]:
+        """Which variables may show the same memory, and how many earlier tensors each may show."""
+        t = self.t
+        memories = [*map(t.memory_of, self.held.values()), *(x.memory for x in self.arrays.values())]
+        return [
+            [sum(t.is_before(whole, self.start) for whole in own), *map(own.isdisjoint, memories)]
+            for own in memories
+        ]
 
     def _pass(self) -> tuple[Arm, list[Value]]:
         t, values, arguments = self.t, [True, *[UNBOUND] * (len(self.initial) - 1)], list[Value]()
@@ -78,7 +88,7 @@ class _Loop:
         for position, items in self.held.items():
             items.append(arm.result[position])
         with at_end_of(t, arm):
-            for whole in arm.written:
+            for whole in (each for each in arm.written if t.is_before(each, self.start)):
                 if (value := t.value(whole)).problem is None:
                     self.wholes[whole] = None
                 else:

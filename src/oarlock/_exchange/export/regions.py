@@ -157,6 +157,7 @@ class Exporting(Machine, Hook):
             yield self.t
 
     def evaluate(self, call: Call, frame: Frame) -> Any:
+        self.t.where = call.where
         try:
             return self._evaluate(call, frame)
         except NoCounterpart as problem:
@@ -200,7 +201,7 @@ class Exporting(Machine, Hook):
             return explored(
                 t,
                 lambda: (
-                    t.tensor_of(array.read(place))
+                    t.tensor_of(array.read(place), array.memory)
                     if not rest or place < stored
                     else _item(rest, place - stored)
                 ),

@@ -31,6 +31,7 @@ class Translator(ShapeRecorder):
         super().__init__(builder.host, builder.facts)
         self.b = builder
         self.lists: list[Any] = []  # Every `TensorArray`.
+        self.where = ""  # The latest call in the user's code.
         self.loops = 0  # Around the present point.
         self._state = {id(x._fresh()._data): x for x in state}
         self._values: dict[int, Value] = {}  # By their numbers in the recorder.
@@ -49,13 +50,20 @@ class Translator(ShapeRecorder):
         self._ages[whole] = len(self._ages)
         return whole
 
-    def tensor_of(self, value: Value, sources: Sequence[Tensor] = ()) -> Tensor:
+    def tensor_of(self, value: Value, sources: Collection[Pending] = ()) -> Tensor:
         """In eager mode, it would share its memory with one of `sources`."""
         whole = self._new_whole(value.spec, self._numbered(value))
         if sources:
-            wholes = (self._enter(x._data).whole for x in sources)
-            self._sources[whole] = {whole}.union(*(self._sources.get(w, {w}) for w in wholes))
+            self._sources[whole] = {whole, *sources}
         return wrap(whole)
+
+    def memory_of(self, items: Iterable[Any]) -> set[Pending]:
+        """All that the tensors among `items` may show in eager mode."""
+        wholes = (self._enter(x._data).whole for x in items if isinstance(x, Tensor))
+        return {each for whole in wholes for each in self._sources.get(whole, [whole])}
+
+    def is_before(self, whole: Pending, mark: tuple[int, int]) -> bool:
+        return self._ages.get(whole, -1) < mark[1]
 
     def value(self, x: Tensor | Pending) -> Value:
         """What `x` holds now."""
@@ -115,7 +123,13 @@ class Translator(ShapeRecorder):
     def _spoil_aliases(self, written: Pending) -> None:
         own = self._sources.get(written, {written})
         others = {w for w, sources in self._sources.items() if not own.isdisjoint(sources)} | own
-        problem = "it uses a tensor that a write may have changed, as a branch or a loop decides"
+        problem = (
+            f"it uses a tensor that a write may have changed, at {self.where}, as a branch or a "
+            "loop decides. Write into a clone"
+        )
+        for array in self.lists:
+            if not own.isdisjoint(array.memory):
+                array.problem = problem
         for whole in sorted(others - {written}, key=lambda each: self._ages.get(each, 0)):
             self.assign(whole, Value(0, whole.spec, problem=problem))
 
