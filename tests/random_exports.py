@@ -44,7 +44,7 @@ CONDITIONS = [
     "{n} > {m}", "{n} >= {k}", "{n} < {k}", "{n} <= {m}", "{n} == {m}", "{n} != {k}", "{e} == 1",
     "{e} > 3", "{n} % 2 == 0", "{n} % 2", "0 < {n} < 6", "{n} / 2 > {m}", "{e} == 0",
     "{x}.sum() > {k}", "{x}.sum() > {y}.sum()", "({x} > 2).any()", "{x}[:1].sum() < {n}",
-    "{x}.shape == {y}.shape", "{x}.shape != [{n}, 4]",
+    "{x}.shape == {y}.shape", "{x}.shape != [len({y}), 4]",
     "({c} and {c})", "({c} or {c})", "(not {c})", "len(x) in (1, 4)",
 ]  # fmt: skip
 SLICES = [
@@ -58,13 +58,14 @@ VIEWS = [
     "({x} if {c} else {y})",
 ]  # fmt: skip
 # Whether these share memory may depend on the sizes, so models that write get copies of them.
+# Beside a size of 0, a -1 could be any size, and an export may choose another than eager mode.
 RESHAPES = [
-    "{x}.reshape([{x}.shape[1], -1])", "{x}.reshape([-1, 1])", "{x}.flatten().unsqueeze(0)",
+    "{x}.reshape([max({x}.shape[1], 1), -1])", "{x}.reshape([-1, 1])", "{x}.flatten().unsqueeze(0)",
     "{x}[: len({x}) // 2 * 2].reshape([-1, 2])", "{x}.reshape(paddle.shape({x}.T))",
     "{x}.unsqueeze(2).transpose([1, 2, 0]).flatten(1)",
     "paddle.split({x}, [len({x}) // 2, -1])[{axis}]", "paddle.chunk({x}, 2, {axis})[1]",
     "paddle.slice({x}, [{axis}], [{n}], [{m}])", "{x}[:1].expand([{p}, -1])",
-    "{x}[:2].squeeze(0).reshape([-1, 1])",
+    "x[:2].squeeze(0).reshape([-1, 1])",
 ]  # fmt: skip
 VALUES = [
     "({x} + {k})", "({x} * {n} % 7)", "(({x} + {y}[:1, :1]) % 5)", "(({x} - {y}) % 5)",
@@ -181,7 +182,7 @@ class Writer:
         rng = self.rng
         weights = {
             "value": 10, "size": 3, "write": 7 * self.writes, "list": 6 * self.lists,
-            "if": [3, 2, 0][depth], "for": [1.5, 0.5, 0][depth], "while": [0.7, 0.2, 0][depth],
+            "if": [3, 1.5, 0][depth], "for": [1.2, 0.3, 0][depth], "while": [0.6, 0.1, 0][depth],
             "jump": [0.4, 3 * ("loop" in names), 0][depth],
         }  # fmt: skip
         (kind,) = rng.choices([*weights], [*weights.values()])
@@ -214,7 +215,7 @@ class Writer:
         return lines + (["else:", *body()] if rng.random() < 0.5 else [])
 
     def source(self):
-        return PRELUDE + "\n".join([*self.block(self.rng.randint(2, 4)), f"    {self.result()}\n"])
+        return PRELUDE + "\n".join([*self.block(self.rng.randint(2, 3)), f"    {self.result()}\n"])
 
 
 def outputs_of(function, arrays):

@@ -223,7 +223,7 @@ def scalar(x: Tensor, kind: Any = None) -> Tensor:
 
 
 def as_scalar(tracer: Tracer, x: Tensor, kind: Any = None) -> Any:
-    if tracer.is_from_sizes(x):
+    if tracer.is_from_sizes(x) or (kind is int and tracer.machine.is_symbolic):
         return control.python_value(tracer, kind or operator.methodcaller("item"), x)
     return tracer.call(scalar, [x, kind])
 

@@ -148,7 +148,7 @@ class _Outputs:
             symbols.append(tracer.new_symbol(hole.variation, is_open=True, may_be_unbound=unbound))
         region.results += [symbol.register for symbol in symbols]
         tracer.emit(region)
-        chosen = [_best_example(hole, found) for (hole, _), found in zip(self.holes, examples)]
+        chosen = [_best_example(*hole, found) for hole, found in zip(self.holes, examples)]
         is_skipped = tracer.is_rehearsing and not tracer.machine.is_symbolic
         values = chosen if is_skipped else self._run(region, symbols)
         held = []
@@ -191,8 +191,9 @@ class _Outputs:
         return [frame[symbol.register] for symbol in symbols]
 
 
-def _best_example(hole: Hole, found: list[Any]) -> Any:
+def _best_example(hole: Hole, parts: list[Any], found: list[Any]) -> Any:
     usable = [value for value in found if value is not UNBOUND]
+    usable = usable or [concrete(part) for part in parts if part is not UNBOUND]  # Of a dead path.
     if hole.holds is list:
         return max(usable, key=len)
     return next((value for value in usable if isinstance(value, Tensor)), usable[0])

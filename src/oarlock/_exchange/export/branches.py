@@ -189,7 +189,9 @@ class _Join:
         array = first if first and first is second else array_for(t, [])
         for arm, items in zip(self.arms, lists):
             with at_end_of(t, arm):
-                filled(t, array, items)
+                own: Any = array_of(items)
+                if own in (None, array) or not array.take_over(filled(t, own, items), arm.scope):
+                    filled(t, array, items)
         self._lists.append(Items(array))
         return self._lists[-1:]
 

@@ -9,11 +9,13 @@ from ..._core.dtypes import int32, int64
 from ..._core.pending import Pending
 from ..._core.shapes import Spec
 from ..._core.tensor import Tensor
-from ..._formats.programs import Growing
-from .builder import Builder, Value, declared, dtype_attribute
+from ..._formats.programs import Growing, Operation
+from .builder import Builder, Scope, Value, declared, dtype_attribute
 from .errors import NoCounterpart
 from .shapes import common_spec
 from .translator import Translator
+
+_FORKED = "it uses a list of open length after making a longer one from it"
 
 
 class TensorArray:
@@ -37,14 +39,30 @@ class TensorArray:
     def length(self) -> Value:
         return self.b.op("array_length", self.value, gives=Spec((1,), int64))
 
+    def _admit(self, spec: Spec) -> None:
+        self.item = common_spec([spec, self.item or spec], self._keeps)
+        self.b.types.update(dict.fromkeys(self._aliases, Growing(declared(self.item))))
+        self._attributes["dtype"] = dtype_attribute(spec.dtype)
+
     def append(self, x: Value) -> None:
         b = self.b
-        self.item = common_spec([x.spec, self.item or x.spec], self._keeps)
         self._aliases.append(b.new_id(None))
-        b.types.update(dict.fromkeys(self._aliases, Growing(declared(self.item))))
-        self._attributes["dtype"] = dtype_attribute(x.dtype)
+        self._admit(x.spec)
         b.append("array_write_", [self.value, x, self.length()], self._aliases[-1:], {})
-        self.latest = Items(self)
+        self.latest = Items(self, self.latest, x)
+
+    def take_over(self, other: TensorArray, scope: Scope) -> bool:
+        """Stand for `other` in `scope`, if that made it. This one must be empty there."""
+        made = [each for each in scope.operations if each.results == (other.value.id,)]
+        if made:
+            scope.operations.remove(made[0])
+            _renamed(scope.operations, other.value.id, self.value.id)
+            self._aliases += other._aliases
+            self.memory |= other.memory
+            self.problem = self.problem or other.problem
+            if other.item is not None:
+                self._admit(other.item)
+        return bool(made)
 
     def _item(self) -> Spec:
         if self.item is None:
@@ -70,8 +88,18 @@ class TensorArray:
 class Items:
     """First in a Python list, it stands for all that an array held at some moment."""
 
-    def __init__(self, array: TensorArray) -> None:
-        self.array = array
+    def __init__(
+        self, array: TensorArray, before: Items | None = None, added: Value | None = None
+    ) -> None:
+        self.array, self.before, self.added = array, before, added
+
+
+def _renamed(operations: list[Operation], old: int, new: int) -> None:
+    for position, operation in enumerate(operations):
+        operands = tuple(new if each == old else each for each in operation.operands)
+        operations[position] = operation._replace(operands=operands)
+        for block in operation.blocks:
+            _renamed(block.operations, old, new)
 
 
 def is_open_list(value: Any) -> bool:
@@ -90,12 +118,23 @@ def array_for(t: Translator, items: Sequence[Any]) -> TensorArray:
     return filled(t, array, items)
 
 
+def beyond(t: Translator, items: Sequence[Any]) -> Sequence[Any]:
+    """Those items of an open list that its array does not hold yet."""
+    added, at = list[Value](), items[0].array.latest
+    while at is not items[0] and at.before is not None:
+        added, at = [at.added, *added], at.before
+    own = [t.value(x).id for x in items[1 : 1 + len(added)] if isinstance(x, Tensor)]
+    if at is not items[0] or own != [each.id for each in added]:
+        raise NoCounterpart(_FORKED)
+    return items[1 + len(added) :]
+
+
 def filled(t: Translator, array: TensorArray, items: Sequence[Any]) -> TensorArray:
     """`array`, once it holds `items`. They begin with what it holds already, if anything."""
     if array_of(items) is array:
-        if items[0] is not array.latest or (len(items) > 1 and array.loops != t.loops):
-            raise NoCounterpart("it uses a list of open length after making a longer one from it")
-        items = items[1:]
+        items = beyond(t, items)
+        if items and array.loops != t.loops:
+            raise NoCounterpart(_FORKED)
     if not all(isinstance(item, Tensor) for item in items):
         raise NoCounterpart("a list of open length must hold tensors, and grow at its end")
     for item in items:

@@ -104,9 +104,9 @@ class _Loop:
 
     def written(self) -> list[Any]:
         t, b, types = self.t, self.t.b, self._types()
-        for count in range(_MOST_PASSES):
+        for _ in range(_MOST_PASSES):
             arm, arguments = self._pass()
-            if (types, types := self._types())[0] == types and count:  # Then aliases show too.
+            if (types, types := self._types())[0] == types:
                 break
         else:
             raise NoCounterpart("the variables of its loop keep changing their types")

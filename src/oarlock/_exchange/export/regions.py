@@ -30,10 +30,12 @@ from .arms import tentatively
 from .branches import branch, check, explored
 from .errors import NoCounterpart
 from .functions import arguments_of, rule_for
-from .lists import Items, array_for, is_open_list
+from .lists import Items, array_for, beyond, is_open_list
 from .loops import loop
 from .numbers import OF_REALS
 from .translator import Translator
+
+_GIVE_PLAIN_VALUES = ("__bool__", "__float__", "__index__", "__int__", "__len__")
 
 
 class _Raised(ValueError):
@@ -65,6 +67,10 @@ def _of_real(function: Any, number: Any, *rest: Any) -> Any:
     return state.sizes.node(Real, function, (number,))
 
 
+def _rounded(function: Any, number: Any) -> Any:
+    return function(_number(number) + 0)
+
+
 def _item(items: Any, key: Any) -> Any:
     if type(items) not in (list, tuple) or isinstance(key, slice):
         return items[key]
@@ -78,7 +84,8 @@ def _item(items: Any, key: Any) -> Any:
 _ON_EXPRESSIONS: dict[Any, Callable[..., Any]] = {
     bool: _truth,
     operator.not_: lambda value: negated(_truth(value)),
-    int: lambda number: math.trunc(_number(number) + 0),
+    int: functools.partial(_rounded, math.trunc),
+    **{f: functools.partial(_rounded, f) for f in (math.floor, math.ceil, math.trunc)},
     float: lambda number: _number(number) * 1.0,
     operator.index: lambda number: as_int("index", number),
     operator.getitem: _item,
@@ -111,7 +118,7 @@ class Exporting(Machine, Hook):
     def call(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if state.autocast is not None:
             raise NoCounterpart("it is under auto_cast")
-        if operator.name.startswith("get "):
+        if operator.name.startswith("get ") or operator.name in _GIVE_PLAIN_VALUES:
             return operator.function(*args, **kwargs)
 
         def run() -> Any:
@@ -189,8 +196,7 @@ class Exporting(Machine, Hook):
         if function is operator.getitem and type(args[1]) is int and -len(args[0]) < args[1] < 0:
             return args[0][args[1]]
         if function in (len, bool, operator.getitem) and not isinstance(args[-1], slice):
-            (items, *rest), array = args[0], args[0][0].array
-            array_for(t, [items])
+            array, rest = args[0][0].array, beyond(t, args[0])
             count = t.read(t.tensor_of(array.length())._data).item() + len(rest)
             t.facts.assume(count >= len(rest))
             if function is not operator.getitem:
@@ -233,7 +239,8 @@ class Exporting(Machine, Hook):
         frame: Any = collections.ChainMap(given, doubles)
         for step in body.steps:
             if isinstance(step, Untraced):
-                if step.is_certain:
+                # These two may come from what stands for a number, and not from the model.
+                if step.is_certain and not isinstance(step.error, (AttributeError, TypeError)):
                     raise _Raised(f"{step.where}: {step.error}")
                 raise NoCounterpart(f"it fails in its first pass, at {step.where}: {step.error}")
             try:
