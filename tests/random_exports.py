@@ -21,6 +21,8 @@ import numpy as np
 
 import oarlock as paddle
 from oarlock import inference
+from oarlock._compiler.trees import leaves_of
+from oarlock._core.hooks import Hook, hooked
 from oarlock._tracing.errors import TraceError
 from oarlock.static import InputSpec
 
@@ -39,6 +41,7 @@ SIZES = [
     "int({n} * 0.3)", "int({n} / 2)", "round(int({n}) / 2)", "math.ceil(int({n}) / 3)",
     "math.floor(int({n}) * 0.7)", "int(math.sqrt(abs({n})))", "({n} if {c} else {m})",
     "int({n} > {m})", "int(({x} > 0).sum() % 5)", "({n} or {k})", "({e} ** 2 % 7)",
+    "((int({n}) + 3) & ~3)",
 ]  # fmt: skip
 CONDITIONS = [
     "{n} > {m}", "{n} >= {k}", "{n} < {k}", "{n} <= {m}", "{n} == {m}", "{n} != {k}", "{e} == 1",
@@ -265,6 +268,21 @@ def _compare(run, samples):
             ), f"output {position} {where} is {ours!r}, not {eager!r}"
 
 
+def _meets_empties(model, inputs):
+    """Whether any tensor on the way has no elements, which real Paddle often mishandles."""
+    found = []
+
+    class Watching(Hook):
+        def call(self, operator, args, kwargs):
+            result = operator.function(*args, **kwargs)
+            found.extend(0 in x._shape for x in leaves_of(result) if isinstance(x, paddle.Tensor))
+            return result
+
+    with hooked(Watching()):
+        outputs_of(model, inputs)
+    return any(found)
+
+
 def check(seed, folder, predicts=False, records=False):
     """None if the export is right, or why it is refused. Anything else raises."""
     (model, shapes, samples), prefix = drawn(seed, folder), folder / f"model_{seed}"
@@ -283,7 +301,7 @@ def check(seed, folder, predicts=False, records=False):
     if records:
         sides = [(i, *pair) for i, each in enumerate(samples) for pair in zip("xy", each)]
         arrays = {f"{side}{i}_{j}": x for i, side, each in sides for j, x in enumerate(each)}
-        np.savez(prefix, **arrays)
+        np.savez(prefix, **arrays, empties=[_meets_empties(model, x) for x, _ in samples])
     return None
 
 

@@ -118,6 +118,9 @@ class Dim(Numeric):
     def atoms(self, monomial: Monomial) -> list[Any]:
         return [self.sizes.expressions[index] for index in monomial]
 
+    def __invert__(self) -> Any:
+        return -1 - self
+
     def __round__(self, digits: int | None = None) -> Any:
         return self if digits is None else round(int(self), digits)
 
@@ -230,6 +233,9 @@ def _method(function: Any, is_reflected: bool) -> Callable[[Numeric, Any], Any]:
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift"):
     setattr(Numeric, f"__{_name}__", _method(getattr(operator, _name), False))
     setattr(Numeric, f"__r{_name}__", _method(getattr(operator, _name), True))
+for _name in ("and", "or", "xor"):
+    setattr(Dim, f"__{_name}__", _method(getattr(operator, f"__{_name}__"), False))
+    setattr(Dim, f"__r{_name}__", _method(getattr(operator, f"__{_name}__"), True))
 for _function in _COMPARISONS:
     setattr(Numeric, f"__{_function.__name__}__", _method(_function, False))
 

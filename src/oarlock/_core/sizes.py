@@ -194,6 +194,8 @@ class Sizes:
             return self.polynomial(_product(terms_of(a), terms_of(b)))
         if function in (operator.floordiv, operator.mod):
             return self._divided(function, a, b)
+        if function in (operator.and_, operator.or_, operator.xor):
+            return self.atom(function, (a, b))
         if type(b) is int and 0 <= b < 64:
             if function is operator.pow:
                 return math.prod([a] * b)

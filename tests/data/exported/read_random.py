@@ -20,7 +20,7 @@ OUTCOMES = ["agrees", "differs", "raises"]
 
 def outcome(path, arrays, sample):
     inputs, expected = ([arrays[k] for k in arrays if k.startswith(f"{s}{sample}_")] for s in "xy")
-    where = f"{path.stem} {[x.shape for x in inputs]}"
+    where = f"{path.stem} {[x.shape for x in inputs]}{' (empties)' * int(arrays['empties'][sample])}"
     try:
         layer = paddle.jit.load(str(path.with_suffix("")))
         layer.eval()
@@ -30,6 +30,8 @@ def outcome(path, arrays, sample):
         print(where, "raises", " ".join(str(error).split())[-330:], flush=True)
         return 2
     for position, (a, b) in enumerate(zip(found, expected, strict=True)):
+        if not a.size and not b.size:  # Paddle gives any empty output as float32 [0].
+            continue
         if (a.shape, a.dtype) != (b.shape, b.dtype) or not np.allclose(a, b, 1e-4, 1e-4, True):
             shown = [(x.shape, x.dtype.name, x.ravel()[:6].tolist()) for x in (a, b)]
             print(where, f"differs in output {position}:", *shown, flush=True)
@@ -50,8 +52,8 @@ def forked(*arguments):
 samples, models = collections.Counter(), collections.Counter()
 for path in sorted(Path(sys.argv[1]).glob("*.npz")):
     arrays = dict(np.load(path))
-    found = [forked(path, arrays, key[1]) for key in arrays if key[::2] + key[3] == "x_0"]
-    samples.update(found)
+    found = [forked(path, arrays, sample) for sample in range(len(arrays["empties"]))]
+    samples.update(each + " with empties" * int(e) for each, e in zip(found, arrays["empties"]))
     models[next((each for each in found if each != "agrees"), "agrees")] += 1
-print("Models:", dict(models), "Samples:", dict(samples))
+print("Models:", dict(models), "Samples:", dict(sorted(samples.items())))
 sys.exit(set(models) != {"agrees"})

@@ -236,6 +236,8 @@ class Facts(Sizes):
         low, high = self._limits(number)
         if low == high:
             return int(low)
+        if number.function is int and (truth := self.truth(number.operands[0])) is not None:
+            return int(truth)
         if number.function not in _REBUILT or number.index in self.known.limits:
             return number
         with contextlib.suppress(ZeroDivisionError):
@@ -254,8 +256,6 @@ class Facts(Sizes):
             ends = (n // divisor if math.isfinite(n) else n for n in self._bounds(atom.operands[0]))
         elif atom.function in (min, max):
             ends = map(atom.function, *map(self._bounds, atom.operands))  # type: ignore[assignment]
-        elif atom.function is int and (truth := self.truth(atom.operands[0])) is not None:
-            return int(truth), int(truth)
         elif atom.function is chosen:
             ends = (f(*pair) for f, *pair in zip((min, max), *map(self._bounds, atom.operands[1:])))
         else:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _OPERATORS: dict[Any, str] = {
     operator.add: "add", operator.sub: "subtract", operator.mul: "multiply",
     operator.truediv: "divide", operator.floordiv: "floor_divide", operator.mod: "remainder",
-    operator.pow: "elementwise_pow", operator.lshift: "bitwise_left_shift",
+    operator.pow: "elementwise_pow", operator.xor: "bitwise_xor",
     operator.eq: "equal", operator.ne: "not_equal", operator.lt: "less_than",
     operator.le: "less_equal", operator.gt: "greater_than", operator.ge: "greater_equal",
     operator.and_: "logical_and", operator.or_: "logical_or", operator.not_: "logical_not",
@@ -30,7 +30,6 @@ OF_REALS: dict[str, Any] = {
     name: getattr(math, name) for name in ("sqrt", "log", "log2", "log10", "exp", "sin", "cos")
 }
 _OPERATORS |= {function: name for name, function in OF_REALS.items()}
-del _OPERATORS[operator.lshift]
 
 
 def dtype_of(number: Any) -> DType:
@@ -91,6 +90,8 @@ def _product(b: Builder, count: int, atoms: list[Any]) -> Value:
 
 def _function_of(b: Builder, number: Any) -> Value:
     name, operands = _OPERATORS[number.function], number.operands
+    if type(number) is Dim:
+        name = name.replace("logical", "bitwise")
     if name == "where":
         return _applied(b, name, int64, b.scalar(operands[0], bool_), *map(b.scalar, operands[1:]))
     kinds = {*map(dtype_of, operands), *([] if type(number) is Condition else [dtype_of(number)])}
