@@ -117,6 +117,11 @@ def _assigned(b: Builder, x: Value, value: Value, region: Sequence[Any]) -> Valu
     axes, dropped, columns = _bounds(x, region)
     if not axes:
         return value
+    for axis in range(value.ndim):  # Paddle takes no empty value, but it broadcasts a size of 1.
+        own = [each for each in range(x.ndim) if each not in dropped][axis]
+        if own in axes and not surely((size := value.shape[axis]) > 0):
+            shape = [*value.shape[:axis], (size == 0) + 0, *value.shape[axis + 1 :]]
+            value = _concat(b, value, expanded(b, b.scalar(0, x.dtype), shape), axis=axis)
     settings: Any = {"axes": int64s(axes), "decrease_axes": int64s(dropped), "none_axes": []}
     return b.op("set_value_with_tensor", x, value, *map(b.ints, columns), gives=x.spec, **settings)
 
