@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST = -m pytest --quiet --numprocesses auto --dist worksteal $(ARGS)
 unexport PYTHONDONTWRITEBYTECODE # Tests start many processes, and each would compile the package.
 
-.PHONY: demo test full mutations lowest windows emulated lint clean
+.PHONY: demo test full mutations exports lowest windows emulated lint clean
 .DELETE_ON_ERROR:
 
 demo: .venv/has-demo
@@ -23,6 +23,10 @@ full:
 # Whether the tests notice small changes to the source. It takes most of an hour on two cores.
 mutations: .venv/has-dev
 	$(BIN)/python tests/mutations.py $(ARGS)
+
+# Whether 20,000 random models export rightly. It takes about 20 minutes of one core.
+exports: .venv/has-dev
+	OARLOCK_TARGET=numpy $(BIN)/python tests/random_exports.py $(ARGS)
 
 # On Python 3.10, with the lowest version that we declare of each dependency.
 lowest: build/lowest.txt

@@ -168,6 +168,12 @@ def shares_memory_from_the_third_pass(x):
     return y
 
 
+def writes_through_a_reshape_of_either(x):
+    y = x.T if x.sum() > 0 else x
+    y.flatten()[0] = 9
+    return y
+
+
 def fails_only_in_a_trace(x):
     return x * round(x.sum().item()) if len(x) > 2 else x
 
@@ -178,6 +184,7 @@ def fails_only_in_a_trace(x):
         (changes_an_item_of_a_list, "a write may have changed"),
         (writes_through_a_list, "a write may have changed"),
         (shares_memory_from_the_third_pass, "a write may have changed"),
+        (writes_through_a_reshape_of_either, "a write may have changed"),
         (fails_only_in_a_trace, "it fails"),
     ],
 )

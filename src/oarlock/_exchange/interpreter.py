@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.errors import add_note
+from .._core.state import state
 from .._core.tensor import Tensor, literal
 from .._formats.programs import ABSENT, Block, Operation, Program, walk
 from .._formats.source import BadFile
@@ -154,12 +155,19 @@ class Runner:
     def _control(
         self, step: Step, operands: list[Any], values: dict[int, Any], training: bool
     ) -> tuple[Any, ...]:
+        def run(body: Body, given: Sequence[Any] = ()) -> list[Any]:
+            values.update(zip(body.arguments, given))
+            return self.run(body, values, training)
+
+        bodies = [functools.partial(run, body) for body in step.bodies]
+        # While a model is exported, the hook writes a region. It cannot follow lists that change.
+        write = getattr(state.hook, "region", None)
+        if write and not any(each.name == "array_write_" for each in walk([step.operation])):
+            return tuple(write(operands, *bodies))
         if step.operation.name == "if":
-            return tuple(self.run(step.bodies[not operands[0]], values, training))
-        (body,) = step.bodies
+            return tuple(bodies[not operands[0]]())
         while operands[0]:
-            values.update(zip(body.arguments, operands[1:]))
-            operands = self.run(body, values, training)
+            operands = bodies[0](operands[1:])
         return tuple(operands[1:])
 
     @staticmethod

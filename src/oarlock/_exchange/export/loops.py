@@ -61,7 +61,8 @@ class _Loop:
         t = self.t
         memories = [*map(t.memory_of, self.held.values()), *(x.memory for x in self.arrays.values())]
         return [
-            [sum(t.is_before(whole, self.start) for whole in own), *map(own.isdisjoint, memories)]
+            [sum(t.is_before(whole, self.start) for whole in own)]
+            + [own.isdisjoint(other) for other in (*memories, t.strided)]
             for own in memories
         ]
 

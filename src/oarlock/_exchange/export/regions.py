@@ -153,6 +153,18 @@ class Exporting(Machine, Hook):
         stacks = [x.reshape([count, *x._shape[1:]]) for x in stacks]
         return rebuilt(examples[0], rest[width:]), rebuilt(examples[1], stacks)
 
+    def region(self, operands: Sequence[Any], *bodies: Callable[..., list[Any]]) -> list[Any]:
+        """An `if` of a loaded program, which has two bodies, or a `while`."""
+        t, condition = self.t, _truth(operands[0])
+        if len(bodies) == 2:
+            return branch(t, condition, *(functools.partial(explored, t, each) for each in bodies))
+
+        def advance(values: list[Any]) -> list[Any]:
+            going, *rest = explored(t, lambda: bodies[0](values[1:]))
+            return [_truth(going), *rest]
+
+        return loop(t, [condition, *operands[1:]], advance)[1:]
+
     # As a machine.
 
     def feed(self, example: np.ndarray) -> Any:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..._compiler.trees import leaves_of, mapped
-from ..._core.dims import unknowns_in
+from ..._core.dims import same_shape, unknowns_in
 from ..._core.pending import Pending, Settings
 from ..._core.primitive import Primitive
 from ..._core.shapes import Spec
+from ..._core.sizes import key_of
 from ..._core.tensor import Tensor, wrap
 from ..._core.views import ViewPrimitive
 from . import convolution, movement  # noqa: F401  They add to LOWERINGS.
@@ -38,6 +39,7 @@ class Translator(ShapeRecorder):
         self._overwritten: list[tuple[Pending, Contents]] = []  # With what each held before.
         self._ages: dict[Pending, int] = {}
         self._sources: dict[Pending, set[Pending]] = {}  # Of a region's result: all that it may be.
+        self.strided: set[Pending] = set()  # Those of them of which it may be a view.
         self._ambiguous: dict[Pending, Undecided] = {}
 
     def _numbered(self, value: Value) -> int:
@@ -59,8 +61,9 @@ class Translator(ShapeRecorder):
 
     def memory_of(self, items: Iterable[Any]) -> set[Pending]:
         """All that the tensors among `items` may show in eager mode."""
-        wholes = (self._enter(x._data).whole for x in items if isinstance(x, Tensor))
-        return {each for whole in wholes for each in self._sources.get(whole, [whole])}
+        arrays = [self._enter(x._data) for x in items if isinstance(x, Tensor)]
+        self.strided.update(array.whole for array in arrays if array.looks)
+        return {each for array in arrays for each in self._sources.get(array.whole, [array.whole])}
 
     def is_before(self, whole: Pending, mark: tuple[int, int]) -> bool:
         return self._ages.get(whole, -1) < mark[1]
@@ -172,7 +175,12 @@ class Translator(ShapeRecorder):
 
     def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Pending:
         result = super().view(primitive, array, params)
-        self.value_of(result)  # If it cannot be written, this is the call to name.
+        value = self.value(result)  # If it cannot be written, this is the call to name.
+        sources = self._sources.get(result.whole, ())
+        if primitive.shows and not self.strided.isdisjoint(sources):
+            old, new = ([n for n in x.shape if key_of(n) != (int, 1)] for x in (array, result))
+            if not same_shape(old, new):  # In eager mode, it is a copy on some paths.
+                return self.tensor_of(value, sources)._data
         return result
 
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
