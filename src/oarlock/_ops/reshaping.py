@@ -84,7 +84,7 @@ def _resolved_open(old: Shape, wanted: Shape) -> Shape:
     count, new = math.prod(old), list(wanted)
     for axis, size in enumerate(wanted[: len(old)]):
         if type(size) is int:
-            new[axis] = size or old[axis]
+            new[axis] = size or (0 if surely(count == 0) else old[axis])
         elif not surely(count % size == 0):
             new[axis] = chosen((size == 0) & (count != 0), old[axis], size)
     for axis, size in enumerate(new):
