@@ -98,10 +98,11 @@ VALUES = [
     "paddle.repeat_interleave({x}[:9], 2, 0)", "({x} * (paddle.arange({x}.shape[1]) < {n}))",
 ]  # fmt: skip
 # Their values are not exact, or they are no matrices, so they are only returned.
+# Paddle resizes to a size of 1 wrongly, as docs/compatibility.md says.
 RESULTS = [
     "{x}", "{x}.mean({axis})", "x.squeeze()", "{x} / ({e} + 1)", "F.softmax({x})", "{x} > {n}",
     "F.adaptive_avg_pool2d({x}[None, None], [{q}, 2])", "paddle.shape({x})", "{x}.argmax({axis})",
-    "F.interpolate({x}[None, None], size=[{q}, 5], mode='bilinear')", "{x}[{k}]", "{x}.numel()",
+    "F.interpolate({x}[None, None], [{q} + 1, 5], mode='bilinear')", "{x}[{k}]", "{x}.numel()",
 ]  # fmt: skip
 WRITES = [
     "{x}[{s}] = {k}", "{x}[:, {s}] = {n}", "{x}[{s}, {s}] += 1", "{x}[{n} % len({x})] = {k}",

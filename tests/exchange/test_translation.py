@@ -98,6 +98,22 @@ def joins_a_list_twice(x):
     return paddle.concat(items) + len(items)
 
 
+def concatenates_items_of_different_lengths(x):
+    return paddle.concat([row[row > 0] for row in x])
+
+
+def branches_on_a_number_that_becomes_a_tensor(x):
+    n, y = len(x) % 3, x
+    for _ in range(len(x)):
+        if n > 1:
+            y, n = y + 1, paddle.shape(y)[1] - 1
+    return y
+
+
+def reshapes_what_is_always_empty(x):
+    return x[:0].reshape([x.shape[1], 0])
+
+
 def returns_from_a_dead_branch(x):
     for i in range(1, len(x), 2):
         if i // -2 > 0:
@@ -129,6 +145,9 @@ def calls_unconverted_code(x):
         writes_into_an_empty_slice,
         grows_a_list_in_nested_branches,
         joins_a_list_twice,
+        concatenates_items_of_different_lengths,
+        branches_on_a_number_that_becomes_a_tensor,
+        reshapes_what_is_always_empty,
         returns_from_a_dead_branch,
         calls_unconverted_code,
     ],

@@ -61,7 +61,7 @@ def explored(
         t.undo(mark)
         left[0] -= 2
         if left[0] < 0 or not t.b.can_compute(question):
-            raise reason or NoCounterpart("what it does depends on an open size")
+            raise reason or NoCounterpart("what it does depends on an open size", t.where)
         return fork(question)
 
     def fork(question: Any) -> Any:

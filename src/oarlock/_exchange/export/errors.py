@@ -9,9 +9,9 @@ from ..._core.dims import Condition
 class NoCounterpart(BaseException):
     """Something cannot be exported."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, where: str = "") -> None:
         super().__init__(reason)
-        self.reason, self.where = reason, user_location()
+        self.reason, self.where = reason, where or user_location()
         self.what: str | None = None  # The call in the user's code, once that is known.
 
     def as_error(self) -> NotImplementedError:

@@ -74,6 +74,10 @@ class TensorArray:
     def read(self, position: Any) -> Value:
         return self.b.op("array_read", self.value, self.b.ints([position]), gives=self._item())
 
+    def is_ragged(self, axis: int) -> bool:
+        shape = self._item().shape
+        return -len(shape) <= axis < len(shape) and type(shape[axis]) is int and shape[axis] < 0
+
     def joined(self, axis: int, stacks: bool) -> Value:
         shape, dtype = self._item()
         rank = len(shape) + stacks

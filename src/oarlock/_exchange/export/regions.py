@@ -30,7 +30,7 @@ from .arms import tentatively
 from .branches import branch, check, explored
 from .errors import NoCounterpart
 from .functions import arguments_of, rule_for
-from .lists import Items, array_for, beyond, is_open_list
+from .lists import Items, TensorArray, array_for, beyond, is_open_list
 from .loops import loop
 from .numbers import OF_REALS
 from .translator import Translator
@@ -202,6 +202,8 @@ class Exporting(Machine, Hook):
         if function in (ops.stack, ops.concat):
             given = arguments_of(function, args, kwargs)
             array, axis = array_for(t, given["x"]), int(as_int("concat", given["axis"]))
+            if function is ops.concat and array.is_ragged(axis):
+                return self._concatenated(array, axis)
             return t.tensor_of(array.joined(axis, function is ops.stack))
         if not (args and is_open_list(args[0])) or Items in map(type, args[0][1:]):
             function = None
@@ -226,16 +228,28 @@ class Exporting(Machine, Hook):
             )
         raise NoCounterpart("a list of open length can only be indexed, stacked or concatenated")
 
+    def _concatenated(self, array: TensorArray, axis: int) -> Tensor:
+        """One item at a time, since Paddle's operator needs them all to have one shape."""
+        t = self.t
+        count = t.read(t.tensor_of(array.length())._data).item()
+
+        def advance(values: list[Any]) -> list[Any]:
+            _, position, front = values
+            longer = ops.concat([front, t.tensor_of(array.read(position))], axis)
+            return [position + 1 < count, position + 1, longer]
+
+        return loop(t, [count > 1, 1, t.tensor_of(array.read(0))], advance)[-1]
+
     def run(self, region: Branch | Loop, frame: Frame) -> None:
         try:
             if isinstance(region, Branch):
                 yes, no = (functools.partial(self._body, each, frame, {}) for each in region.bodies)
-                values = branch(self.t, frame[region.condition], yes, no)
+                values = branch(self.t, _truth(frame[region.condition]), yes, no)
             else:
-                initial = [filled(pattern, frame) for pattern in region.initial]
+                first, *rest = (filled(pattern, frame) for pattern in region.initial)
                 values = loop(
                     self.t,
-                    initial,
+                    [_truth(first), *rest],
                     lambda held: self._body(
                         region.bodies[0], frame, dict(zip(region.carried, held))
                     ),
