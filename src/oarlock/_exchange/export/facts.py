@@ -236,6 +236,8 @@ class Facts(Sizes):
         low, high = self._limits(number)
         if low == high:
             return int(low)
+        if number.function is int and (truth := self.truth(number.operands[0])) is not None:
+            return int(truth)
         if number.function not in _REBUILT or number.index in self.known.limits:
             return number
         with contextlib.suppress(ZeroDivisionError):

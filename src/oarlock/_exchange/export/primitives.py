@@ -145,7 +145,8 @@ LOWERINGS.update(
 @lowers("assign")
 def _assign(b: Builder, target: Value, value: Value) -> Value:
     result = expanded(b, value, target.shape)
-    b.scope.made["unexpanded", result.id] = value
+    if not value.ndim:  # Assigning to a slice takes the number itself.
+        b.scope.made["number in", result.id] = value
     return result
 
 

@@ -29,11 +29,13 @@ from ..._tracing.script import Body, Branch, Call, Frame, Loop, Untraced, filled
 from .arms import tentatively
 from .branches import branch, check, explored
 from .errors import NoCounterpart
-from .lists import Items, array_for, is_open_list
+from .lists import Items, TensorArray, array_for, beyond, is_open_list
 from .loops import loop
 from .numbers import OF_REALS
 from .rules import arguments_of, rule_for
 from .translator import Translator
+
+_GIVE_PLAIN_VALUES = ("__bool__", "__float__", "__index__", "__int__", "__len__")
 
 
 class _Raised(ValueError):
@@ -65,6 +67,10 @@ def _of_real(function: Any, number: Any, *rest: Any) -> Any:
     return state.sizes.node(Real, function, (number,))
 
 
+def _rounded(function: Any, number: Any) -> Any:
+    return function(_number(number) + 0)
+
+
 def _item(items: Any, key: Any) -> Any:
     if type(items) not in (list, tuple) or isinstance(key, slice):
         return items[key]
@@ -78,7 +84,8 @@ def _item(items: Any, key: Any) -> Any:
 _ON_EXPRESSIONS: dict[Any, Callable[..., Any]] = {
     bool: _truth,
     operator.not_: lambda value: negated(_truth(value)),
-    int: lambda number: math.trunc(_number(number) + 0),
+    int: functools.partial(_rounded, math.trunc),
+    **{f: functools.partial(_rounded, f) for f in (math.floor, math.ceil, math.trunc)},
     float: lambda number: _number(number) * 1.0,
     operator.index: lambda number: as_int("index", number),
     operator.getitem: _item,
@@ -111,7 +118,7 @@ class Exporting(Machine, Hook):
     def call(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if state.autocast is not None:
             raise NoCounterpart("it is under auto_cast")
-        if operator.name.startswith("get "):
+        if operator.name.startswith("get ") or operator.name in _GIVE_PLAIN_VALUES:
             return operator.function(*args, **kwargs)
 
         def run() -> Any:
@@ -146,6 +153,18 @@ class Exporting(Machine, Hook):
         stacks = [x.reshape([count, *x._shape[1:]]) for x in stacks]
         return rebuilt(examples[0], rest[width:]), rebuilt(examples[1], stacks)
 
+    def region(self, operands: Sequence[Any], *bodies: Callable[..., list[Any]]) -> list[Any]:
+        """An `if` of a loaded program, which has two bodies, or a `while`."""
+        t, condition = self.t, _truth(operands[0])
+        if len(bodies) == 2:
+            return branch(t, condition, *(functools.partial(explored, t, each) for each in bodies))
+
+        def advance(values: list[Any]) -> list[Any]:
+            going, *rest = explored(t, lambda: bodies[0](values[1:]))
+            return [_truth(going), *rest]
+
+        return loop(t, [condition, *operands[1:]], advance)[1:]
+
     # As a machine.
 
     def feed(self, example: np.ndarray) -> Any:
@@ -157,6 +176,7 @@ class Exporting(Machine, Hook):
             yield self.t
 
     def evaluate(self, call: Call, frame: Frame) -> Any:
+        self.t.where = call.where
         try:
             return self._evaluate(call, frame)
         except NoCounterpart as problem:
@@ -182,14 +202,15 @@ class Exporting(Machine, Hook):
         if function in (ops.stack, ops.concat):
             given = arguments_of(function, args, kwargs)
             array, axis = array_for(t, given["x"]), int(as_int("concat", given["axis"]))
+            if function is ops.concat and array.is_ragged(axis):
+                return self._concatenated(array, axis)
             return t.tensor_of(array.joined(axis, function is ops.stack))
         if not (args and is_open_list(args[0])) or Items in map(type, args[0][1:]):
             function = None
         if function is operator.getitem and type(args[1]) is int and -len(args[0]) < args[1] < 0:
             return args[0][args[1]]
         if function in (len, bool, operator.getitem) and not isinstance(args[-1], slice):
-            (items, *rest), array = args[0], args[0][0].array
-            array_for(t, [items])
+            array, rest = args[0][0].array, beyond(t, args[0])
             count = t.read(t.tensor_of(array.length())._data).item() + len(rest)
             t.facts.assume(count >= len(rest))
             if function is not operator.getitem:
@@ -200,23 +221,35 @@ class Exporting(Machine, Hook):
             return explored(
                 t,
                 lambda: (
-                    t.tensor_of(array.read(place))
+                    t.tensor_of(array.read(place), array.memory)
                     if not rest or place < stored
                     else _item(rest, place - stored)
                 ),
             )
         raise NoCounterpart("a list of open length can only be indexed, stacked or concatenated")
 
+    def _concatenated(self, array: TensorArray, axis: int) -> Tensor:
+        """One item at a time, since Paddle's operator needs them all to have one shape."""
+        t = self.t
+        count = t.read(t.tensor_of(array.length())._data).item()
+
+        def advance(values: list[Any]) -> list[Any]:
+            _, position, front = values
+            longer = ops.concat([front, t.tensor_of(array.read(position))], axis)
+            return [position + 1 < count, position + 1, longer]
+
+        return loop(t, [count > 1, 1, t.tensor_of(array.read(0))], advance)[-1]
+
     def run(self, region: Branch | Loop, frame: Frame) -> None:
         try:
             if isinstance(region, Branch):
                 yes, no = (functools.partial(self._body, each, frame, {}) for each in region.bodies)
-                values = branch(self.t, frame[region.condition], yes, no)
+                values = branch(self.t, _truth(frame[region.condition]), yes, no)
             else:
-                initial = [filled(pattern, frame) for pattern in region.initial]
+                first, *rest = (filled(pattern, frame) for pattern in region.initial)
                 values = loop(
                     self.t,
-                    initial,
+                    [_truth(first), *rest],
                     lambda held: self._body(
                         region.bodies[0], frame, dict(zip(region.carried, held))
                     ),
@@ -232,7 +265,8 @@ class Exporting(Machine, Hook):
         frame: Any = collections.ChainMap(given, doubles)
         for step in body.steps:
             if isinstance(step, Untraced):
-                if step.is_certain:
+                # These two may come from what stands for a number, and not from the model.
+                if step.is_certain and not isinstance(step.error, (AttributeError, TypeError)):
                     raise _Raised(f"{step.where}: {step.error}")
                 raise NoCounterpart(f"it fails in its first pass, at {step.where}: {step.error}")
             try:

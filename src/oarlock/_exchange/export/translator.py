@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..._compiler.trees import leaves_of, mapped
-from ..._core.dims import unknowns_in
+from ..._core.dims import same_shape, unknowns_in
 from ..._core.pending import Pending, Settings
 from ..._core.primitive import Primitive
 from ..._core.shapes import Spec
+from ..._core.sizes import key_of
 from ..._core.tensor import Tensor, wrap
 from ..._core.views import ViewPrimitive
 from . import convolution, matrices, movement  # noqa: F401  They add to LOWERINGS.
@@ -31,12 +32,14 @@ class Translator(ShapeRecorder):
         super().__init__(builder.host, builder.facts)
         self.b = builder
         self.lists: list[Any] = []  # Every `TensorArray`.
+        self.where = ""  # The latest call in the user's code.
         self.loops = 0  # Around the present point.
         self._state = {id(x._fresh()._data): x for x in state}
         self._values: dict[int, Value] = {}  # By their numbers in the recorder.
         self._overwritten: list[tuple[Pending, Contents]] = []  # With what each held before.
         self._ages: dict[Pending, int] = {}
         self._sources: dict[Pending, set[Pending]] = {}  # Of a region's result: all that it may be.
+        self.strided: set[Pending] = set()  # Those of them of which it may be a view.
         self._ambiguous: dict[Pending, Undecided] = {}
 
     def _numbered(self, value: Value) -> int:
@@ -49,13 +52,21 @@ class Translator(ShapeRecorder):
         self._ages[whole] = len(self._ages)
         return whole
 
-    def tensor_of(self, value: Value, sources: Sequence[Tensor] = ()) -> Tensor:
+    def tensor_of(self, value: Value, sources: Collection[Pending] = ()) -> Tensor:
         """In eager mode, it would share its memory with one of `sources`."""
         whole = self._new_whole(value.spec, self._numbered(value))
         if sources:
-            wholes = (self._enter(x._data).whole for x in sources)
-            self._sources[whole] = {whole}.union(*(self._sources.get(w, {w}) for w in wholes))
+            self._sources[whole] = {whole, *sources}
         return wrap(whole)
+
+    def memory_of(self, items: Iterable[Any]) -> set[Pending]:
+        """All that the tensors among `items` may show in eager mode."""
+        arrays = [self._enter(x._data) for x in items if isinstance(x, Tensor)]
+        self.strided.update(array.whole for array in arrays if array.looks)
+        return {each for array in arrays for each in self._sources.get(array.whole, [array.whole])}
+
+    def is_before(self, whole: Pending, mark: tuple[int, int]) -> bool:
+        return self._ages.get(whole, -1) < mark[1]
 
     def value(self, x: Tensor | Pending) -> Value:
         """What `x` holds now."""
@@ -115,7 +126,13 @@ class Translator(ShapeRecorder):
     def _spoil_aliases(self, written: Pending) -> None:
         own = self._sources.get(written, {written})
         others = {w for w, sources in self._sources.items() if not own.isdisjoint(sources)} | own
-        problem = "it uses a tensor that a write may have changed, as a branch or a loop decides"
+        problem = (
+            f"it uses a tensor that a write may have changed, at {self.where}, as a branch or a "
+            "loop decides. Write into a clone"
+        )
+        for array in self.lists:
+            if not own.isdisjoint(array.memory):
+                array.problem = problem
         for whole in sorted(others - {written}, key=lambda each: self._ages.get(each, 0)):
             self.assign(whole, Value(0, whole.spec, problem=problem))
 
@@ -158,7 +175,12 @@ class Translator(ShapeRecorder):
 
     def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Pending:
         result = super().view(primitive, array, params)
-        self.value_of(result)  # If it cannot be written, this is the call to name.
+        value = self.value(result)  # If it cannot be written, this is the call to name.
+        sources = self._sources.get(result.whole, ())
+        if primitive.shows and not self.strided.isdisjoint(sources):
+            old, new = ([n for n in x.shape if key_of(n) != (int, 1)] for x in (array, result))
+            if not same_shape(old, new):  # In eager mode, it is a copy on some paths.
+                return self.tensor_of(value, sources)._data
         return result
 
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
