@@ -137,6 +137,7 @@ CASES = {
     ),
     "vander": lambda v: (paddle.vander(v, 3), paddle.vander(v)),
     "block_diag": lambda x, y: paddle.block_diag([x, y]),
+    "squeeze": lambda x: x.squeeze(),
     # Indexing.
     "getitem": lambda x, im: (x[1:, ::2], x[:-1, None], x[::-1], x[..., -2:], im[:, 0, -1]),
     "getitem_tensor": lambda s, t, i: (s[:, :, i], t[i], t[i, 1], t[i, i], s[..., [0, 2]]),

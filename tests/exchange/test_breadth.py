@@ -13,7 +13,7 @@ from oarlock._formats.programs import read_program, walk
 from oarlock.static import InputSpec
 
 # For some sizes, these compute something else or have fewer axes.
-BRANCHING = {"cdist", "cov", "histogram", "matrix_rank", "norm_inf"}
+BRANCHING = {"cdist", "cov", "histogram", "matrix_rank", "norm_inf", "squeeze"}
 CALLS = CASES | RANDOM
 SERVED = [(3, 4), (6, 5), (0, 3)]
 

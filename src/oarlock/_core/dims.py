@@ -286,7 +286,12 @@ def surely(condition: Any) -> bool:
 
 def same_shape(a: Any, b: Any) -> bool:
     """Whether two shapes are surely equal."""
-    return len(a) == len(b) and all(surely(x == y) for x, y in zip(a, b))
+    if len(a) != len(b):
+        return False
+    for x, y in zip(a, b):  # noqa: SIM110  A generator costs eager mode too much.
+        if x is not y and not surely(x == y):
+            return False
+    return True
 
 
 def negated(condition: Any) -> Any:

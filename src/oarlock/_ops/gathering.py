@@ -215,9 +215,10 @@ def _sliced(name: str, x: Tensor, axes: Any, *bounds: Any) -> Tensor:
         raise ShapeError(f"{name}: a 0-d tensor has no axis to slice.")
     region = list(map(span, x._shape))
     axes = [as_axis(name, given, x.ndim) for given in lists[0]]
-    if len(set(axes)) < len(axes):
-        raise ValueError(f"{name}: the axes {list(lists[0])} repeat.")
-    for axis, *ends in zip(axes, *lists[1:]):
+    for position, (axis, *ends) in enumerate(zip(axes, *lists[1:])):
+        if axis in axes[:position]:
+            x = movement.select(x, region=tuple(region))
+            region = list(map(span, x._shape))
         region[axis] = sliced(x._shape[axis], builtins.slice(*ends))
     return movement.select(x, region=tuple(region))
 

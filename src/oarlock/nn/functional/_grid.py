@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ..._core.dims import larger
-from ..._core.dtypes import FLOATING, float64, widened
+from ..._core.dtypes import FLOATING, float32, float64, widened
 from ..._core.errors import DTypeError, ShapeError
 from ..._core.shapes import are_sizes
 from ..._core.tensor import Tensor
@@ -38,10 +38,10 @@ def affine_grid(
 
     def column(axis: int) -> Tensor:
         size = sizes[axis]
-        doubled = astype(iota(size=size), float64) * 2
-        line = doubled / larger(size - 1, 1) if align_corners else (doubled + 1) / larger(size, 1)
-        line = reshape(astype(line - 1, theta.dtype), shape=(size, *[1] * (axes - axis)))
-        return broadcast(line, shape=(*sizes, 1))
+        steps = larger(size - 1 if align_corners else size, 1)
+        wide = astype(iota(size=size), float64 if theta.dtype is float64 else float32)
+        line = astype((wide - (steps - (not align_corners)) / 2) / (steps / 2), theta.dtype)
+        return broadcast(reshape(line, shape=(size, *[1] * (axes - axis))), shape=(*sizes, 1))
 
     columns = *map(column, reversed(range(axes))), filled((*sizes, 1), 1, theta.dtype)
     points = reshape(concat(*columns, axis=axes), shape=(math.prod(sizes), axes + 1))
