@@ -22,7 +22,8 @@ import numpy as np
 import oarlock as paddle
 from oarlock import inference
 from oarlock._compiler.trees import leaves_of
-from oarlock._core.hooks import Hook, hooked
+from oarlock._core.hooks import Hook
+from oarlock._core.state import hooked
 from oarlock._tracing.errors import TraceError
 from oarlock.static import InputSpec
 

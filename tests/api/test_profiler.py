@@ -84,3 +84,15 @@ def test_what_is_not_built_is_refused():
         profiler.Profiler().summary(views=profiler.SummaryView.MemoryView)
     with profiler.Profiler(on_trace_ready=id), pytest.raises(RuntimeError, match="another"):
         profiler.Profiler().start()
+
+
+def test_operators_and_the_steps_of_a_backward_pass_are_timed_once_each(capsys):
+    x, labels = paddle.randn([4, 3]), paddle.zeros([4], "int64")
+    linear = nn.Linear(3, 3)
+    with profiler.Profiler(on_trace_ready=id) as recording:
+        nn.functional.cross_entropy(linear(x).exp(), labels).backward()
+    x.sin()
+    recording.summary(views=profiler.SummaryView.OperatorView)
+    calls = {name: row[0] for name, row in rows_of(capsys.readouterr().out).items()}
+    assert [calls.get(name) for name in ("linear", "exp", "exp_grad", "cross_entropy")] == [1] * 4
+    assert calls.keys().isdisjoint({"backward", "matmul", "sin"})

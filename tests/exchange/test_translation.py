@@ -261,3 +261,27 @@ def test_an_export_leaves_the_layer_as_it_was(tmp_path):
 def test_a_sample_of_random_models(tmp_path):
     refusals = [random_exports.check(seed, tmp_path, predicts=not seed) for seed in range(25)]
     assert refusals.count(None) > 22
+
+
+def test_a_distribution_exports_its_densities_and_its_samples(tmp_path):
+    def density(x):
+        return paddle.distribution.Normal(x, x.abs() + 1).log_prob(x * 0).round()
+
+    assert_same(density, loaded(density, tmp_path))
+    export = loaded(lambda x: paddle.distribution.Normal(x, x * 0 + 0.01).sample([]), tmp_path)
+    x = paddle.arange(12.0).reshape([3, 4])
+    first, second = export(x), export(x)
+    assert (first != second).any() and (first - x).abs().max() < 0.1
+
+
+def test_a_sample_that_is_kept_for_the_next_call_is_refused(tmp_path):
+    class Walk(paddle.nn.Layer):
+        def forward(self, x):
+            self.place = paddle.distribution.Normal(self.place + 1, x.sum()).sample([])
+            return x + self.place
+
+    walk = Walk()
+    walk.place = paddle.zeros([])
+    with pytest.raises(NotImplementedError, match="from one call to the next"):
+        loaded(walk, tmp_path)
+    assert walk.place.item() == 0

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from .state import state
+from .node import Node
+from .state import set_default_hook, state
 
 
 class Operator(NamedTuple):
@@ -28,11 +30,44 @@ class Hook:
     def call_layer(self, layer: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return layer._forward_with_hooks(layer.forward, inputs, kwargs)
 
+    def call_backward(self, node: Node, grads: Any, needs: tuple[bool, ...]) -> Sequence[Any]:
+        return node.backward(grads, needs)
+
+
+Listener: TypeAlias = Callable[[str, int, int], None]  # An operator's name, start and end.
+_listeners: dict[str, Listener] = {}
+
+
+class _Naming(Hook):
+    """Keeps `state.operator`. A backward pass gives way to its steps, such as `conv_grad`."""
+
+    def call(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if state.operator is not None or operator.name.startswith("get "):
+            return super().call(operator, args, kwargs)
+        with _named(operator.casts_as or operator.name):
+            return super().call(operator, args, kwargs)
+
+    def call_backward(self, node: Node, grads: Any, needs: tuple[bool, ...]) -> Sequence[Any]:
+        with _named(f"{node.name}_grad"):
+            return node.backward(grads, needs)
+
 
 @contextmanager
-def hooked(hook: Hook | None) -> Iterator[None]:
-    previous, state.hook = state.hook, hook
+def _named(name: str) -> Iterator[None]:
+    state.operator, start = name, time.perf_counter_ns()
     try:
         yield
+        if state.operator == name:
+            end = time.perf_counter_ns()
+            for listener in list(_listeners.values()):
+                listener(name, start, end)
     finally:
-        state.hook = previous
+        state.operator = None
+
+
+def listen(role: str, listener: Listener | None) -> None:
+    """Let `listener` hear of each operator in all threads, or with None, nobody in that `role`."""
+    _listeners.pop(role, None)
+    if listener is not None:
+        _listeners[role] = listener
+    set_default_hook(_Naming() if _listeners else None)

@@ -37,6 +37,10 @@ class Node:
         self.order = next_order()
         self.owner = state.layer  # For the profiler.
 
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lstrip("_")
+
     def __lt__(self, other: Node) -> bool:
         return self.order < other.order
 

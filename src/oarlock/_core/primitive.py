@@ -195,6 +195,10 @@ class Application(Node):
         if self.saved:
             self.saved = None
 
+    @property
+    def name(self) -> str:
+        return self.primitive.name
+
     def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
         known = self._restore()
         known["shapes"], known["needs"], known["settings"] = self.shapes, needs, self.params

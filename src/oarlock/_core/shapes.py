@@ -122,4 +122,4 @@ def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | 
 
 def estimated(size: Any) -> int:
     """A likely value of a size, for choosing the cheapest of several ways to one result."""
-    return size if type(size) is not Dim else 64 if size.example is None else size.example
+    return 64 if type(size) is Dim else size  # Not its example, or results would depend on that.

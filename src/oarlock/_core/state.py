@@ -113,6 +113,7 @@ class _State(threading.local):
     autocast: Any = None  # The policy of `auto_cast`. It is hashable.
     layer: str | None = None  # The innermost one that is running, by its full name.
     hook: Any = None  # A `Hook`, which gets every call of an operator or a layer.
+    operator: str | None = None  # The outermost one that is running, while anything listens.
     sizes: Any = None  # The `Sizes` that tensors may have, while any are open.
     guard: Tensor | None = None  # See `writes.only_if`.
 
@@ -153,15 +154,29 @@ def open_to(sizes: Any) -> Iterator[None]:
         state.sizes = previous
 
 
+def set_default_hook(hook: Any) -> None:
+    """Make `hook` the one that every thread has outside `hooked`."""
+    _State.hook = hook
+
+
+@contextmanager
+def hooked(hook: Any) -> Iterator[None]:
+    own = vars(state)
+    had_one, previous, state.hook = "hook" in own, state.hook, hook
+    try:
+        yield
+    finally:
+        if had_one:
+            state.hook = previous
+        else:
+            del state.hook
+
+
 @contextmanager
 def plainly() -> Iterator[None]:
     """For a back end's own use of tensors: as `exactly(False)`, and without a hook."""
-    previous, state.hook = state.hook, None
-    try:
-        with exactly(False):
-            yield
-    finally:
-        state.hook = previous
+    with hooked(None), exactly(False):
+        yield
 
 
 @contextmanager

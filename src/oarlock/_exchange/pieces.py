@@ -30,6 +30,7 @@ _log = logging.getLogger("oarlock.cpu")
 
 # Of an array: its shape, the order of its axes in memory, and its dtype.
 Form = tuple[Shape, Shape | None, np.dtype]
+Template = Callable[..., Executable | None]  # From the open sizes, unless they fail its guards.
 
 
 class NeedsPython(Exception):
@@ -66,7 +67,7 @@ class Piece:
         self._function, self._host, self._backend, self._device = function, host, backend, device
         self._is_fixed = open_axes == set()
         self._open_axes, self._first = open_axes or set(), list[Shape]()
-        self._templates: dict[Hashable, list[Callable[..., Executable | None]]] = {}
+        self._templates: dict[Hashable, list[Template]] = {}
         self._lock = threading.Lock()
         self._executable = functools.lru_cache(_SIZES_KEPT)(self._compile)
 
@@ -129,23 +130,25 @@ class Piece:
                     numbers.append(size)
         key = (epoch, *((tuple(each), *form[1:]) for each, form in zip(limits, forms)))
         templates = self._templates.setdefault(key, [])
-        for template in templates:
-            if (found := template(*numbers)) is not None:
+        for known in templates:
+            if (found := known(*numbers)) is not None:
                 return found
-        if len(templates) == _MOST_TEMPLATES:
-            return None
+        if len(templates) < _MOST_TEMPLATES and (template := self._tried(limits, forms)):
+            templates.append(template)
+            return template(*numbers)
+        template = self._tried(list(map(list, shapes)), forms)
+        return template() if template else None
+
+    def _tried(self, limits: list[list[int]], forms: Sequence[Form]) -> Template | None:
         try:
-            templates.append(self._template(limits, forms))
+            return self._template(limits, forms)
         except (Refusal, NeedsPython):
             raise
         except Exception:  # Known sizes make a better message, or may be all that is supported.
             _log.debug("A stretch cannot be planned for open sizes.", exc_info=True)
             return None
-        return templates[-1](*numbers)
 
-    def _template(
-        self, limits: list[list[int]], forms: Sequence[Form]
-    ) -> Callable[..., Executable | None]:
+    def _template(self, limits: list[list[int]], forms: Sequence[Form]) -> Template:
         with open_to(sizes := GuardedSizes()):
             examples = []
             for each, (example, order, dtype) in zip(limits, forms):

@@ -24,6 +24,7 @@ __all__ = [
     "expand_as",
     "tile",
 ]
+__uncast__ = __all__
 
 
 def common_shape(name: str, *given: Shape) -> Shape:

@@ -26,6 +26,7 @@ __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor",
     "HalfTensor", "IntTensor", "LongTensor", "ShortTensor", "asarray", "range",
 ]  # fmt: skip
+__uncast__ = __all__
 
 
 def _typed(label: str, dtype: DType) -> type:

@@ -49,6 +49,7 @@ __all__ = [
     "to_tensor",
     "tolist",
 ]
+__uncast__ = __all__
 
 
 def _tensors_in(items: Sequence[Any]) -> list[Tensor]:

@@ -46,6 +46,7 @@ __all__ = [
     "ones_like", "polar", "tril", "tril_", "tril_indices", "triu", "triu_", "triu_indices",
     "zeros", "zeros_like",
 ]  # fmt: skip
+__uncast__ = __all__
 
 
 def _full(name: str, shape: Shape, value: Any, dtype: DType, options: Options) -> Tensor:

@@ -51,6 +51,7 @@ __all__ = [
     "take_along_axis",
     "take_along_dim",
 ]
+__uncast__ = __all__
 
 
 def or_with_dim_first(other: Operation) -> Callable[[Function], Function]:

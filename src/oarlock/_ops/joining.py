@@ -36,6 +36,7 @@ __all__ = [
     "vsplit",
     "vstack",
 ]
+__uncast__ = ["chunk", "dsplit", "hsplit", "split", "tensor_split", "unbind", "unstack", "vsplit"]
 
 
 def _tensors(name: str, x: Sequence[Tensor]) -> list[Tensor]:

@@ -39,6 +39,7 @@ __all__ = [
     "logical_and", "logical_and_", "logical_not", "logical_not_", "logical_or", "logical_or_",
     "logical_xor", "logical_xor_", "lt", "ne", "not_equal", "not_equal_",
 ]  # fmt: skip
+__uncast__ = __all__
 
 
 def _comparison(primitive: Primitive) -> tuple[Binary, Binary]:

@@ -11,7 +11,6 @@ import numpy as np
 
 from .._core.devices import HOST, device_of, placed
 from .._core.node import Leaf, Node
-from .._core.primitive import Application
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._primitives.movement import copy, narrow
@@ -72,9 +71,7 @@ class GradNode:
         self._node = node
 
     def name(self) -> str:
-        if isinstance(self._node, Application):
-            return self._node.primitive.name
-        return "GradNodeAccumulation" if isinstance(self._node, Leaf) else type(self._node).__name__
+        return "GradNodeAccumulation" if isinstance(self._node, Leaf) else self._node.name
 
     @property
     def next_functions(self) -> list[GradNode]:

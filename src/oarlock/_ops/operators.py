@@ -2,6 +2,9 @@
 
 `auto_cast`, the tracer and the exporter all take hold here, and cost nothing more while none of
 them is at work. An operator is made once, when its module is imported.
+
+A module lists in `__uncast__` the functions that `auto_cast` leaves alone, because they only make,
+convert, compare or view tensors.
 """
 
 from __future__ import annotations
@@ -27,13 +30,6 @@ _SYMBOLS = {
     "matmul": "matmul",
 }
 _CAST_SYMBOLS = {f"__{r}{symbol}__": name for symbol, name in _SYMBOLS.items() for r in ("", "r")}
-# Modules and functions that make, convert, compare or view tensors. They see what they are given.
-_UNCAST = [
-    "arrays", "attributes", "broadcasting", "constructors", "conversion", "creation", "dlpack",
-    "flags", "gathering", "indexing", "logic", "members", "patterns", "permuting", "places",
-    "printing", "reshaping", "sampling", "strides", "variates", "chunk", "dsplit", "hsplit",
-    "split", "tensor_split", "unbind", "unstack", "vsplit",
-]  # fmt: skip
 # Members that concern no values. `ndim` is read so often that the tracer sees to it otherwise.
 _NO_OPERATORS = {
     "__getattr__", "__hash__", "__init__", "__init_subclass__", "__reduce_ex__", "dtype", "name",
@@ -94,13 +90,9 @@ def cast_for(name: str, *operands: Tensor) -> Sequence[Tensor]:
 def make_operators(namespace: str) -> None:
     """Replace the functions of a public module, also where they come from and among the methods."""
     public = vars(sys.modules[namespace])
-    homes = [
-        (path.rpartition(".")[2], vars(module))
-        for path, module in list(sys.modules.items())
-        if path.startswith((f"{_PACKAGE}._ops.", f"{namespace}."))
-    ]
-    uncast = {name for last, home in homes if last in _UNCAST for name in home.get("__all__", ())}
-    uncast.update(_UNCAST)
+    prefixes = (f"{_PACKAGE}._ops.", f"{namespace}.")
+    homes = [vars(each) for path, each in list(sys.modules.items()) if path.startswith(prefixes)]
+    uncast = {name for home in homes for name in home.get("__uncast__", ())}
     for name, function in public.items():
         if type(function) is FunctionType and not hasattr(function, "_operator"):
             if function not in _entries:
@@ -108,7 +100,7 @@ def make_operators(namespace: str) -> None:
                 label = function.__name__
                 _entries[function] = _entry(function, label, label if casts else None, True)
             public[name] = _entries[function]
-    for _, home in homes:
+    for home in homes:
         for name, function in home.items():
             if type(function) is FunctionType and function in _entries:
                 is_own = function.__module__ == home["__name__"] or name in home.get("__all__", ())

@@ -30,6 +30,7 @@ __all__ = [
     "bartlett_window", "blackman_window", "block_diag", "cartesian_prod", "combinations",
     "diag_embed", "hamming_window", "hann_window", "kaiser_window", "vander",
 ]  # fmt: skip
+__uncast__ = __all__
 
 
 def _vector(name: str, x: Tensor) -> Tensor:

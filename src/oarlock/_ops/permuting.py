@@ -35,6 +35,7 @@ __all__ = [
     "transpose_",
     "unfold",
 ]
+__uncast__ = __all__
 
 
 def _permuted(name: str, x: Tensor, order: Shape) -> Tensor:

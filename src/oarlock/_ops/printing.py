@@ -12,6 +12,7 @@ import numpy as np
 from .._core.tensor import Tensor
 
 __all__ = ["set_printoptions"]
+__uncast__ = __all__
 
 _PREFIX = "Tensor("
 

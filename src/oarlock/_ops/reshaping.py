@@ -42,6 +42,7 @@ __all__ = [
     "view",
     "view_as",
 ]
+__uncast__ = __all__
 
 
 def spread_ints(name: str, first: Any, rest: tuple[Any, ...]) -> Shape:

@@ -41,6 +41,7 @@ __all__ = [
     "randn_like", "randperm", "seed", "set_cuda_rng_state", "set_rng_state", "standard_normal",
     "uniform",
 ]  # fmt: skip
+__uncast__ = __all__
 
 _scaled_normal = Formula("scaled_normal", lambda u, std, mean: to_normal(u) * std + mean)
 

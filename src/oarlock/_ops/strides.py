@@ -21,6 +21,7 @@ from .reshaping import rebinding, strictly, view
 from .results import synonym
 
 __all__ = ["as_complex", "as_real", "as_strided", "view_as_complex", "view_as_real"]
+__uncast__ = __all__
 
 
 def _memory(name: str, x: Tensor) -> tuple[Tensor, int]:

@@ -30,6 +30,7 @@ from .sampling import Generator, multinomial, normal, randint_like
 __all__ = [
     "binomial", "cauchy_", "geometric_", "log_normal", "log_normal_", "poisson", "standard_gamma",
 ]  # fmt: skip
+__uncast__ = __all__
 
 
 def _drawn(family: str, dtype: DType, *parameters: Tensor) -> Tensor:

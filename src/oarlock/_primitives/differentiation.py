@@ -141,6 +141,7 @@ class BackwardPass:
         follows: Callable[[Edge | None], bool],
         retain_graph: bool,
     ) -> None:
+        hook = state.hook
         while self.queue:
             node = heapq.heappop(self.queue)[1]
             grads = self._collect(node)
@@ -148,7 +149,10 @@ class BackwardPass:
             if not node.edges or True not in (needs := tuple(map(follows, node.edges))):
                 continue
             state.layer = node.owner
-            results = node.backward(grads, needs)
+            if hook is None:
+                results = node.backward(grads, needs)
+            else:
+                results = hook.call_backward(node, grads, needs)
             if not retain_graph:
                 node.release()
             if node.runs_user_code:

@@ -12,9 +12,9 @@ from typing import Any
 
 from .._compiler.trees import copied, leaves_of, mapped, opened, split
 from .._core.dims import is_open
-from .._core.hooks import hooked
+from .._core.pending import Pending
 from .._core.signals import held, holding
-from .._core.state import recording, state, using
+from .._core.state import hooked, recording, state, using
 from .._core.tensor import Tensor
 from .._ops.conversion import to_tensor
 from ..nn._parameter import Parameter
@@ -113,7 +113,13 @@ class _Session:
         )
 
     def _is_traced(self, value: Any) -> bool:
-        return any(type(x) is Unusable or self.tracer.symbol_of(x) for x in leaves_of(value))
+        tracer = self.tracer
+        return any(
+            type(x) is Unusable
+            or tracer.symbol_of(x)
+            or (tracer.machine.is_symbolic and type(getattr(x, "_data", None)) is Pending)
+            for x in leaves_of(value)
+        )
 
     def undo(self) -> None:
         for slot, before in self.tracer.scope.assigned.items():

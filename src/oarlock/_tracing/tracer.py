@@ -121,7 +121,7 @@ class Tracer:
 
     def meet(self, tensor: Tensor) -> None:
         if self.heard is None or id(tensor) in self._proxies:
-            self.abandon("a tensor is used by code that the trace cannot follow")
+            self._miss("a tensor")
 
     def inspect(self, tensor: Tensor) -> None:
         if self.heard is not None and tensor._storage not in self.heard.from_sizes:
@@ -165,7 +165,7 @@ class Tracer:
     def _note_state(self, lasting: bool) -> None:
         self.changes_state |= lasting
         if self.heard is None:
-            self.abandon("state is used by code that the trace cannot follow")
+            self._miss("state")
         else:
             self.heard.state = True
 
@@ -178,6 +178,11 @@ class Tracer:
         self._proxies.clear()
         self.scope.frame.clear()
         self.scope.assigned.clear()
+
+    def _miss(self, what: str) -> None:
+        """Outside regions, a symbolic machine has written it all the same, and needs no script."""
+        if self.is_rehearsing or not self.machine.is_symbolic:
+            self.abandon(f"{what} is used by code that the trace cannot follow")
 
     def abandon(self, reason: str) -> None:
         if self.is_rehearsing:

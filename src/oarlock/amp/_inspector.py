@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._core.hooks import listen
 from .._core.primitive import Primitive
 from .._core.state import Backend, Executable, default_backend, set_default_backend
 from .._ir.graph import Graph
@@ -57,4 +58,5 @@ def observe(role: str, observer: Observer | None) -> Observer | None:
     if observer is not None:
         inspector.observers[role] = observer
     set_default_backend(inspector if inspector.observers else inspector.inner)
+    listen("inspector", (lambda *_: None) if inspector.observers else None)  # For `state.operator`.
     return previous

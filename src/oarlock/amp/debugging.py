@@ -17,10 +17,10 @@ import numpy as np
 from .._compiler.trees import leaves_of
 from .._core.dtypes import BY_NUMPY, float32
 from .._core.frames import is_ours
-from .._core.primitive import Application, Primitive
+from .._core.primitive import Primitive
+from .._core.state import state
 from .._core.tensor import Tensor, literal
 from .._ops.arguments import tensor_argument
-from .._ops.operators import composite
 from ._inspector import observe
 from ._names import operator_names
 
@@ -154,9 +154,10 @@ class TensorCheckerConfig:
     def _covers(self, primitive: Primitive) -> bool:
         if not (self.checked_op_list or self.skipped_op_list):
             return True
-        operator, differentiated = _origin()
-        names = {*operator_names(primitive.name), *operator_names(operator or "")}
-        names.update(f"{name}_grad" for name in operator_names(differentiated or ""))
+        operator = state.operator or ""
+        names = {*operator_names(primitive.name), *operator_names(operator)}
+        if (forward := operator.removesuffix("_grad")) != operator:
+            names.update(f"{name}_grad" for name in operator_names(forward))
         is_checked = not self.checked_op_list or not names.isdisjoint(self.checked_op_list)
         return is_checked and names.isdisjoint(self.skipped_op_list or ())
 
@@ -173,28 +174,11 @@ def _floating(arrays: list[np.ndarray]) -> list[np.ndarray]:
     return [array for array in arrays if BY_NUMPY[array.dtype]._kind == "float"]
 
 
-_OPERATOR = composite(abs).__code__
-
-
-def _origin() -> tuple[str | None, str | None]:
-    """The public function that is running, and the primitive whose gradient is being computed."""
-    operator = differentiated = None
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        if not is_ours(frame):
-            break
-        if frame.f_code is Application.backward.__code__:
-            differentiated = frame.f_locals["self"].primitive.name
-        elif frame.f_code is _OPERATOR:
-            operator = frame.f_locals["function"].__name__
-    return operator, differentiated
-
-
 def _source(primitive: Primitive, height: int) -> str:
-    operator, differentiated = _origin()
-    name = primitive.name
-    if differentiated is not None:
-        name += f", in the gradient of {differentiated}"
-    elif operator not in (None, name):
+    name, operator = primitive.name, state.operator or primitive.name
+    if operator.endswith("_grad"):
+        name += f", in the gradient of {operator.removesuffix('_grad')}"
+    elif operator != name:
         name += f", in {operator}"
     frames = [pair for pair in traceback.walk_stack(sys._getframe()) if not is_ours(pair[0])]
     places = (f"{frame.f_code.co_filename}, line {line}" for frame, line in frames[:height])

@@ -116,6 +116,10 @@ class _UserNode(Node):
         # The tensors that `forward` returned, which the context may hold in any attribute.
         self.originals: list[tuple[weakref.ref[Tensor], int]] = []
 
+    @property
+    def name(self) -> str:
+        return self.layer.__name__
+
     def replace_saved(self, replacement: Replacement) -> None:
         def replaced(x: Tensor) -> Tensor:
             saved = replacement(Saved(x._data, x._storage))

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from typing_extensions import Self
 
 from .._core.devices import manager
+from .._core.hooks import listen
 from .._ir import timing
 from .._ir.timing import Span, Work
 from . import _report
@@ -36,6 +37,7 @@ _VIEWS = (
     SummaryView.OverView,
     SummaryView.ModelView,
     SummaryView.OperatorView,
+    SummaryView.KernelView,
     SummaryView.UDFView,
 )
 _active: Profiler | None = None
@@ -46,7 +48,7 @@ def _span(name: str, start: int) -> Span:
 
 
 class Profiler:
-    """Times each kernel between `start` and `stop`, or in the steps that `scheduler` chooses.
+    """Times operators and kernels from `start` to `stop`, or in the steps that `scheduler` picks.
 
     `scheduler` is a function of the step's number, or the range `(start, end)`. `on_trace_ready`
     gets this profiler after each recorded stretch; by default a trace is written to profiler_log.
@@ -79,6 +81,7 @@ class Profiler:
         self.record_shapes, self.timer_only = record_shapes, timer_only
         self.step_num, self.current_state = 0, ProfilerState.CLOSED
         self._kernels: list[Span] = []
+        self._operators: list[Span] = []
         self._events: list[Span] = []
         self._steps: list[Span] = []
         self._unreported: list[tuple[int, int | None]] = []  # Nanoseconds and samples, by step.
@@ -117,7 +120,7 @@ class Profiler:
         if self.current_state in _RECORDING and _active is not self:
             if _active is not None:
                 raise RuntimeError("Profiler: another profiler is recording. Stop that one first.")
-            self._kernels, self._events, self._steps = [], [], []
+            self._kernels, self._operators, self._events, self._steps = [], [], [], []
             _activate(self)
         elif self.current_state not in _RECORDING and _active is self:
             self._hand_over()
@@ -129,6 +132,9 @@ class Profiler:
             self._steps.append(_span(f"ProfileStep#{self.step_num}", self._step_start))
             if is_last or self.current_state is ProfilerState.RECORD_AND_RETURN:
                 self._hand_over()
+
+    def _note_operator(self, name: str, start: int, end: int) -> None:
+        self._operators.append(Span(Work(name), start, end, threading.get_native_id()))
 
     def _hand_over(self) -> None:
         _activate(None)
@@ -149,7 +155,8 @@ class Profiler:
         """Write the latest recording as a Chrome trace, for chrome://tracing or Perfetto."""
         if format != "json":
             export_protobuf()
-        spans = {"ProfileStep": self._steps, "UserDefined": self._events, "Kernel": self._kernels}
+        spans = {"ProfileStep": self._steps, "UserDefined": self._events}
+        spans |= {"Operator": self._operators, "Kernel": self._kernels}
         Path(path).write_text(json.dumps(_report.chrome_trace(dict(spans))))
 
     def summary(
@@ -164,7 +171,6 @@ class Profiler:
         if time_unit not in _report.NANOSECONDS:
             raise ValueError(f"summary: time_unit must be s, ms, us or ns, but is {time_unit!r}.")
         views = [views] if isinstance(views, SummaryView) else views or _VIEWS
-        views = [SummaryView.OperatorView if x is SummaryView.KernelView else x for x in views]
         for view in set(views) - set(_VIEWS):
             raise NotImplementedError(f"summary: Oarlock has no {view.name}.")
         elapsed = sum(step.end - step.start for step in self._steps)
@@ -175,7 +181,8 @@ class Profiler:
         contents: dict[SummaryView, tuple[str, list[Span], Callable[[Span], str]]] = {
             SummaryView.OverView: ("Overview", self._kernels, lambda span: "all kernels"),
             SummaryView.ModelView: ("Layer", self._kernels, lambda x: x.work.layer or "(none)"),
-            SummaryView.OperatorView: ("Kernel", self._kernels, kernel),
+            SummaryView.OperatorView: ("Operator", self._operators, lambda span: span.work.name),
+            SummaryView.KernelView: ("Kernel", self._kernels, kernel),
             SummaryView.UDFView: ("Event", self._events, lambda span: span.work.name),
         }
         for view in dict.fromkeys(views):
@@ -183,7 +190,7 @@ class Profiler:
             for thread in sorted({span.thread * thread_sep for span in spans}):
                 own = [span for span in spans if span.thread * thread_sep == thread]
                 heading = f"{title}, thread {thread}" if thread_sep else title
-                parts = op_detail and view is SummaryView.OperatorView
+                parts = op_detail and view is SummaryView.KernelView
                 rows = _report.table(
                     heading, own, key, sorted_by.name[3:], time_unit, elapsed, parts
                 )
@@ -193,6 +200,7 @@ class Profiler:
 def _activate(profiler: Profiler | None) -> None:
     global _active
     _active, timing.sink = profiler, None if profiler is None else profiler._kernels.append
+    listen("profiler", None if profiler is None else profiler._note_operator)
     manager().time_calls(profiler is not None)
 
 

@@ -14,10 +14,9 @@ import numpy as np
 from ..._compiler.trees import mapped
 from ..._core.dims import OPEN_TYPES, Dim, is_open, negated
 from ..._core.dtypes import BY_NUMPY, DType, int64
-from ..._core.hooks import hooked
 from ..._core.shapes import Spec
 from ..._core.sizes import key_of
-from ..._core.state import Backend, using
+from ..._core.state import Backend, hooked, using
 from ..._core.tensor import Tensor
 from ..._formats.programs import ABSENT, Block, Operation, Program, Tagged, Weight, walk
 from ..interpreter import RANDOM, function_for, keywords_of
