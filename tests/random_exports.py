@@ -88,13 +88,15 @@ VALUES = [
     "(F.conv2d_transpose({x}[None, None, :9, :9], kernel, stride=2) % 5)[0, 0]",
     "F.interpolate({x}[None, None, :9, :9], scale_factor=2)[0, 0]",
     "F.interpolate({x}[None, None], size=[{q}, {q} * 2])[0, 0]",
-    "{x}[{x} > 0][None, :40]", "{x}[{x}.sum(1) > 0]", "paddle.masked_select({x}, {x} < 0)[:9, None]",
+    "{x}[{x} > 0][None, :40]", "{x}[{x}.sum(1) > 0]",
+    "paddle.masked_select({x}, {x} < 0)[:9, None]",
     "paddle.nonzero({x} > 1)[:40].astype('float32')", "paddle.tril({x}, {k})",
     "paddle.topk({x}, min(3, {x}.shape[1]))[0]", "paddle.topk({x}, min({q}, len({x})), 0)[0]",
     "paddle.arange({p}).astype('float32')[None]", "paddle.full([{p}, {q}], {n}, 'float32')",
     "paddle.arange({n}, {m}, 2)[:40, None].astype('float32')", "paddle.zeros_like({x})",
     "paddle.ones(paddle.shape({x}))", "paddle.eye({q})", "{x}[paddle.arange(len({x})) // 2]",
     "paddle.gather({x}, paddle.arange(0, len({x}), 2))", "paddle.clip({x}, max={p})",
+    "paddle.stack([each * 2 for each in {x}[:3]])", "{x}.reshape([-1])[: {x}.size // 2, None] + 0",
     "paddle.repeat_interleave({x}[:9], 2, 0)", "({x} * (paddle.arange({x}.shape[1]) < {n}))",
 ]  # fmt: skip
 # Their values are not exact, or they are no matrices, so they are only returned.
@@ -108,13 +110,15 @@ WRITES = [
     "{x}[{s}] = {k}", "{x}[:, {s}] = {n}", "{x}[{s}, {s}] += 1", "{x}[{n} % len({x})] = {k}",
     "{x}[1:] = {x}[:-1] * 1", "{x}[:1] = {y}.sum() % 5", "{x} += 1", "{x}.T[{s}] = {k}",
     "{x}[{s}].scale_(-1)", "{x}[{x} > 1] = {k}", "{x}.clip_(-1, 2)", "{x}[{s}][:, {s}] = {k}",
-    "{x}[::-1][:1] = {k}", "{x}.unsqueeze(0)[:, {s}] = {k}", "{x}[paddle.arange(len({x}))[::2]] = 0",
+    "{x}[::-1][:1] = {k}", "{x}.unsqueeze(0)[:, {s}] = {k}",
+    "{x}[paddle.arange(len({x}))[::2]] = 0",
     "c = paddle.zeros({x}.shape); c.flatten()[{s}] = 1",
 ]  # fmt: skip
 LOOPS = [
     "for i in range({p}):", "for i in range({k}, min({n}, 7), 2):", "for i in range({p}, 0, -1):",
     "for i in range(2):", "for i in range(len({x}[:5])):", "for row in {x}[:4]:",
     "for i, row in enumerate({x}[-3:]):", "for i in reversed(range({q})):",
+    "for row, _ in zip({x}[:4], {y}):",
 ]  # fmt: skip
 ON_LISTS = [
     "items.append({x}[:, :1].sum(0) % 5)", "items.append(paddle.full([1], {n}, 'float32'))",
@@ -194,6 +198,8 @@ class Writer:
         def body(*more):
             return self.block(rng.randint(1, 2), depth + 1, (*names, *more))
 
+        if kind == "value" and rng.random() < 0.05:
+            return [rng.choice(["a, b = b, a", "a, b, c = b, c, a", "n, m = m, n", "n += 1"])]
         if kind == "value":
             return [f"{rng.choice('abc')} = {self.value(names)}"]
         if kind == "size":
@@ -329,6 +335,8 @@ def main():
                 print(traceback.format_exc(limit=-3)[-900:], flush=True)
                 continue
         totals["refused" if refusal else "right"] += 1
+        if (seed - given.first) % 1000 == 999:
+            print(f"Up to seed {seed}: {dict(totals)}", flush=True)
         if refusal:
             reasons[re.sub(r"^.*?line \d+: |, at \S+ line \d+", "", refusal)[:110]].append(seed)
     for reason, seeds in sorted(reasons.items(), key=lambda pair: -len(pair[1])):

@@ -136,6 +136,7 @@ def test_a_binder_gives_the_numbers_or_nothing():
             bind = binder(sizes, work([sizes.input(n, 0, 4096) for n in example]))
             assert bind(*example) == work(example), seed
             for point, expected in defined(work):
-                assert (found := bind(*point)) in (None, expected), (seed, point)
+                found = bind(*point)
+                assert found in (None, expected), (seed, point)
                 bound, refused = bound + (found is not None), refused + (found is None)
     assert bound > refused > 0

@@ -114,6 +114,20 @@ def reshapes_what_is_always_empty(x):
     return x[:0].reshape([x.shape[1], 0])
 
 
+def measures_what_a_loop_may_not_assign(x):
+    for _ in range(len(x) - 3):
+        if x.sum() > 99:
+            return paddle.ones([x.shape[1] + 2])
+    return paddle.arange(x.shape[1] + 2).astype("float32")
+
+
+def zips_an_open_tensor_with_a_fixed_one(x):
+    total = x[0]
+    for row, factor in zip(x, paddle.to_tensor([2.0, 3.0])):
+        total = total + row * factor
+    return total
+
+
 def returns_from_a_dead_branch(x):
     for i in range(1, len(x), 2):
         if i // -2 > 0:
@@ -148,6 +162,8 @@ def calls_unconverted_code(x):
         concatenates_items_of_different_lengths,
         branches_on_a_number_that_becomes_a_tensor,
         reshapes_what_is_always_empty,
+        measures_what_a_loop_may_not_assign,
+        zips_an_open_tensor_with_a_fixed_one,
         returns_from_a_dead_branch,
         calls_unconverted_code,
     ],

@@ -319,6 +319,13 @@ def _reversed(tracer: Tracer, _: Any, sequence: Any) -> Any:
 
 def _zip(tracer: Tracer, _: Any, *iterables: Any, **options: Any) -> Any:
     sequences: list[Any] = [control.counted(tracer, each) for each in iterables]
+    if any(each is not None for each in sequences):
+        sequences = [
+            control.rows_of(tracer, x, control.length_of(tracer, x))
+            if each is None and isinstance(x, Tensor)
+            else each
+            for each, x in zip(sequences, iterables)
+        ]
     if options or not sequences or any(each is None for each in sequences):
         return zip(*(b if a is None else a for a, b in zip(sequences, iterables)), **options)
     length = tracer.call(min, [[each.length for each in sequences]], kind=Nature.OPEN)

@@ -188,8 +188,12 @@ def counted(tracer: Tracer, items: Any) -> Counted | None:
             length_of(tracer, items), lambda i: tracer.call(operator.getitem, [items, i])
         )
     if isinstance(items, Tensor) and is_open(length := length_of(tracer, items)):
-        return Counted(length, lambda index: tracer.call(operator.getitem, [items, index]))
+        return rows_of(tracer, items, length)
     return None
+
+
+def rows_of(tracer: Tracer, x: Tensor, length: Any) -> Counted:
+    return Counted(length, lambda index: tracer.call(operator.getitem, [x, index]))
 
 
 def _count_through(

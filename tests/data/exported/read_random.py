@@ -20,7 +20,9 @@ OUTCOMES = ["agrees", "differs", "raises"]
 
 def outcome(path, arrays, sample):
     inputs, expected = ([arrays[k] for k in arrays if k.startswith(f"{s}{sample}_")] for s in "xy")
-    where = f"{path.stem} {[x.shape for x in inputs]}{' (empties)' * int(arrays['empties'][sample])}"
+    where = (
+        f"{path.stem} {[x.shape for x in inputs]}{' (empties)' * int(arrays['empties'][sample])}"
+    )
     try:
         layer = paddle.jit.load(str(path.with_suffix("")))
         layer.eval()

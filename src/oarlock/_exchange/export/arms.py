@@ -107,9 +107,9 @@ class Place(NamedTuple):
             value = t.value(item) if isinstance(item, Tensor) else b.scalar(item, dtype)
         if value.ndim < len(shape):
             value = b.reshape(value, [1] * len(shape))
-        value = b.op("assign", value, gives=value.spec)
-        b.types[value.id] = declared(self.spec)
-        return value
+        own = Value(b.new_id(declared(self.spec)), value.spec)
+        b.append("assign", [value], [own.id], {})
+        return own
 
     def held(self, t: Translator, value: Value, sources: Sequence[Any] = ()) -> Any:
         """What Python gets for `value`, which in eager mode would be one of `sources` itself."""

@@ -137,12 +137,17 @@ class Builder:
     # Values.
 
     def new(self, spec: Spec, is_argument: bool = False, known: np.ndarray | None = None) -> Value:
-        """A size of -1 becomes an unknown."""
-        shape = (self.facts.unknown() if type(n) is int and n < 0 else n for n in spec.shape)
-        value = Value(
-            self.new_id(declared(spec), is_argument), Spec(tuple(shape), spec.dtype), known
-        )
-        return self._noted(value)
+        """A size of -1 becomes an unknown, which is measured on this value.
+
+        No other size is, since what a region takes or gives may only stand in for a tensor.
+        """
+        shape = [self.facts.unknown() if type(n) is int and n < 0 else n for n in spec.shape]
+        number = self.new_id(declared(spec), is_argument)
+        value = Value(number, Spec(tuple(shape), spec.dtype), known)
+        for axis, size in enumerate(shape):
+            if size is not spec.shape[axis]:
+                self.scope.origins[size.index] = value, "size", axis
+        return value
 
     def new_id(self, kind: Any, is_argument: bool = False) -> int:
         number = next(self._ids) * (-1 if is_argument else 1)
@@ -231,7 +236,7 @@ class Builder:
 
     def _result(self, kind: Spec | list[Spec], known: np.ndarray | None) -> Value:
         if isinstance(kind, Spec):
-            return self.new(kind, known=known)
+            return self._noted(self.new(kind, known=known))
         items = tuple(Value(ABSENT, spec) for spec in kind)
         return Value(self.new_id(list(map(declared, kind))), None, None, items)
 
@@ -245,7 +250,7 @@ class Builder:
         return Value(number, None, None, tuple(parts))
 
     def unpacked(self, whole: Value) -> list[Value]:
-        parts = [self.new(item.spec) for item in whole.items or ()]
+        parts = [self._noted(self.new(item.spec)) for item in whole.items or ()]
         self.append("unpack", [whole], [part.id for part in parts], {})
         return parts
 

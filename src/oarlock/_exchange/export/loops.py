@@ -59,7 +59,10 @@ class _Loop:
     def _sharing(self) -> list[Any]:
         """Which variables may show the same memory, and how many earlier tensors each may show."""
         t = self.t
-        memories = [*map(t.memory_of, self.held.values()), *(x.memory for x in self.arrays.values())]
+        memories = [
+            *map(t.memory_of, self.held.values()),
+            *(x.memory for x in self.arrays.values()),
+        ]
         return [
             [sum(t.is_before(whole, self.start) for whole in own)]
             + [own.isdisjoint(other) for other in (*memories, t.strided)]
