@@ -11,6 +11,7 @@ from typing_extensions import Unpack
 
 from .._core.dtypes import DTypeLike
 from .._core.errors import ShapeError
+from .._core.spans import span
 from .._core.tensor import Tensor, literal
 from .._primitives.elementwise import astype
 from .._primitives.indexing import gather
@@ -46,7 +47,7 @@ def block_diag(inputs: Sequence[Tensor], name: str | None = None) -> Tensor:
         raise ShapeError(f"block_diag: expected matrices, but got {[[*b._shape] for b in blocks]}.")
     regions, top, left = [], 0, 0
     for height, width in (block._shape for block in blocks):
-        regions.append((range(top, top + height), range(left, left + width)))
+        regions.append((span(top, top + height), span(left, left + width)))
         top, left = top + height, left + width
     return embed(*blocks, shape=(top, left), regions=tuple(regions))
 
@@ -60,7 +61,7 @@ def diag_embed(input: Any, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
         raise ShapeError("diag_embed: a 0-d tensor has no axis to put on a diagonal.")
     offset, (*batch, count) = as_int("diag_embed", offset), input._shape
     top, left, size = max(-offset, 0), max(offset, 0), count + abs(offset)
-    region = (*map(range, batch), range(top, top + count), range(left, left + count))
+    region = (*map(span, batch), span(top, top + count), span(left, left + count))
     result = embed(on_diagonal(input), shape=(*batch, size, size), regions=(region,))
     return copy(moveaxis(result, (-2, -1), (dim1, dim2)))
 
@@ -91,12 +92,12 @@ def vander(
     x: Tensor, n: int | None = None, increasing: bool = False, name: str | None = None
 ) -> Tensor:
     """The first `n` powers of a vector as columns, from the highest down unless `increasing`."""
-    size = len(_vector("vander", x))
+    (size,) = _vector("vander", x)._shape
     (n,) = as_shape("vander", size if n is None else n)
     factors = concat(
         filled((size, 1), 1, x.dtype), broadcast(as_column(x), shape=(size, n)), axis=1
     )
-    powers = cumprod(narrow(factors, 1, range(n)), axis=1)
+    powers = cumprod(narrow(factors, 1, span(n)), axis=1)
     return powers if increasing else copy(flip(powers, 1))
 
 

@@ -7,8 +7,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.dims import Dim, same_shape, surely
-from ..._core.dtypes import DType, int32, int64
+from ..._core.dims import Dim, is_open, same_shape, surely
+from ..._core.dtypes import DType, float32, float64, int32, int64
 from ..._core.pending import Looks
 from ..._core.shapes import Shape, Spec
 from ..._core.spans import RANGES, Span, is_all, length
@@ -18,6 +18,7 @@ from .errors import NoCounterpart
 from .primitives import LOWERINGS, expanded, iota, lowers, together
 
 END = 2**31 - 1  # As the end of a slice.
+_PADDED = (float32, float64, int32, int64)
 
 
 def _without(shape: Shape, axes: Sequence[int]) -> list[Any]:
@@ -117,6 +118,7 @@ def _assigned(b: Builder, x: Value, value: Value, region: Sequence[Any]) -> Valu
     axes, dropped, columns = _bounds(x, region)
     if not axes:
         return value
+    value = b.scope.made.get(("number in", value.id), value)
     for axis in range(value.ndim):  # Paddle takes no empty value, but it broadcasts a size of 1.
         own = [each for each in range(x.ndim) if each not in dropped][axis]
         if own in axes and not surely((size := value.shape[axis]) > 0):
@@ -126,9 +128,29 @@ def _assigned(b: Builder, x: Value, value: Value, region: Sequence[Any]) -> Valu
     return b.op("set_value_with_tensor", x, value, *map(b.ints, columns), gives=x.spec, **settings)
 
 
+def _surrounded(b: Builder, x: Value, starts: Sequence[Any], shape: Shape) -> Value:
+    """`x` at `starts`, among zeros."""
+    starts = [*starts, *[0] * (x.ndim - len(starts))]
+    pairs = [(start, size - start - own) for start, size, own in zip(starts, shape, x.shape)]
+    if not is_open(pairs) and x.dtype in _PADDED and 0 < x.ndim <= 6:
+        margins = [*sum(pairs, ())]
+        return b.op("pad", x, b.setting(0, x.dtype), gives=Spec(shape, x.dtype), paddings=margins)
+    for axis, pair in enumerate(pairs):
+        before, after = (
+            [expanded(b, b.scalar(0, x.dtype), (*shape[:axis], count, *x.shape[axis + 1 :]))]
+            * (not surely(count == 0))
+            for count in pair
+        )
+        x = _concat(b, *before, x, *after, axis=axis)
+    return x
+
+
 @lowers("embed")
 def _embed(b: Builder, *values: Value, shape: Shape, regions: Sequence[Any]) -> Value:
-    zeros = expanded(b, b.scalar(0, values[0].dtype), shape)
+    x, is_block = values[0], all(type(part) in RANGES and part.step == 1 for part in regions[0])
+    if len(values) == 1 and is_block:
+        return _surrounded(b, x, [part.start for part in regions[0]], shape)
+    zeros = expanded(b, b.scalar(0, x.dtype), shape)
     layers = [_assigned(b, zeros, value, region) for value, region in zip(values, regions)]
     return functools.reduce(functools.partial(b.op, "add"), layers)
 
@@ -205,3 +227,12 @@ def _windows(b: Builder, x: Value, *, start: Any, shape: Shape, steps: Shape) ->
 @lowers("scatter")
 def _scatter(b: Builder, x: Value, values: Value, *indices: Value, add: bool) -> Value:
     return b.op("index_put", x, _indices(b, indices), values, gives=x.spec, accumulate=add)
+
+
+@lowers("scatter_fold")
+def _scatter_fold(
+    b: Builder, x: Value, values: Value, *picks: Value, how: str, axis: int, include_self: bool
+) -> Value:
+    values, *indices = together(b, values, *picks)
+    settings: Any = {"axis": axis, "reduce": how, "include_self": include_self}
+    return b.op("put_along_axis", x, b.cast(indices[axis], int64), values, gives=x.spec, **settings)

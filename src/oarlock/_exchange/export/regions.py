@@ -29,10 +29,10 @@ from ..._tracing.script import Body, Branch, Call, Frame, Loop, Untraced, filled
 from .arms import tentatively
 from .branches import branch, check, explored
 from .errors import NoCounterpart
-from .functions import arguments_of, rule_for
 from .lists import Items, TensorArray, array_for, beyond, is_open_list
 from .loops import loop
 from .numbers import OF_REALS
+from .rules import arguments_of, rule_for
 from .translator import Translator
 
 _GIVE_PLAIN_VALUES = ("__bool__", "__float__", "__index__", "__int__", "__len__")
