@@ -128,6 +128,13 @@ def zips_an_open_tensor_with_a_fixed_one(x):
     return total
 
 
+def skips_a_loop_that_would_raise(x):
+    if x.shape[1] == 1:
+        for _ in range(2, len(x)):
+            raise ValueError("A column has at most two rows.")
+    return x + 1
+
+
 def returns_from_a_dead_branch(x):
     for i in range(1, len(x), 2):
         if i // -2 > 0:
@@ -164,6 +171,7 @@ def calls_unconverted_code(x):
         reshapes_what_is_always_empty,
         measures_what_a_loop_may_not_assign,
         zips_an_open_tensor_with_a_fixed_one,
+        skips_a_loop_that_would_raise,
         returns_from_a_dead_branch,
         calls_unconverted_code,
     ],

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..._core.dims import negated
 from ..._core.dtypes import bool_
 from ..._core.pending import Pending
 from ..._core.shapes import Spec
@@ -13,8 +14,9 @@ from ..._core.tensor import wrap
 from ..._formats.programs import Block
 from ..._tracing.script import UNBOUND
 from .arms import Arm, Place, at_end_of, tentatively
+from .branches import check
 from .builder import Value
-from .errors import NoCounterpart
+from .errors import NoCounterpart, is_refusal_of_sizes
 from .lists import Items, array_for, array_of, filled
 from .translator import Translator
 
@@ -26,9 +28,15 @@ def loop(
     t: Translator, initial: Sequence[Any], step: Callable[[list[Any]], list[Any]]
 ) -> list[Any]:
     """`values = step(values)` while `values[0]` holds. Each is a tensor, a number or a list."""
-    if t.facts.truth(initial[0]) is False:
+    if (truth := t.facts.truth(initial[0])) is False:
         return list(initial)
-    return _Loop(t, initial, step).written()
+    try:
+        return _Loop(t, initial, step).written()
+    except Exception as error:
+        if truth or not is_refusal_of_sizes(error):
+            raise
+    check(t, negated(initial[0]))  # The body always fails, so it must not run.
+    return list(initial)
 
 
 class _Loop:
