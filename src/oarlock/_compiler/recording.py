@@ -20,7 +20,7 @@ from .._ir.graph import Graph
 from .._primitives.indexing import SelectedRows
 from .capturing import Refusal
 from .sandbox import LeafState, Sandbox
-from .templates import Template, Whereabouts
+from .templates import Location, Template
 
 
 class Made(NamedTuple):
@@ -75,7 +75,7 @@ class Recording:
     residuals: list[int] = field(default_factory=list)  # Outputs count on from `held`.
 
 
-class _Scribe:
+class _Writer:
     def __init__(self, sandbox: Sandbox, recording: Recording, exact: bool) -> None:
         self.sandbox, self.recording, self.exact = sandbox, recording, exact
         given = {id(tensor): tensor for tensor, _ in sandbox.stand_ins}
@@ -177,21 +177,21 @@ class _Scribe:
         root = self._make(whole, whole, next(iter(edges), None))
         return [(tensor, root) for tensor in group]
 
-    def saved(self, data: Any, storage: Storage) -> Whereabouts:
+    def saved(self, data: Any, storage: Storage) -> Location:
         whole, looks = self._memory(data)
         number = self.roots.get(id(whole))
         if number is None and not self.sandbox.is_own(whole):
             if any(tensor._storage is storage for tensor in self.given):
                 raise Refusal("its gradient needs a view that it did not take itself")
-            return Whereabouts(np.asarray(whole), looks)
+            return Location(np.asarray(whole), looks)
         if number is None and whole.array is not None and whole not in self.outputs:
-            return Whereabouts(np.asarray(whole.array), looks)
+            return Location(np.asarray(whole.array), looks)
         if number is None:
             number = len(self.given) + self.outputs.setdefault(whole, len(self.outputs))
         residuals = self.recording.residuals
         if number not in residuals:
             residuals.append(number)
-        return Whereabouts(residuals.index(number), looks)
+        return Location(residuals.index(number), looks)
 
     def write_down(self, results: list[Any]) -> None:
         sandbox, recording = self.sandbox, self.recording
@@ -246,11 +246,11 @@ def _write_down(
         for result in results:
             if isinstance(result, Tensor):
                 result._fresh()
-        scribe = _Scribe(sandbox, recording, exact)
-        scribe.write_down(results)
+        writer = _Writer(sandbox, recording, exact)
+        writer.write_down(results)
     count = len(sandbox.stand_ins)
-    held = [(weakref.ref(x), x._data, x._storage) for x in scribe.given[count:]]
-    return held, {number - count for number in (*scribe.exposed, *recording.written)}
+    held = [(weakref.ref(x), x._data, x._storage) for x in writer.given[count:]]
+    return held, {number - count for number in (*writer.exposed, *recording.written)}
 
 
 def record(

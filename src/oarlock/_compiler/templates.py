@@ -21,7 +21,7 @@ from .._primitives.movement import Patch
 _Link: TypeAlias = tuple[int, int] | None
 
 
-class Whereabouts(NamedTuple):
+class Location(NamedTuple):
     """A saved tensor, as a view of a residual or of a constant."""
 
     whole: int | np.ndarray
@@ -56,7 +56,7 @@ class Template:
         self,
         outputs: Sequence[tuple[Edge, Shape]],
         start: int,
-        describe: Callable[[Any, Storage], Whereabouts],
+        describe: Callable[[Any, Storage], Location],
         exact: bool,
     ) -> None:
         nodes = nodes_since(start, (edge for edge, _ in outputs))

@@ -24,7 +24,7 @@ from ..optimizer.lr import LRScheduler
 from . import control, sources
 from .slots import Attribute, Contents, Item
 from .symbols import Number, Spread, Variation, has_spread
-from .tracer import Nature, Tracer
+from .tracer import Tracer, Traits
 
 _PACKAGE = __name__.partition(".")[0]
 # Their functions are called as they are. What they do to tensors is still traced.
@@ -135,7 +135,7 @@ def _method(tracer: Tracer, method: Any, runtime: types.ModuleType) -> Any:
     ):
         for layer in owner.sublayers() if isinstance(owner, Layer) else ():
             tracer.uses_layer(layer)
-        return lambda *args, **kwargs: tracer.call(method, args, kwargs, Nature.EFFECT)
+        return lambda *args, **kwargs: tracer.call(method, args, kwargs, Traits.EFFECT)
     if not is_oarlock(function):
         return types.MethodType(converted(tracer, function, runtime), owner)
     if function is Sequential.forward or getattr(function, "_only_delegates", False):
@@ -197,7 +197,7 @@ def _changed_copy(items: list[Any], name: str, *args: Any) -> list[Any]:
 
 def _change_open_list(tracer: Tracer, items: list[Any], name: str, *args: Any) -> Any:
     popped = tracer.call(operator.getitem, [items, *(args or [-1])]) if name == "pop" else None
-    items[:] = tracer.call(_changed_copy, [items, name, *args], kind=Nature.SPREADS)
+    items[:] = tracer.call(_changed_copy, [items, name, *args], kind=Traits.SPREADS)
     return popped
 
 
@@ -247,20 +247,20 @@ def _of_numbers(tracer: Tracer, function: Any, *args: Any, **kwargs: Any) -> Any
             lambda a, b: control.choose(control.truth(beats(b, a)), lambda: b, lambda: a), args
         )
     is_known = all(map(tracer.is_from_sizes, tensors))
-    return tracer.call(function, args, kwargs, Nature.COUNTS if is_known else Nature.READS)
+    return tracer.call(function, args, kwargs, Traits.COUNTS if is_known else Traits.READS)
 
 
 def _product(tracer: Tracer, *args: Any, **kwargs: Any) -> Any:
     """`np.prod`, which is how models multiply sizes."""
     leaves = list(leaves_of(args))
     if any(type(leaf) is Number for leaf in leaves) and all(isinstance(x, int) for x in leaves):
-        return tracer.call(np.prod, args, kwargs, Nature.COUNTS)
+        return tracer.call(np.prod, args, kwargs, Traits.COUNTS)
     return np.prod(*args, **kwargs)
 
 
 def _any_or_all(tracer: Tracer, function: Any, items: Any) -> Any:
     if has_spread(items):
-        return tracer.call(function, [items], kind=Nature.READS)
+        return tracer.call(function, [items], kind=Traits.READS)
     found = control.any_is(function is any, items)
     return found if function is any else control.negation(found)
 
@@ -293,7 +293,7 @@ def _range(tracer: Tracer, _: Any, *args: Any) -> Any:
     if not any(map(control.is_open, bounds)):
         return range(*bounds)
     start, step = bounds[0] if len(bounds) > 1 else 0, bounds[2] if len(bounds) > 2 else 1
-    length = tracer.call(range_length, bounds, kind=Nature.OPEN)
+    length = tracer.call(range_length, bounds, kind=Traits.OPEN)
     return control.Counted(length, lambda index: start + index * step)
 
 
@@ -328,12 +328,12 @@ def _zip(tracer: Tracer, _: Any, *iterables: Any, **options: Any) -> Any:
         ]
     if options or not sequences or any(each is None for each in sequences):
         return zip(*(b if a is None else a for a, b in zip(sequences, iterables)), **options)
-    length = tracer.call(min, [[each.length for each in sequences]], kind=Nature.OPEN)
+    length = tracer.call(min, [[each.length for each in sequences]], kind=Traits.OPEN)
     return control.Counted(length, lambda index: tuple(each.item(index) for each in sequences))
 
 
 def _print(tracer: Tracer, function: Any, *args: Any, **kwargs: Any) -> None:
-    tracer.call(function, args, kwargs, Nature.EFFECT)
+    tracer.call(function, args, kwargs, Traits.EFFECT)
 
 
 def _get_attribute(tracer: Tracer, function: Any, holder: Any, name: str, *default: Any) -> Any:

@@ -16,7 +16,7 @@ from . import regions
 from .errors import FailedAssertion, TraceError
 from .slots import Slot, Variable
 from .symbols import Number, Text, Unusable, has_spread
-from .tracer import Nature, Tracer, active_tracer, concrete
+from .tracer import Tracer, Traits, active_tracer, concrete
 
 _MOST_UNROLLED = 64  # Passes of a `for` over a range, once a tensor may end it.
 _MOST_GUARDED = 10_000  # Passes over anything else.
@@ -39,7 +39,7 @@ def python_value(tracer: Tracer, convert: Callable[[Any], Any], value: Any) -> A
     if type(value) is Number:
         return tracer.call(convert, [value])
     is_known = tracer.is_from_sizes(value) and not has_spread(value)
-    return tracer.call(convert, [value], kind=Nature.OPEN if is_known else Nature.READS)
+    return tracer.call(convert, [value], kind=Traits.OPEN if is_known else Traits.READS)
 
 
 def negation(condition: Any) -> Any:

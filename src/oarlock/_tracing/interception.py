@@ -19,7 +19,7 @@ from ..optimizer.lr import LRScheduler
 from . import control
 from .callees import as_scalar, is_oarlock, rank_of
 from .errors import TraceError
-from .tracer import Nature, Tracer, active_tracer
+from .tracer import Tracer, Traits, active_tracer
 
 _PACKAGE = __name__.partition(".")[0]
 _UNTRACED = (f"{_PACKAGE}.jit", f"{_PACKAGE}.static", f"{_PACKAGE}._tracing", f"{_PACKAGE}._compat")
@@ -37,7 +37,7 @@ def _shape(tracer: Tracer, x: Tensor) -> Size:
     symbol = tracer.symbol_of(x)
     if symbol is None or not symbol.variation:
         return Size(x._shape)
-    sizes = tracer.call(operator.attrgetter("shape"), [x], kind=Nature.OF_SIZES)
+    sizes = tracer.call(operator.attrgetter("shape"), [x], kind=Traits.OF_SIZES)
     for axis in range(len(sizes)) if symbol.open_axes else ():
         sizes[axis].symbol.is_open = True
         if axis not in symbol.open_axes:
@@ -83,7 +83,7 @@ def _call(tracer: Tracer, function: Any, name: str, args: Any, kwargs: Any) -> A
     if name in _NEEDS_VALUES | _EXPORTS:
         if not tracer.is_from_sizes(x) or (name in _EXPORTS and tracer.variation_of(x)):
             raise _value_is_needed(name)
-        value = tracer.call(function, args, kwargs, Nature.COUNTS)
+        value = tracer.call(function, args, kwargs, Traits.COUNTS)
         return tracer.guarded(value) if tracer.symbol_of(value) else value
     if name == "numpy":
         return tracer.call(_values, [x])
@@ -99,9 +99,9 @@ def _call(tracer: Tracer, function: Any, name: str, args: Any, kwargs: Any) -> A
     symbol = tracer.symbol_of(x)
     is_outer = symbol is None or symbol.register in tracer.arguments
     if is_outer and name in ("set stop_gradient", "set requires_grad"):
-        return tracer.call(function, args, kwargs, Nature.EFFECT)
+        return tracer.call(function, args, kwargs, Traits.EFFECT)
     return tracer.call(
-        function, args, kwargs, Nature.OF_SIZES if name in _OF_SIZES else Nature.PLAIN
+        function, args, kwargs, Traits.OF_SIZES if name in _OF_SIZES else Traits.PLAIN
     )
 
 
@@ -113,7 +113,7 @@ def _element(x: Tensor, *position: int) -> Tensor:
     return x.flatten()[position[0]] if len(position) == 1 else x[position]
 
 
-class Following(Hook):
+class TracingHook(Hook):
     """For the calls that rewritten code does not announce: symbols, and all from other code.
 
     `callee` says what to call in place of a function. `beneath` gets what is not traced.
@@ -134,7 +134,7 @@ class Following(Hook):
         if name == "get shape":
             return _shape(tracer, *args)
         if name == "get size" and tracer.variation_of(args[0]):
-            return tracer.call(_count, args, kind=Nature.OF_SIZES)
+            return tracer.call(_count, args, kind=Traits.OF_SIZES)
         return _call(tracer, operator.entry, name.removeprefix("get "), args, kwargs)
 
     def call_layer(self, layer: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""What a variable is where two paths meet: a *form*, with holes for whatever may differ."""
+"""What a variable is where two paths meet: a *form*, with phis for whatever may differ."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Same:
         return type(other) is Same and _is_same(self.value, other.value)
 
 
-class Hole(NamedTuple):
+class Phi(NamedTuple):
     holds: type  # Tensor, list, or float for any number.
     variation: Variation
 
@@ -64,7 +64,7 @@ def _agree_in_dtype(a: Tensor, b: Tensor) -> bool:
 
 
 def form_of(tracer: Tracer, a: Any, b: Any, carries: bool = False) -> Any:
-    """With `carries`, tensors and numbers are holes even where they are the same."""
+    """With `carries`, tensors and numbers are phis even where they are the same."""
     if type(a) is Unusable or type(b) is Unusable:
         raise Mismatch(a, b)
     if not carries and _is_same(a, b):
@@ -72,13 +72,13 @@ def form_of(tracer: Tracer, a: Any, b: Any, carries: bool = False) -> Any:
     if all(isinstance(x, (Tensor, *NUMBERS)) for x in (a, b)):
         tensors = [x for x in (a, b) if isinstance(x, Tensor)]
         if not tensors:
-            return Hole(float, Variation.DATA)
+            return Phi(float, Variation.DATA)
         if not _agree_in_dtype(tensors[0], tensors[-1]):
             raise Mismatch(a, b)
         steady = same_shape(*(x._shape if isinstance(x, Tensor) else () for x in (a, b)))
-        return Hole(Tensor, tracer.variation_of(tensors) if steady else Variation.DATA)
+        return Phi(Tensor, tracer.variation_of(tensors) if steady else Variation.DATA)
     if type(a) is type(b) is list and (len(a) != len(b) or has_spread(a) or has_spread(b)):
-        return Hole(list, Variation.DATA)
+        return Phi(list, Variation.DATA)
     parts, others = opened(a), opened(b)
     if parts and others and parts[0] == others[0] and len(parts[1]) == len(others[1]):
         return Nest(
@@ -93,9 +93,9 @@ def widest(first: Any, second: Any) -> Any:
     """The form that covers both, which were made from the same first value."""
     if type(first) is type(second) is Nest:
         return Nest(first.kind, list(map(widest, first.forms, second.forms)))
-    if type(first) is type(second) is Hole:
-        return max(first, second, key=lambda hole: (hole.holds is not float, hole.variation))
-    return first if type(first) is Hole else second
+    if type(first) is type(second) is Phi:
+        return max(first, second, key=lambda phi: (phi.holds is not float, phi.variation))
+    return first if type(first) is Phi else second
 
 
 def covers(traced: Any, needed: Any) -> bool:
@@ -105,18 +105,18 @@ def covers(traced: Any, needed: Any) -> bool:
     """
     if type(traced) is type(needed) is Nest:
         return all(map(covers, traced.forms, needed.forms))
-    if type(traced) is type(needed) is Hole:
+    if type(traced) is type(needed) is Phi:
         return traced.variation >= needed.variation
     return type(traced) is type(needed)
 
 
-def is_all_holes(form: Any) -> bool:
-    return all(map(is_all_holes, form.forms)) if type(form) is Nest else type(form) is Hole
+def is_all_phis(form: Any) -> bool:
+    return all(map(is_all_phis, form.forms)) if type(form) is Nest else type(form) is Phi
 
 
-def parts_in(form: Any, value: Any) -> Iterator[tuple[Hole, Any]]:
-    """Each hole of `form`, with the part of `value` that goes there."""
-    if type(form) is Hole:
+def parts_in(form: Any, value: Any) -> Iterator[tuple[Phi, Any]]:
+    """Each phi of `form`, with the part of `value` that goes there."""
+    if type(form) is Phi:
         yield form, value
     elif type(form) is Nest:
         items = [UNBOUND] * len(form.forms) if value is UNBOUND else opened(value)[1]  # type: ignore[index]
@@ -127,4 +127,4 @@ def parts_in(form: Any, value: Any) -> Iterator[tuple[Hole, Any]]:
 def built(form: Any, symbols: Iterator[Any]) -> Any:
     if type(form) is Nest:
         return form.kind.build([built(inner, symbols) for inner in form.forms])
-    return next(symbols) if type(form) is Hole else form.value
+    return next(symbols) if type(form) is Phi else form.value

@@ -1,6 +1,6 @@
 """Tracing a branch or a loop whose condition differs from call to call.
 
-Each body is rehearsed, which leaves Python's variables and all tensors as they were. The finished
+Each body gets a dry run, which leaves Python's variables and all tensors as they were. The finished
 region then really runs, as it will in every later call.
 """
 
@@ -21,21 +21,21 @@ from .._core.frames import is_ours
 from .._core.tensor import Tensor, constant
 from .errors import Stale, TraceError
 from .merging import (
-    Hole,
     Mismatch,
+    Phi,
     Same,
     built,
     covers,
     describe,
     form_of,
-    is_all_holes,
+    is_all_phis,
     parts_in,
     widest,
 )
 from .script import UNBOUND, Body, Branch, Frame, Loop, Untraced, filled
 from .slots import Contents, Slot, Variable
 from .symbols import Number, Symbol, Unusable, Variation
-from .tracer import Nature, Tracer, concrete
+from .tracer import Tracer, Traits, concrete
 
 HIDDEN = "_oarlock_"  # The start of the names of the variables that the rewrite adds.
 RESULT, RETURNED = HIDDEN + "result", HIDDEN + "jump_out"
@@ -44,7 +44,7 @@ _MAX_PASSES, _MAX_PEELED = 8, 3
 
 @dataclass
 class _Path:
-    """What one rehearsal did."""
+    """What one dry run did."""
 
     body: Body
     frame: Frame
@@ -72,10 +72,10 @@ def _title(slot: Slot) -> str:
     return slot.name if type(slot) is Contents else f"`{slot.name}`"
 
 
-def _rehearsed(
+def _dry_run(
     tracer: Tracer, function: Callable[[], Any], slots: Sequence[Slot], assumption: Any = True
 ) -> _Path:
-    with tracer.rehearsing(assumption) as scope:
+    with tracer.dry_run(assumption) as scope:
         has_failed = False
         for slot in slots:
             scope.assigned[slot] = value = slot.get()
@@ -122,40 +122,40 @@ def _as_tensor(value: Any, dtype: DType) -> Any:
 
 
 class _Outputs:
-    """The holes of a region's slots, in order, with what each path puts in them."""
+    """The phis of a region's slots, in order, with what each path puts in them."""
 
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
         self.forms: dict[Slot, Any] = {}
-        self.holes: list[tuple[Hole, list[Any]]] = []
+        self.phis: list[tuple[Phi, list[Any]]] = []
 
     def add(self, slot: Slot, form: Any, values: Sequence[Any]) -> None:
         self.forms[slot] = form
         for pairs in zip(*(parts_in(form, value) for value in values)):
-            self.holes.append((pairs[0][0], [part for _, part in pairs]))
+            self.phis.append((pairs[0][0], [part for _, part in pairs]))
 
     def patterns(self, path: int) -> list[Any]:
-        return [self.tracer.pattern(parts[path]) for _, parts in self.holes]
+        return [self.tracer.pattern(parts[path]) for _, parts in self.phis]
 
     def finish(self, region: Branch | Loop, examples: Sequence[list[Any]]) -> None:
-        """Run `region`, whose last results are the holes, and assign the slots."""
+        """Run `region`, whose last results are the phis, and assign the slots."""
         tracer = self.tracer
         symbols = []
-        for hole, parts in self.holes:
+        for phi, parts in self.phis:
             known = filter(None, map(tracer.symbol_of, parts))
             unbound = any(part is UNBOUND for part in parts) or any(s.may_be_unbound for s in known)
             tracer.has_unbound |= unbound
-            symbols.append(tracer.new_symbol(hole.variation, is_open=True, may_be_unbound=unbound))
+            symbols.append(tracer.new_symbol(phi.variation, is_open=True, may_be_unbound=unbound))
         region.results += [symbol.register for symbol in symbols]
         tracer.emit(region)
-        chosen = [_best_example(*hole, found) for hole, found in zip(self.holes, examples)]
-        is_skipped = tracer.is_rehearsing and not tracer.machine.is_symbolic
+        chosen = [_best_example(*phi, found) for phi, found in zip(self.phis, examples)]
+        is_skipped = tracer.in_dry_run and not tracer.machine.is_symbolic
         values = chosen if is_skipped else self._run(region, symbols)
         held = []
-        for (hole, parts), symbol, value, example in zip(self.holes, symbols, values, chosen):
+        for (phi, parts), symbol, value, example in zip(self.phis, symbols, values, chosen):
             with tracer.busy():
                 each = tracer.stand_for(symbol, value, example)
-            if hole.holds is Tensor and not all(
+            if phi.holds is Tensor and not all(
                 isinstance(x, Tensor) or x is UNBOUND for x in parts
             ):
                 each = self._promoted(each, example)
@@ -171,7 +171,7 @@ class _Outputs:
         assert symbol is not None
         if self.tracer.scope.frame[symbol.register] is UNBOUND:
             return held
-        result = self.tracer.call(_as_tensor, (held, example.dtype), kind=Nature.ON_HOST)
+        result = self.tracer.call(_as_tensor, (held, example.dtype), kind=Traits.ON_HOST)
         self.tracer.symbol_of(result).may_be_unbound = symbol.may_be_unbound  # type: ignore[union-attr]
         return result
 
@@ -184,17 +184,17 @@ class _Outputs:
         except Stale as stale:
             raise stale.as_error() from None
         except Exception as error:
-            if not tracer.is_rehearsing:
+            if not tracer.in_dry_run:
                 tracer.abandon(f"{type(error).__name__} was raised and caught")
             raise
         tracer.refresh()
         return [frame[symbol.register] for symbol in symbols]
 
 
-def _best_example(hole: Hole, parts: list[Any], found: list[Any]) -> Any:
+def _best_example(phi: Phi, parts: list[Any], found: list[Any]) -> Any:
     usable = [value for value in found if value is not UNBOUND]
     usable = usable or [concrete(part) for part in parts if part is not UNBOUND]  # Of a dead path.
-    if hole.holds is list:
+    if phi.holds is list:
         return max(usable, key=len)
     return next((value for value in usable if isinstance(value, Tensor)), usable[0])
 
@@ -224,7 +224,7 @@ def _merged(
             form, skips = form_of(tracer, other, other, carries=True), may_skip and index == 1
             is_excused = value is UNBOUND and (path.has_jumped or skips or slot.name == RESULT)
             is_dead = path.has_returned and slot.name != RESULT and type(slot) is Variable
-            if is_excused or is_dead or (skips and value is None and is_all_holes(form)):
+            if is_excused or is_dead or (skips and value is None and is_all_phis(form)):
                 values[index] = UNBOUND
                 return form, values
         raise
@@ -240,7 +240,7 @@ def branch(
     """With `may_skip`, what only the first arm assigns is an error only if missing when used."""
     where, first = user_location(), tracer.new_symbol(Variation.NONE).register
     cases = condition.value, negated(condition.value)
-    paths = [_rehearsed(tracer, arm, slots, case) for arm, case in zip(arms, cases)]
+    paths = [_dry_run(tracer, arm, slots, case) for arm, case in zip(arms, cases)]
     outputs = _Outputs(tracer)
     with tracer.busy():
         for slot in paths[0].after | paths[1].after:
@@ -257,7 +257,7 @@ def branch(
     region = Branch(condition.symbol.register, (paths[0].body, paths[1].body), [], where)
     outputs.finish(region, examples)
     if all(path.has_failed for path in paths):
-        raise RuntimeError("Both branches raise.")  # Only a rehearsal gets here, and it ends.
+        raise RuntimeError("Both branches raise.")  # Only a dry run gets here, and it ends.
 
 
 def _unusable(slot: Slot, where: str, mismatch: Mismatch) -> Unusable:
@@ -298,7 +298,7 @@ class _LoopTracer:
                     self.forms[slot] = form_of(tracer, value, value, carries=True)
 
     def _pass(self) -> tuple[_Path, dict[Slot, list[int]]]:
-        """Rehearse the body. Also returns the registers in which each slot entered it."""
+        """Give the body a dry run. Also returns the registers in which each slot entered it."""
         tracer = self.tracer
         registers: dict[Slot, list[int]] = {}
         initial = {slot: slot.get() for slot in self.forms}
@@ -306,9 +306,9 @@ class _LoopTracer:
         def enter_and_step() -> None:
             for slot, form in self.forms.items():
                 held, registers[slot] = [], []
-                for hole, part in parts_in(form, initial[slot]):
+                for phi, part in parts_in(form, initial[slot]):
                     known = tracer.symbol_of(part)
-                    symbol = tracer.new_symbol(hole.variation, is_open=True)
+                    symbol = tracer.new_symbol(phi.variation, is_open=True)
                     symbol.may_be_unbound = bool(known and known.may_be_unbound)
                     if not isinstance(part, Tensor):
                         symbol.variation = Variation.DATA
@@ -319,7 +319,7 @@ class _LoopTracer:
                 slot.set(built(form, iter(held)))
             self.next_condition = self.step()
 
-        return _rehearsed(tracer, enter_and_step, [*self.slots, *self.forms]), registers
+        return _dry_run(tracer, enter_and_step, [*self.slots, *self.forms]), registers
 
     def _needed_form(self, slot: Slot, before: Any, after: Any) -> Any:
         try:

@@ -15,7 +15,7 @@ from .callees import converted, is_oarlock, rank_of
 from .control import both, check, choose, either, for_loop, if_else, negation, truth, while_loop
 from .slots import Attribute, Contents, Item, Variable
 from .symbols import Number, Text, Unusable, has_spread
-from .tracer import Nature, Tracer, active_tracer
+from .tracer import Tracer, Traits, active_tracer
 
 __all__ = [
     "both",
@@ -63,7 +63,7 @@ def will_handle() -> None:
 def appended(items: list[Any], item: Any) -> list[Any]:
     """The list of a comprehension, with one more item."""
     tracer = active_tracer()
-    if tracer is not None and tracer.is_rehearsing:
+    if tracer is not None and tracer.in_dry_run:
         return [*items, item]
     items.append(item)
     return items
@@ -136,7 +136,7 @@ def _before_item(tracer: Tracer, holder: Any, key: Any) -> Any:
             next(item for item in holder if isinstance(item, Unusable)).refuse()
         tracer.will_assign(Contents(holder))
         tracer.rewritten_lists.add(id(holder))
-    elif tracer.is_rehearsing:
+    elif tracer.in_dry_run:
         tracer.abandon(f"an item of a {type(holder).__name__} is assigned")
     return holder
 
@@ -157,7 +157,7 @@ class _Indexed:
         kinds = {Tensor if isinstance(x, Tensor) else x.__class__ for x in items} if varies else ()
         if not has_spread(items) and kinds not in ({Tensor}, {int}, {float}, {int, float}):
             return items[key]
-        kind = Nature.SPREADS if isinstance(key, slice) else Nature.READS
+        kind = Traits.SPREADS if isinstance(key, slice) else Traits.READS
         return tracer.call(operator.getitem, [items, key], kind=kind)
 
 

@@ -19,13 +19,13 @@ from .._core.tensor import Tensor
 from .._ops.conversion import to_tensor
 from ..nn._parameter import Parameter
 from . import runtime
+from .dry_runs import Machine, Observing
 from .guards import layers_in
-from .interception import Following
-from .rehearsal import Machine, Observing
+from .interception import TracingHook
 from .script import UNBOUND, filled
 from .slots import Attribute, Contents, Element, Item, Keys, Slot, Snapshot
 from .symbols import Number, Unusable, Variation
-from .tracer import Nature, Tracer
+from .tracer import Tracer, Traits
 from .traces import Store, Trace, specs_of
 
 
@@ -78,7 +78,7 @@ class _Session:
             return value
         is_free = value.symbol.variation is Variation.DATA
         return self.tracer.call(
-            to_tensor, [value], kind=Nature.ON_HOST if is_free else Nature.PLAIN
+            to_tensor, [value], kind=Traits.ON_HOST if is_free else Traits.PLAIN
         )
 
     def real(self, value: Any) -> tuple[Any, Any]:
@@ -93,7 +93,7 @@ class _Session:
         for layer in layers_in(getattr(function, "__self__", None), arguments):
             tracer.uses_layer(layer)
         with (
-            hooked(Following(runtime.callee, tracer.machine.hook)),
+            hooked(TracingHook(runtime.callee, tracer.machine.hook)),
             using(backend, tracer),
             recording(tracer.mode),
             contextlib.nullcontext() if tracer.machine.is_symbolic else held.lifted(outer),

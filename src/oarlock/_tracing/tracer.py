@@ -29,9 +29,9 @@ from .._core.state import state, using
 from .._core.tensor import Storage, Tensor
 from ..nn import Layer
 from ..nn._parameter import Parameter
+from .dry_runs import DryRunWatcher, Machine, ShadowFrame, Skipped
 from .errors import Stale, TraceError
 from .reads import Reads
-from .rehearsal import Doubles, Machine, Skipped, Understudy
 from .script import INHERITED, UNBOUND, Body, Call, Container, Frame, Register, Step
 from .slots import Slot
 from .symbols import NUMBERS, Number, Spread, Symbol, Unusable, Variation
@@ -39,7 +39,7 @@ from .symbols import NUMBERS, Number, Spread, Symbol, Unusable, Variation
 _DEEPEST = 16  # Regions of one line inside each other. A recursion that goes on may never end.
 
 
-class Nature(enum.Flag):
+class Traits(enum.Flag):
     """What the tracer cannot see of a call for itself."""
 
     PLAIN = 0
@@ -58,7 +58,7 @@ class InheritedMode(int):
 
 @dataclass
 class Scope:
-    """The function itself, or a region of it that is being rehearsed."""
+    """The function itself, or a region of it in its dry run."""
 
     frame: Frame
     where: str = ""
@@ -115,7 +115,7 @@ class Tracer:
         self.failure: BaseException | None = None  # The last that a traced call raised.
         self._proxies: dict[int, tuple[weakref.ref[Tensor], Symbol]] = {}
         self._numbers = itertools.count()
-        self._understudy = Understudy()
+        self._dry_run_watcher = DryRunWatcher()
 
     # As the watcher.
 
@@ -135,18 +135,18 @@ class Tracer:
 
     def touch(self, leaf: Leaf) -> None:
         self._note_state(lasting=True)
-        if self.is_rehearsing:
+        if self.in_dry_run:
             raise Skipped
 
     def differentiate(self, targets: Collection[Edge] | None) -> bool:
         self._note_state(lasting=True)
-        return self.is_rehearsing and self._understudy.differentiate(targets)
+        return self.in_dry_run and self._dry_run_watcher.differentiate(targets)
 
     def feed(self, supply: Callable[[], np.ndarray], example: np.ndarray) -> Any:
         self._note_state(lasting=False)
         if self.machine.is_symbolic:
             return self.machine.feed(example)
-        return state.backend.literal(example if self.is_rehearsing else supply())
+        return state.backend.literal(example if self.in_dry_run else supply())
 
     def depend(self, condition: Callable[[], object]) -> None:
         """The call is made again, and then says so again."""
@@ -159,7 +159,7 @@ class Tracer:
         self._note_state(lasting=True)
         if self.heard is not None:
             self.heard.effect = True
-        if self.is_rehearsing:
+        if self.in_dry_run:
             raise Skipped
 
     def _note_state(self, lasting: bool) -> None:
@@ -181,11 +181,11 @@ class Tracer:
 
     def _miss(self, what: str) -> None:
         """Outside regions, a symbolic machine has written it all the same, and needs no script."""
-        if self.is_rehearsing or not self.machine.is_symbolic:
+        if self.in_dry_run or not self.machine.is_symbolic:
             self.abandon(f"{what} is used by code that the trace cannot follow")
 
     def abandon(self, reason: str) -> None:
-        if self.is_rehearsing:
+        if self.in_dry_run:
             advice = "Move it out of the tensor-dependent code, or convert with full_graph=False."
             raise TraceError.at(None, f"{reason}. {advice}")
         self.abandoned = self.abandoned or f"{reason}, at {user_location()}"
@@ -197,18 +197,18 @@ class Tracer:
         return self.scopes[-1]
 
     @property
-    def is_rehearsing(self) -> bool:
+    def in_dry_run(self) -> bool:
         return len(self.scopes) > 1
 
     @contextlib.contextmanager
-    def rehearsing(self, assumption: Any) -> Iterator[Scope]:
+    def dry_run(self, assumption: Any) -> Iterator[Scope]:
         where = user_location()
         if sum(scope.where == where for scope in self.scopes) >= _DEEPEST:
             problem = "a tensor decides how deep this function calls itself."
             raise TraceError.at(where, f"{problem} Write it as a `while` loop.")
-        self.scopes.append(Scope(Doubles(self.scope.frame), where))
+        self.scopes.append(Scope(ShadowFrame(self.scope.frame), where))
         try:
-            with self.machine.rehearsing(assumption) as backend, using(backend, self):
+            with self.machine.dry_run(assumption) as backend, using(backend, self):
                 yield self.scope
         finally:
             self.scopes.pop()
@@ -292,11 +292,11 @@ class Tracer:
             return Number(self, symbol, value)
         proxy = object.__new__(type(value))
         _mirror(value, proxy)
-        key, proxies, is_outermost = id(proxy), self._proxies, not self.is_rehearsing
+        key, proxies, is_outermost = id(proxy), self._proxies, not self.in_dry_run
 
         def forget(_: object) -> None:
             del proxies[key]
-            if is_outermost and not self.is_rehearsing:  # Or a region may still need it.
+            if is_outermost and not self.in_dry_run:  # Or a region may still need it.
                 frame.pop(symbol.register, None)
 
         proxies[key] = weakref.ref(proxy, forget), symbol
@@ -336,7 +336,7 @@ class Tracer:
         function: Callable[..., Any],
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
-        kind: Nature = Nature.PLAIN,
+        kind: Traits = Traits.PLAIN,
     ) -> Any:
         """Run `function`, and add it to the script unless its result is the same every time."""
         given = (tuple(args), dict(kwargs or {}))
@@ -353,14 +353,14 @@ class Tracer:
             heard.from_sizes = {
                 frame[s.register]._storage for _, s in proxies.values() if s.is_from_sizes
             }
-            result = self._evaluate(call, Nature.EFFECT in kind)
+            result = self._evaluate(call, Traits.EFFECT in kind)
             for proxy, symbol in proxies.values():
                 _mirror(frame[symbol.register], proxy)
             if heard.data and any(type(leaf) is np.ndarray for leaf in leaves_of(result)):
                 self.abandon(f"{call.name} gives values to NumPy")
             if any(type(leaf) is Spread for leaf in leaves):
-                kind |= Nature.READS
-            if Nature.SPREADS in kind:
+                kind |= Traits.READS
+            if Traits.SPREADS in kind:
                 symbol = self.new_symbol(Variation.DATA)
                 held, call.results = self.stand_for(symbol, result), Register(symbol.register)
             else:
@@ -370,9 +370,9 @@ class Tracer:
         numbers = [leaf.symbol for leaf in leaves if type(leaf) is Number]
         has_tensors = any(isinstance(leaf, Tensor) for leaf in (*leaves, *leaves_of(result)))
         counts = not has_tensors and any(each.variation is Variation.DATA for each in numbers)
-        call.is_effect = Nature.EFFECT in kind or heard.effect
-        call.on_host = call.is_effect or counts or bool(kind & (Nature.READS | Nature.ON_HOST))
-        self.needs_host |= call.is_effect or Nature.READS in kind
+        call.is_effect = Traits.EFFECT in kind or heard.effect
+        call.on_host = call.is_effect or counts or bool(kind & (Traits.READS | Traits.ON_HOST))
+        self.needs_host |= call.is_effect or Traits.READS in kind
         self.changes_state |= call.is_effect
         acts = (has_tensors or bool(numbers)) and not isinstance(result, _ANSWERS)
         if call.results is not None or heard.state or call.is_effect or acts:
@@ -380,19 +380,19 @@ class Tracer:
         return held
 
     def _symbols(
-        self, function: Any, arguments: list[Any], kind: Nature, heard: _Heard
+        self, function: Any, arguments: list[Any], kind: Traits, heard: _Heard
     ) -> Callable[[Any], Symbol | None]:
         """What stands for each of the results of a call."""
-        has_read = heard.data or Nature.READS in kind
+        has_read = heard.data or Traits.READS in kind
         variation = Variation.DATA if has_read else self.variation_of(arguments)
         numbers = [each.symbol for each in arguments if type(each) is Number]
         has_tensors = any(isinstance(each, Tensor) for each in arguments)
         is_pure = has_tensors and not heard.state and type(function) is not types.MethodType
-        from_sizes = Nature.OF_SIZES in kind or (
+        from_sizes = Traits.OF_SIZES in kind or (
             is_pure and all(map(self.is_from_sizes, arguments))
         )
         varies = (
-            Nature.OPEN in kind or variation is Variation.DATA or any(n.is_open for n in numbers)
+            Traits.OPEN in kind or variation is Variation.DATA or any(n.is_open for n in numbers)
         )
         counts = variation and (kind or numbers or has_read)
 
@@ -404,16 +404,16 @@ class Tracer:
                 return self.new_symbol(max(variation, least), is_from_sizes=from_sizes)
             if least:
                 return self.new_symbol(max(variation, least), is_open=True)
-            if self.machine.is_symbolic and not self.is_rehearsing:
+            if self.machine.is_symbolic and not self.in_dry_run:
                 return None  # It is the same for every input.
-            if isinstance(value, NUMBERS) and (counts or Nature.EFFECT in kind):
+            if isinstance(value, NUMBERS) and (counts or Traits.EFFECT in kind):
                 return self.new_symbol(variation, is_open=varies)
             return None
 
         return symbol_for
 
     def _evaluate(self, call: Call, is_effect: bool) -> Any:
-        if is_effect and self.is_rehearsing:
+        if is_effect and self.in_dry_run:
             return None
         try:
             return self.machine.evaluate(call, self.scope.frame)
@@ -421,7 +421,7 @@ class Tracer:
             return None
         except Exception as error:
             self.failure = error
-            if self.is_rehearsing:
+            if self.in_dry_run:
                 self.emit(call)
             elif not isinstance(error, TraceError):
                 self.abandon(f"{call.name} raised {type(error).__name__}, which was caught")
@@ -433,7 +433,7 @@ class Tracer:
         arguments.items[0].items[0] = Register(symbol.register)
         check = Call(require_bound, arguments, where, on_host=symbol.variation is Variation.DATA)
         self.emit(check)
-        if not self.is_rehearsing:
+        if not self.in_dry_run:
             check.evaluate(self.scope.frame)
 
     def guarded(self, number: Number) -> Any:

@@ -12,9 +12,9 @@ from .._core.signals import holding
 from .._core.state import state, using
 from .._core.tensor import Tensor
 from .._primitives.random import generator
+from .dry_runs import DryRun, DryRunWatcher, ShadowFrame, Skipped
 from .errors import Stale
 from .guards import Guards
-from .rehearsal import Doubles, Rehearsing, Skipped, Understudy
 from .script import UNBOUND, Body, Branch, Call, Frame, Loop, Stretch
 from .slots import Slot
 from .tracer import Tracer
@@ -134,8 +134,8 @@ class Trace:
         assert self._checked is not None
         sizes = tuple(specs_of(tensors))
         if sizes not in self._checked:
-            frame = Doubles(self.frame(tensors))
-            with using(Rehearsing(state.backend), Understudy()):
+            frame = ShadowFrame(self.frame(tensors))
+            with using(DryRun(state.backend), DryRunWatcher()):
                 for step in self.body.steps:
                     try:
                         step.run(frame)

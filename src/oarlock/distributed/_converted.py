@@ -1,6 +1,6 @@
 """How the API behaves in traced code, so that every call reaches the other ranks exactly once.
 
-A trace repeats a call on copies of its lists, and rehearses branches that may not be taken. That
+A trace repeats a call on copies of its lists, and dry-runs branches that may not be taken. That
 suits a blocking collective on tensors, which is a primitive. Anything else needs its Python.
 """
 

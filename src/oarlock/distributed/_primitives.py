@@ -1,6 +1,6 @@
 """Blocking collectives as a primitive, which is recorded and replayed like any other.
 
-It is fallible, so a compiler keeps each call in its place. It works in place, so the rehearsal of
+It is fallible, so a compiler keeps each call in its place. It works in place, so the dry run of
 a branch leaves it out.
 """
 

@@ -338,7 +338,7 @@ def check_an_unused_parameter_is_named():
             step(paddle.to_tensor([min(RANK, 1)]))
 
 
-def check_that_rehearsals_reach_no_other_rank():
+def check_that_dry_runs_reach_no_other_rank():
     def program(convert):
         norm = nn.SyncBatchNorm(6)
 

@@ -23,8 +23,8 @@ from ..._core.tensor import Tensor
 from ..._ops import public as ops
 from ..._ops.arguments import as_int
 from ..._tracing import callees, control, tracer
+from ..._tracing.dry_runs import Machine, ShadowFrame
 from ..._tracing.errors import Stale
-from ..._tracing.rehearsal import Doubles, Machine
 from ..._tracing.script import Body, Branch, Call, Frame, Loop, Untraced, filled
 from .arms import tentatively
 from .branches import branch, check, explored
@@ -171,7 +171,7 @@ class Exporting(Machine, Hook):
         return self.t.draw(example)
 
     @contextlib.contextmanager
-    def rehearsing(self, assumption: Any) -> Iterator[Any]:
+    def dry_run(self, assumption: Any) -> Iterator[Any]:
         with tentatively(self.t, self.t.b.inner(assumption)):
             yield self.t
 
@@ -261,7 +261,7 @@ class Exporting(Machine, Hook):
         frame.update(zip(region.results, values))
 
     def _body(self, body: Body, outer: Frame, given: Frame) -> list[Any]:
-        doubles = Doubles(outer)
+        doubles = ShadowFrame(outer)
         frame: Any = collections.ChainMap(given, doubles)
         for step in body.steps:
             if isinstance(step, Untraced):

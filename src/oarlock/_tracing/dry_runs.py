@@ -23,7 +23,7 @@ from .script import Branch, Call, Frame, Loop
 
 
 class Skipped(BaseException):
-    """A call has an effect that a rehearsal must not have. It counts as having returned None."""
+    """A call has an effect that a dry run must not have. It counts as having returned None."""
 
 
 class _Forwarding:
@@ -50,7 +50,7 @@ class Observing(_Forwarding):
         return self.inner.run(primitive, arrays, params)
 
 
-class Rehearsing(_Forwarding):
+class DryRun(_Forwarding):
     """A back end that changes only the memory that it made itself."""
 
     def __init__(self, inner: Backend) -> None:
@@ -89,9 +89,9 @@ class Machine:
     def run(self, region: Branch | Loop, frame: Frame) -> None:
         region.run(frame)
 
-    def rehearsing(self, assumption: Any) -> AbstractContextManager[Any]:
+    def dry_run(self, assumption: Any) -> AbstractContextManager[Any]:
         """Gives the back end for code that has no effect, and that runs only where that holds."""
-        return contextlib.nullcontext(Rehearsing(state.backend))
+        return contextlib.nullcontext(DryRun(state.backend))
 
     def feed(self, example: np.ndarray) -> Any:
         """For a symbolic machine: what stands for an array that Python makes in each call."""
@@ -100,8 +100,8 @@ class Machine:
         """The code does something that only Python can repeat."""
 
 
-class Understudy:
-    """The watcher of a rehearsal."""
+class DryRunWatcher:
+    """The watcher of a dry run."""
 
     def __init__(self) -> None:
         self.start = next_order()
@@ -132,20 +132,20 @@ class Understudy:
         raise Skipped
 
 
-def _double(value: Any) -> Any:
+def _shadow(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
     return wrap(value._fresh()._data, None, value._edge)
 
 
-class Doubles(Frame):
+class ShadowFrame(Frame):
     """A frame in which each tensor of `outer` has a handle of its own, which may change."""
 
     def __init__(self, outer: Frame) -> None:
         self.outer = outer
 
     def __missing__(self, number: int) -> Any:
-        return self.setdefault(number, mapped(_double, self.outer[number]))
+        return self.setdefault(number, mapped(_shadow, self.outer[number]))
 
     def __delitem__(self, number: int) -> None:
         self.pop(number, None)
