@@ -140,3 +140,11 @@ def test_a_binder_gives_the_numbers_or_nothing():
                 assert found in (None, expected), (seed, point)
                 bound, refused = bound + (found is not None), refused + (found is None)
     assert bound > refused > 0
+
+
+def test_the_text_of_a_size_stays_short_however_deeply_its_parts_are_shared():
+    size = GuardedSizes().input(50, 2, 4096)
+    assert repr(size // 2 + 1) in ("floordiv(n0, 2) + 1", "1 + floordiv(n0, 2)")
+    for _ in range(60):
+        size = (size + -size % 7 + 1) // 2 + size % 3
+    assert len(repr(size)) < 1000

@@ -24,6 +24,7 @@ else:
 Monomial: TypeAlias = tuple[int, ...]  # The indices of the atoms that are multiplied, in order.
 Terms: TypeAlias = dict[Monomial, int]
 
+_DEEPEST_SHOWN = 2  # Expressions share their parts, so in full their text can grow exponentially.
 _INTEGERS, _FLOATS = (int, np.integer, np.bool_), (float, np.floating)
 
 
@@ -47,9 +48,13 @@ class Expression(_Stands):  # type: ignore[misc]
         return self.sizes.hash_of(self)
 
     def __repr__(self) -> str:
-        if self.function is None:
+        return self.shown(_DEEPEST_SHOWN)
+
+    def shown(self, depth: int) -> str:
+        if self.function is None or not depth:
             return f"n{self.index}"
-        return f"{self.function.__name__.strip('_')}({', '.join(map(repr, self.operands))})"
+        parts = (x.shown(depth - 1) if type(x) in OPEN_TYPES else repr(x) for x in self.operands)
+        return f"{self.function.__name__.strip('_')}({', '.join(parts)})"
 
     def __deepcopy__(self, memo: object) -> Expression:
         return self
@@ -106,12 +111,12 @@ class Dim(Numeric):
     def __index__(self) -> int:
         return self.sizes.value_of(self)
 
-    def __repr__(self) -> str:
+    def shown(self, depth: int) -> str:
         if self.is_atom:
-            return Expression.__repr__(self)
+            return Expression.shown(self, depth)
         parts = (
-            "*".join([str(factor)] * (factor != 1 or not atoms) + [*map(repr, self.atoms(atoms))])
-            for atoms, factor in self.terms.items()
+            "*".join([str(n)] * (n != 1 or not term) + [x.shown(depth) for x in self.atoms(term)])
+            for term, n in self.terms.items()
         )
         return " + ".join(parts).replace("+ -", "- ")
 

@@ -67,6 +67,12 @@ class _Stretch:
         self.parts = [part for part in reversed(parts) if part.steps]
 
     def run(self, values: dict[int, Any]) -> None:
+        waiting = [self]  # Cuts may be nested more deeply than Python recurses.
+        while waiting:
+            waiting += reversed(waiting.pop()._run_whole(values))
+
+    def _run_whole(self, values: dict[int, Any]) -> Sequence[_Stretch]:
+        """Returns the parts to run instead, if it has been cut."""
         server = self.server
         if self.parts is None and len(self.steps) >= _FEWEST_COMPILED:
             self.piece = self.piece or server.piece(self._capture, self.inputs)
@@ -79,13 +85,11 @@ class _Stretch:
                 self._cut(len(self.steps) // 2)
             else:
                 values.update(zip(self.outputs, self._nested("outputs", results)))
-                return
+                return ()
         if self.parts is None:
             for step in self.steps:
                 server.apply(step, values)
-        else:
-            for part in self.parts:
-                part.run(values)
+        return self.parts or ()
 
 
 class Server(Runner):
