@@ -24,7 +24,7 @@ full:
 mutations: .venv/has-dev
 	$(BIN)/python tests/mutations.py $(ARGS)
 
-# Whether 20,000 random models export rightly. It takes about 20 minutes of one core.
+# Whether 20,000 random models export rightly. It takes about 25 minutes of one core.
 exports: .venv/has-dev
 	OARLOCK_TARGET=numpy $(BIN)/python tests/random_exports.py $(ARGS)
 

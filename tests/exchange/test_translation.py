@@ -135,6 +135,16 @@ def skips_a_loop_that_would_raise(x):
     return x + 1
 
 
+def always_returns_from_the_first_pass(x):
+    y = x * 1
+    for _ in range(2):
+        if x.sum() > 0:
+            y[0] = 0
+        if y.shape == x.shape:
+            return y
+    return x
+
+
 def returns_from_a_dead_branch(x):
     for i in range(1, len(x), 2):
         if i // -2 > 0:
@@ -172,6 +182,7 @@ def calls_unconverted_code(x):
         measures_what_a_loop_may_not_assign,
         zips_an_open_tensor_with_a_fixed_one,
         skips_a_loop_that_would_raise,
+        always_returns_from_the_first_pass,
         returns_from_a_dead_branch,
         calls_unconverted_code,
     ],

@@ -225,6 +225,8 @@ def for_loop(
     guarded = 0
     for done, item in enumerate(items, 1):
         going = negation(stopped())
+        if going is False:
+            return
         if going is True:
             body(item)
         else:
