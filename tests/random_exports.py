@@ -97,7 +97,8 @@ VALUES = [
     "paddle.ones(paddle.shape({x}))", "paddle.eye({q})", "{x}[paddle.arange(len({x})) // 2]",
     "paddle.gather({x}, paddle.arange(0, len({x}), 2))", "paddle.clip({x}, max={p})",
     "paddle.stack([each * 2 for each in {x}[:3]])", "{x}.reshape([-1])[: {x}.size // 2, None] + 0",
-    "paddle.repeat_interleave({x}[:9], 2, 0)", "({x} * (paddle.arange({x}.shape[1]) < {n}))",
+    "paddle.repeat_interleave({x}[:9], 2, 0)",
+    "({x} * (paddle.arange({x}.shape[1]) < {n}).astype('float32'))",
 ]  # fmt: skip
 # Their values are not exact, or they are no matrices, so they are only returned.
 # Paddle resizes to a size of 1 wrongly, as docs/compatibility.md says.

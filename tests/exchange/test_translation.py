@@ -145,6 +145,12 @@ def always_returns_from_the_first_pass(x):
     return x
 
 
+def writes_into_all_of_a_view(x):
+    y = x * 1
+    y[:, -1:][:, ::2] = 9
+    return y
+
+
 def returns_from_a_dead_branch(x):
     for i in range(1, len(x), 2):
         if i // -2 > 0:
@@ -183,6 +189,7 @@ def calls_unconverted_code(x):
         zips_an_open_tensor_with_a_fixed_one,
         skips_a_loop_that_would_raise,
         always_returns_from_the_first_pass,
+        writes_into_all_of_a_view,
         returns_from_a_dead_branch,
         calls_unconverted_code,
     ],

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .dims import same_shape, surely
 from .dtypes import BY_NUMPY
 from .shapes import Shape, Spec, dense_strides, reshaped_strides
 from .state import state
@@ -47,11 +49,17 @@ class Layout(NamedTuple):
         """The strides that show the same elements as `shape`, if any do."""
         if self.flags.c_contiguous:
             return Layout.of(shape, self.dtype).strides
-        try:
-            with state.sizes.of_layouts():
-                return reshaped_strides(self.shape, self.strides, shape)
-        except IndexError:  # The sizes are equal only by what is assumed of them.
+        # IndexError says that the sizes are equal only by what is assumed of them.
+        with contextlib.suppress(IndexError), state.sizes.of_layouts():
+            if (found := reshaped_strides(self.shape, self.strides, shape)) is not None:
+                return found
+        # The same axes, which may be written differently, always show the same memory.
+        old = [axis for axis, size in enumerate(self.shape) if not surely(size == 1)]
+        new = [axis for axis, size in enumerate(shape) if not surely(size == 1)]
+        if not same_shape([self.shape[axis] for axis in old], [shape[axis] for axis in new]):
             return None
+        steps = {axis: self.strides[source] for axis, source in zip(new, old)}
+        return tuple(steps.get(axis, self.itemsize) for axis in range(len(shape)))
 
     def looked(self, primitive: Any, settings: Any) -> Layout:
         params = dict(settings)
