@@ -141,7 +141,7 @@ class Builder:
 
         No other size is, since what a region takes or gives may only stand in for a tensor.
         """
-        shape = [self.facts.unknown() if type(n) is int and n < 0 else n for n in spec.shape]
+        shape: Any = [self.facts.unknown() if type(n) is int and n < 0 else n for n in spec.shape]
         number = self.new_id(declared(spec), is_argument)
         value = Value(number, Spec(tuple(shape), spec.dtype), known)
         for axis, size in enumerate(shape):
