@@ -434,3 +434,13 @@ def test_a_write_happens_once_when_a_new_size_breaks_the_trace():
     sizes = [2, 2, 2, 3, 3, 4]
     assert [function(paddle.ones([size])).item() for size in sizes] == [n * n for n in sizes]
     assert calls.item() == len(sizes)
+
+
+def test_a_number_that_was_read_from_a_tensor_can_be_rounded():
+    def scaled(x):
+        return x * round(int((x > 0).sum()) / 2) + round(float(x[0]) / 4, ndigits=1)
+
+    traced = paddle.jit.to_static(scaled, full_graph=True)
+    for values in ([1.0, 2, 3], [3.0, -2, -3], [2.0, 1, -1]):
+        x = paddle.to_tensor(values)
+        assert traced(x).tolist() == scaled(x).tolist()

@@ -250,6 +250,12 @@ def _of_numbers(tracer: Tracer, function: Any, *args: Any, **kwargs: Any) -> Any
     return tracer.call(function, args, kwargs, Traits.COUNTS if is_known else Traits.READS)
 
 
+def _round(tracer: Tracer, function: Any, number: Any, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(number, Tensor):  # It stands for a number, as after `float(x)`.
+        number = control.python_value(tracer, operator.methodcaller("item"), number)
+    return tracer.call(function, [number, *args], kwargs)
+
+
 def _product(tracer: Tracer, *args: Any, **kwargs: Any) -> Any:
     """`np.prod`, which is how models multiply sizes."""
     leaves = list(leaves_of(args))
@@ -360,6 +366,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "print": _print,
     "range": _range,
     "reversed": _reversed,
+    "round": _round,
     "setattr": _set_attribute,
     "sum": _sum,
     "zip": _zip,

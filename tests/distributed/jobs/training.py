@@ -146,7 +146,8 @@ def check_unused_parameters_are_named():
         wrapped(x, RANK).backward()
     wrapped, _ = pair(Heads)
     wrapped(x, 0).backward()
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         wrapped(x, 1).backward()
     assert "heads.1.weight" in str(caught[0].message)
     with raises(RuntimeError, "no gradient to heads.0.weight"):
