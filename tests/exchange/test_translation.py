@@ -58,6 +58,7 @@ def compares_a_size_with_a_truth(x):
 
 def rounds_a_count(x):
     count = int((x > 0).sum())
+    x = x + round(x.sum().item() / 2)
     return x * round(count / 2) + math.floor(paddle.shape(x)[0] * 0.5) + int(count * 0.7)
 
 
@@ -236,7 +237,7 @@ def writes_through_a_reshape_of_either(x):
 
 
 def fails_only_in_a_trace(x):
-    return x * round(x.sum().item()) if len(x) > 2 else x
+    return x * len(float.hex(x.sum().item())) if len(x) > 2 else x
 
 
 @pytest.mark.parametrize(
