@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import oarlock as paddle
 from oarlock import nn
-from oarlock._exchange.operators import OPERATORS
+from oarlock._operators import OPERATORS
 from oarlock.nn import functional as F
 
 
@@ -78,7 +78,7 @@ def test_a_same_convolution_in_an_exported_model_is_undilated(name):
     x, weight = tensor(1, 1, 5, 5), tensor(1, 1, 3, 3)
     settings = {"strides": [1, 1], "paddings": [0, 0], "groups": 1, "data_format": "NCHW"}
     settings |= {"output_padding": []} if "transpose" in name else {}
-    found = OPERATORS[name](x, weight, padding_algorithm="SAME", dilations=[2, 2], **settings)
+    found = OPERATORS[name].body(x, weight, padding_algorithm="SAME", dilations=[2, 2], **settings)
     close(found, getattr(F, name)(x, weight, padding=1).numpy())
 
 

@@ -9,7 +9,8 @@ from exported_calls import CASES, RANDOM, SIZES, arrays_of, inputs_of, spec_of
 
 import oarlock as paddle
 from oarlock import inference
-from oarlock._formats.programs import read_program, walk
+from oarlock._formats.programs import read_program
+from oarlock._ir.program import walk
 from oarlock.static import InputSpec
 
 # For some sizes, these compute something else or have fewer axes.

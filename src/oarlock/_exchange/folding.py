@@ -17,12 +17,11 @@ import numpy as np
 from .._core.primitive import Primitive
 from .._core.state import using
 from .._core.tensor import Tensor, wrap
-from .._formats.programs import ABSENT, Operation, Program, walk
 from .._ir import reference
-from .interpreter import RANDOM, function_for, keywords_of
+from .._ir.program import ABSENT, Operation, Program, walk
+from .._operators import keywords_of, operator_for
 
 _SMALL = 1 << 16  # Elements. A larger constant is computed only from one that is as large.
-_NEVER_CONSTANT = ("create_array", "dropout", "rnn", *RANDOM)
 _REPLACEABLE = ("batch_norm", "conv2d", "depthwise_conv2d", "matmul", "scale")
 
 
@@ -119,14 +118,14 @@ class _Folder:
         return value
 
     def _is_computed(self, operation: Operation) -> bool:
-        function = function_for(operation.name)
+        operator = operator_for(operation.name)
         known = all(value == ABSENT or value in self.constants for value in operation.operands)
-        if not (function and known) or operation.name.startswith(_NEVER_CONSTANT):
+        if not (operator and known) or operator.effect:
             return False
         operands = [wrap(self.constants[v]) if v != ABSENT else None for v in operation.operands]
         try:
             with using(_Modest()):
-                result = function(*operands, **keywords_of(operation.attributes))
+                result = operator.body(*operands, **keywords_of(operation.attributes))
         except Exception:  # Running the program will say what is wrong, if anything is.
             return False
         if not isinstance(result, Tensor) or len(operation.results) != 1:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
-import inspect
-import keyword
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,64 +12,32 @@ import numpy as np
 from .._core.errors import add_note
 from .._core.state import state
 from .._core.tensor import Tensor, literal
-from .._formats.programs import ABSENT, Block, Operation, Program, walk
 from .._formats.source import BadFile
-from .operators import OPERATORS
-
-_STRUCTURAL = {"data": 0, "fetch": 0, "yield": 0, "if": 2, "while": 1}  # With their blocks.
-# Attributes that say where and how Paddle would compute a result, but not which.
-_HINTS = {
-    "fix_seed", "infer_flags", "mkldnn_data_type", "name_scope", "onednn_data_type", "op_callstack",
-    "op_namescope", "op_role", "op_role_var", "origin_id", "persistable", "place", "seed",
-    "stop_gradient", "struct_name", "use_cudnn", "use_mkldnn", "use_onednn", "with_quant_attr",
-}  # fmt: skip
-RANDOM = {
-    "bernoulli", "binomial", "gaussian", "multinomial", "poisson", "randint", "randperm",
-    "standard_gamma", "uniform",
-}  # fmt: skip
-_signature = functools.cache(inspect.signature)
-
-
-def function_for(name: str) -> Callable[..., Any] | None:
-    """An operator that works in place is run as the one that does not."""
-    return OPERATORS.get(name) or OPERATORS.get(name.removesuffix("_"))
-
-
-def keywords_of(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name + "_" * keyword.iskeyword(name): value
-        for name, value in attributes.items()
-        if name not in _HINTS
-    }
+from .._ir.program import ABSENT, STRUCTURAL, Block, Malformed, Operation, Program, walk
+from .._operators import Definition, keywords_of, operator_for
 
 
 def check(program: Program) -> None:
     """Refuse a program with unknown operators or attributes, or that is put together wrongly."""
     operations = list(walk(program.operations))
-    names = {operation.name for operation in operations} - _STRUCTURAL.keys()
-    if unknown := sorted(name[:60] for name in names if function_for(name) is None):
+    names = {operation.name for operation in operations} - STRUCTURAL.keys()
+    if unknown := sorted(name[:60] for name in names if operator_for(name) is None):
         raise NotImplementedError(f"has operators that Oarlock lacks: {', '.join(unknown)[:4000]}")
-    for name, operands, results, attributes, blocks in operations:
-        if len(blocks) != _STRUCTURAL.get(name, 0):
-            raise BadFile(f"is damaged: {name} has {len(blocks)} blocks")
-        if len({"fetch": operands, "data": results}.get(name, [None])) != 1:
-            raise BadFile(f"is damaged: {name} must have one value")
-        if function := function_for(name):
+    try:
+        program.verify()
+    except Malformed as error:
+        raise BadFile(f"is damaged: {error}") from None
+    for name, operands, _, attributes, _ in operations:
+        if operator := operator_for(name):
             try:
-                _signature(function).bind(*operands, **keywords_of(attributes))
+                operator.schema.bind(*operands, **keywords_of(attributes))
             except TypeError as error:
                 raise BadFile(f"has a {name} that Oarlock cannot run: {str(error)[:120]}") from None
-        for block in blocks:
-            inner = [each.name for each in block.operations]
-            if {"data", "fetch"} & {*inner} or "yield" in inner[:-1] or not operands:
-                raise BadFile(f"is damaged: the blocks of {name} are malformed")
-    if program.named("yield") or not program.named("fetch"):
-        raise BadFile("is damaged: it has no outputs")
 
 
 class Step(NamedTuple):
     operation: Operation
-    function: Callable[..., Any] | None
+    operator: Definition | None  # None for a region.
     keywords: dict[str, Any]
     bodies: list[Body]
     dying: list[int]  # Values that nothing later reads.
@@ -97,7 +63,7 @@ def _prepared(block: Block, results: tuple[int, ...] = ()) -> Body:
     steps = [
         Step(
             operation,
-            function_for(operation.name),
+            operator_for(operation.name),
             keywords_of(operation.attributes),
             list(map(_prepared, operation.blocks)),
             dying[position],
@@ -140,14 +106,14 @@ class Runner:
         operation = step.operation
         try:
             operands = [self.operand(values, value) for value in operation.operands]
-            if step.function is None:
+            if step.operator is None:
                 results = self._control(step, operands, values, training)
             elif training and "is_test" in step.keywords:
-                results = step.function(*operands, **step.keywords | {"is_test": False})
+                results = step.operator.entry(*operands, **step.keywords | {"is_test": False})
             else:
-                results = step.function(*operands, **step.keywords)
+                results = step.operator.entry(*operands, **step.keywords)
         except (ValueError, IndexError, MemoryError, RuntimeError) as error:
-            if step.function is not None:
+            if step.operator is not None:
                 add_note(error, f"In the operator {operation.name} of {self.source}.")
             raise
         except (ArithmeticError, AttributeError, KeyError, TypeError) as error:

@@ -14,9 +14,10 @@ import numpy as np
 from .._core.dtypes import as_dtype
 from .._core.errors import DTypeError, ShapeError
 from .._core.shapes import Spec
-from .._formats.programs import MAX_BYTES, Operation, Program, read_program
+from .._formats.programs import MAX_BYTES, read_program
 from .._formats.source import BadFile
 from .._formats.weights import read_weights
+from .._ir.program import Operation, Program
 from ..utils._files import opened_together, settle
 from .interpreter import check
 

@@ -13,14 +13,14 @@ from .._compiler.capturing import Refusal
 from .._core.devices import HOST, Device, manager, placed
 from .._core.state import Host, default_backend, exactly, using
 from .._core.tensor import Tensor, wrap
-from .._formats.programs import ABSENT, walk
+from .._ir.program import ABSENT, walk
+from .._operators import Effect
 from .folding import folded
 from .interpreter import Body, Runner, Step
 from .models import Model
 from .pieces import NeedsPython, Piece
 
 _FEWEST_COMPILED = 2  # Operators. One alone has nothing to fuse with.
-_ON_LISTS = ("array_", "create_array", "slice_array")  # How the names of such operators begin.
 
 
 class _Stretch:
@@ -167,4 +167,4 @@ class Server(Runner):
 
 
 def _is_straight(step: Step) -> bool:
-    return step.function is not None and not step.operation.name.startswith(_ON_LISTS)
+    return step.operator is not None and Effect.LISTS not in step.operator.effect

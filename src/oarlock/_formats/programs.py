@@ -1,7 +1,7 @@
 """The `.json` file of an exported model: a program of Paddle's operators, in SSA form.
 
-Reading believes nothing but the structure, which it checks. Declared types are dropped, except
-those of parameters.
+Reading believes nothing but the structure, which the program's verifier then checks. Declared types
+are dropped, except those of parameters.
 """
 
 from __future__ import annotations
@@ -9,16 +9,15 @@ from __future__ import annotations
 import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._core import dtypes
 from .._core.shapes import Spec
+from .._ir.program import Block, Operation, Program, Weight
 from .source import BadFile
 
 MAX_BYTES, MAX_OPERATIONS, MAX_DEPTH = 1 << 27, 200_000, 32
-ABSENT = 0  # As an operand: an optional one that is left out.
 _VERSION = 4
 _UNSAVED = "__non_persistable"  # Ends the name of a parameter that has no data, and no use.
 
@@ -49,44 +48,6 @@ class Growing(NamedTuple):
     item: Spec
 
 
-class Block(NamedTuple):
-    arguments: tuple[int, ...]
-    operations: list[Operation]  # Inside another operation, the last is a `yield`.
-
-
-class Operation(NamedTuple):
-    name: str
-    operands: tuple[int, ...]
-    results: tuple[int, ...]
-    attributes: dict[str, Any]
-    blocks: tuple[Block, ...] = ()
-
-
-class Weight(NamedTuple):
-    name: str
-    spec: Spec
-    is_trainable: bool
-
-
-@dataclass
-class Program:
-    """Values are numbers. Inputs are `data` operations, and outputs `fetch` operations."""
-
-    operations: list[Operation] = field(default_factory=list)
-    weights: dict[int, Weight] = field(default_factory=dict)
-
-    def named(self, name: str) -> list[Operation]:
-        return [operation for operation in self.operations if operation.name == name]
-
-
-def walk(operations: list[Operation]) -> Iterator[Operation]:
-    """All of them, with those that they contain."""
-    for operation in operations:
-        yield operation
-        for block in operation.blocks:
-            yield from walk(block.operations)
-
-
 def _typed(value: Any, kind: type) -> Any:
     if type(value) is not kind:
         raise BadFile(f"is damaged: it has {str(value)[:40]!r} in place of a {kind.__name__}")
@@ -102,60 +63,44 @@ def _attribute(tagged: dict[str, Any], depth: int = 0) -> Any:
 class _Reader:
     def __init__(self) -> None:
         self.program = Program()
-        self._defined: set[int] = {ABSENT}
         self._count = 0
 
-    def _define(self, value: Any, visible: set[int]) -> int:
-        if _typed(value, int) in self._defined and value != ABSENT:
-            raise BadFile(f"is damaged: it defines the value {value} twice")
-        self._defined.add(value)
-        visible.add(value)
-        return value
-
-    def block(self, region: dict[str, Any], visible: set[int], depth: int) -> Block:
+    def block(self, region: dict[str, Any], depth: int) -> Block:
         if depth > MAX_DEPTH:
             raise BadFile(f"nests branches and loops deeper than the limit of {MAX_DEPTH}")
-        (block,), own = region["blocks"] or [{"args": [], "ops": []}], set[int]()
-        arguments = tuple(self._define(each["#"], own) for each in block["args"])
-        visible |= own
-        operations = []
+        (block,), operations = region["blocks"] or [{"args": [], "ops": []}], []
         for entry in block["ops"]:
             self._count += 1
             if self._count > MAX_OPERATIONS:
                 raise BadFile(f"has more operations than the limit of {MAX_OPERATIONS:,}")
-            if entry["#"] == "p" and not entry["A"][3].endswith(_UNSAVED):
-                self._weight(entry, visible)
-            elif entry["#"] == "p":
+            if entry["#"] != "p":
+                operations.append(self._operation(entry, depth))
+            elif entry["A"][3].endswith(_UNSAVED):
                 zero = {"shape": [], "value": 0, "dtype": "uint8"}
-                operations.append(
-                    Operation("full", (), (self._define(entry["O"]["%"], own),), zero)
-                )
-                visible |= own
+                operations.append(Operation("full", (), _values([entry["O"]]), zero))
             else:
-                operations.append(self._operation(entry, visible, depth))
-                own.update(operations[-1].results)
-        visible -= own - {ABSENT}
-        return Block(arguments, operations)
+                self._weight(entry)
+        return Block(_values(block["args"], "#"), operations)
 
-    def _weight(self, entry: dict[str, Any], visible: set[int]) -> None:
+    def _weight(self, entry: dict[str, Any]) -> None:
         (tag, shape, *_), name = entry["O"]["TT"]["D"], _typed(entry["A"][3], str)
         spec = Spec(tuple(_typed(size, int) for size in shape), _DTYPES[tag["#"]])
         _, stops_gradient, is_trainable = entry.get("OA") or (1, 0, 1)
-        weight = Weight(name, spec, bool(is_trainable and not stops_gradient))
-        self.program.weights[self._define(entry["O"]["%"], visible)] = weight
+        if (value := _typed(entry["O"]["%"], int)) in self.program.weights:
+            raise BadFile(f"is damaged: it defines the value {value} twice")
+        self.program.weights[value] = Weight(name, spec, bool(is_trainable and not stops_gradient))
 
-    def _operation(self, entry: dict[str, Any], visible: set[int], depth: int) -> Operation:
+    def _operation(self, entry: dict[str, Any], depth: int) -> Operation:
         title = _typed(entry["#"], str)
         dialect, _, name = _RENAMED.get(title, title).rpartition(".")
         name = name if dialect in ("", _DIALECTS.get(name, "1")) else title
-        operands = tuple(_typed(each["%"], int) for each in entry["I"])
-        for value in operands:
-            if value not in visible:
-                raise BadFile(f"is damaged: {name[:40]} uses the value {value}, which is undefined")
         attributes = {_typed(each["N"], str): _attribute(each["AT"]) for each in entry["A"]}
-        blocks = tuple(self.block(each, visible, depth + 1) for each in entry.get("regions", ()))
-        results = tuple(self._define(each["%"], visible) for each in entry["O"])
-        return Operation(name, operands, results, attributes, blocks)
+        blocks = tuple(self.block(each, depth + 1) for each in entry.get("regions", ()))
+        return Operation(name, _values(entry["I"]), _values(entry["O"]), attributes, blocks)
+
+
+def _values(entries: list[dict[str, Any]], key: str = "%") -> tuple[int, ...]:
+    return tuple(_typed(each[key], int) for each in entries)
 
 
 def read_program(text: bytes) -> Program:
@@ -174,7 +119,7 @@ def read_program(text: bytes) -> Program:
         if _typed(document["base_code"]["version"], int) > _VERSION:
             raise BadFile(f"is of a later version than {_VERSION}, which Paddle 3.3 writes")
         (region,) = document["program"]["regions"]
-        reader.program.operations = reader.block(region, {ABSENT}, 0).operations
+        reader.program.operations = reader.block(region, 0).operations
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         cause = f"{type(error).__name__}: {str(error)[:80]}"
         raise BadFile(f"is damaged, or is not an exported program ({cause})") from None

@@ -125,7 +125,7 @@ class Graph:
         return f"constant{list(array.shape)}" if array.ndim else str(array)
 
     def show(self, call: Call) -> str:
-        settings = (f"{name}={_brief(value)}" for name, value in call.settings)
+        settings = (f"{name}={brief(value)}" for name, value in call.settings)
         arguments = ", ".join([*map(self._named, call.operands), *settings])
         return f"{self._typed(call.results)} = {call.primitive.name}({arguments})"
 
@@ -138,6 +138,6 @@ class Graph:
         return "\n  ".join([f"graph({self._typed(self.inputs)})", *lines])
 
 
-def _brief(setting: Any) -> str:
+def brief(setting: Any) -> str:
     text = repr(setting)
     return text if len(text) <= 80 else f"{text[:77]}..."

@@ -77,9 +77,9 @@ def operator(name: str) -> Callable[[Function], Function]:
     return lambda function: _entry(function, function.__name__, name, True)
 
 
-def composite(function: Function) -> Function:
+def composite(function: Function, name: str = "") -> Function:
     """For a function or method in which `auto_cast` applies to each operator that it calls."""
-    return _entry(function, function.__name__, None, False)
+    return _entry(function, name or function.__name__, None, False)
 
 
 def cast_for(name: str, *operands: Tensor) -> Sequence[Tensor]:

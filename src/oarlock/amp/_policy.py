@@ -11,9 +11,9 @@ from .._core.dtypes import DType, bfloat16, float16, float32
 from .._core.hooks import Operator
 from .._core.state import state
 from .._core.tensor import Tensor
+from .._operators import names_of
 from .._primitives.elementwise import astype
 from . import amp_lists
-from ._names import is_loss, operator_names
 from ._weights import cast_weight
 
 _CASTABLE = (float32, bfloat16, float16)
@@ -87,7 +87,7 @@ def _tensors(values: Iterable[Any]) -> Iterable[Tensor]:
 @functools.lru_cache(maxsize=4096)
 def _fixed_dtype(policy: Policy, function: str) -> DType | None:
     """The dtype that an operator always runs in, or None if its widest operand decides."""
-    names, label, level = operator_names(function), policy.dtype._label, policy.level
+    names, label, level = names_of(function), policy.dtype._label, policy.level
     if names & policy.black:
         return float32
     if names & (policy.white | amp_lists.white_list()[label][level]):
@@ -95,5 +95,7 @@ def _fixed_dtype(policy: Policy, function: str) -> DType | None:
     if level == "OD" or names & amp_lists.black_list()[label][level]:
         return float32
     if level == "O1":
-        return float32 if is_loss(function) else None
+        # Paddle composes most losses from black operators, so they end in float32 with those.
+        is_loss = function.endswith(("_loss", "_div", "_cost")) or "cross_entropy" in function
+        return float32 if is_loss else None
     return None if policy.promotes else policy.dtype

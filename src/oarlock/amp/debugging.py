@@ -20,9 +20,9 @@ from .._core.frames import is_ours
 from .._core.primitive import Primitive
 from .._core.state import state
 from .._core.tensor import Tensor, literal
+from .._operators import names_of
 from .._ops.arguments import tensor_argument
 from ._inspector import observe
-from ._names import operator_names
 
 __all__ = [
     "DebugMode", "TensorCheckerConfig", "check_layer_numerics", "check_numerics",
@@ -155,9 +155,9 @@ class TensorCheckerConfig:
         if not (self.checked_op_list or self.skipped_op_list):
             return True
         operator = state.operator or ""
-        names = {*operator_names(primitive.name), *operator_names(operator)}
+        names = {*names_of(primitive.name), *names_of(operator)}
         if (forward := operator.removesuffix("_grad")) != operator:
-            names.update(f"{name}_grad" for name in operator_names(forward))
+            names.update(f"{name}_grad" for name in names_of(forward))
         is_checked = not self.checked_op_list or not names.isdisjoint(self.checked_op_list)
         return is_checked and names.isdisjoint(self.skipped_op_list or ())
 

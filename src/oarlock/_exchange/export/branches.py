@@ -11,7 +11,7 @@ from ..._core.dtypes import bool_
 from ..._core.pending import Pending
 from ..._core.shapes import Spec
 from ..._core.tensor import Tensor, wrap
-from ..._formats.programs import Block
+from ..._ir.program import Block
 from ..._tracing.script import UNBOUND
 from .arms import Arm, Place, arm_of, at_end_of, redo
 from .builder import Value, int64s

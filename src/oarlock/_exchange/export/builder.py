@@ -7,7 +7,7 @@ import itertools
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,8 +18,9 @@ from ..._core.shapes import Spec
 from ..._core.sizes import key_of
 from ..._core.state import Backend, hooked, using
 from ..._core.tensor import Tensor
-from ..._formats.programs import ABSENT, Block, Operation, Program, Tagged, Weight, walk
-from ..interpreter import RANDOM, function_for, keywords_of
+from ..._formats.programs import Tagged
+from ..._ir.program import ABSENT, STRUCTURAL, Block, Operation, Program, Weight, walk
+from ..._operators import Definition, Effect, effect_of, keywords_of, operator_for
 from . import numbers
 from .errors import NoCounterpart, Undecided, is_refusal_of_sizes
 from .facts import Facts, Knowledge
@@ -28,9 +29,6 @@ from .shapes import ShapeRecorder, common_spec
 OPEN = -1
 PLACE = Tagged("1.a_place", [0, 0, ""])  # Wherever the program runs.
 _HOST = Tagged("1.a_place", [1, 0, ""])
-_EFFECTS = {"array_write_", "assert", "data", "fetch"}
-# Paddle wants a value of its own for each `assign`.
-_NEVER_SHARED = {"array_length", "array_read", "array_to_tensor", "assign", *_EFFECTS, *RANDOM}
 _MOST_COURSES = 256
 
 
@@ -220,12 +218,13 @@ class Builder:
         if is_open([*attributes.values()]):
             raise NoCounterpart(f"Paddle's {name} cannot take this setting from an open size")
         key = (name, *(each and each.id for each in operands), repr(attributes))
-        if key in self.scope.made and name not in _NEVER_SHARED:
+        # Paddle wants a value of its own for each `assign`.
+        if key in self.scope.made and not effect_of(name) and name not in ("assign", *STRUCTURAL):
             return self.scope.made[key]
         found: Any = gives
         if found is None:
             keywords = {word: _plain(value) for word, value in keywords_of(attributes).items()}
-            found = self.types_of(function_for(name), operands, keywords)
+            found = self.types_of(cast(Definition, operator_for(name)).body, operands, keywords)
         is_several = isinstance(found, tuple) and not isinstance(found, Spec)
         results = [self._result(each, known) for each in (found if is_several else [found])]
         hidden = [self.new_id(declared(spec)) for spec in internals]
@@ -414,8 +413,12 @@ def _require_usable(values: Sequence[Value | None]) -> None:
 def _prune(operations: list[Operation], needed: set[int]) -> None:
     kept = []
     for operation in reversed(operations):
-        acts = any(each.name in _EFFECTS for each in walk([operation]))
-        if acts or operation.name == "yield" or not needed.isdisjoint(operation.results):
+        acts = any(Effect.ACTS in effect_of(each.name) for each in walk([operation]))
+        if (
+            acts
+            or operation.name in ("data", "fetch", "yield")
+            or not needed.isdisjoint(operation.results)
+        ):
             for block in operation.blocks:
                 _prune(block.operations, needed)
             needed.update(value for each in walk([operation]) for value in each.operands)

@@ -15,12 +15,12 @@ from ..._core.dtypes import float32, int32, int64, uint8
 from ..._core.shapes import Spec
 from ..._core.state import state
 from ..._core.tensor import Tensor
+from ..._operators.networks import CELL_MODES
 from ..._ops.arguments import as_ints
 from ...nn import functional as F
 from ...nn._rnn import RNNBase
 from ...nn.functional._geometry import as_pads, per_axis
 from ...nn.functional._resize import scaled
-from ..operators.networks import CELL_MODES
 from .builder import OPEN, Builder, Value, double, int64s
 from .convolution import padded, with_two_axes
 from .errors import NoCounterpart

@@ -9,7 +9,8 @@ from ..._core.dtypes import int32, int64
 from ..._core.pending import Pending
 from ..._core.shapes import Spec
 from ..._core.tensor import Tensor
-from ..._formats.programs import Growing, Operation
+from ..._formats.programs import Growing
+from ..._ir.program import Operation
 from .builder import Builder, Scope, Value, declared, dtype_attribute
 from .errors import NoCounterpart
 from .shapes import common_spec

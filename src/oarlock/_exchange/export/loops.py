@@ -11,7 +11,7 @@ from ..._core.pending import Pending
 from ..._core.shapes import Spec
 from ..._core.sizes import key_of
 from ..._core.tensor import wrap
-from ..._formats.programs import Block
+from ..._ir.program import Block
 from ..._tracing.script import UNBOUND
 from .arms import Arm, Place, at_end_of, tentatively
 from .branches import check

@@ -13,9 +13,9 @@ from ..._core.dims import is_open, surely
 from ..._core.dtypes import DType, float32, int32, int64, real_part
 from ..._core.shapes import Shape, Spec, broadcast_shapes
 from ..._formats.programs import Tagged
+from ..._operators import OPERATORS
 from ..._ops.arguments import Function
 from ..._primitives import random
-from ..operators import OPERATORS
 from .builder import PLACE, Builder, Value, double, dtype_attribute, int64s
 from .errors import NoCounterpart
 

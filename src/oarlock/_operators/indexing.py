@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.tensor import Tensor
-from ..._ops import public as ops
-from .table import OPERATORS, Ints, implements, ints, number
+from .._core.tensor import Tensor
+from .._ops import public as ops
+from .table import Ints, define_all, implements, ints, number
 
 
 def _part(x: Tensor, axes: list[int], dropped: list[int], *bounds: Sequence[int]) -> Tensor:
@@ -73,7 +73,7 @@ def _put_along_axis(
     return ops.put_along_axis(x, index, values, axis, reduce, include_self, False)
 
 
-OPERATORS.update(
+define_all(
     gather=lambda x, index, axis: ops.gather(x, index, int(number(axis))),
     index_put=lambda x, index, value, *, accumulate: ops.index_put(x, index, value, accumulate),
     index_select=lambda x, index, *, axis: ops.index_select(x, index, axis),

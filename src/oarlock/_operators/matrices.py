@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ... import linalg
-from .table import OPERATORS
+from .. import linalg
+from .table import define_all
 
-OPERATORS.update(
+define_all(
     cholesky=lambda x, *, upper: linalg.cholesky(x, upper),
     cholesky_solve=lambda x, y, *, upper: linalg.cholesky_solve(x, y, upper),
     det=lambda x: linalg.det(x),

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ... import fft
-from ..._core.tensor import Tensor
-from ..._ops import public as ops
-from .table import OPERATORS, implements, ints, number
+from .. import fft
+from .._core.tensor import Tensor
+from .._ops import public as ops
+from .table import Effect, define_all, implements, ints, number
 
 
 @implements("fft_c2c")
@@ -30,12 +30,15 @@ def _complex_to_real(
     return (fft.hfftn if forward else fft.irfftn)(x, sizes, axes, normalization)
 
 
-OPERATORS.update(
+define_all(
     as_complex=lambda x: ops.as_complex(x.contiguous()),
     as_real=lambda x: ops.as_real(x),
+    complex=lambda real, imag: ops.complex(real, imag),
+)
+define_all(
+    Effect.DRAWS,
     bernoulli=lambda x: ops.bernoulli(x),
     binomial=lambda count, chance: ops.binomial(count, chance),
-    complex=lambda real, imag: ops.complex(real, imag),
     gaussian=lambda shape, *, mean, std, dtype: ops.randn(ints(shape), dtype) * std + mean,
     multinomial=lambda x, count, *, replacement: ops.multinomial(x, ints(count)[0], replacement),
     poisson=lambda x: ops.poisson(x),

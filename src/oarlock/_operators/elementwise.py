@@ -7,19 +7,23 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ..._core.tensor import Tensor
-from ..._ops import public as ops
-from ...nn import functional as F
-from .table import OPERATORS, implements, number
+from .._core.tensor import Tensor
+from .._ops import public as ops
+from ..nn import functional as F
+from .table import define, define_all, implements, number
 
 _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil conj cos cosh digamma erf erfinv
     exp expm1 floor imag isfinite isinf isnan lgamma log log10 log1p log2 logical_not nonzero numel
     real reciprocal rsqrt sign sin sinh sqrt square tan tanh trunc i0 i0e i1 i1e"""
-_BINARY = """add atan2 bitwise_and bitwise_or bitwise_xor bmm dot equal floor_divide fmax fmin
-    gather_nd greater_equal greater_than index_sample less_equal less_than logical_and logical_or
-    logical_xor masked_select maximum minimum multiply not_equal remainder subtract
-    copysign equal_all gammaincc nextafter"""
-_ACTIVATIONS = "hardswish relu relu6 sigmoid silu softsign swish"
+_BINARY = """atan2 bitwise_and bitwise_or bitwise_xor bmm dot equal fmax fmin gather_nd
+    greater_equal greater_than index_sample less_equal less_than logical_and logical_or logical_xor
+    masked_select not_equal copysign equal_all gammaincc nextafter"""
+# With how their old names end.
+_ELEMENTWISE = {
+    "add": "add", "floor_divide": "floordiv", "maximum": "max", "minimum": "min", "multiply": "mul",
+    "remainder": "mod", "subtract": "sub",
+}  # fmt: skip
+_ACTIVATIONS = "relu relu6 sigmoid silu softsign swish"
 
 
 def _unary(function: Callable[..., Tensor]) -> Callable[[Tensor], Tensor]:
@@ -30,10 +34,13 @@ def _binary(function: Callable[..., Tensor]) -> Callable[[Tensor, Tensor], Tenso
     return lambda x, y: function(x, y)
 
 
-OPERATORS.update({name: _unary(getattr(ops, name)) for name in _UNARY.split()})
-OPERATORS.update({name: _unary(getattr(F, name)) for name in _ACTIVATIONS.split()})
-OPERATORS.update({name: _binary(getattr(ops, name)) for name in _BINARY.split()})
-OPERATORS.update(
+define_all(**{name: _unary(getattr(ops, name)) for name in _UNARY.split()})
+define_all(**{name: _unary(getattr(F, name)) for name in _ACTIVATIONS.split()})
+define_all(**{name: _binary(getattr(ops, name)) for name in _BINARY.split()})
+for name, ending in _ELEMENTWISE.items():
+    define(name, _binary(getattr(ops, name)), old=f"elementwise_{ending}")
+define("hardswish", _unary(F.hardswish), old="hard_swish")
+define_all(
     add_n=lambda parts: functools.reduce(ops.add, parts),
     assign=lambda x: x,
     assign_out_=lambda x, _: x,
@@ -42,11 +49,9 @@ OPERATORS.update(
     cast=lambda x, *, dtype: x.astype(dtype),
     celu=lambda x, *, alpha: F.celu(x, alpha),
     clip=lambda x, low, high: ops.clip(x, _bound(x, low), _bound(x, high)),
-    elementwise_pow=_binary(ops.pow),
     elu=lambda x, *, alpha: F.elu(x, alpha),
     gelu=lambda x, *, approximate: F.gelu(x, approximate),
     hardshrink=lambda x, *, threshold: F.hardshrink(x, threshold),
-    hardsigmoid=lambda x, *, slope, offset: F.hardsigmoid(x, slope, offset),
     hardtanh=lambda x, *, t_min, t_max: F.hardtanh(x, t_min, t_max),
     increment=lambda x, *, value: x + _scalar_like(x, value),
     leaky_relu=lambda x, *, negative_slope: F.leaky_relu(x, negative_slope),
@@ -63,9 +68,13 @@ OPERATORS.update(
     softmax=lambda x, *, axis: F.softmax(x, axis),
     softplus=lambda x, *, beta, threshold: F.softplus(x, beta, threshold),
     softshrink=lambda x, *, threshold: F.softshrink(x, threshold),
-    tanh_shrink=_unary(F.tanhshrink),
     thresholded_relu=lambda x, *, threshold, value=0.0: F.thresholded_relu(x, threshold, value),
     where=lambda condition, x, y: ops.where(condition, x, y),
+)
+define("tanh_shrink", _unary(F.tanhshrink), serves="tanhshrink")
+define("elementwise_pow", _binary(ops.pow), serves="pow")
+define(
+    "hardsigmoid", lambda x, *, slope, offset: F.hardsigmoid(x, slope, offset), old="hard_sigmoid"
 )
 
 
@@ -78,7 +87,7 @@ def _bound(x: Tensor, limit: Tensor) -> Tensor:
     return limit.reshape([]).astype(x.dtype)
 
 
-@implements("divide")
+@implements("divide", old="elementwise_div")
 def _divide(x: Tensor, y: Tensor) -> Tensor:
     if x.dtype._kind == "int":
         return ops.divide(x, y, rounding_mode="trunc")

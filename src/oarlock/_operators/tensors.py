@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ... import linalg
-from ..._core.dims import is_open
-from ..._core.dtypes import as_dtype
-from ..._core.tensor import Tensor, literal
-from ..._ops import public as ops
-from .table import OPERATORS, Ints, dtype_or, implements, ints, number
+from .. import linalg
+from .._core.dims import is_open
+from .._core.dtypes import as_dtype
+from .._core.tensor import Tensor, literal
+from .._ops import public as ops
+from .table import Effect, Ints, define, define_all, dtype_or, implements, ints, number
 
 
 def _from_values(values: Any, dtype: str) -> Tensor:
@@ -57,24 +57,27 @@ def _scan(function: Any, x: Tensor, axis: int, exclusive: bool, reverse: bool) -
     return function(x.flip(axis), axis).flip(axis) if reverse else function(x, axis)
 
 
-OPERATORS.update({n: _by_operand(getattr(ops, n)) for n in ("max", "mean", "min", "prod")})
-OPERATORS.update(
-    {n: _by_attribute(getattr(ops, n)) for n in ("all", "amax", "amin", "any", "logsumexp")}
+for name in ("max", "mean", "min", "prod"):
+    define(name, _by_operand(getattr(ops, name)), old=f"reduce_{name}")
+define(
+    "frobenius_norm",
+    _by_operand(lambda x, axes, keepdim: linalg.vector_norm(x, 2, axes, keepdim)),
+    serves="matrix_norm norm",
 )
-OPERATORS.update(
+define_all(
+    **{n: _by_attribute(getattr(ops, n)) for n in ("all", "amax", "amin", "any", "logsumexp")}
+)
+define_all(
     arange=lambda start, end, step, *, dtype: ops.arange(
         number(start), number(end), number(step), dtype
     ),
     argmax=_position(ops.argmax),
     argmin=_position(ops.argmin),
-    array_length=lambda items: _from_values([len(items)], "int64"),
-    array_read=lambda items, position: items[number(position)],
     assign_value=lambda *, shape, dtype, values: _from_values(values, dtype).reshape(shape),
     assign_value_=lambda _, *, shape, dtype, values: _from_values(values, dtype).reshape(shape),
     bincount=lambda x, weights, least: ops.bincount(x, weights, ints(least)[0]),
     combine=lambda *parts: list(parts),
     concat=lambda parts, axis: ops.concat(parts, int(number(axis))),
-    create_array=lambda *, dtype: [],
     cummax=lambda x, *, axis, dtype: tuple(ops.cummax(x, axis, dtype)),
     cummin=lambda x, *, axis, dtype: tuple(ops.cummin(x, axis, dtype)),
     cumprod=lambda x, *, dim, exclusive, reverse: _scan(ops.cumprod, x, dim, exclusive, reverse),
@@ -92,7 +95,6 @@ OPERATORS.update(
     linspace=lambda start, stop, count, *, dtype: ops.linspace(
         number(start), number(stop), ints(count)[0], dtype
     ),
-    matmul=lambda x, y, *, transpose_x, transpose_y: ops.matmul(x, y, transpose_x, transpose_y),
     meshgrid=lambda parts: list(ops.meshgrid(*parts)),
     mode=lambda x, *, axis, keepdim: tuple(ops.mode(x, axis, keepdim)),
     pick=lambda parts, *, index: parts[index],
@@ -101,7 +103,6 @@ OPERATORS.update(
     searchsorted=lambda rows, x, *, out_int32, right: ops.searchsorted(rows, x, out_int32, right),
     shape=lambda x: ops.shape(x).astype("int32"),
     shape64=lambda x: ops.shape(x),
-    slice_array_dense=lambda items, position: items[number(position)],
     split=lambda x, sections, axis: list(ops.split(x, ints(sections), int(number(axis)))),
     split_with_num=lambda x, axis, *, num: list(ops.split(x, num, int(number(axis)))),
     squeeze=lambda x, axis: ops.squeeze(x, ints(axis) or None),
@@ -115,16 +116,22 @@ OPERATORS.update(
     unsqueeze=lambda x, axis: ops.unsqueeze(x, ints(axis)),
     unstack=lambda x, *, axis, num: list(ops.unstack(x, axis)),
 )
+define(
+    "matmul",
+    lambda x, y, *, transpose_x, transpose_y: ops.matmul(x, y, transpose_x, transpose_y),
+    old="matmul_v2",
+    serves="linear mm tensordot",
+)
 
 
-@implements("assert")
+@implements("assert", effect=Effect.ACTS)
 def _assert(condition: Tensor, shown: list[Tensor], *, summarize: int) -> tuple[()]:
     if not condition:
         raise ValueError("An assertion of the model does not hold for this input.")
     return ()
 
 
-@implements("sum")
+@implements("sum", old="reduce_sum", serves="std var")
 def _sum(x: Tensor, axis: Ints, *, dtype: str, keepdim: bool) -> Tensor:
     return ops.sum(x, _axes(ints(axis)), dtype=dtype_or(dtype, None), keepdim=keepdim)
 
@@ -159,7 +166,7 @@ def _unique(
     return values, *(extras.pop(0) if flag else ops.zeros([0], dtype) for flag in flags)
 
 
-@implements("p_norm")
+@implements("p_norm", old="pnorm", serves="norm normalize vector_norm")
 def _p_norm(
     x: Tensor, *, porder: float, axis: int, epsilon: float, keepdim: bool, asvector: bool
 ) -> Tensor:
@@ -201,7 +208,16 @@ def _full_batch_size_like(
     return _full(sizes, value, dtype)
 
 
-@implements("array_write_")
+define_all(
+    Effect.LISTS,
+    array_length=lambda items: _from_values([len(items)], "int64"),
+    array_read=lambda items, position: items[number(position)],
+    create_array=lambda *, dtype: [],
+    slice_array_dense=lambda items, position: items[number(position)],
+)
+
+
+@implements("array_write_", effect=Effect.LISTS | Effect.ACTS)
 def _array_write(items: list[Tensor], x: Tensor, position: Tensor) -> list[Tensor]:
     index = number(position)
     if not 0 <= index <= len(items):
@@ -210,7 +226,7 @@ def _array_write(items: list[Tensor], x: Tensor, position: Tensor) -> list[Tenso
     return items
 
 
-@implements("array_to_tensor")
+@implements("array_to_tensor", effect=Effect.LISTS)
 def _array_to_tensor(items: list[Tensor], *, axis: int, use_stack: bool) -> tuple[Tensor, ...]:
     sizes = [1 if use_stack else item.shape[axis] for item in items]
     return (ops.stack if use_stack else ops.concat)(items, axis), _from_values(sizes, "int32")

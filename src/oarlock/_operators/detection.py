@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._core.tensor import Tensor
-from ..._ops import public as tensors
-from ...vision import ops
-from .table import OPERATORS, implements
+from .._core.tensor import Tensor
+from .._ops import public as tensors
+from ..vision import ops
+from .table import define_all, implements
 
 
 @implements("matrix_nms")
@@ -164,4 +164,4 @@ def _prior_box(
     )
 
 
-OPERATORS.update(nms=lambda boxes, *, threshold: ops.nms(boxes, threshold))
+define_all(nms=lambda boxes, *, threshold: ops.nms(boxes, threshold))

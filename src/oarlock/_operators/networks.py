@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ... import text
-from ..._core.dtypes import bool_
-from ..._core.tensor import Tensor
-from ..._ops import public as ops
-from ..._primitives.recurrent import RECURRENT
-from ...nn import functional as F
-from .table import OPERATORS, Ints, implements, ints, number
+from .. import text
+from .._core.dtypes import bool_
+from .._core.tensor import Tensor
+from .._ops import public as ops
+from .._primitives.recurrent import RECURRENT
+from ..nn import functional as F
+from .table import Effect, Ints, define, define_all, implements, ints, number
 
 _FORMATS = {3: ("NCL", "NLC"), 4: ("NCHW", "NHWC"), 5: ("NCDHW", "NDHWC")}
 CELL_MODES = {"LSTM": "lstm", "GRU": "gru", "RNN_TANH": "rnn_tanh", "RNN_RELU": "rnn_relu"}
@@ -31,7 +31,9 @@ def _dilation(dilations: list[int], algorithm: str) -> Any:
     return 1 if algorithm == "SAME" else dilations
 
 
-@implements("conv2d", "conv3d", "depthwise_conv2d")
+@implements("conv3d")
+@implements("conv2d", serves="conv1d")
+@implements("depthwise_conv2d", serves="conv1d conv2d")
 def _conv(
     x: Tensor,
     weight: Tensor,
@@ -49,7 +51,8 @@ def _conv(
     return function(x, weight, bias, strides, padding, dilation, groups, _format(x, data_format))
 
 
-@implements("conv2d_transpose", "conv3d_transpose", "depthwise_conv2d_transpose")
+@implements("conv2d_transpose", serves="conv1d_transpose")
+@implements("conv3d_transpose", "depthwise_conv2d_transpose")
 def _conv_transpose(
     x: Tensor,
     weight: Tensor,
@@ -73,7 +76,8 @@ def _conv_transpose(
     )
 
 
-@implements("pool2d", "pool3d")
+@implements("pool2d", serves="adaptive_avg_pool2d avg_pool2d max_pool2d")
+@implements("pool3d")
 def _pool(
     x: Tensor,
     window: Ints | None = None,
@@ -101,7 +105,8 @@ def _pool(
     return result.moveaxis(1, -1) if last else result
 
 
-@implements("max_pool2d_with_index", "max_pool3d_with_index")
+@implements("max_pool2d_with_index", serves="adaptive_max_pool2d")
+@implements("max_pool3d_with_index")
 def _max_pool_with_index(
     x: Tensor,
     *,
@@ -118,7 +123,6 @@ def _max_pool_with_index(
     return tuple(getattr(F, name)(x, kernel_size, strides, paddings, True, ceil_mode))
 
 
-@implements(*(f"{m}_interp" for m in ("bicubic", "bilinear", "linear", "nearest", "trilinear")))
 def _interpolate(
     x: Tensor,
     out_size: Tensor | None,
@@ -144,7 +148,11 @@ def _interpolate(
     return F.interpolate(x, size, factors, *settings)
 
 
-@implements("batch_norm")
+for mode in ("bicubic", "bilinear", "linear", "nearest", "trilinear"):
+    define(f"{mode}_interp", _interpolate, old=f"{mode}_interp_v2", serves="interpolate upsample")
+
+
+@implements("batch_norm", old="sync_batch_norm")
 def _batch_norm(
     x: Tensor,
     mean: Tensor,
@@ -179,13 +187,13 @@ def _group_norm(
     return F.group_norm(x, groups, epsilon, weight, bias, _format(x, data_format))
 
 
-@implements("dropout")
+@implements("dropout", effect=Effect.DRAWS)
 def _dropout(x: Tensor, seed: Tensor | None, p: Tensor, *, is_test: bool, mode: str) -> Tensor:
     mode = {"downgrade_in_infer": "downscale_in_infer"}.get(mode, mode)
     return F.dropout(x, number(p), training=not is_test, mode=mode)
 
 
-@implements("embedding")
+@implements("embedding", old="lookup_table lookup_table_v2")
 def _embedding(ids: Tensor, table: Tensor, *, padding_idx: int, sparse: bool) -> Tensor:
     return F.embedding(ids, table, None if padding_idx == -1 else padding_idx, sparse=sparse)
 
@@ -197,7 +205,7 @@ def _prelu(x: Tensor, slopes: Tensor, *, data_format: str, mode: str) -> Tensor:
     return F.prelu(x, slopes.flatten(), _format(x, data_format))
 
 
-@implements("rnn")
+@implements("rnn", effect=Effect.DRAWS)
 def _rnn(
     x: Tensor,
     states: list[Tensor],
@@ -238,7 +246,7 @@ def _rnn(
     return x, dropout_state, [ops.stack(list(parts)) for parts in zip(*finals)]
 
 
-OPERATORS.update(
+define_all(
     affine_grid=lambda theta, shape, *, align_corners: F.affine_grid(
         theta, ints(shape), align_corners
     ),
@@ -256,7 +264,6 @@ OPERATORS.update(
     instance_norm=lambda x, weight, bias, *, epsilon: F.instance_norm(
         x, weight=weight, bias=bias, eps=epsilon, data_format=_format(x, "NCHW")
     ),
-    linear_v2=lambda x, weight, bias: F.linear(x, weight, bias),
     one_hot=lambda x, count: F.one_hot(x, int(number(count))),
     pad=lambda x, value, *, paddings: F.pad(x, paddings, value=number(value)),
     pad3d=lambda x, paddings, *, mode, pad_value, data_format: F.pad(
@@ -269,3 +276,4 @@ OPERATORS.update(
         x, upscale_factor, data_format
     ),
 )
+define("linear_v2", lambda x, weight, bias: F.linear(x, weight, bias), serves="linear")
