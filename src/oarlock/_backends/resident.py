@@ -6,12 +6,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .._compiler.recorder import results_of
 from .._core.devices import Device
 from .._core.dtypes import BY_NUMPY
 from .._core.pending import Indirect, Looks, Settings, within
 from .._core.shapes import Spec
 from .._core.views import ViewPrimitive
+from .._ir.recorder import results_of
 
 _CHEAP_TO_FETCH = 1 << 16  # Elements.
 
@@ -30,7 +30,7 @@ class Resident(Indirect):
     The present values are in `host`, in `buffer`, in both, or still to be computed as `value`.
     """
 
-    __slots__ = ("buffer", "device", "host", "keeper", "receipt", "value")
+    __slots__ = ("buffer", "device", "host", "keeper", "receipt")
 
     base: Resident | None
 
@@ -49,7 +49,7 @@ class Resident(Indirect):
         self.keeper = keeper  # The accelerator that has its buffer, or is to compute it.
         self.host: np.ndarray | None = None  # Read-only if another array has it too.
         self.buffer: Any = None
-        self.value: int | None = None  # What it holds at this point of its keeper's segment.
+        self.value = None
         self.receipt: object = None  # Counts its bytes as allocated for as long as it lives.
 
     @classmethod

@@ -17,9 +17,10 @@ from .._core.shapes import Spec
 from .._core.state import Backend
 from .._core.tensor import Storage, Tensor
 from .._core.views import copy
+from .._ir.recorder import Results
 from .._primitives.assignment import store
+from .backend import SMALL, RecordingBackend
 from .journal import user_location
-from .recorder import SMALL, Recorder, Results
 
 _LARGEST_CONSTANT = 1 << 20  # Elements. A mask of 1,024 by 1,024 is computed once.
 
@@ -41,7 +42,7 @@ class Unprepared(Refusal):
     """The code has yet to make its state. Once it has really run, it can be captured."""
 
 
-class Capturing(Recorder):
+class Capturing(RecordingBackend):
     """Both the back end and the watcher of the code. It runs nothing but what it can fold."""
 
     def __init__(self, inner: Backend) -> None:
@@ -70,7 +71,7 @@ class Capturing(Recorder):
             self.settle("the value of a tensor is read")
         return whole.array
 
-    def _value_of_literal(self, whole: Pending) -> int:
+    def _first_value(self, whole: Pending) -> int:
         return self.graph.constant(self.inner.read(whole.array), whole.spec.dtype)
 
     def _folds(self, primitive: Primitive, results: Results) -> bool:

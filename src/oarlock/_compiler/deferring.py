@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,9 @@ from .._core.repeating import SHARED, owner_of
 from .._core.signals import held
 from .._core.state import Backend, Executable, state, using
 from .._core.views import ViewPrimitive
-from .._ir.graph import Graph
 from .._ir.interpreter import Interpreter
+from .backend import RecordingBackend
 from .journal import Budget, Journal, user_location
-from .recorder import Recorder
 
 _LONGEST = 8192  # Calls in one segment, so that a loop that never reads a value still ends.
 
@@ -30,12 +29,10 @@ class Segments:
         self._compiled: dict[Hashable, Executable] = {}
         self._budget = Budget(eagerly=32, most=128)
 
-    def executable(
-        self, graph: Graph, arrays: Sequence[np.ndarray], backend: Backend
-    ) -> Executable:
-        layouts = [(array.shape, array.strides, array.dtype) for array in arrays]
-        parts = (graph.calls, graph.inputs, layouts, graph.outputs, graph.writes.items())
-        key = (backend, backend.epoch, *(tuple(part) for part in parts))
+    def executable(self, recorder: RecordingBackend) -> Executable:
+        graph, arrays, backend = recorder.graph, recorder.arrays, recorder.inner
+        layouts = ((array.shape, array.strides, array.dtype) for array in arrays)
+        key = recorder.structure(backend, backend.epoch, *layouts)
         found = self._compiled.get(key)
         if found is not None:
             return found
@@ -61,7 +58,7 @@ class Segments:
                 backend.finish()
 
 
-class _Deferring(Recorder):
+class _Deferring(RecordingBackend):
     """Keeps eager mode's meaning: an error is raised by the very call that causes it."""
 
     def __init__(self, inner: Backend, segments: Segments) -> None:
@@ -107,7 +104,7 @@ class _Deferring(Recorder):
                     graph = self.close(wholes)
                     executable: Executable | None = None
                     try:
-                        executable = self._segments.executable(graph, self.arrays, self.inner)
+                        executable = self._segments.executable(self)
                     finally:  # If it cannot be compiled, tensors get their values all the same.
                         executable = executable or Interpreter(graph, self.inner, "")
                         for whole, array in zip(wholes, executable(self.arrays)):

@@ -15,7 +15,8 @@ from .._core.pending import Pending, Settings
 from .._core.primitive import Primitive
 from .._core.shapes import Spec
 from .._core.state import open_to
-from .recorder import Recorder, Results
+from .._ir.recorder import Results
+from .backend import RecordingBackend
 
 _MOST_NUMBERS = 64
 _ON_NUMBERS: dict[str, Callable[..., Any]] = {
@@ -47,7 +48,7 @@ def _holds_open(array: Any) -> bool:
     return array.dtype == object and is_open(array.ravel().tolist())
 
 
-class OpenRecorder(Recorder):
+class OpenRecorder(RecordingBackend):
     """A literal may hold expressions, in an array of objects."""
 
     number_dtypes: tuple[DType, ...] = (bool_, int32, int64, float32, float64)

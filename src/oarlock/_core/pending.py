@@ -39,13 +39,14 @@ def _hollow(shape: Shape, dtype: np.dtype, strides: Shape | None) -> np.ndarray:
 class Indirect:
     """A piece of memory that is not a NumPy array, or a view of one."""
 
-    __slots__ = ("__weakref__", "base", "dtype", "looks", "shape", "spec")
+    __slots__ = ("__weakref__", "base", "dtype", "looks", "shape", "spec", "value")
 
     base: Self | None
     dtype: np.dtype
     looks: Looks
     shape: Shape
     spec: Spec
+    value: int | None  # What a whole holds at this point of the graph that is being recorded.
 
     @property
     def whole(self) -> Self:
@@ -85,7 +86,7 @@ class Pending(Indirect):
     It has no `strides`, which is how a back end that runs kernels tells it from a real array.
     """
 
-    __slots__ = ("array", "source", "value")
+    __slots__ = ("array", "source")
 
     base: Pending | None
 
@@ -96,7 +97,7 @@ class Pending(Indirect):
         self.base, self.looks = base, looks
         # The rest belongs to a whole.
         self.source = source  # None once the graph has ended.
-        self.value: int | None = None  # What it holds at this point of the graph.
+        self.value = None
         self.array: Any = None  # Its memory, if it has any yet.
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 from .._core.dtypes import BY_NUMPY
 from .._core.shapes import Spec, describe
 from .._core.tensor import wrap
-from .programs import Weight
+from .._ir.program import Weight
 from .records import read_record, write_record
 from .source import BadFile, Source
 

@@ -14,16 +14,17 @@ import jax
 import numpy as np
 
 from ..._compiler.journal import Journal, user_location
-from ..._compiler.recorder import Results, results_of
 from ..._core.devices import Device, Usage
 from ..._core.pending import Settings
 from ..._core.primitive import Primitive
+from ..._core.shapes import Spec
 from ..._core.signals import held
 from ..._core.state import Backend, Executable, using
 from ..._core.views import copy
 from ..._ir import timing
 from ..._ir.graph import Graph
 from ..._ir.interpreter import Interpreter
+from ..._ir.recorder import Results, results_of
 from ..._primitives.assignment import store
 from ..resident import Resident, on_host
 from . import client, collectives
@@ -146,7 +147,7 @@ class XlaAccelerator:
                     found = self._host.run(primitive, host_arrays, params)
                 made = [self._known(x, device) for x in (found if results.is_tuple else [found])]
             else:
-                values = self._append(primitive, operands, settings, params)
+                values = self._append(primitive, operands, settings, results.specs)
                 made = [
                     self._segment.define(Resident(spec, device, self), value)
                     for spec, value in zip(results.specs, values)
@@ -156,7 +157,7 @@ class XlaAccelerator:
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
         with held, self.lock:
             operands, settings = list(map(self.own, arrays)), tuple(params.items())
-            results_of(primitive, settings, *[x.spec for x in operands])
+            specs = results_of(primitive, settings, *[x.spec for x in operands]).specs
             targets = [operands[position] for position in primitive.overwrites]
             if collectives.can_run(primitive, params, self.device, targets[0].dtype):
                 total = collectives.all_reduce(self.computed(targets[0]), params)
@@ -167,7 +168,7 @@ class XlaAccelerator:
                     self._host.update(primitive, copies, params)
                 results = [self._known(copies[i], None) for i in primitive.overwrites]
             else:
-                values = self._append(primitive, operands, settings, params)
+                values = self._append(primitive, operands, settings, specs)
                 for target, value in zip(targets, values):
                     self._segment.write(target, value)
                 return
@@ -181,10 +182,10 @@ class XlaAccelerator:
         return True
 
     def _append(
-        self, primitive: Primitive, operands: list[Resident], settings: Settings, params: Any
+        self, primitive: Primitive, operands: list[Resident], settings: Settings, specs: list[Spec]
     ) -> tuple[int, ...]:
         if primitive.screen is not None:  # So the call that is at fault raises the error.
-            primitive.screen(*operands, **params)
+            primitive.screen(*operands, **dict(settings))
         segment = self._segment
         if segment.has_step_ended:
             self.flush(None)
@@ -193,7 +194,7 @@ class XlaAccelerator:
         ):
             self.flush("many operations are queued up")
         segment = self._segment
-        return segment.append(primitive, settings, tuple(map(segment.value_of, operands)))
+        return segment.append(primitive, settings, tuple(map(segment.value_of, operands)), specs)
 
     def end_step(self) -> None:
         """The segment ends at the next call, by when the gradients have usually been dropped."""
@@ -202,14 +203,14 @@ class XlaAccelerator:
     def flush(self, reason: str | None) -> None:
         """Run what is queued up. If that fails, it stays queued."""
         segment = self._segment
-        if not segment.operands and not segment.graph.calls:
+        if not segment.arrays and not segment.graph.calls:
             return
         key, results, living = segment.close()
         if results:
             if (program := self._programs.get(key)) is None:
                 program = self._compile_segment(key, segment, reason)
             self._programs.move_to_end(key)
-            for whole, buffer in zip(results, self.launch(program, segment.operands)[0]):
+            for whole, buffer in zip(results, self.launch(program, segment.arrays)[0]):
                 self.fill(whole, buffer)
         for whole in living:
             whole.value = None

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._compiler.backend import SMALL
 from ..._compiler.open_sizes import OpenRecorder
-from ..._compiler.recorder import SMALL, Results
 from ..._core.dims import Real, is_open
 from ..._core.dtypes import bool_, int32, int64
 from ..._core.pending import Pending, Settings
@@ -18,6 +18,7 @@ from ..._core.shapes import Spec
 from ..._core.sizes import key_of
 from ..._core.state import Backend
 from ..._core.tensor import Tensor, wrap
+from ..._ir.recorder import Results
 from .errors import NoCounterpart
 from .facts import Facts
 
@@ -50,11 +51,11 @@ class ShapeRecorder(OpenRecorder):
     def _depends_on_data(self, results: Results) -> bool:
         return False
 
-    def _value_of_literal(self, whole: Pending) -> int:
+    def _first_value(self, whole: Pending) -> int:
         key = (whole.spec.dtype, whole.array.shape, whole.array.tobytes())
         return self._found.setdefault(key, self.graph.new_value(whole.spec))
 
-    def _append(
+    def append(
         self, primitive: Primitive, settings: Settings, operands: tuple[int, ...], specs: list[Spec]
     ) -> tuple[int, ...]:
         key = (primitive, key_of(settings), operands)

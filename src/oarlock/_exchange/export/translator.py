@@ -157,7 +157,7 @@ class Translator(ShapeRecorder):
             return self._numbered(self.b.weight("constant", array.copy(), False))
         return self._numbered(self.b.weight(x.name, array, x._edge is not None))
 
-    def _value_of_literal(self, whole: Pending) -> int:
+    def _first_value(self, whole: Pending) -> int:
         return self._numbered(self.b.constant(whole.array, whole.spec.dtype))
 
     def value_of(self, array: Pending) -> int:
@@ -191,7 +191,7 @@ class Translator(ShapeRecorder):
         for position in primitive.overwrites:
             self._spoil_aliases(self._enter(arrays[position]).whole)
 
-    def _append(
+    def append(
         self, primitive: Primitive, settings: Settings, operands: tuple[int, ...], specs: list[Spec]
     ) -> tuple[int, ...]:
         if primitive.name not in LOWERINGS:

@@ -11,7 +11,6 @@ import numpy as np
 from jax import lax
 
 from ...._compiler.capturing import Capturing
-from ...._compiler.recorder import Results
 from ...._compiler.simplify import without_dead_code
 from ...._core.dtypes import BY_NUMPY, widened
 from ...._core.pending import Settings
@@ -21,6 +20,7 @@ from ...._core.state import plainly, using
 from ...._core.tensor import Tensor, wrap
 from ...._core.views import copy
 from ...._ir.graph import Call, Graph
+from ...._ir.recorder import Results
 from ...._ir.reference import REFERENCE
 from .checks import Checks
 

@@ -2,46 +2,28 @@
 
 from __future__ import annotations
 
-import functools
-import math
 import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._core.devices import Device, transfer
 from .._core.dtypes import BY_NUMPY
-from .._core.pending import Looks, Pending, Settings
+from .._core.pending import Looks, Pending
 from .._core.primitive import Primitive
 from .._core.repeating import owner_of
 from .._core.shapes import Spec
-from .._core.state import Backend, Executable, Host, state
+from .._core.state import Backend, Executable, Host
 from .._core.views import ViewPrimitive
-from .._ir import reference
 from .._ir.graph import Graph, Output
-from .._primitives.assignment import put
+from .._ir.recorder import Recorder, Results
 
 SMALL = 1 << 12  # Elements. Worth computing at once, as shapes and positions are.
 
 
-class Results(NamedTuple):
-    specs: list[Spec]
-    is_tuple: bool
-    size: float  # Of the largest, or -1 if that depends on the data.
-
-
-@functools.lru_cache(maxsize=1 << 12)
-def results_of(primitive: Primitive, settings: Settings, *operands: Spec) -> Results:
-    found = reference.infer_from(primitive, operands, dict(settings))
-    specs = found if isinstance(found, list) else [found]
-    known = all(size >= 0 for spec in specs for size in spec.shape)
-    size = max(math.prod(spec.shape) for spec in specs) if known else -1
-    return Results(specs, specs is found, size)
-
-
-class Recorder:
-    """Turns memory, with its views and in-place changes, into values that are defined once.
+class RecordingBackend(Recorder[Pending]):
+    """Stands in for `inner`, on whose arrays the graph will run.
 
     A whole `Pending` is one of three things. *Outside* memory was there before, and is an input.
     A *literal* has an `array` with its present values, and calls on literals alone are folded into
@@ -53,16 +35,14 @@ class Recorder:
 
     def __init__(self, inner: Backend) -> None:
         self.inner = inner
-        self._begin()
+        super().__init__()
 
     def _begin(self) -> None:
-        self.graph = Graph()
-        self.arrays: list[Any] = []  # By input.
+        super()._begin()
         self._outside: dict[int, tuple[Pending, int]] = {}  # By the array's id, with its input.
         self._owners: dict[int, list[Pending]] = {}
         self._written: set[int] = set()  # Owners.
         self._literals: weakref.WeakSet[Pending] = weakref.WeakSet()
-        self._wholes: list[weakref.ref[Pending]] = []
         self._reshaped: list[weakref.ref[Pending]] = []
 
     def settle(self, reason: str) -> None:
@@ -97,14 +77,7 @@ class Recorder:
         return self.inner.compile(graph, inputs, exact)
 
     def _new_whole(self, spec: Spec, value: int | None) -> Pending:
-        whole = Pending(spec, self)
-        whole.value = value
-        self._wholes.append(weakref.ref(whole))
-        return whole
-
-    def _new_input(self, spec: Spec, array: Any) -> int:
-        self.arrays.append(array)
-        return self.graph.new_input(spec)
+        return self.define(Pending(spec, self), value)
 
     def literal(self, array: np.ndarray) -> Pending:
         return self._known(self.inner.literal(array))
@@ -115,7 +88,7 @@ class Recorder:
         self._literals.add(whole)
         return whole
 
-    def _value_of_literal(self, whole: Pending) -> int:
+    def _first_value(self, whole: Pending) -> int:
         return self._new_input(whole.spec, whole.array)
 
     def _enter(self, array: Any) -> Pending:
@@ -143,25 +116,6 @@ class Recorder:
         graph = self.graph
         entered = [self._enter(array) for array in arrays]
         return entered if self.graph is graph else self._enter_all(arrays)
-
-    def value_of(self, array: Pending) -> int:
-        whole = array.base or array
-        if whole.value is None:
-            whole.value = self._value_of_literal(whole)
-        value, spec = whole.value, whole.spec
-        for primitive, settings in array.looks:
-            (spec,) = specs = self._results(primitive, settings, spec).specs
-            (value,) = self._append(primitive, settings, (value,), specs)
-        return value
-
-    def _append(
-        self, primitive: Primitive, settings: Settings, operands: tuple[int, ...], specs: list[Spec]
-    ) -> tuple[int, ...]:
-        results = self.graph.append(primitive, settings, operands, specs)
-        self.graph.layers[results[0]] = state.layer
-        return results
-
-    _results: Any = staticmethod(results_of)
 
     def _folded(
         self, primitive: Primitive, operands: list[Pending], params: Any, results: Results
@@ -203,7 +157,7 @@ class Recorder:
             return self.inner.run(primitive, arrays, params)
         if self.graph is not graph:
             operands, graph = self._enter_all(arrays), self.graph
-        values = self._append(primitive, settings, (*map(self.value_of, operands),), results.specs)
+        values = self.append(primitive, settings, (*map(self.value_of, operands),), results.specs)
         wholes = tuple([self._new_whole(graph.specs[value], value) for value in values])
         return wholes if results.is_tuple else wholes[0]
 
@@ -222,14 +176,10 @@ class Recorder:
             self.inner.update(primitive, arrays, params)
             return
         self._written.update(owners)
-        values = self._append(primitive, settings, (*map(self.value_of, operands),), specs)
+        values = self.append(primitive, settings, (*map(self.value_of, operands),), specs)
         for target, value in zip(targets, values):
-            whole = target.whole
-            if target.looks:
-                both = (self.value_of(whole), value)
-                (value,) = self._append(put, (("looks", target.looks),), both, [whole.spec])
-            whole.value = value
-            if whole in self._literals:
+            self.write(target, value)
+            if (whole := target.whole) in self._literals:
                 self._literals.remove(whole)
                 whole.array = None
 
@@ -253,10 +203,6 @@ class Recorder:
         ):
             self.settle("the value of a tensor is read")
         return whole.array
-
-    def living(self) -> list[Pending]:
-        """The wholes that the graph made and that someone still holds."""
-        return [whole for reference in self._wholes if (whole := reference()) is not None]
 
     def close(self, wholes: Sequence[Pending], views: Sequence[Pending] | None = None) -> Graph:
         """The graph, with `wholes` as outputs that can show `views`: by default, all that live."""
