@@ -13,8 +13,11 @@ from primitive_table import TABLE, winograd_calls
 from oarlock._backends.cpu import kernels as lowered
 from oarlock._backends.cpu.codegen import llvm
 from oarlock._backends.cpu.codegen.targets import TARGETS
+from oarlock._backends.cpu.kernel import Callee
+from oarlock._backends.cpu.kernels.epilogue import _emit_epilogue
 from oarlock._backends.cpu.plan import Unsupported
 from oarlock._backends.cpu.runtime import cores, driver
+from oarlock._core.dtypes import float32
 from oarlock._ir import reference
 
 SYSTEMS = [
@@ -47,7 +50,9 @@ def kernels_for(target, each_variant):
         except Unsupported:
             continue
         found |= {s.kernel if each_variant else s.kernel.name: s.kernel for s in plan.steps}
-    return list(found.values())
+    one_each = [("all", "row", "number"), target.lanes(4)]
+    finish = Callee(_emit_epilogue, (lambda x, y, z: [x * y + z], *one_each), (float32,) * 5)
+    return [*found.values(), finish]
 
 
 @functools.cache

@@ -50,7 +50,8 @@ def _softplus(x: Tensor, beta: Tensor, threshold: Tensor) -> Tensor:
 
 
 def _saturate(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    return where(x <= low, low, where(x >= high, high, x))
+    raised = where(x <= low, low, x)
+    return where(raised >= high, high, raised)
 
 
 tanh = _saturating("tanh", np.tanh, lambda out: 1 - out * out)
@@ -68,7 +69,7 @@ gelu = Formula("gelu", _gelu)
 silu = Formula("silu", lambda x: x * sigmoid(x))
 elu = Formula("elu", lambda x, alpha: where(x > 0, x, alpha * expm1(keep(~(x > 0), x))))
 softplus = Formula("softplus", _softplus)
-hardswish = Formula("hardswish", lambda x: x * _saturate(x / 6 + 0.5, like(x, 0), like(x, 1)))
+hardswish = Formula("hardswish", lambda x: x * saturate(x * (1 / 6) + 0.5, like(x, 0), like(x, 1)))
 # The two differ in the gradient at a bound: `clip` passes it on, and `saturate` does not.
 clip = Formula("clip", lambda x, low, high: where(x < low, low, where(x > high, high, x)))
 saturate = Formula("saturate", _saturate)

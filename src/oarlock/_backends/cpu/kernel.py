@@ -13,15 +13,16 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..._core.dims import surely
-from ..._core.dtypes import int64
+from ..._core.dtypes import DType, int64
 from .buffers import Buffer
 from .codegen.ir import I32, I64, PTR, Builder, Module, Value
-from .codegen.memory import Pointer
+from .codegen.memory import Pointer, as_address
 from .codegen.targets import Target
-from .runtime.driver import STEP_HEADER, as_address
+from .runtime.driver import STEP_HEADER
 
 Emitter: TypeAlias = Callable[..., None]
 
+_ROUTINE_NUMBERS = 5
 NAMES: dict[int, str] = {}  # Of the kernels that are loaded, by address.
 
 
@@ -41,13 +42,29 @@ class Varying(NamedTuple):
     limit: int = sys.maxsize
 
 
+class Routine(NamedTuple):
+    """Code that is compiled apart, and that a kernel calls with a pointer and some numbers.
+
+    It is `emit(builder, *options, numbers, pointers to the buffers)`. An empty one does nothing.
+    """
+
+    emit: Emitter | None = None
+    options: tuple[Hashable, ...] = ()
+    buffers: Sequence[Buffer] = ()
+
+    @property
+    def code(self) -> Callee | None:
+        dtypes = tuple(buffer.dtype for buffer in self.buffers)
+        return self.emit and Callee(self.emit, self.options, dtypes)
+
+
 def block_size(total: int, block: int, axis: int, rank: int) -> Varying:
     """The size of each block, the last being shorter, where grid axis `axis` counts the blocks."""
     return Varying(total, [-block if i == axis % rank else 0 for i in range(rank)], block)
 
 
 # A Buffer is a pointer that stays put.
-Argument: TypeAlias = "int | Varying | At | Buffer | list[Any]"
+Argument: TypeAlias = "int | Varying | At | Buffer | Routine | list[Any]"
 
 
 def kind_of(argument: Argument) -> Hashable:
@@ -56,7 +73,7 @@ def kind_of(argument: Argument) -> Hashable:
         return tuple(map(kind_of, argument))
     if isinstance(argument, (At, Buffer)):
         return (argument.buffer if isinstance(argument, At) else argument).dtype
-    return Varying if isinstance(argument, Varying) else int
+    return type(argument) if isinstance(argument, (Varying, Routine)) else int
 
 
 def _flattened(items: Any, nest: Any) -> Iterator[Any]:
@@ -64,25 +81,68 @@ def _flattened(items: Any, nest: Any) -> Iterator[Any]:
         yield from list(item) if type(item) is nest else [item]
 
 
+def _place(buffer: Buffer) -> tuple[int, int]:
+    return buffer.allocation.slot, buffer.allocation.start + buffer.offset * buffer.dtype.itemsize
+
+
 def encode(grid: Sequence[int], arguments: Sequence[Argument]) -> list[int]:
-    """The words of a step after its header: the grid's rank, each argument, and each grid axis."""
+    """The words of a step after its header: the grid's rank, each argument, each grid axis, and the
+    buffers of its routine. The routine's address, or 0, will follow.
+    """
     fixed: list[int] = []
+    last: list[int] = []
     moving: list[Sequence[int]] = []
     for argument in _flattened(arguments, list):
         if isinstance(argument, Buffer):
             argument = At(argument)
         if isinstance(argument, At):
             buffer, size = argument.buffer, argument.buffer.dtype.itemsize
-            start = buffer.allocation.start + buffer.offset * size
-            fixed += buffer.allocation.slot, start, argument.per_thread * size
+            fixed += *_place(buffer), argument.per_thread * size
             moving.append([stride * size for stride in argument.strides] or [0] * len(grid))
         elif isinstance(argument, Varying):
             fixed += argument.start, argument.limit
             moving.append(argument.strides)
+        elif isinstance(argument, Routine):
+            last += (word for buffer in argument.buffers for word in _place(buffer))
         else:
             fixed.append(argument)
     axes = [axis for axis in zip(grid, *moving, strict=True) if not surely(axis[0] <= 1)]
-    return [len(axes), *fixed, *(word for axis in reversed(axes) for word in axis)]
+    return [len(axes), *fixed, *(word for axis in reversed(axes) for word in axis), *last]
+
+
+def _name_of(emit: Emitter) -> str:
+    return emit.__name__.lstrip("_").removeprefix("emit_")
+
+
+class Callee(NamedTuple):
+    """The code of a routine. It finds its buffers before the last word of its caller's step."""
+
+    emit: Emitter
+    options: tuple[Hashable, ...]
+    dtypes: tuple[DType, ...]
+
+    @property
+    def name(self) -> str:
+        return _name_of(self.emit)
+
+    def source(self, target: Target) -> str:
+        module, numbers = Module(target), {f"number{i}": I64 for i in range(_ROUTINE_NUMBERS)}
+        with module.function(self.name + "_kernel", None, last=PTR, slots=PTR, **numbers) as b:
+            last, slots = (Pointer(address, int64) for address in b.arguments[:2])
+            pointers = [
+                Pointer.at(slots[last[2 * i]] + last[2 * i + 1], dtype)
+                for i, dtype in enumerate(self.dtypes, -len(self.dtypes))
+            ]
+            self.emit(b, *self.options, b.arguments[2:], pointers)
+        return str(module)
+
+
+def _call_routine(step: Pointer, slots: Pointer, pointer: Pointer, *numbers: Value | int) -> None:
+    b, last = step.builder, step + (step[STEP_HEADER.LENGTH] - 1)
+    with b.when(last[0].differs(0)):
+        words = b.unify(pointer.word, *numbers)
+        assert len(words) == _ROUTINE_NUMBERS
+        b.call(None, as_address(last[0]), last.address, slots.address, *words)
 
 
 class Kernel(NamedTuple):
@@ -94,7 +154,7 @@ class Kernel(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.emit.__name__.lstrip("_").removeprefix("emit_")
+        return _name_of(self.emit)
 
     def source(self, target: Target) -> str:
         module = Module(target)
@@ -119,14 +179,16 @@ class Kernel(NamedTuple):
         kinds = list(_flattened((kind for _, kind in self.signature), tuple))
         starts, limits = [], {}
         for index, kind in enumerate(kinds):
-            start = word()
+            start: Any = (
+                functools.partial(_call_routine, step, slots) if kind is Routine else word()
+            )
             if kind is Varying:
                 limits[index] = word()
-            elif kind is not int:
+            elif kind not in (int, Routine):
                 start = slots[start] + word() + word() * thread
             starts.append(start)
 
-        moving = [index for index, kind in enumerate(kinds) if kind is not int]
+        moving = [index for index, kind in enumerate(kinds) if kind not in (int, Routine)]
         for unit in b.range(first, end, hint="units"):
             current = {index: b.variable(starts[index]) for index in moving}
             rest = b.variable(unit)
@@ -141,7 +203,7 @@ class Kernel(NamedTuple):
                 if index in limits:
                     values[index] = variable.value.at_most(limits[index])
                 else:
-                    values[index] = Pointer(as_address(variable.value), kinds[index])
+                    values[index] = Pointer.at(variable.value, kinds[index])
             supply = iter(values)
             arguments = {
                 name: [next(supply) for _ in kind] if type(kind) is tuple else next(supply)
@@ -151,7 +213,7 @@ class Kernel(NamedTuple):
 
 
 @functools.cache
-def address_of(kernel: Kernel, target: Target) -> int:
+def address_of(kernel: Kernel | Callee, target: Target) -> int:
     from .codegen import llvm
 
     (address,) = llvm.load(kernel.source(target), target, [kernel.name + "_kernel"])

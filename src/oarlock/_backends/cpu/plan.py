@@ -15,7 +15,7 @@ from ..._core.dtypes import BY_NUMPY, DType, int64
 from ..._core.shapes import Shape, Spec, dense_strides, reach
 from .buffers import Allocation, Buffer
 from .codegen.targets import Target
-from .kernel import Argument, At, Emitter, Kernel, encode, kind_of
+from .kernel import Argument, At, Callee, Emitter, Kernel, Routine, encode, kind_of
 from .runtime.allocator import ALIGNMENT
 
 # The least work worth giving to another thread: a few times what the hand-over costs.
@@ -32,6 +32,7 @@ class Step(NamedTuple):
     units: int
     cycles: float
     words: list[int]
+    callee: Callee | None
 
 
 class Loop(NamedTuple):
@@ -150,7 +151,9 @@ class Plan:
         """Add a step. `cycles` is a rough cost of all of it, which decides how it is shared."""
         signature = tuple((name, kind_of(argument)) for name, argument in arguments.items())
         words = encode(grid, list(arguments.values()))
-        self.steps.append(Step(Kernel(emit, options, signature), math.prod(grid), cycles, words))
+        callee = next((each.code for each in arguments.values() if type(each) is Routine), None)
+        kernel = Kernel(emit, options, signature)
+        self.steps.append(Step(kernel, math.prod(grid), cycles, words, callee))
 
     def repeat(self, count: int, body: Callable[[int], None]) -> None:
         """`body(0)`, `body(1)`, ..., where only offsets change, by the same amount each time.

@@ -45,8 +45,9 @@ def _encoded(plan: Plan, steps: Sequence[Step]) -> np.ndarray:
     words: list[int] = []
     for step in steps:
         tasks = computed(_task_count, step.cycles, step.units, plan.threads)
-        length = STEP_HEADER.SIZE + len(step.words)
+        length = STEP_HEADER.SIZE + len(step.words) + 1
         words += address_of(step.kernel, plan.target), length, step.units, tasks, *step.words
+        words.append(address_of(step.callee, plan.target) if step.callee else 0)
     return np.array(words, np.int64 if state.sizes is None else object)
 
 

@@ -243,9 +243,12 @@ class Builder:
             text = str((int(number) + half) % (2 * half) - half)
         return Value(self, type, text if type.lanes == 1 else f"splat ({scalar} {text})")
 
+    def vector(self, numbers: Sequence[int], element: str = "i64") -> Value:
+        items = ", ".join(f"{element} {number:d}" for number in numbers)
+        return Value(self, Type(element, len(numbers)), f"<{items}>")
+
     def lane_numbers(self, lanes: int) -> Value:
-        numbers = ", ".join(f"i32 {lane}" for lane in range(lanes))
-        return Value(self, Type("i32", lanes), f"<{numbers}>")
+        return self.vector(range(lanes), "i32")
 
     def coerce(self, value: Value | float, type: Type) -> Value:
         if not isinstance(value, Value):

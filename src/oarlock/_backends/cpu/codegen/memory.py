@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...._core import dtypes
 from ...._core.dtypes import DType
-from .ir import I32, PTR, Builder, Type, Value
+from .ir import I32, I64, PTR, Builder, Type, Value
 
 _STORED = {
     dtypes.bool_: "i8",
@@ -23,11 +23,31 @@ _STORED = {
 COMPUTED = _STORED | {dtypes.bool_: "i1", dtypes.float16: "float", dtypes.bfloat16: "float"}
 
 
+def as_address(word: Value) -> Value:
+    return word.builder.emit(PTR, f"inttoptr {word} to ptr")
+
+
+def as_word(address: Value) -> Value:
+    return address.builder.emit(I64, f"ptrtoint {address} to i64")
+
+
 class Pointer:
     """The address of an element. Offsets count elements; accesses need only their alignment."""
 
     def __init__(self, address: Value, dtype: DType) -> None:
         self.address, self.dtype, self.builder = address, dtype, address.builder
+
+    @classmethod
+    def at(cls, word: Value, dtype: DType) -> Pointer:
+        return cls(as_address(word), dtype)
+
+    @property
+    def word(self) -> Value:
+        return as_word(self.address)
+
+    def follow(self, position: Value | int, dtype: DType) -> Pointer:
+        """An entry of a table of addresses."""
+        return Pointer.at(self[position], dtype)
 
     def __add__(self, offset: Value | int) -> Pointer:
         (count,) = self.builder.unify(offset)
@@ -59,6 +79,19 @@ class Pointer:
             name = f"llvm.masked.store.{stored.type.suffix}.p0"
             builder.call(None, name, stored, self.address, self._alignment(), mask)
 
+    def store_first(self, value: Value | float, lanes: int, count: Value) -> None:
+        """Store the first `count` lanes, which are fewer than all."""
+        builder, place = self.builder, self
+        if builder.target.stores_under_mask:
+            self.store(value, lanes, first_lanes(count, lanes))
+            return
+        rest = builder.coerce(value, Type(COMPUTED[self.dtype], lanes))
+        while lanes := lanes // 2:
+            low, high = (rest.shuffle(rest, range(i, i + lanes)) for i in (0, lanes))
+            with builder.when(takes := (count & lanes).differs(0)):
+                place.store(low, lanes)
+            rest, place = takes.select(high, low), place + (count & lanes)
+
     def prefetch(self) -> None:
         """A hint, which is harmless at any address."""
         flags = (self.builder.constant(flag, I32) for flag in (0, 3, 1))  # Read, keep, data.
@@ -73,13 +106,17 @@ class Span(NamedTuple):
 
     start: Value
     lanes: int
-    mask: Value | None
+    mask: Value | None = None
+    length: Value | None = None  # Of what the mask covers.
 
     def load(self, pointer: Pointer) -> Value:
         return (pointer + self.start).load(self.lanes, self.mask)
 
     def store(self, pointer: Pointer, value: Value | float) -> None:
-        (pointer + self.start).store(value, self.lanes, self.mask)
+        if self.length is None:
+            (pointer + self.start).store(value, self.lanes)
+        else:
+            (pointer + self.start).store_first(value, self.lanes, self.length)
 
     def within(self, value: Value, outside: Value | float) -> Value:
         """`value`, with `outside` in the lanes past the end of the run."""
@@ -91,14 +128,14 @@ def first_lanes(count: Value, lanes: int) -> Value:
     return count.builder.lane_numbers(lanes) < count.at_most(lanes).at_least(0).to("i32")
 
 
-def sweep(builder: Builder, count: Value, lanes: int) -> Iterator[Span]:
-    """Cover `count` elements. The body is emitted twice: for whole vectors, and for the rest."""
+def sweep(builder: Builder, count: Value, lanes: int, is_whole: bool = False) -> Iterator[Span]:
+    """Cover `count` elements. The body is emitted twice: for whole vectors, and for any rest."""
     whole = count & -lanes
     for start in builder.range(0, whole, lanes, "vectors"):
-        yield Span(start, lanes, None)
-    if lanes > 1:
+        yield Span(start, lanes)
+    if lanes > 1 and not is_whole:
         with builder.when(whole < count):
-            yield Span(whole, lanes, first_lanes(count - whole, lanes))
+            yield Span(whole, lanes, first_lanes(count - whole, lanes), count - whole)
 
 
 def rounded(value: Value, dtype: DType) -> Value:

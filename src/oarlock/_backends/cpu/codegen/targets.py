@@ -25,6 +25,11 @@ class Target:
     extension: str = ""  # A feature that `cpu` does not imply.
     pair_dot: str = ""  # The intrinsic that adds the products of pairs of bfloat16 to float32.
 
+    @property
+    def stores_under_mask(self) -> bool:
+        """Whether that is quick. AVX2 has the instruction too, but as microcode on AMD."""
+        return "avx512f" in self.features
+
     def lanes(self, itemsize: int) -> int:
         return self.vector_bytes // itemsize
 

@@ -56,8 +56,10 @@ def _erfinv_ratio(w: float) -> float:
 
 _expm1_ratio = _approximation(lambda x: math.expm1(x) / x, -0.35, 0.35, 5)
 _tanh_ratio = _approximation(_odd(math.tanh), 0, 0.55**2, 5)
-_erf_ratio = _approximation(_odd(math.erf), 0, 1, 6)
-_log_erfc = _approximation(lambda x: math.log(math.erfc(x)), 1, 4, 8)
+# erf(x) / x as a quotient of polynomials in x * x, fitted for the least relative error.
+_ERF_END = 3.92  # From here on, erf rounds to 1.
+_ERF_ABOVE = 1.12837914, 0.189719248, 0.0514985977, 0.00358114063, 0.000230381184
+_ERF_BELOW = 1, 0.501466734, 0.11279979, 0.0144266412, 1.05381545e-3, 2.31595122e-5, -1.1221006e-7
 _erfinv_middle = _approximation(_erfinv_ratio, 0, 5, 9)
 _erfinv_tail = _approximation(lambda root: _erfinv_ratio(root * root), math.sqrt(5), 4.1, 9)
 
@@ -85,6 +87,11 @@ def exp(x: Value) -> Value:
     mantissa, exponent = _reduced_exp(vanishes.select(0.0, x).at_most(89.0), 2 * _BIAS)
     half = exponent >> 1  # One factor could not reach the ends of the range.
     return vanishes.select(0.0, mantissa * _power_of_two(half) * _power_of_two(exponent - half))
+
+
+def share(x: Value) -> Value:
+    """`exp` where `x` is at most 0, as in a softmax. What would be denormal is 0."""
+    return (x < -87.0).select(0.0, _moderate_exp(x.at_least(-87.0)))
 
 
 def expm1(x: Value) -> Value:
@@ -120,8 +127,10 @@ def sigmoid(x: Value) -> Value:
 
 
 def erf(x: Value) -> Value:
-    large = (1.0 - _moderate_exp(_log_erfc(abs(x).at_most(4.0)))).intrinsic("copysign", x)
-    return (abs(x) < 1.0).select(x * _erf_ratio(x * x), large)
+    size = abs(x).at_most(_ERF_END)
+    square = size * size
+    value = size * _horner(square, _ERF_ABOVE) / _horner(square, _ERF_BELOW)
+    return (size >= _ERF_END).select(1.0, value.at_most(1.0)).intrinsic("copysign", x)
 
 
 def erfinv(x: Value) -> Value:

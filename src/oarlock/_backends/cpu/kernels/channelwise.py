@@ -1,89 +1,121 @@
-"""Convolution of images in which each channel has a filter of its own. It needs no tables."""
+"""Convolution of images in which each channel has a filter of its own.
+
+A few neighbouring outputs are summed together, so that each pixel is loaded once for a row of
+taps. Pixels are found through a table of addresses, in which those outside the image are zeros.
+"""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ...._core.dtypes import widened
+from ...._core.dims import is_open
+from ...._core.dtypes import int64, widened
 from ...._core.shapes import Shape
 from ...._primitives.convolution import Geometry
 from ..buffers import Buffer
-from ..codegen.ir import Builder, Type, Value
-from ..codegen.memory import COMPUTED, Pointer, sweep
-from ..kernel import At, Varying
+from ..codegen.ir import I64, Builder, Value
+from ..codegen.memory import Pointer
+from ..kernel import At, Varying, block_size
 from ..plan import Plan
+from .epilogue import Finish, take_epilogue
 from .frozen import prepared
-from .gemm import Finish, Tile, finish_row
 from .loops import copied, with_runs
-from .matmul import take_epilogue
 from .windows import channels_last
 
-_PIXELS = 4  # That share each weight's load.
+_CACHE_LINE, _STRIP_BYTES = 64, 1 << 16
+_WIDEST = 31  # Taps in a row of a filter, which are written out in the code.
+_PIXELS = (8, 7)  # Fewer would wait for each other's sums, and more need too many registers.
 
 
 def suits(weight: Shape, groups: int) -> bool:
-    return len(weight) == 4 and groups > 1 and weight[:2] == (groups, 1)
+    return len(weight) == 4 and groups > 1 and weight[:2] == (groups, 1) and weight[3] <= _WIDEST
 
 
-def _tap_range(start: Value, size: Value, count: Value, dilation: Value) -> tuple[Value, Value]:
-    """Of a window that begins at `start`, the taps that lie inside the image."""
-    first, end = ((edge - start + dilation - 1).at_least(0) // dilation for edge in (0, size))
-    return first, end.at_most(count)
+class _Row(NamedTuple):
+    """The outputs that are summed together, and their windows along a row."""
+
+    pixels: int
+    taps: int
+    stride: int
+    dilation: int
+
+    @property
+    def uses(self) -> dict[int, list[tuple[int, int]]]:
+        """For each column that is read, in order: the outputs and the taps that meet there."""
+        found: dict[int, list[tuple[int, int]]] = {}
+        for pixel, tap in np.ndindex(self.pixels, self.taps):
+            found.setdefault(pixel * self.stride + tap * self.dilation, []).append((pixel, tap))
+        return dict(sorted(found.items()))
+
+    @property
+    def span(self) -> int:
+        return self.pixels * self.stride
+
+    def pitch(self, lanes: int) -> int:
+        return -(-len(self.uses) // lanes) * lanes
 
 
 def _emit_channelwise(
     b: Builder,
+    row: _Row,
     lanes: int,
-    vectors: int,
-    finish: Finish | None,
     *,
     x: Pointer,
     filters: Pointer,
     bias: Pointer,
     out: Pointer,
+    zeros: Pointer,
+    spare: Pointer,
+    table: Pointer,
     top: Value,
+    first_left: Value,
     down: list[Value],
     across: list[Value],
-    stride: Value,
-    before: Value,
     columns: Value,
     channels: Value,
-    extras: list[Pointer],
+    finish: Finish,
 ) -> None:
-    """One row. `down` and `across` are the image's size, taps, dilation and step on that axis."""
-    first_row, end_row = _tap_range(top, *down[:3])
-    width, taps, dilation, step = across
-    zero = b.constant(0, Type(COMPUTED[out.dtype], lanes * vectors))
-
-    def pixels(column: Value, count: int, first: Value | int, end: Value) -> None:
-        left = column * stride - before
-        for span in sweep(b, channels, lanes * vectors):
-            totals = [b.variable(zero) for _ in range(count)]
-            for i in b.range(first_row, end_row, hint="row_taps"):
-                line = x + ((top + i * down[2]) * down[3] + left * step)
-                for j in b.range(first, end, hint="column_taps"):
-                    weight = span.load(filters + (i * taps + j) * channels)
-                    for k, total in enumerate(totals):
-                        value = span.load(line + (j * dilation + stride * k) * step)
-                        total.value = value.multiply_add(weight, total.value)
+    """A row of a strip. `down` has the height, taps, dilation and step, `across` width and step."""
+    (height, taps, dilation, row_step), (width, step) = down, across
+    words, uses, size = b.target.lanes(8), row.uses, x.dtype.itemsize
+    pitch = row.pitch(words)
+    offsets = [*uses, *[0] * (pitch - len(uses))]
+    for column in b.range(0, columns, row.pixels, "columns"):
+        left = column * row.stride + first_left
+        for first in range(0, pitch, words):
+            places = b.vector(offsets[first : first + words]) + left
+            is_inside, starts = (places >= 0) & (places < width), places * (step * size) + x.word
+            for i in b.range(0, taps, hint="addresses"):
+                y = top + i * dilation
+                counts = is_inside & (y >= 0) & (y < height)
+                found = counts.select(starts + y * row_step * size, zeros.word)
+                (table + (i * pitch + first)).store(found, words)
+        below = x + ((top + (taps - 1) * dilation + 1) * row_step + (left + row.taps // 2) * step)
+        for offset in b.range(0, step * row.span, _CACHE_LINE // size, "prefetch"):
+            for i in range(min(row.stride, 2)):
+                (below + (offset + row_step * i)).prefetch()
+        for offset in b.range(0, channels * row.pixels, _CACHE_LINE // size, "prefetch"):
+            (out + ((column + row.pixels) * channels + offset)).prefetch()
+        results = Pointer(b.stack(I64, row.pixels), int64)
+        for k in range(row.pixels):
+            own = out + (column + k) * channels
+            results[k] = (column + k < columns).select(own.word, spare.word)
+        for start in b.range(0, channels, lanes, "channels"):
+            channel = start.at_most(channels - lanes)  # The last vector may overlap another.
+            shift = (bias + channel).load(lanes)
+            totals = [b.variable(shift) for _ in range(row.pixels)]
+            for i in b.range(0, taps, hint="rows"):
+                line, addresses = filters + (i * row.taps * channels + channel), table + i * pitch
+                weights = [(line + channels * j).load(lanes) for j in range(row.taps)]
+                for position, pairs in enumerate(uses.values()):
+                    value = (addresses.follow(position, x.dtype) + channel).load(lanes)
+                    for k, j in pairs:
+                        totals[k].value = value.multiply_add(weights[j], totals[k].value)
             for k, total in enumerate(totals):
-                span.store(out + (column + k) * channels, total.value + span.load(bias))
-
-    column = b.variable(0)
-    with b.loop("columns") as again:
-        start = column.value
-        left = start * stride - before
-        reach = left + stride * (_PIXELS - 1) + (taps - 1) * dilation
-        is_inside = (left >= 0) & (reach < width) & (start + _PIXELS <= columns)
-        with b.when(is_inside):
-            pixels(start, _PIXELS, 0, taps)
-        with b.when(~is_inside):
-            pixels(start, 1, *_tap_range(left, width, taps, dilation))
-        column.value = start + is_inside.select(b.constant(_PIXELS), 1)
-        if finish is not None:
-            for done in b.range(start, column.value, hint="finish"):
-                finish_row(b, Tile(1, 1, lanes), finish, extras, done * channels, channels)
-        again(column.value < columns)
+                (results.follow(k, out.dtype) + channel).store(total.value, lanes)
+    finish(out, columns, channels, 0, channels)
 
 
 def convolve(
@@ -91,28 +123,34 @@ def convolve(
 ) -> None:
     """`out` is channels-last and dense."""
     x, by_tap = channels_last(plan, x), weight.move(0, -1)
-    channels, lanes = weight.shape[0], plan.lanes(out.dtype)
+    channels, _, rows, taps = weight.shape
+    lanes, columns = min(plan.lanes(out.dtype), 1 << int(channels).bit_length() - 1), out.shape[2]
+    pixels = _PIXELS[0] if is_open(columns) else min(_PIXELS, key=lambda n: -columns % n)
+    row = _Row(pixels, int(taps), geometry.stride[1], geometry.dilation[1])
     filters = prepared(plan, by_tap, np.asarray) or copied(plan, by_tap)
     bias = bias or plan.constant(np.full(channels, -0.0), widened(out.dtype))
-    down, across = zip(x.shape[1:3], weight.shape[2:], geometry.dilation, x.strides[1:3])
-    finish, extras, cost = take_epilogue(plan, out)
+    # Going down one strip after another, the rows that two outputs share stay in the cache.
+    blocks = max(_STRIP_BYTES // (rows * row.span * channels * x.dtype.itemsize), 1)
+    strip = blocks * pixels
+    finish, cost = take_epilogue(plan, out)
     plan.launch(
         _emit_channelwise,
+        row,
         lanes,
-        2 if channels % (2 * lanes) == 0 else 1,
-        finish,
-        grid=out.shape[:2],
-        cycles=out.size * (filters.size // channels / lanes * 1.5 + (1 + cost) / 2),
-        x=At(x, (x.strides[0], 0)),
+        grid=(out.shape[0], -(-columns // strip), out.shape[1]),
+        cycles=out.size * (rows * taps / lanes + (1 + cost) / 2),
+        x=At(x, (x.strides[0], 0, 0)),
         filters=filters,
         bias=with_runs(plan, bias),
-        out=At(out, out.strides[:2]),
-        top=Varying(-geometry.padding[0][0], (0, geometry.stride[0])),
-        down=list(down),
-        across=list(across),
-        stride=geometry.stride[1],
-        before=geometry.padding[1][0],
-        columns=out.shape[2],
+        out=At(out, (out.strides[0], strip * channels, out.strides[1])),
+        zeros=plan.constant(np.zeros(channels), x.dtype),
+        spare=plan.scratch(channels, out.dtype),
+        table=plan.scratch(rows * row.pitch(plan.lanes(int64)), int64),
+        top=Varying(-geometry.padding[0][0], (0, 0, geometry.stride[0])),
+        first_left=Varying(-geometry.padding[1][0], (0, strip * row.stride, 0)),
+        down=[x.shape[1], rows, geometry.dilation[0], x.strides[1]],
+        across=[x.shape[2], x.strides[2]],
+        columns=block_size(columns, strip, 1, 3),
         channels=channels,
-        extras=[At(each, each.strides[:2]) for each in extras],
+        finish=finish,
     )

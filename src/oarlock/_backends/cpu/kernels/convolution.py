@@ -134,6 +134,31 @@ def _border_for(phases: Sequence[_Phase], length: int) -> tuple[int, int]:
     return max([0, *(-phase.start for phase in used)]), functools.reduce(larger, ends, 0)
 
 
+def _is_tiling(geometry: Geometry, taps: Shape, positions: Shape, sizes: Shape) -> bool:
+    """Whether the windows cover the input exactly once."""
+    if geometry != Geometry(tuple(taps), ((0, 0),) * len(taps), (1,) * len(taps), 1):
+        return False
+    return all(size == count * tap for size, count, tap in zip(sizes, positions, taps))
+
+
+def _spread(plan: Plan, y: Buffer, weight: Buffer, out: Buffer) -> None:
+    """Each position of `y` fills one window of `out`, so all taps make one product."""
+    rank, filters = y.rank - 2, weight.move(1, -1)  # [input, *taps, output]
+    for axis in range(rank, 0, -1):
+        out = out.split(axis, y.shape[axis])
+    tap_axes, position_axes = range(2, 2 * rank + 1, 2), (0, *range(1, 2 * rank, 2))
+    if out.shape[-1] >= plan.lanes(out.dtype):
+        out = out.permute(*tap_axes, *position_axes, -1)
+        rows = y.broadcast((*out.shape[:-1], y.shape[-1]))
+        contract(plan, rows, filters.move(0, -2), out, batch=rank)
+        return
+    out = out.permute(*position_axes, *tap_axes, -1)  # Few channels fill a vector only together.
+    windows, width = plan.temporary(out.shape, out.dtype), math.prod(filters.shape[1:])
+    flat = reshaped(plan, windows, *y.shape[:-1], width)
+    contract(plan, y, reshaped(plan, filters, y.shape[-1], width), flat)
+    copy(plan, windows, out)
+
+
 @lowers(conv_input)
 def _conv_input(
     plan: Plan, results: list[Spec], y: Buffer, weight: Buffer, *, shape: Shape, geometry: Geometry
@@ -147,6 +172,9 @@ def _conv_input(
         flipped = weight.permute(2, 3, 0, 1).flip(0).flip(1)
         corner = [2 - before for before, _ in geometry.padding]
         winograd.convolve(plan, channels_last(plan, y), flipped, out, corner, None)
+        return
+    if _is_tiling(geometry, weight.shape[2:], y.shape[2:], shape[2:]):
+        _spread(plan, channels_last(plan, y), weight, out)
         return
     axes = [
         _phases(size, taps, stride, before, dilation)

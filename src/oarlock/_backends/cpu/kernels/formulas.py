@@ -60,6 +60,7 @@ _BASIC = {
     **_code(_EVERY[2:], 0.1, bitwise_and=operator.and_, bitwise_or=operator.or_),
     **_code(_EVERY[2:], 0.1, bitwise_xor=operator.xor, bitwise_not=operator.invert),
     **_code(FLOATS, 1, divide=operator.truediv, sqrt=lambda x: x.intrinsic("sqrt")),
+    **_code(FLOATS, 0.2, saturate=lambda x, low, high: x.at_least(low).at_most(high)),
     **{
         name: (getattr(vector_math, name), [dtypes.float32], 3)
         for name in ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "erfinv")
@@ -101,7 +102,7 @@ class Trace(reference.NumpyBackend):
         return len(self._arrays) - 1
 
     def run(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
-        if isinstance(primitive, Formula):
+        if isinstance(primitive, Formula) and primitive.name not in _BASIC:
             assert primitive.decomposition is not None
             with plainly():
                 results = primitive.decomposition(*map(wrap, arrays), **params)

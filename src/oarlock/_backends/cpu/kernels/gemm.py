@@ -12,20 +12,21 @@ It computes `c[row, :] (+)= sum over k of a[row, k] * b[k, :]` for a block of ro
 - A tile that hangs over the last row repeats that row; what hangs over is never stored.
 - Sums are float32 or float64. `b` may have 16 bits if the kernel packs it, and so may `c`, whose
   sums then wait in scratch memory between blocks. `a` and `b` may both be pairs (see `precision`).
-- An *epilogue* is elementwise work on each stripe of `c`, once that is complete.
+- Rows go in *bands*. Each panel meets a whole band while it is in the L1 cache, and meanwhile the
+  next panel is fetched. A band that is complete goes to the epilogue.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ...._core.dtypes import widened
 from ..codegen.ir import Builder, Type, Value, Variable
 from ..codegen.memory import COMPUTED, Pointer, first_lanes, sweep
 from ..codegen.targets import Target
-from ..runtime.driver import as_word
+from .epilogue import Finish
 
 STRIPS, STRIP_PITCH = 8, 8  # A strip has the rows of one tile, side by side for each `k`.
 _CACHE_LINE = 64
@@ -50,7 +51,8 @@ def tile_for(target: Target, itemsize: int, columns: int, rows: int = 1 << 20) -
     Three quarters of the registers accumulate. More than 8 rows would run out of address registers.
     """
     lanes, accumulators = target.lanes(itemsize), target.registers * 3 // 4
-    tiles = [Tile(min(accumulators // n, 8), n, lanes) for n in range(accumulators // 6, 0, -1)]
+    widths = range(max(accumulators // 6, 3), 0, -1)
+    tiles = [Tile(min(accumulators // n, 8), n, lanes) for n in widths]
 
     def cost(tile: Tile) -> float:
         loads_per_product = 1 / tile.rows + 1 / tile.vectors
@@ -58,13 +60,6 @@ def tile_for(target: Target, itemsize: int, columns: int, rows: int = 1 << 20) -
         return padded * (1 + loads_per_product / 3)
 
     return min(tiles, key=cost)
-
-
-class Finish(NamedTuple):
-    """An epilogue. Each input is laid out as `c` is, or is one row, or is one number."""
-
-    expression: Callable[..., Any]
-    inputs: tuple[Literal["all", "row", "number"], ...]
 
 
 class _Runs(NamedTuple):
@@ -99,7 +94,6 @@ class _Block(NamedTuple):
 def emit_gemm(
     builder: Builder,
     tile: Tile,
-    finish: Finish | None,
     packs_a: bool,
     *,
     a: Pointer,
@@ -110,6 +104,7 @@ def emit_gemm(
     scratch: list[Pointer],
     first_row: Value,
     rows: Value,
+    first_column: Value,
     columns: Value,
     first_k: Value,
     depth: Value,
@@ -120,8 +115,11 @@ def emit_gemm(
     packs_b: Value,
     has_bias: Value,
     accumulates: Value,
-    extras: list[Pointer],
+    band: Value,
+    fetched: Value,
+    finish: Finish,
 ) -> None:
+    """`fetched` is how many bytes of the next panel to ask for at each step of `k`."""
     a_rows, c_rows, packed, waiting, strips = scratch
     for table, starts, step in zip((a_rows, c_rows), tables, row_run[1:]):
         _list_rows(builder, tile, table, _Runs(starts, row_run[0], step), first_row, rows)
@@ -144,59 +142,46 @@ def emit_gemm(
             zero, pitch = builder.constant(0), builder.constant(STRIP_PITCH)
             block = _Block(strips, _Runs(runs.starts, count, pitch), zero, zero, count, b_step)
 
-        for row in builder.range(0, rows, tile.rows, "rows"):
+        for top in builder.range(0, rows, band, "bands"):
+            bottom = (top + band).at_most(rows)
             if packs_a:
-                strip = row // tile.rows % STRIPS
-                with builder.when(strip.equals(0)):
-                    _pack_strips(tile, a + a_rows[row], runs, start, strips, count, rows - row)
-                offsets = [strip * count * STRIP_PITCH + i for i in range(tile.rows)]
-            else:
-                offsets = [a_rows[row + i] for i in range(tile.rows)]
+                _pack_strips(tile, a + a_rows[top], runs, start, strips, count, rows - top)
             for column in builder.range(0, columns, tile.columns, "panels"):
                 width = (columns - column).at_most(tile.columns)
-                _prefetch_tile(tile, c + column, c_rows + row)
-                if finish is not None and "all" in finish.inputs:
-                    with builder.when(is_last):
-                        for each in _streams(finish, extras):
-                            with builder.when(as_word(each.address).differs(as_word(c.address))):
-                                _prefetch_tile(tile, each + column, c_rows + row)
-                sums = _start_sums(builder, tile, bias + column, adds_bias, width)
                 panel = panels + column // tile.columns * panel_step
-                _multiply(builder, tile, block, offsets, panel, sums)
-                with contextlib.ExitStack() as stack:
-                    if c.dtype._narrow:
-                        place = waiting + (row * padded_width + column * tile.rows)
-                        _carry(builder, tile, sums, place, k > 0, ~is_last)
-                        stack.enter_context(builder.when(is_last))
-                    _store(builder, tile, sums, c + column, c_rows + row, rows - row, width, adds_c)
-            if finish is not None:
-                with builder.when(is_last):
-                    for done in builder.range(row, (row + tile.rows).at_most(rows), hint="finish"):
-                        finish_row(builder, tile, finish, extras, c_rows[done], columns)
-
-
-def _streams(finish: Finish, extras: list[Pointer]) -> list[Pointer]:
-    return [each for each, kind in zip(extras, finish.inputs) if kind == "all"]
+                shifts = _shifts(builder, tile, bias + column, adds_bias, width)
+                goes_deeper = (column + width >= columns) & ~is_last
+                following = goes_deeper.select(
+                    (panels + count * b_step).word, (panel + panel_step).word
+                )
+                ahead = builder.variable(following)
+                for row in builder.range(top, bottom, tile.rows, "rows"):
+                    strip = (row - top) // tile.rows * count * STRIP_PITCH
+                    offsets = [strip + i if packs_a else a_rows[row + i] for i in range(tile.rows)]
+                    _prefetch_tile(tile, c + column, c_rows + row)
+                    sums = [[builder.variable(each) for each in shifts] for _ in range(tile.rows)]
+                    _multiply(builder, tile, block, offsets, panel, sums, ahead.value, fetched)
+                    ahead.value += count * fetched
+                    with contextlib.ExitStack() as stack:
+                        if c.dtype._narrow:
+                            place = waiting + (row * padded_width + column * tile.rows)
+                            _carry(builder, tile, sums, place, k > 0, ~is_last)
+                            stack.enter_context(builder.when(is_last))
+                        corner, height = c + column, rows - row
+                        _store(builder, tile, sums, corner, c_rows + row, height, width, adds_c)
+            done = builder.variable(top)
+            with builder.loop("finish") as proceed:  # A run of rows at a time.
+                row = done.value
+                proceed(is_last & (row < bottom))
+                height = (row_run[0] - (first_row + row) % row_run[0]).at_most(bottom - row)
+                finish(c + c_rows[row], height, row_run[2], first_column, columns)
+                done.value = row + height
 
 
 def _prefetch_tile(tile: Tile, corner: Pointer, row_offsets: Pointer) -> None:
     for i in range(tile.rows):
         for j in range(0, tile.columns, _CACHE_LINE // corner.dtype.itemsize):
             (corner + (row_offsets[i] + j)).prefetch()
-
-
-def finish_row(
-    builder: Builder, tile: Tile, finish: Finish, extras: list[Pointer], start: Value, count: Value
-) -> None:
-    """`extras` are the inputs, then the outputs."""
-    inputs = [
-        pointer.load() if kind == "number" else pointer + start if kind == "all" else pointer
-        for pointer, kind in zip(extras, finish.inputs)
-    ]
-    for span in sweep(builder, count, tile.lanes):
-        values = [span.load(each) if isinstance(each, Pointer) else each for each in inputs]
-        for target, value in zip(extras[len(inputs) :], finish.expression(*values), strict=True):
-            span.store(target + start, value)
 
 
 def _list_rows(
@@ -260,15 +245,16 @@ def _pack_strips(
                     place.store((row + i).load(STRIP_PITCH, mask), STRIP_PITCH)
 
 
-def _start_sums(
+def _shifts(
     builder: Builder, tile: Tile, bias: Pointer, adds_bias: Value, width: Value
-) -> list[list[Variable]]:
+) -> list[Value]:
+    """What the sums of a panel start from."""
     zero = builder.constant(0, Type(COMPUTED[bias.dtype], tile.lanes))
     starts = [builder.variable(zero) for _ in range(tile.vectors)]
     with builder.when(adds_bias):
         for j, start in zip(range(0, tile.columns, tile.lanes), starts):
             start.value = (bias + j).load(tile.lanes, first_lanes(width - j, tile.lanes))
-    return [[builder.variable(start.value) for start in starts] for _ in range(tile.rows)]
+    return [start.value for start in starts]
 
 
 def pair_dot(x: Value, y: Value, total: Value) -> Value:
@@ -297,17 +283,24 @@ def _multiply(
     row_offsets: list[Value],
     panel: Pointer,
     sums: list[list[Variable]],
+    following: Value,
+    fetched: Value,
 ) -> None:
     """The microkernel: for each `k`, an outer product added to `sums`."""
     runs, rows = block.depth, [block.a + offset for offset in row_offsets]
     run, skipped = builder.variable(block.first_run), builder.variable(block.first_offset)
     left, cursor = builder.variable(block.length), builder.variable(panel.address)
+    fetches, ahead = fetched.differs(0), builder.variable(following)
+    pace = fetches.select(fetched, runs.step * block.a.dtype.itemsize)
     with builder.loop("runs") as proceed:
         count = (runs.length - skipped.value).at_most(left.value)
         offset = builder.variable(runs.starts[run.value] + skipped.value * runs.step)
         remaining = builder.variable(count)
+        later = rows[0] + (offset.value + runs.step * _LOOK_AHEAD)
+        ahead.value = fetches.select(ahead.value, later.word)
         with builder.loop("products") as again:
-            (rows[0] + (offset.value + runs.step * _LOOK_AHEAD)).prefetch()
+            Pointer.at(ahead.value, panel.dtype).prefetch()
+            ahead.value += pace
             b = Pointer(cursor.value, panel.dtype)
             add_outer_product(tile, [row + offset.value for row in rows], b, sums)
             offset.value += runs.step

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,13 +20,15 @@ from ..buffers import Buffer, merged
 from ..kernel import At, Varying, block_size
 from ..lowering import expect, lowers
 from ..plan import TASK_CYCLES, Plan
-from .frozen import prepared
-from .gemm import STRIP_PITCH, STRIPS, Finish, Tile, emit_gemm, tile_for
+from .epilogue import take_epilogue
+from .frozen import is_frozen, prepared
+from .gemm import STRIP_PITCH, STRIPS, Tile, emit_gemm, tile_for
 from .loops import clear, copied, copy, elementwise, identity, with_runs
 from .precision import can_pair, paired, unrounded, wide
 from .reduction import reduce
 
 _DEPTH_BYTES = 2048  # Of each row of `a` per block, so that a tile's rows stay in the L1 cache.
+_BAND_BYTES, _STREAMING_BAND_BYTES = 12_000, 200_000
 _MAX_ROWS = 2048  # Per unit. It only bounds the tables of row offsets.
 _MANY_COLUMNS = 1 << 10  # What an open number of them is taken for, so that it compiles nothing.
 _PACKS_A_FROM = 128  # Columns. With fewer, packing a transposed `a` costs more than it saves.
@@ -131,6 +133,13 @@ def _open_split(size: _Split, batch: int, tile: Tile, widest: int, *rest: Any) -
     return _Split(rows, columns, size.depth)
 
 
+def _band(tile_rows: int, rows: int, row_bytes: int, streams: bool) -> int:
+    """Rows that stay in the L1 cache, or if `b` streams in from memory, all that fit in the L2."""
+    if streams and rows * row_bytes <= _STREAMING_BAND_BYTES:
+        return -(-rows // tile_rows) * tile_rows
+    return min(max(_BAND_BYTES // (row_bytes * tile_rows), 1), STRIPS) * tile_rows
+
+
 def _offsets(shape: Shape, strides: Shape) -> np.ndarray:
     axes = [np.arange(size, dtype=np.int64) * step for size, step in zip(shape, strides)]
     return functools.reduce(np.add.outer, axes).ravel() if axes else np.zeros(1, np.int64)
@@ -165,6 +174,9 @@ def contract(
         size = _Split(math.prod(c.shape[batch:-1]), columns, math.prod(a.shape[c.rank - 1 :]))
         width = _MANY_COLUMNS if is_open(columns) else columns
         tile = b.tile if isinstance(b, Panels) else tile_for(plan.target, dtype.itemsize, width)
+        is_kept = isinstance(b, Buffer) and is_frozen(plan, b)
+        if is_kept and surely(size.rows == 1):
+            tile = tile._replace(rows=1)
         b, b_steps, packs = _right_operand(plan, b, batch, size, tile)
         blocks = -(-size.depth * dtype.itemsize // _DEPTH_BYTES)
         depth_block = -(-size.depth // blocks)
@@ -190,12 +202,15 @@ def contract(
         waits = target.dtype._narrow and unit.depth > depth_block
         is_transposed = a_rows.rank == a_rows.strides[0] == 1
         packs_a = is_transposed and a_depth.strides[-1] > 64 and unit.columns >= _PACKS_A_FROM
+        row_bytes, streams = depth_block * dtype.itemsize, is_kept and not packs
+        band = computed(_band, tile.rows, unit.rows, row_bytes, streams, low=1)
+        band = STRIPS * tile.rows if packs_a else band
+        fetched = -(-tile.columns * dtype.itemsize * tile.rows // band) if streams else 0
         rank, fixed = batch + 3, [0] * batch
-        finish, extras, cost = take_epilogue(plan, target)
+        finish, cost = take_epilogue(plan, target)
         plan.launch(
             emit_gemm,
             tile,
-            finish,
             packs_a,
             grid=(*c.shape[:batch], parts.depth, parts.columns, parts.rows),
             cycles=cycles + c.size * cost / 2,
@@ -213,6 +228,7 @@ def contract(
             ],
             first_row=Varying(0, [*fixed, 0, 0, unit.rows]),
             rows=block_size(size.rows, unit.rows, -1, rank),
+            first_column=Varying(0, [*fixed, 0, unit.columns, 0]),
             columns=block_size(size.columns, unit.columns, -2, rank),
             first_k=Varying(0, [*fixed, unit.depth, 0, 0]),
             depth=block_size(size.depth, unit.depth, -3, rank),
@@ -223,37 +239,12 @@ def contract(
             packs_b=int(packs),
             has_bias=int(bias is not None),
             accumulates=int(accumulate),
-            extras=[moving(each, 0, unit.columns * each.strides[-1]) for each in extras],
+            band=band,
+            fetched=fetched,
+            finish=finish,
         )
         if out is not None:
             reduce(plan, identity, [out], [c])
-
-
-def take_epilogue(plan: Plan, c: Buffer) -> tuple[Finish | None, list[Buffer], float]:
-    """The plan's epilogue and its buffers in the shape of `c`, if `c` is all of its product."""
-    epilogue = plan.epilogue
-    if epilogue is None:
-        return None, [], 0
-    product = epilogue.product
-    axes = [axis for axis, size in enumerate(product.shape) if size > 1]
-    whole = [product.strides[axis] for axis in axes]
-    along_rows = [int(product.strides[a] == 1 and product.shape[a] == c.shape[-1]) for a in axes]
-    layouts: list[tuple[list[int], Any, Sequence[int]]] = [
-        (whole, "all", (*c.strides[:-1], 1)),
-        ([0] * len(axes), "number", [0] * c.rank),
-        (along_rows, "row", [0] * (c.rank - 1) + [1]),
-    ]
-    kinds, buffers = [], []
-    for buffer in (*epilogue.inputs, *epilogue.outputs):
-        strides = [buffer.broadcast(product.shape).strides[axis] for axis in axes]
-        found = next((layout for layout in layouts if layout[0] == strides), None)
-        if found is None or (c.allocation, c.size) != (product.allocation, product.size):
-            return None, [], 0
-        kinds.append(found[1])
-        buffers.append(buffer.view(c.shape, found[2]))
-    plan.epilogue = None
-    finish = Finish(epilogue.expression, tuple(kinds[: len(epilogue.inputs)]))
-    return finish, buffers, epilogue.cost
 
 
 def _right_operand(

@@ -11,7 +11,7 @@ from ...._primitives import normalization
 from ..buffers import Buffer, merged
 from ..codegen.ir import Builder, Type, Value
 from ..codegen.memory import Pointer, Span, sweep
-from ..codegen.vector_math import exp, log
+from ..codegen.vector_math import exp, log, share
 from ..kernel import At, Emitter
 from ..lowering import expect, lowers
 from ..plan import Plan
@@ -64,7 +64,7 @@ def exponentiate(b: Builder, count: Value, x: Pointer, peak: Value, out: Pointer
     """Store `exp(x - peak)`, and return its sum."""
 
     def term(span: Span) -> Value:
-        value = exp(span.load(x) - peak)
+        value = share(span.load(x) - peak)
         span.store(out, value)
         return value
 
@@ -78,7 +78,7 @@ def rescale(b: Builder, count: Value, x: Pointer, factor: Value, out: Pointer) -
 
 def _log_total(b: Builder, count: Value, x: Pointer) -> tuple[Value, Value]:
     peak = peak_of(b, count, lambda span: span.load(x))
-    return peak, log(fold(b, count, lambda span: exp(span.load(x) - peak)))
+    return peak, log(fold(b, count, lambda span: share(span.load(x) - peak)))
 
 
 def _emit_softmax(b: Builder, logarithm: bool, *, count: Value, x: Pointer, out: Pointer) -> None:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from ...._core.dtypes import int64
 from ..codegen.ir import I32, I64, PTR, Builder, Module, Value
-from ..codegen.memory import Pointer
+from ..codegen.memory import Pointer, as_address, as_word
 from ..codegen.targets import Target
 
 PROGRAM_HEADER = enum.IntEnum(
@@ -47,14 +47,6 @@ _PYTHON_FUNCTIONS = (
 
 def _words(address: Value) -> Pointer:
     return Pointer(address if address.type == PTR else as_address(address), int64)
-
-
-def as_address(word: Value) -> Value:
-    return word.builder.emit(PTR, f"inttoptr {word} to ptr")
-
-
-def as_word(address: Value) -> Value:
-    return address.builder.emit(I64, f"ptrtoint {address} to i64")
 
 
 def _read(word: Pointer) -> Value:

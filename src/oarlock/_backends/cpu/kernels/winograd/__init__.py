@@ -22,10 +22,11 @@ from ....._primitives.convolution import Geometry
 from ...buffers import Buffer
 from ...kernel import At, Varying, block_size
 from ...plan import Plan
+from ..epilogue import take_epilogue
 from ..frozen import prepared
 from ..gemm import Tile, tile_for
 from ..loops import elementwise, identity
-from ..matmul import in_panels, pack, take_epilogue
+from ..matmul import in_panels, pack
 from ..precision import can_pair
 from ..reduction import reduce
 from .emitters import emit_winograd, emit_winograd_weight
@@ -38,7 +39,8 @@ from .transforms import (
 _SKEW = 16  # Elements between planes, which would otherwise all fall into the same cache sets.
 _SUMMED_AT_ONCE = 24  # Patches, for the gradient of the filters.
 _FEWEST_PATCHES, _FEWEST_CHANNELS = 48, 32
-_MOST_FROZEN = 128 * 128  # Filters. More would take longer to read than a small image takes.
+_FEWEST_FROZEN = 16
+_MOST_FROZEN = 256 * 256  # Filters. More would take longer to read than a small image takes.
 
 
 def _patches(x: Buffer) -> int:
@@ -57,10 +59,10 @@ def suits(
         return False
     if widened(y.dtype) is not float32 or can_pair(plan, 2, y):
         return False
+    if is_frozen:
+        return min(channels) >= _FEWEST_FROZEN and math.prod(channels) <= _MOST_FROZEN
     if any(size < _FEWEST_CHANNELS or size % plan.lanes(float32) for size in channels):
         return False
-    if is_frozen:
-        return math.prod(channels) <= _MOST_FROZEN
     is_large = _patches(y) >= max(_FEWEST_PATCHES, min(channels) // 4)
     fills_patches = _patches(y) * PATCH**2 <= 2 * y.size // y.shape[-1]
     return is_large and fills_patches
@@ -124,12 +126,12 @@ def convolve(
     block = _even_parts(patches, largest, tile.rows, -(-plan.threads // parts))
     columns = -(-panels // parts) * tile.columns
     steps = [block * inputs + _SKEW, block * tile.columns + _SKEW, filters.strides[0]]
-    finish, extras, cost = take_epilogue(plan, out)
+    finish, cost = take_epilogue(plan, out)
     bias = bias or plan.constant(np.zeros(outputs), out.dtype)
     plan.launch(
         emit_winograd,
         tile,
-        finish,
+        bool(outputs % tile.lanes == 0),
         grid=(-(-outputs // columns), -(-patches // block)),
         cycles=patches * PLANES * inputs * outputs / tile.lanes + out.size * cost / 2,
         x=x,
@@ -151,7 +153,8 @@ def convolve(
         patches=block_size(patches, block, 1, 2),
         inputs=inputs,
         outputs=block_size(outputs, columns, 0, 2),
-        extras=[At(each, (columns * each.strides[-1], 0)) for each in extras],
+        first_column=Varying(0, (columns, 0)),
+        finish=finish,
     )
 
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from ....._core.dtypes import int64
 from ...codegen.ir import I64, Builder, Type, Value
-from ...codegen.memory import Pointer
-from ...runtime.driver import as_address, as_word
-from ..gemm import Finish, Tile, add_outer_product, finish_row
+from ...codegen.memory import Pointer, sweep
+from ..epilogue import Finish
+from ..gemm import Tile, add_outer_product
 from .transforms import (
     PATCH,
     PLANES,
@@ -53,9 +53,9 @@ class _Image(NamedTuple):
 
 def _addresses(b: Builder, image: _Image, corner: Any, size: int, outside: Pointer) -> Pointer:
     """A table with the address of each pixel of a square, or of `outside`."""
-    table, beyond = Pointer(b.stack(I64, size * size), int64), as_word(outside.address)
+    table, beyond = Pointer(b.stack(I64, size * size), int64), outside.word
     for i, (inside, offset) in enumerate(image.square(corner, size)):
-        table[i] = inside.select(as_word((image.start + offset).address), beyond)
+        table[i] = inside.select((image.start + offset).word, beyond)
     return table
 
 
@@ -79,9 +79,11 @@ def _transform(
     lanes = b.target.lanes(4)
     for patch in b.range(0, patches, hint="patches"):
         table = _addresses(b, image, _corner(corners, patch), size, zeros)
-        for channel in b.range(0, channels, lanes, "channels"):
+        for first in b.range(0, channels, lanes, "channels"):
+            channel = first.at_most(channels - lanes)  # The last vector may overlap another.
             pixels = [
-                (_pixel(table, i, image.start) + channel).load(lanes) for i in range(size * size)
+                (table.follow(i, image.start.dtype) + channel).load(lanes)
+                for i in range(size * size)
             ]
             place = planes + (patch * steps[1] + channel)
             for value in squared(transform, pixels):
@@ -126,10 +128,6 @@ def _is_spoilt(size: Value) -> Value:
     return ~(size.fold(operator.add) < _SOUND)
 
 
-def _pixel(table: Pointer, position: Value | int, like: Pointer) -> Pointer:
-    return Pointer(as_address(table[position]), like.dtype)
-
-
 def _convolve_directly(
     b: Builder,
     tile: Tile,
@@ -144,7 +142,7 @@ def _convolve_directly(
     sums = [b.variable(b.constant(0, Type("float", tile.lanes))) for _ in range(PATCH)]
     for tap in b.range(0, 9, hint="taps"):
         down, across = tap // 3, tap % 3
-        pixels = [_pixel(sources, (row + down) * SPAN + across + j, x) for j in range(PATCH)]
+        pixels = [sources.follow((row + down) * SPAN + across + j, x.dtype) for j in range(PATCH)]
         panel = taps + (down * tap_steps[0] + across * tap_steps[1])
         for k in b.range(0, inputs, hint="products"):
             weights = (panel + k * tile.columns).load(tile.lanes)
@@ -156,7 +154,7 @@ def _convolve_directly(
 def emit_winograd(
     b: Builder,
     tile: Tile,
-    finish: Finish | None,
+    is_whole: bool,
     *,
     x: Pointer,
     x_layout: list[Value],
@@ -173,8 +171,10 @@ def emit_winograd(
     patches: Value,
     inputs: Value,
     outputs: Value,
-    extras: list[Pointer],
+    first_column: Value,
+    finish: Finish,
 ) -> None:
+    """`is_whole` says that the outputs are a whole number of vectors."""
     (v, m, spare), (v_step, m_step, filter_step), lanes = scratch, steps, tile.lanes
     image, result = _Image(x, *x_layout), _Image(out, *out_layout)
     _transform(b, from_inputs, SPAN, image, corners, patches, inputs, zeros, v, (v_step, inputs))
@@ -197,49 +197,34 @@ def emit_winograd(
             corner = _corner(corners, patch)
             table = _addresses(b, result, corner, PATCH, spare)
             size = b.variable(b.constant(0, Type("float", lanes)))
-            for channel in b.range(0, width, lanes, "channels"):
-                place, planes = m + (patch * tile.columns + channel), []
+            for span in sweep(b, width, lanes, is_whole):
+                place, planes = m + (patch * tile.columns + span.start), []
                 for _ in range(PLANES):
                     planes.append(place.load(lanes))
                     place += m_step
-                shift = (bias + (column + channel)).load(lanes)
+                shift = span.load(bias + column)
                 values = squared(lambda row: gathered(row, PATCH), planes)
                 for i, value in enumerate(values):
-                    (_pixel(table, i, out) + (column + channel)).store(value + shift, lanes)
+                    span.store(table.follow(i, out.dtype) + column, value + shift)
                 size.value += _size(values)
             with b.when(_is_spoilt(size.value)):
                 sources = _addresses(b, image, corner, SPAN, zeros)
-                for channel in b.range(0, width, lanes, "channels"):
-                    shift = (bias + (column + channel)).load(lanes)
-                    own = taps + (column * inputs + channel)
+                for span in sweep(b, width, lanes, is_whole):
+                    shift = span.load(bias + column)
+                    own = taps + (column * inputs + span.start)
                     for row in b.range(0, PATCH, hint="rows"):
                         values = _convolve_directly(
                             b, tile, sources, x, inputs, own, tap_steps, row
                         )
                         for j, value in enumerate(values):
-                            pixel = _pixel(table, row * PATCH + j, out)
-                            (pixel + (column + channel)).store(value + shift, lanes)
-            if finish is not None:
-                _finish_patch(b, tile, finish, extras, table, out, spare, column, width)
-
-
-def _finish_patch(
-    b: Builder,
-    tile: Tile,
-    finish: Finish,
-    extras: list[Pointer],
-    table: Pointer,
-    out: Pointer,
-    spare: Pointer,
-    column: Value,
-    width: Value,
-) -> None:
-    kinds = [*finish.inputs, *["all"] * (len(extras) - len(finish.inputs))]
-    moved = [each if kind == "number" else each + column for each, kind in zip(extras, kinds)]
-    for i in b.range(0, PATCH * PATCH, hint="finish"):
-        with b.when(table[i].differs(as_word(spare.address))):
-            offset = (table[i] - as_word(out.address)) // out.dtype.itemsize
-            finish_row(b, tile, finish, moved, offset, width)
+                            pixel = table.follow(row * PATCH + j, out.dtype)
+                            span.store(pixel + column, value + shift)
+    for patch in b.range(0, patches, hint="finish"):
+        sample, top, left = _corner(corners, patch)
+        place = out + (sample * result.sample_step + left * result.column_step)
+        pixels = (result.width - left).at_most(PATCH)
+        for y in b.range(top, (top + PATCH).at_most(result.height), hint="rows"):
+            finish(place + y * result.row_step, pixels, result.column_step, first_column, outputs)
 
 
 def _correlate_directly(
@@ -257,11 +242,11 @@ def _correlate_directly(
         sources = _addresses(b, image, _corner(corners, patch), SPAN, zeros[0])
         targets = _addresses(b, grads, _corner(corners, patch), PATCH, zeros[1])
         for i in b.range(0, PATCH * PATCH, hint="pixels"):
-            with b.when(targets[i].differs(as_word(zeros[1].address))):
-                grad = (_pixel(targets, i, grads.start) + channels[1]).load(lanes)
+            with b.when(targets[i].differs(zeros[1].word)):
+                grad = (targets.follow(i, grads.start.dtype) + channels[1]).load(lanes)
                 first = i // PATCH * SPAN + i % PATCH
                 for tap, total in enumerate(sums):
-                    pixel = _pixel(sources, first + (tap // 3 * SPAN + tap % 3), image.start)
+                    pixel = sources.follow(first + (tap // 3 * SPAN + tap % 3), image.start.dtype)
                     total.value = grad.multiply_add(pixel[channels[0]], total.value)
     return [total.value for total in sums]
 
