@@ -4,6 +4,7 @@ import contextlib
 import pickle
 import subprocess
 import sys
+import threading
 from unittest import mock
 
 
@@ -11,12 +12,14 @@ from unittest import mock
 def serving(python):
     from oarlock._backends.cpu.codegen import llvm
 
+    lock = threading.Lock()
     command = [python, "-E", __file__]  # PYTHONPATH holds the emulated machine's packages.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
 
         def compile_object(source, settings):
-            _send((source, settings), server.stdin)
-            return pickle.load(server.stdout)
+            with lock:
+                _send((source, settings), server.stdin)
+                return pickle.load(server.stdout)
 
         with mock.patch.object(llvm, "compile_object", compile_object):
             yield

@@ -18,7 +18,7 @@ SCRIPT = """
 import oarlock as paddle
 from oarlock._backends.cpu.codegen import llvm
 compiled, compile_object = [], llvm.compile_object
-llvm.compile_object = lambda *arguments: compiled.append(1) or compile_object(*arguments)
+llvm.compile_object = lambda *args, **named: compiled.append(1) or compile_object(*args, **named)
 assert float((paddle.ones([5, 7]) * 2).sum()) == 70
 print(len(compiled))
 """
@@ -97,7 +97,7 @@ def test_code_made_with_other_settings_is_not_reused(change, folder, monkeypatch
     monkeypatch.setattr(llvm, "disk_cache", DiskCache)
     for each in (settings, settings._replace(**change), settings):
         monkeypatch.setattr(llvm, "settings_for", lambda _, each=each: each)
-        (address,) = llvm.load(source, target, ["one"])
+        (address,) = llvm.load([(source, ["one"])], target)
         assert ctypes.CFUNCTYPE(ctypes.c_int32)(address)() == 1
     assert len(list(folder.iterdir())) == 2
 

@@ -173,10 +173,10 @@ def test_new_sizes_compile_nothing():
 
     for size in (6, 20, 45):
         step(size)
-    compiled = kernel.address_of.cache_info().misses
+    compiled = len(kernel.NAMES)
     for size in range(7, 45):
         step(size)
-    assert kernel.address_of.cache_info().misses == compiled
+    assert len(kernel.NAMES) == compiled
 
 
 def test_plans_are_bounded(monkeypatch):

@@ -64,10 +64,10 @@ def test_a_new_size_compiles_no_kernel_and_packs_no_weight(theirs):
     predictor = predictor_for(theirs, "classifier")
     before = set(frozen._made)
     predict(predictor, image(40, 48))
-    kernels, packed = kernel.address_of.cache_info().misses, set(frozen._made)
+    kernels, packed = len(kernel.NAMES), set(frozen._made)
     for size in range(42, 60, 3):
         predict(predictor, image(size, size + 10))
-    assert kernel.address_of.cache_info().misses == kernels
+    assert len(kernel.NAMES) == kernels
     assert packed - before and packed >= set(frozen._made)
     with python_calls() as names:
         predict(predictor, image(57, 67))

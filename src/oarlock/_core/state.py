@@ -72,6 +72,9 @@ class Host(Backend, Protocol):
     ) -> Callable[..., Executable | None]:
         """For `GuardedSizes`: from their inputs to an executable, or None if it has none."""
 
+    def release_memory(self) -> None:
+        """Give back what it keeps for later calls."""
+
 
 class Watcher(Protocol):
     """Hears of the state that some code uses, so that the code can be repeated without Python."""

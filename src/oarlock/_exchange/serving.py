@@ -164,6 +164,7 @@ class Server(Runner):
     def forget_sizes(self) -> None:
         for piece in self._pieces:
             piece.forget_sizes()
+        self._host.release_memory()
 
 
 def _is_straight(step: Step) -> bool:

@@ -119,5 +119,8 @@ class NumpyBackend:
     ) -> Callable[..., Executable | None]:
         return lambda *numbers: None
 
+    def release_memory(self) -> None:
+        """It keeps none."""
+
 
 REFERENCE = NumpyBackend()

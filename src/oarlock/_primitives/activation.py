@@ -69,10 +69,10 @@ gelu = Formula("gelu", _gelu)
 silu = Formula("silu", lambda x: x * sigmoid(x))
 elu = Formula("elu", lambda x, alpha: where(x > 0, x, alpha * expm1(keep(~(x > 0), x))))
 softplus = Formula("softplus", _softplus)
-hardswish = Formula("hardswish", lambda x: x * saturate(x * (1 / 6) + 0.5, like(x, 0), like(x, 1)))
 # The two differ in the gradient at a bound: `clip` passes it on, and `saturate` does not.
 clip = Formula("clip", lambda x, low, high: where(x < low, low, where(x > high, high, x)))
 saturate = Formula("saturate", _saturate)
+hardswish = Formula("hardswish", lambda x: x * saturate(x * (1 / 6) + 0.5, like(x, 0), like(x, 1)))
 rsqrt = Formula("rsqrt", lambda x: 1 / sqrt(x))
 multiply_add = Formula("multiply_add", lambda x, scale, shift: x * scale + shift)
 masked_scale: Formula = Formula(

@@ -25,7 +25,7 @@ from ..._ir.graph import Graph
 from ..._ir.interpreter import Interpreter
 from ..._primitives.elementwise import astype
 from .codegen.targets import Target, chosen_target
-from .runtime import cores, threads
+from .runtime import allocator, cores, threads
 
 _MAX_PLAN_BYTES = 1 << 26  # Kernels are kept regardless, so a forgotten plan never compiles again.
 _BYTES_PER_PLAN = 4096  # Its key and its Python objects, roughly.
@@ -130,8 +130,11 @@ class CpuBackend(reference.NumpyBackend):
         if self.target is not None:
             with contextlib.suppress(Unsupported):
                 bind = binder(sizes, blueprint_of(graph, inputs, False, self.target, self.threads))
-                return lambda *numbers: (found := bind(*numbers)) and CompiledGraph(found)
+                return lambda *numbers: (found := bind(*numbers)) and CompiledGraph(found, False)
         return super().compile_open(graph, inputs, sizes)
+
+    def release_memory(self) -> None:
+        allocator.release_idle()
 
     def _remember(self, key: tuple[Any, ...], executable: _Runner, size: int) -> None:
         self._plan_bytes += size + _BYTES_PER_PLAN

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..._core.dims import surely
@@ -20,10 +20,14 @@ from .codegen.memory import Pointer, as_address
 from .codegen.targets import Target
 from .runtime.driver import STEP_HEADER
 
+_ROUTINE_NUMBERS = 5
+
 Emitter: TypeAlias = Callable[..., None]
 
-_ROUTINE_NUMBERS = 5
-NAMES: dict[int, str] = {}  # Of the kernels that are loaded, by address.
+Addresses: TypeAlias = "dict[Kernel | Callee, int]"
+
+LOADED: dict[Target, Addresses] = {}
+NAMES: dict[int, str] = {}  # Of those kernels, by address.
 
 
 class At(NamedTuple):
@@ -67,7 +71,7 @@ def block_size(total: int, block: int, axis: int, rank: int) -> Varying:
 Argument: TypeAlias = "int | Varying | At | Buffer | Routine | list[Any]"
 
 
-def kind_of(argument: Argument) -> Hashable:
+def kind_of(argument: Argument) -> Any:
     """All that the code needs to know of an argument."""
     if isinstance(argument, list):
         return tuple(map(kind_of, argument))
@@ -212,10 +216,13 @@ class Kernel(NamedTuple):
             self.emit(b, *self.options, **arguments)
 
 
-@functools.cache
-def address_of(kernel: Kernel | Callee, target: Target) -> int:
+def load(kernels: Iterable[Kernel | Callee], target: Target, threads: int) -> Addresses:
+    """The addresses of all that are loaded. Those that are new compile side by side."""
     from .codegen import llvm
 
-    (address,) = llvm.load(kernel.source(target), target, [kernel.name + "_kernel"])
-    NAMES[address] = kernel.name
-    return address
+    known = LOADED.setdefault(target, {})
+    if new := [kernel for kernel in dict.fromkeys(kernels) if kernel not in known]:
+        modules = [(kernel.source(target), [kernel.name + "_kernel"]) for kernel in new]
+        for kernel, address in zip(new, llvm.load(modules, target, threads)):
+            known[kernel], NAMES[address] = address, kernel.name
+    return known

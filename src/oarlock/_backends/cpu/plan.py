@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._core.dims import computed, is_open, larger, postponed
+from ..._core.dims import computed, is_open, postponed
 from ..._core.dtypes import BY_NUMPY, DType, int64
 from ..._core.shapes import Shape, Spec, dense_strides, reach
 from .buffers import Allocation, Buffer
@@ -53,6 +53,10 @@ class Epilogue(NamedTuple):
     outputs: list[Buffer]
 
 
+def _largest(numbers: Sequence[int]) -> int:
+    return max(numbers)
+
+
 def _address(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
 
@@ -68,16 +72,20 @@ class Plan:
         self.results: list[Buffer] = []
         self.constants: dict[Hashable, np.ndarray] = {}
         self.frozen: dict[int, np.ndarray] = {}  # Operands that never change, by address.
-        self.workspace_bytes = 0
         # Work for the kernel that makes a product to do while it is in the cache, if it can.
         self.epilogue: Epilogue | None = None
         self._slots = _WORKSPACE_SLOT
         self._top = 0
+        self._tops = {0: None}  # All that it has been.
 
     @property
     def length(self) -> int:
         """How many steps will run."""
         return len(self.steps) + sum((loop.rounds - 1) * len(loop.second) for loop in self.loops)
+
+    @property
+    def workspace_bytes(self) -> int:
+        return computed(_largest, tuple(self._tops), low=0)
 
     def lanes(self, dtype: DType) -> int:
         """Of a vector in which `dtype` is computed."""
@@ -91,8 +99,13 @@ class Plan:
         strides = tuple(stride // array.itemsize for stride in array.strides)
         return self._array(BY_NUMPY[array.dtype], array.shape, strides)
 
-    def result(self, spec: Spec, order: Sequence[int] | None = None) -> Buffer:
-        """The next array to return, with its axes stored in `order`."""
+    def result(
+        self, spec: Spec, order: Sequence[int] | None = None, has_gaps: bool = False
+    ) -> Buffer:
+        """The next array to return, with its axes stored in `order`.
+
+        `has_gaps` says that it need not be dense, so that it can be a part of something larger.
+        """
         self.results.append(self._array(spec.dtype, spec.shape, dense_strides(spec.shape, order)))
         return self.results[-1]
 
@@ -103,7 +116,7 @@ class Plan:
         shape = tuple(shape)
         allocation = Allocation(_WORKSPACE_SLOT, self._top, 0, math.prod(shape) - 1)
         self._top += -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
-        self.workspace_bytes = larger(self.workspace_bytes, self._top)
+        self._tops[self._top] = None
         return Buffer(allocation, dtype, shape, dense_strides(shape, order))
 
     def scratch(self, count: int, dtype: DType) -> At:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from ..._core.dims import computed, surely
 from ..._core.state import state
 from .buffers import Buffer
-from .kernel import NAMES, address_of
+from .kernel import NAMES, Addresses, load
 from .plan import TASK_CYCLES, Plan, Step
 from .runtime import threads
 from .runtime.allocator import allocator
@@ -41,25 +42,27 @@ def _task_count(cycles: float, units: int, threads: int) -> int:
     return units if wanted > units else wanted
 
 
-def _encoded(plan: Plan, steps: Sequence[Step]) -> np.ndarray:
+def _encoded(plan: Plan, steps: Sequence[Step], addresses: Addresses) -> np.ndarray:
     words: list[int] = []
     for step in steps:
         tasks = computed(_task_count, step.cycles, step.units, plan.threads)
         length = STEP_HEADER.SIZE + len(step.words) + 1
-        words += address_of(step.kernel, plan.target), length, step.units, tasks, *step.words
-        words.append(address_of(step.callee, plan.target) if step.callee else 0)
+        words += addresses[step.kernel], length, step.units, tasks, *step.words
+        words.append(addresses[step.callee] if step.callee else 0)
     return np.array(words, np.int64 if state.sizes is None else object)
 
 
 def code_of(plan: Plan) -> Code:
     parts: list[tuple[np.ndarray, np.ndarray | None, int]] = []
-    done = 0
+    used = (code for step in plan.steps for code in (step.kernel, step.callee) if code)
+    addresses, done = load(used, plan.target, plan.threads), 0
+    encoded = functools.partial(_encoded, plan, addresses=addresses)
     for start, rounds, second in plan.loops:
-        first = _encoded(plan, plan.steps[start : start + len(second)])
-        parts.append((_encoded(plan, plan.steps[done:start]), None, 1))
-        parts.append((first, _encoded(plan, second), rounds))
+        first = encoded(plan.steps[start : start + len(second)])
+        parts.append((encoded(plan.steps[done:start]), None, 1))
+        parts.append((first, encoded(second), rounds))
         done = start + len(second)
-    parts.append((_encoded(plan, plan.steps[done:]), None, 1))
+    parts.append((encoded(plan.steps[done:]), None, 1))
     is_short = not plan.loops and all(surely(s.cycles < 2 * TASK_CYCLES) for s in plan.steps)
     return Code(0 if is_short else threads.pool(plan.target, plan.threads), plan.length, parts)
 
@@ -76,10 +79,10 @@ def steps_of(table: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         position += len(step)
 
 
-def allocator_for(buffer: Buffer) -> Callable[[], np.ndarray]:
+def allocator_for(buffer: Buffer, pooled: bool = True) -> Callable[[], np.ndarray]:
     itemsize = buffer.dtype.itemsize
     strides = tuple(stride * itemsize for stride in buffer.strides)
-    return allocator(buffer.shape, buffer.dtype._numpy, strides, buffer.size * itemsize)
+    return allocator(buffer.shape, buffer.dtype._numpy, strides, buffer.size * itemsize * pooled)
 
 
 def byte_allocator(size: int) -> Callable[[], np.ndarray]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import hashlib
@@ -18,6 +19,7 @@ from ...._core.signals import holding
 from .cache import DiskCache
 from .targets import Target, host_architecture
 
+_MOST_COMPILERS = 8
 _lock = threading.RLock()
 _library_numbers = itertools.count()
 if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the middle of a call.
@@ -63,7 +65,6 @@ def settings_for(target: Target) -> Settings:
     return Settings(triple, target.cpu, target.extension and f"+{target.extension}")
 
 
-@functools.cache
 def _machine(settings: Settings) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
@@ -78,13 +79,26 @@ def _machine(settings: Settings) -> Any:
 
 def compile_object(source: str, settings: Settings) -> bytes:
     """Object code for the module `source`, whether or not this host runs it."""
-    with _lock:
-        machine = _machine(settings)
-        with binding.create_context() as context, binding.parse_assembly(source, context) as module:
-            module.triple, module.data_layout = settings.triple, str(machine.target_data)
-            module.verify()
-            _simplify(module, machine, settings)
-            return machine.emit_object(module)
+    machine = _machine(settings)
+    with binding.create_context() as context, binding.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = settings.triple, str(machine.target_data)
+        module.verify()
+        _simplify(module, machine, settings)
+        return _emit(module, machine)
+
+
+def _emit(module: Any, machine: Any) -> bytes:
+    """`machine.emit_object`, without llvmlite's global lock: no other thread has these two."""
+    library = binding.ffi.lib
+    emit = library.LLVMPY_TargetMachineEmitToMemory
+    with binding.ffi.OutputString() as error:
+        if not (buffer := getattr(emit, "_cfn", emit)(machine, module, 1, error)):
+            raise RuntimeError(str(error))
+    try:
+        start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
+        return ctypes.string_at(start, size)
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
 def _simplify(module: Any, machine: Any, settings: Settings) -> None:
@@ -118,22 +132,44 @@ def immortal(value: Any) -> Any:
     return value
 
 
+def _key(source: str, settings: Settings) -> str:
+    return hashlib.sha256(f"{settings}\n{source}".encode()).hexdigest()
+
+
+def _objects(sources: Sequence[str], settings: Settings, threads: int) -> list[bytes]:
+    found = {source: disk_cache().read(_key(source, settings)) for source in sources}
+    missing = sorted((each for each, code in found.items() if code is None), key=len, reverse=True)
+    compiled, codes = functools.partial(compile_object, settings=settings), None
+    if min(threads, len(missing)) > 1:
+        # No thread can start during shutdown, or past a limit.
+        with contextlib.suppress(RuntimeError):
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(min(threads, _MOST_COMPILERS)) as pool:
+                codes = list(pool.map(compiled, missing))
+    for source, code in zip(missing, codes or map(compiled, missing)):
+        disk_cache().write(_key(source, settings), code)
+        found[source] = code
+    return [found[source] or b"" for source in sources]
+
+
 @holding
 def load(
-    source: str, target: Target, exports: Sequence[str], imports: Mapping[str, int] | None = None
+    modules: Sequence[tuple[str, Sequence[str]]],
+    target: Target,
+    threads: int = 1,
+    imports: Mapping[str, int] | None = None,
 ) -> list[int]:
-    """The addresses of the functions `exports` of the module `source`. They stay valid for good."""
-    settings = settings_for(target)
-    key = hashlib.sha256(f"{settings}\n{source}".encode()).hexdigest()
+    """The addresses of the functions named, for each source and its names. They stay valid."""
+    settings, addresses = settings_for(target), []
     with _lock:
-        code = disk_cache().read(key)
-        if code is None:
-            code = compile_object(source, settings)
-            disk_cache().write(key, code)
-        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name, address in {**_system_symbols(), **(imports or {})}.items():
-            builder.import_symbol(name, address)
-        for name in exports:
-            builder.export_symbol(name)
-        library = immortal(builder.link(_jit(settings), f"library{next(_library_numbers)}"))
-        return [library[name] for name in exports]
+        codes = _objects([source for source, _ in modules], settings, threads)
+        for code, (_, exports) in zip(codes, modules):
+            builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+            for name, address in {**_system_symbols(), **(imports or {})}.items():
+                builder.import_symbol(name, address)
+            for name in exports:
+                builder.export_symbol(name)
+            library = immortal(builder.link(_jit(settings), f"library{next(_library_numbers)}"))
+            addresses += [library[name] for name in exports]
+    return addresses

@@ -21,9 +21,8 @@ from .. import program
 from ..buffers import Buffer
 from ..codegen.targets import Target
 from ..runtime import threads
+from ..runtime.allocator import return_working, take_working
 from .places import Site
-
-_KEPT_BYTES = 1 << 18  # A small graph keeps its working memory, to save a microsecond a call.
 
 
 @dataclass
@@ -122,39 +121,35 @@ class Summary:
 
 class Blueprint(NamedTuple):
     stages: list[HostStage | Launches]
-    working_bytes: tuple[int, int]
+    working_bytes: tuple[int, int]  # Of the kernels' workspace, and of the arena after it.
     outputs: list[Buffer]
     constants: list[np.ndarray]  # The tables hold their addresses, and those of the graph's.
     summary: Summary
 
 
 class CompiledGraph:
-    def __init__(self, blueprint: Blueprint) -> None:
+    """If sizes keep changing, outputs are not `pooled`: a block of each size would stay."""
+
+    def __init__(self, blueprint: Blueprint, pooled: bool = True) -> None:
         stages, sizes, outputs, self._constants, self._summary = blueprint
         target, graph = self._summary.target, self._summary.graph
         self._stages = [NativeStage(s, target) if isinstance(s, Launches) else s for s in stages]
-        self._bytes = sum(sizes)
-        self._outputs = [program.allocator_for(buffer) for buffer in outputs]
-        self._working = [program.byte_allocator(size) for size in sizes]
-        self._spare: list[list[np.ndarray]] = []
+        self._arena, self._bytes = sizes[0], sum(sizes)
+        self._outputs = [program.allocator_for(buffer, pooled) for buffer in outputs]
         # Its writes happen all or not at all. No handler runs inside a single native call.
         self._hold = held if graph.writes and len(stages) > 1 else contextlib.nullcontext()
 
     def __call__(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
-        try:
-            working = self._spare.pop()
-        except IndexError:
-            working = [allocate() for allocate in self._working]
         outputs = [allocate() for allocate in self._outputs]
-        arrays = (*working, *inputs, *outputs)
+        working = take_working(self._bytes)
+        arrays = (working, working[self._arena :], *inputs, *outputs)
         with self._hold:
             for stage in self._stages:
                 if timing.sink is None:
                     stage(arrays)
                 else:
                     stage.timed(arrays)
-        if self._bytes <= _KEPT_BYTES:
-            self._spare.append(working)
+        return_working(working)
         return outputs
 
     def describe(self) -> list[str]:

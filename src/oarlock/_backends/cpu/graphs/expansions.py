@@ -16,6 +16,7 @@ from ...._primitives.composite import Formula
 from ...._primitives.elementwise import add, cast, divide
 from ...._primitives.normalization import normalize
 from ...._primitives.reduction import reduce_sum
+from ..kernels.normalization import is_by_rows
 from ..lowering import needs_widening
 
 _squared_distance = Formula("squared_distance", lambda x, mean: (x - mean) * (x - mean))
@@ -58,7 +59,10 @@ def _normalize(graph: Graph, call: Call) -> list[int]:
 def expanded(graph: Graph, exact: bool) -> Graph:
     def rule(new: Graph, call: Call) -> Sequence[int] | None:
         if call.primitive is normalize and not exact:
-            return _normalize(new, call)
+            x, weight, bias = (new.specs[value] for value in call.operands)
+            return (
+                None if is_by_rows(x, weight, bias, call.params["axes"]) else _normalize(new, call)
+            )
         if needs_widening(call.primitive, [new.specs[value].dtype for value in call.operands]):
             return _in_float32(new, call)
         return None

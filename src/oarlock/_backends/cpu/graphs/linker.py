@@ -9,9 +9,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...._compiler.fusion import Group
+from ...._core.dims import same_shape
 from ...._core.shapes import Shape, Spec
 from ...._ir.graph import Call, Graph
 from ...._primitives.assignment import put
+from ...._primitives.windows import resample
 from .. import kernels
 from ..buffers import Buffer
 from ..codegen.targets import Target
@@ -29,10 +31,10 @@ Order = Sequence[int] | None
 class _GraphPlan(Plan):
     """Its results lie wherever the linker puts them."""
 
-    place_result: Callable[[Order], Buffer]
+    place_result: Callable[[Order, bool], Buffer]
 
-    def result(self, spec: Spec, order: Order = None) -> Buffer:
-        return self.place_result(order)
+    def result(self, spec: Spec, order: Order = None, has_gaps: bool = False) -> Buffer:
+        return self.place_result(order, has_gaps)
 
 
 class Linker:
@@ -47,7 +49,7 @@ class Linker:
     ) -> None:
         self._graph, self._steps, self._exact = graph, steps, exact
         self._plan = _GraphPlan(target, threads)
-        self._places = Places(graph, self._plan, inputs, (step.operands for step in steps))
+        self._places = Places(graph, self._plan, inputs, (step.operands for step in steps), exact)
         self._stages: list[HostStage | Launches] = []
         self._checks: list[tuple[int, HostStage]] = []
         self._sections: list[tuple[int, Sequence[Call]]] = [(0, ())]
@@ -133,7 +135,9 @@ class Linker:
         self._copy(part, view)
         self._describe([call])
 
-    def _add_call(self, call: Call, place_first: Callable[[Order], Place] | None = None) -> bool:
+    def _add_call(
+        self, call: Call, place_first: Callable[[Order, bool], Place] | None = None
+    ) -> bool:
         """Returns whether a kernel does the work, and not NumPy."""
         if call.primitive is put:
             self._add_put(call)
@@ -145,12 +149,16 @@ class Linker:
         for value, target in zip(call.results, targets or ()):
             places.assign(value, target)
 
-        def place(value: int, order: Order) -> Place:
+        def place(value: int, order: Order, has_gaps: bool = False) -> Place:
             if value in places:
                 return places[value]
-            return place_first(order) if place_first else places.fresh(value, order)
+            return (
+                place_first(order, has_gaps)
+                if place_first
+                else places.fresh(value, order, has_gaps)
+            )
 
-        plan.place_result = lambda order: place(next(results), order).buffer
+        plan.place_result = lambda *layout: place(next(results), *layout).buffer
         steps, loops, first = len(plan.steps), len(plan.loops), plan.length
         try:
             buffers = [operand.buffer for operand in operands]
@@ -205,9 +213,13 @@ class Linker:
         def buffers_of(values: list[int]) -> list[Buffer]:
             return [places[value].buffer for value in values]
 
-        def place_product(order: Order) -> Place:
-            assert product is not None
-            place = self._place_product(group, product, outputs, order)
+        def place_product(order: Order, has_gaps: bool) -> Place:
+            assert product is not None and group.product is not None
+            # An epilogue wants all that is as large as the product to be laid out alike.
+            others = (self._graph.specs[value].shape for value in inputs if value != product)
+            has_gaps &= len(group.outputs) == 1 and group.product.primitive is not resample
+            has_gaps &= not any(same_shape(shape, group.shape) for shape in others)
+            place = self._place_product(group, product, outputs, order, has_gaps)
             self._place_outputs(group, outputs, place.buffer.order)
             plan.epilogue = Epilogue(
                 chain, chain.cost, place.buffer, buffers_of(inputs), buffers_of(outputs)
@@ -228,12 +240,14 @@ class Linker:
         self._describe(group.calls)
         elementwise(plan, chain, buffers_of(inputs), buffers_of(outputs), chain.cost)
 
-    def _place_product(self, group: Group, product: int, outputs: list[int], order: Order) -> Place:
+    def _place_product(
+        self, group: Group, product: int, outputs: list[int], order: Order, has_gaps: bool
+    ) -> Place:
         """Where nothing else needs the product, an output takes its place."""
         places, specs = self._places, self._graph.specs
         for value in outputs if product not in group.outputs else ():
             if specs[value] == specs[product] and value not in places.homes:
-                return places.assign(product, places.fresh(value, order))
+                return places.assign(product, places.fresh(value, order, has_gaps))
         return places.fresh(product, order)
 
     def _place_outputs(self, group: Group, outputs: list[int], order: Shape) -> None:
@@ -247,8 +261,8 @@ class Linker:
             candidates = home + [place for place in spare if place.buffer.order == order]
             free = functools.partial(places.can_overwrite, value=value, shared=shared)
             reused = next(filter(free, candidates), None)
-            if reused is None:
-                places.fresh(value, order)
+            if reused is None or (not home and not group.product and places.is_part(value)):
+                places.fresh(value, order, has_gaps=not group.product)
             else:
                 places.assign(value, reused)
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from ...._compiler.arena import Arena, OpenArena
-from ...._core.dims import postponed
+from ...._core.dims import is_open, postponed
 from ...._core.pending import Looks, offset_in, outline_of, viewed
 from ...._core.shapes import Shape, Spec, dense_strides, reach
+from ...._core.spans import span
 from ...._core.state import state
 from ...._ir.graph import Graph
+from ...._primitives.movement import concat, select
 from ..buffers import Allocation, Buffer
 from ..plan import Plan
 from ..runtime.allocator import ALIGNMENT
@@ -82,11 +84,30 @@ def _element_strides(array: np.ndarray) -> Shape:
     return tuple(stride // array.itemsize for stride in array.strides)
 
 
+def _parts_of_concatenations(graph: Graph) -> Iterator[tuple[int, tuple[int, Looks]]]:
+    """Each operand, with the result and its view of that."""
+    for call in graph.calls:
+        if call.primitive is concat:
+            axis, start = call.params["axis"], 0
+            shapes = [graph.specs[value].shape for value in call.operands]
+            for value, shape in zip(call.operands, shapes):
+                if is_open(shape[axis]):
+                    break
+                region = (*map(span, shape[:axis]), range(start, start + shape[axis]))
+                yield value, (call.results[0], ((select, (("region", region),)),))
+                start += shape[axis]
+
+
 class Places(dict[int, Place]):
     """By value. `step` is the position in the schedule that is being planned."""
 
     def __init__(
-        self, graph: Graph, plan: Plan, inputs: Sequence[np.ndarray], reads: Iterable[Sequence[int]]
+        self,
+        graph: Graph,
+        plan: Plan,
+        inputs: Sequence[np.ndarray],
+        reads: Iterable[Sequence[int]],
+        exact: bool,
     ) -> None:
         self.graph, self.step = graph, 0
         self.arena = Arena(ALIGNMENT) if state.sizes is None else OpenArena(ALIGNMENT, state.sizes)
@@ -106,6 +127,7 @@ class Places(dict[int, Place]):
                 place = _whole(0, array.ctypes.data, graph.specs[value], _element_strides(array))
                 place.block.constant, plan.frozen[array.ctypes.data] = array, array
             self.assign(value, place)
+        self._parts = {} if exact else dict(_parts_of_concatenations(graph))
         # The input in whose memory a value is best computed, because it will end up there.
         tentative = graph.tentative
         self.homes = {v: self[target] for target, v in graph.writes.items() if v not in tentative}
@@ -122,6 +144,9 @@ class Places(dict[int, Place]):
     def is_output(self, value: int) -> bool:
         return value in self._output_positions
 
+    def is_part(self, value: int) -> bool:
+        return value in self._parts
+
     def temporary(self, spec: Spec, order: Sequence[int] | None = None) -> Place:
         start = self.arena.allocate(math.prod(spec.shape) * spec.dtype.itemsize)
         return _whole(ARENA_SLOT, start, spec, dense_strides(spec.shape, order))
@@ -136,9 +161,21 @@ class Places(dict[int, Place]):
         self.outputs[position] = place
         return place
 
-    def fresh(self, value: int, order: Sequence[int] | None) -> Place:
+    def _part(self, value: int, order: Sequence[int] | None) -> Place | None:
+        """Where `value` is to be copied by a concatenation, if that has the same innermost axis."""
+        joined, looks = self._parts[value]
+        rank = len(self.graph.specs[value].shape)
+        whole = self.get(joined) or self.fresh(joined, order)
+        is_alike = whole.buffer.is_run((order or range(rank))[-1])
+        return whole.within(looks) if is_alike else None
+
+    def fresh(self, value: int, order: Sequence[int] | None, has_gaps: bool = False) -> Place:
         """New memory for `value`."""
-        place = self.output(self._output_positions[value], order) if self.is_output(value) else None
+        place = None
+        if self.is_output(value):
+            place = self.output(self._output_positions[value], order)
+        elif has_gaps and value in self._parts:
+            place = self._part(value, order)
         return self.assign(value, place or self.temporary(self.graph.specs[value], order))
 
     def can_overwrite(self, place: Place, value: int, shared: Iterable[int]) -> bool:

@@ -12,6 +12,7 @@ from ...._primitives.convolution import conv, conv_input
 from ...._primitives.elementwise import Elementwise
 from ...._primitives.matmul import matmul
 from ...._primitives.reduction import reduce_max, reduce_min, reduce_sum
+from ...._primitives.windows import resample
 from ..codegen.ir import Value
 from ..codegen.memory import rounded
 from ..kernels.formulas import Trace, trace_for
@@ -29,7 +30,7 @@ def _trace(graph: Graph, call: Call) -> Trace:
 
 def role_of(graph: Graph, call: Call) -> Role:
     dtype = graph.specs[call.results[0]].dtype
-    if call.primitive in (matmul, conv, conv_input):
+    if call.primitive in (matmul, conv, conv_input, resample):
         return "product" if dtype in FLOATS else None
     if call.primitive in MONOIDS:
         return "reduction" if dtype in FLOATS else None

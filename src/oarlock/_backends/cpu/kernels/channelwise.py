@@ -94,8 +94,8 @@ def _emit_channelwise(
                 (table + (i * pitch + first)).store(found, words)
         below = x + ((top + (taps - 1) * dilation + 1) * row_step + (left + row.taps // 2) * step)
         for offset in b.range(0, step * row.span, _CACHE_LINE // size, "prefetch"):
-            for i in range(min(row.stride, 2)):
-                (below + (offset + row_step * i)).prefetch()
+            for k in range(min(row.stride, 2)):
+                (below + (offset + row_step * k)).prefetch()
         for offset in b.range(0, channels * row.pixels, _CACHE_LINE // size, "prefetch"):
             (out + ((column + row.pixels) * channels + offset)).prefetch()
         results = Pointer(b.stack(I64, row.pixels), int64)

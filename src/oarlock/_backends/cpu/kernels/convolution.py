@@ -81,7 +81,8 @@ def _conv(
     *,
     geometry: Geometry,
 ) -> None:
-    out, groups = channels_last_result(plan, results[0]), geometry.groups
+    groups = geometry.groups
+    out = channels_last_result(plan, results[0], has_gaps=groups == 1)
     if channelwise.suits(weight.shape, groups):
         channelwise.convolve(plan, x, weight, bias, out, geometry)
         return

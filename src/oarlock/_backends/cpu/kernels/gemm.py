@@ -188,8 +188,15 @@ def _list_rows(
     builder: Builder, tile: Tile, table: Pointer, runs: _Runs, first: Value, rows: Value
 ) -> None:
     """Write the offset of each row into `table`, then that of the last until a tile is full."""
-    for row, offset in runs.offsets(first, rows, "offsets"):
-        table[row] = offset
+    lanes, done = builder.target.lanes(8), builder.variable(0)
+    run, place = builder.variable(first // runs.length), builder.variable(first % runs.length)
+    with builder.loop("offsets") as again:
+        count = (runs.length - place.value).at_most(rows - done.value)
+        start = (builder.vector(range(lanes)) + place.value) * runs.step + runs.starts[run.value]
+        for i in builder.range(0, count, lanes, "run"):  # The table has room for a vector more.
+            (table + (done.value + i)).store(start + i * runs.step, lanes)
+        done.value, run.value, place.value = done.value + count, run.value + 1, 0
+        again(done.value < rows)
     for row in builder.range(rows, rows + tile.rows, hint="overhang"):
         table[row] = table[rows - 1]
 
@@ -361,7 +368,7 @@ def _store(
         for row in builder.range(0, height.at_most(tile.rows), hint="edge"):
             target = c + row_offsets[row]
             for span in sweep(builder, width, lanes):
-                value = builder.variable(span.load(spilled + row * tile.columns))
+                value = builder.variable((spilled + (row * tile.columns + span.start)).load(lanes))
                 with builder.when(adds):
                     value.value += span.load(target)
                 span.store(target, value.value)

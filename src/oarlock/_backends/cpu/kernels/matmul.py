@@ -220,8 +220,8 @@ def contract(
             bias=moving(start, 0, unit.columns),
             tables=[_run_starts(plan, each) for each in (a_rows, c_rows, a_depth)],
             scratch=[
-                plan.scratch(unit.rows + tile.rows, int64),
-                plan.scratch(unit.rows + tile.rows, int64),
+                plan.scratch(unit.rows + max(tile.rows, plan.lanes(int64)), int64),
+                plan.scratch(unit.rows + max(tile.rows, plan.lanes(int64)), int64),
                 plan.scratch(depth_block * unit.columns if packs else 1, a.dtype),
                 plan.scratch(unit.rows * unit.columns if waits else 1, dtype),
                 plan.scratch(STRIPS * STRIP_PITCH * depth_block if packs_a else 1, a.dtype),

@@ -39,7 +39,8 @@ def _order_of(parts: Sequence[Buffer]) -> Shape:
 def _concat(plan: Plan, results: list[Spec], *parts: Buffer, axis: int) -> None:
     out, start = plan.result(results[0], _order_of(parts)), 0
     for part in parts:
-        copy(plan, part, out.narrow(axis, start, part.shape[axis]))
+        if (target := out.narrow(axis, start, part.shape[axis])) != part:  # Or it was made there.
+            copy(plan, part, target)
         start += part.shape[axis]
 
 

@@ -8,14 +8,18 @@ from __future__ import annotations
 
 import operator
 
+from ...._core.dims import same_shape
+from ...._core.dtypes import float32
 from ...._core.shapes import Shape, Spec
 from ...._primitives.normalization import normalize, normalize_grad
 from ..buffers import Buffer
-from ..codegen.ir import Value
+from ..codegen.ir import Builder, Value
+from ..codegen.memory import Pointer
 from ..lowering import lowers
 from ..plan import Plan
 from .loops import along, common_order, elementwise, identity
 from .reduction import reduce
+from .softmax import fold, rowwise, spans
 
 
 def _squared_distance(x: Value, mean: Value) -> Value:
@@ -60,6 +64,35 @@ def _inverse_of(plan: Plan, variance: Buffer, epsilon: float) -> Buffer:
     return inverse
 
 
+def is_by_rows(x: Spec | Buffer, weight: Spec | Buffer, bias: Spec | Buffer, axes: Shape) -> bool:
+    """Whether it is a layer norm, of which each row is done in one go."""
+    last = len(x.shape) - 1
+    if axes != (last,) or {x.dtype, weight.dtype, bias.dtype} != {float32}:
+        return False
+    return all(same_shape(each.shape[-1:], x.shape[-1:]) for each in (weight, bias))
+
+
+def _emit_layer_norm(
+    b: Builder,
+    *,
+    count: Value,
+    x: Pointer,
+    weight: Pointer,
+    bias: Pointer,
+    epsilon: Pointer,
+    out: Pointer,
+    means: Pointer,
+    variances: Pointer,
+) -> None:
+    size = count.to("float")
+    means[0] = mean = fold(b, count, lambda span: span.load(x)) / size
+    variance = fold(b, count, lambda span: _squared_distance(span.load(x), mean)) / size
+    variances[0], inverse = variance, _inverse_deviation(variance, epsilon[0])
+    for span in spans(b, count):
+        values = span.load(x), mean, inverse, span.load(weight), span.load(bias)
+        span.store(out, _normalized(*values))
+
+
 @lowers(normalize)
 def _normalize(
     plan: Plan,
@@ -73,6 +106,11 @@ def _normalize(
 ) -> None:
     order = common_order([x], x.shape)
     out, mean, variance = (plan.result(spec, order) for spec in results)
+    rows = {"x": x, "weight": weight, "bias": bias, "out": out}
+    if is_by_rows(x, weight, bias, axes) and all(each.is_run(-1) for each in rows.values()):
+        small = plan.constant([epsilon], float32)
+        rowwise(plan, _emit_layer_norm, **rows, epsilon=small, means=mean, variances=variance)
+        return
     count = plan.constant(x.size // mean.size, mean.dtype)
     reduce(plan, identity, [x], [mean])
     elementwise(plan, operator.truediv, [mean, count], [mean])

@@ -23,9 +23,10 @@ from ...._primitives.windows import Taps
 from ..buffers import Buffer
 from ..codegen.ir import Builder, Type, Value
 from ..codegen.memory import COMPUTED, Pointer, sweep
-from ..kernel import At, Varying
+from ..kernel import At, Routine, Varying
 from ..lowering import lowers
 from ..plan import Plan
+from .epilogue import Finish, take_epilogue
 from .loops import copy, with_runs
 
 # multiply  the sum of x * other
@@ -73,6 +74,7 @@ def _emit_windows(
     row: Value,
     columns: Value,
     channels: Value,
+    finish: Finish,
 ) -> None:
     row_starts, row_entries, row_weights = row_table
     starts, entries, weights = column_table
@@ -106,6 +108,7 @@ def _emit_windows(
             span.store(out + column * channels, total.value.to(COMPUTED[out.dtype]))
             if mode == "max":
                 span.store(other + column * channels, place.value)
+    finish(out, columns, channels, 0, channels)
 
 
 class _Tables(NamedTuple):
@@ -159,13 +162,14 @@ def combine(
     products, is_long = (computed(operator.getitem, tables, i) for i in (1, 2))
     lanes, row_step = plan.lanes(out.dtype), columns * channels
     vectors = 4 if channels % (4 * lanes) == 0 else 2 if channels % (2 * lanes) == 0 else 1
+    finish, cost = take_epilogue(plan, out) if mode == "scale" else (Routine(), 0)
     plan.launch(
         _emit_windows,
         mode,
         bool(is_long),
         lanes * vectors,
         grid=(batch, rows),
-        cycles=batch * products * (2 + 2 * channels / lanes) + out.size / 2,
+        cycles=batch * products * (2 + 2 * channels / lanes) + out.size * (1 + cost) / 2,
         x=At(x, (x.strides[0], 0)),
         other=At(other, (other.strides[0], row_step if mode == "max" else 0)),
         out=At(out, (out.strides[0], row_step)),
@@ -174,6 +178,7 @@ def combine(
         row=Varying(0, (0, 1)),
         columns=columns,
         channels=channels,
+        finish=finish,
     )
 
 
@@ -182,8 +187,8 @@ def channels_last(plan: Plan, x: Buffer) -> Buffer:
     return with_runs(plan, x.move(1, -1))
 
 
-def channels_last_result(plan: Plan, spec: Spec) -> Buffer:
-    return plan.result(spec, (0, *range(2, len(spec.shape)), 1)).move(1, -1)
+def channels_last_result(plan: Plan, spec: Spec, has_gaps: bool = False) -> Buffer:
+    return plan.result(spec, (0, *range(2, len(spec.shape)), 1), has_gaps).move(1, -1)
 
 
 def _tables(taps: Sequence[Taps], first: Sequence[int], second: Sequence[int]) -> list[Table]:
@@ -201,8 +206,9 @@ def _full_tables(taps: Sequence[Taps], first: Sequence[int], second: Sequence[in
 
 @lowers(windows.resample)
 def _resample(plan: Plan, results: list[Spec], x: Buffer, *, taps: tuple[Taps, ...]) -> None:
-    x, out = channels_last(plan, x), channels_last_result(plan, results[0])
-    if not all(each.rule is windows.repeats for each in taps):
+    repeats = all(each.rule is windows.repeats for each in taps)
+    x, out = channels_last(plan, x), channels_last_result(plan, results[0], repeats)
+    if not repeats or plan.epilogue is not None:
         combine(plan, "scale", x, x, out, _tables, taps, x.strides[1:], [0] * len(taps))
         return
     for axis, each in reversed(list(enumerate(taps, 1))):

@@ -47,11 +47,15 @@ class _Pool:
             try:
                 block = _new_block(size)
             except MemoryError:
-                self._shrink(self.held)
+                self.release()
                 block = _new_block(size)
             self.held += size
             self.peak = max(self.peak, in_use)
             return block
+
+    def release(self) -> None:
+        _working.clear()
+        self._shrink(self.held)
 
     def _shrink(self, excess: int) -> None:
         for size, leases in sorted(self.idle.items(), reverse=True) if excess > 0 else ():
@@ -108,3 +112,31 @@ def allocator(shape: Shape, dtype: np.dtype, strides: Shape, size: int) -> Calla
         return np.ndarray(shape, dtype, owner, 0, strides)
 
     return allocate
+
+
+_working: list[np.ndarray] = []  # As many as have been in use at once.
+
+
+def take_working(size: int) -> np.ndarray:
+    """At least `size` bytes for the length of one call, which ends with `return_working`.
+
+    A block that is too small gives way to a larger one, so sizes that vary pile up nothing.
+    """
+    try:
+        if len(block := _working.pop()) >= size:
+            return block
+        del block
+    except IndexError:
+        pass
+    try:
+        return np.frombuffer(_new_block(size + size // 8), np.uint8)  # Untouched pages are free.
+    except MemoryError:
+        raise MemoryError(f"Cannot allocate {size / 2**30:,.1f} GiB of working memory.") from None
+
+
+return_working = _working.append
+
+
+def release_idle() -> None:
+    with _pool.lock:
+        _pool.release()

@@ -241,6 +241,6 @@ def load(target: Target) -> Driver:
         windows.kernel32.SwitchToThread if windows else ctypes.CDLL(None).sched_yield
     )
     imports = {name: ctypes.cast(f, ctypes.c_void_p).value or 0 for name, f in functions.items()}
-    launch, worker = llvm.load(source(target), target, ["launch", "worker"], imports)
+    launch, worker = llvm.load([(source(target), ["launch", "worker"])], target, 1, imports)
     fast_call = 0x80
     return Driver(llvm.immortal(_MethodDefinition(b"launch", launch, fast_call, None)), worker)

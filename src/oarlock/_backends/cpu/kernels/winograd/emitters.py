@@ -23,6 +23,7 @@ from .transforms import (
     squared,
 )
 
+_LINE = 16  # Channels in a cache line.
 _SOUND = 2.0**40  # Results below this have met no infinity, nor come near overflow on the way.
 
 
@@ -85,6 +86,11 @@ def _transform(
                 (table.follow(i, image.start.dtype) + channel).load(lanes)
                 for i in range(size * size)
             ]
+            with b.when((first & (_LINE - 1)).equals(0)):  # What the next patch adds to this one.
+                for i in range(size * size):
+                    if i % size >= size - PATCH:
+                        pixel = table.follow(i, image.start.dtype)
+                        (pixel + (channel + image.column_step * PATCH)).prefetch()
             place = planes + (patch * steps[1] + channel)
             for value in squared(transform, pixels):
                 place.store(value, lanes)
