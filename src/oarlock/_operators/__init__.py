@@ -12,6 +12,7 @@ from . import (  # noqa: F401 - They fill OPERATORS.
     losses,
     matrices,
     networks,
+    quantization,
     signals,
     tensors,
 )

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from .._core.dtypes import DType, DTypeLike, as_dtype, float32, int8, int32
-from .._core.errors import DTypeError, ShapeError
-from .._core.tensor import Tensor
-from .._core.views import detach
-from .._ops.arguments import tensor_argument
-from .._primitives.elementwise import astype, floor, keep, like, sign, where
-from .._primitives.movement import concat, copy, narrow, reshape, transpose
-from .._primitives.reduction import reduce_max
-from .functional._common import as_column, linear
-from .functional._operands import check_choice, floating
-from .functional._shuffle import regroup
+from ..._core.dtypes import DType, DTypeLike, as_dtype, float32, int8, int32
+from ..._core.errors import DTypeError, ShapeError
+from ..._core.tensor import Tensor
+from ..._core.views import detach
+from ..._ops.arguments import tensor_argument
+from ..._primitives.elementwise import astype, floor, keep, like, sign, where
+from ..._primitives.movement import concat, copy, narrow, reshape, transpose
+from ..._primitives.reduction import reduce_max
+from ..functional._common import as_column, linear
+from ..functional._operands import check_choice, floating
+from ..functional._shuffle import regroup
 
 __all__ = ["llm_int8_linear", "weight_dequantize", "weight_only_linear", "weight_quantize"]
 

@@ -1,0 +1,3 @@
+"""Layers and functions for quantised models."""
+
+from .quantized_linear import *
