@@ -22,8 +22,8 @@ import oarlock, paddle
 assert paddle is oarlock and F is oarlock.nn.functional is sys.modules["paddle.nn.functional"]
 assert (paddle.__spec__.name, F.__spec__.name) == ("oarlock", "oarlock.nn.functional")
 assert pickle.loads(b"cpaddle.optimizer.lr\\nStepDecay\\n.") is StepDecay
-assert importlib.util.find_spec("paddle.quantization") is None
-for statement in ["import paddle.quantization.config", "from paddle import quantization"]:
+assert importlib.util.find_spec("paddle.pir") is None
+for statement in ["import paddle.pir.core", "from paddle import pir"]:
     try:
         exec(statement)
     except ImportError as error:
@@ -96,7 +96,10 @@ def python(*arguments, first=()):
 
 def test_paddle_is_oarlock():
     run = python("-W", "error", "-c", CHECKS)
-    message = "paddle.quantization is missing, because Oarlock does not support quantisation.\n"
+    message = (
+        "paddle.pir is missing, because Oarlock does not support hand-built static programs; "
+        "compile a dynamic model with paddle.jit.to_static.\n"
+    )
     assert (run.stderr, run.stdout) == ("", message * 2)
 
 

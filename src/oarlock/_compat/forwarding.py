@@ -34,6 +34,9 @@ _INNER = {
     "distributed.fleet.base": dict.fromkeys(
         ["distributed_strategy", "role_maker", "topology"], "distributed.fleet"
     ),
+    "quantization.imperative": dict.fromkeys(
+        ["ptq", "ptq_config", "ptq_quantizer", "qat"], "quantization"
+    ),
     "utils": dict.fromkeys(
         ["environments", "install_check", "layers_utils", "lazy_import"], "utils"
     ),
@@ -48,6 +51,9 @@ _FLATTENED = {
         transformer vision""",
     "nn.functional": "activation common conv distance extension input loss norm pooling vision",
     "optimizer": "adadelta adagrad adam adamax adamw lamb momentum optimizer rmsprop sgd",
+    "quantization": "base_observer base_quanter config factory imperative ptq qat quantize wrapper",
+    "quantization.observers": "abs_max groupwise",
+    "quantization.quanters": "abs_max",
     "tensor": "attribute creation linalg logic manipulation math ops random search stat",
 }
 

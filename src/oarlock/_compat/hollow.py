@@ -32,7 +32,11 @@ _FEATURES = [
         [f"utils.cpp_extension{inner}" for inner in ("", ".cpp_extension", ".extension_utils")],
     ),
     ("sparse tensors", "", ["sparse"]),
-    ("quantisation", "ConvertibleQuantedLayer", ["nn.quant.format"]),
+    (
+        "the layers of ImperativeQuantAware",
+        "QuantizedConv2D QuantizedLinear",
+        ["nn.quant.lsq", "nn.quant.quant_layers"],
+    ),
     ("offloading from a GPU", "create_async_load", ["incubate.tensor.manipulation"]),
     (
         "sharded training",

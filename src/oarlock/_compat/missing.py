@@ -45,7 +45,7 @@ _LEFT_OUT = {
     "sparse tensors": """
         coalesce cols crows dense_dim is_coalesced nnz sparse sparse_dim to_sparse_coo
         to_sparse_csr""",
-    "quantisation": "quant quantization",
+    "quantising static programs; use paddle.quantization.PTQ": "static.quantization",
     "C++ extensions or Paddle's C++ operators": "_C_ops _legacy_C_ops _pir_ops cpp_extension",
 }
 _REASONS = {name: feature for feature, names in _LEFT_OUT.items() for name in names.split()}

@@ -6,5 +6,5 @@ as a whole (`rules`). Wherever Python has to decide something that the `facts` d
 each course is followed. Those that end without an error become the arms of an `if` (`branches`).
 """
 
-from . import detection, functions, layers  # noqa: F401  They add rules.
+from . import detection, functions, layers, quantization  # noqa: F401  They add rules.
 from .exporter import exported as exported

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 
 from ..._core.errors import ShapeError
+from ..._core.state import state
 from ..._core.tensor import Tensor
 from ..._ops import public as ops
 from ..._ops.operators import composite
@@ -61,23 +62,23 @@ def quantized(x: Tensor, scale: Tensor, axis: int, qmax: int, round_type: int) -
 
 
 @composite
-def dequantized(levels: Tensor, scale: Tensor, axis: int, qmax: float) -> Tensor:
-    """What `levels` stand for, in the dtype of `scale`."""
-    return levels.detach().astype(scale.dtype) * along(levels, scale, axis) / qmax
+def dequantized(x: Tensor, scale: Tensor, axis: int, qmax: float) -> Tensor:
+    """What the levels `x` stand for, in the dtype of `scale`."""
+    return x.detach().astype(scale.dtype) * along(x, scale, axis) / qmax
 
 
 def simulated(x: Tensor, scale: Tensor, axis: int, qmax: int, round_type: int) -> Tensor:
     """`x` quantised and dequantised. Its gradient passes as if nothing had happened."""
     levels = quantized(x, scale, axis, qmax, round_type)
     result = dequantized(levels, scale, axis, qmax).astype(x.dtype)
-    if x.stop_gradient:
+    if x.stop_gradient or not state.recording:
         return result
     return result + ops.where(x.isfinite(), x - x.detach(), ops.zeros_like(x))
 
 
 def moving_average(
-    x: Tensor, accum: Tensor, state: Tensor, rate: float
+    x: Tensor, total: Tensor, count: Tensor, rate: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The scale, `state` and `accum` after `x`. Those count and sum the decaying maxima so far."""
-    state, accum = rate * state + 1, rate * accum + abs_max(x).astype(accum.dtype).reshape([])
-    return accum / state, state, accum
+    """The scale after `x`, and the new `count` and `total` of the maxima, which decay by `rate`."""
+    count, total = rate * count + 1, rate * total + abs_max(x).astype(total.dtype).reshape([])
+    return total / count, count, total
