@@ -78,6 +78,7 @@ class Runner:
 
     def __init__(self, program: Program, source: str) -> None:
         self.program, self.source = program, source
+        self.layers: Mapping[int, str] = {}  # By an operation's first result, for a profiler.
         self._inputs = [each.results[0] for each in program.named("data")]
         outputs = tuple(each.operands[0] for each in program.named("fetch"))
         self._body = _prepared(Block((), program.operations), outputs)
@@ -103,7 +104,9 @@ class Runner:
         return [self.operand(values, value) for value in body.results]
 
     def apply(self, step: Step, values: dict[int, Any], training: bool = False) -> None:
-        operation = step.operation
+        operation, outer = step.operation, state.layer
+        if self.layers and operation.results:
+            state.layer = self.layers.get(operation.results[0], outer)
         try:
             operands = [self.operand(values, value) for value in operation.operands]
             if step.operator is None:
@@ -119,6 +122,8 @@ class Runner:
         except (ArithmeticError, AttributeError, KeyError, TypeError) as error:
             problem = f"{operation.name} cannot work on what it is given"
             raise ValueError(f"In {self.source}, {problem}: {error}") from error
+        finally:
+            state.layer = outer
         values.update(zip(operation.results, results if type(results) is tuple else [results]))
 
     def _control(

@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from .._core.dtypes import as_dtype
+from .._core.dtypes import BY_NUMPY, as_dtype
 from .._core.errors import DTypeError, ShapeError
 from .._core.shapes import Spec
 from .._formats.programs import MAX_BYTES, read_program
@@ -32,6 +32,20 @@ _CONVERT = (
 class Input(NamedTuple):
     name: str
     spec: Spec  # With -1 for an open size.
+
+    def converted(self, array: np.ndarray) -> np.ndarray:
+        """An input of integers or truth values takes other real numbers, if none would change."""
+        wanted, given = self.spec.dtype, BY_NUMPY[array.dtype]
+        if given is wanted or wanted._kind not in ("int", "bool") or given._kind == "complex":
+            return array
+        with np.errstate(invalid="ignore"):
+            result = array.astype(wanted._numpy)
+        if (is_changed := result != array).any():
+            raise DTypeError(
+                f"The input {self.name!r} must be {wanted._label}, but it is {given._label} and "
+                f"holds {array[is_changed][0]}."
+            )
+        return result
 
     def check(self, given: Spec) -> None:
         shape, dtype = self.spec

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import os
 from typing import Any, NoReturn
@@ -10,8 +11,12 @@ from .._core.devices import HOST
 from .._exchange.models import OLD_SUFFIX, PROGRAM_SUFFIX, WEIGHTS_SUFFIX
 from .._ops.arguments import as_int
 from .._ops.places import as_device
+from ..utils._unsupported import refusals
+from ._passes import PassBuilder
 
-__all__ = ["Config", "PlaceType", "PrecisionType"]
+__all__ = ["Config", "PlaceType", "PrecisionType", "XpuConfig", "convert_to_mixed_precision"]
+
+XpuConfig = refusals("serving on XPUs", "XpuConfig")["XpuConfig"]
 
 # Switches of Paddle's own engine. Each is remembered, for the question that goes with it.
 _SWITCHES = {
@@ -26,12 +31,18 @@ _HINTS = """delete_pass disable_cinn disable_mkldnn_fc_passes disable_onednn_fc_
     enable_cinn enable_custom_passes enable_profile enable_save_optim_model
     exp_disable_mixed_precision_ops set_mkldnn_cache_capacity set_mkldnn_op
     set_onednn_cache_capacity set_onednn_op set_optim_cache_dir set_optimization_level
-    switch_ir_debug use_optimized_model"""
+    switch_ir_debug use_optimized_model disable_onnxruntime exp_disable_tensorrt_dynamic_shape_ops
+    exp_disable_tensorrt_ops exp_disable_tensorrt_subgraph exp_enable_mixed_precision_ops
+    exp_enable_use_cutlass exp_sparse_conv_using_buffer"""
 _REFUSED = {
     "other devices or engines": """collect_shape_range_info enable_ipu
         enable_onnxruntime enable_openvino_engine enable_tensorrt_engine
         enable_tuned_tensorrt_dynamic_shape enable_xpu set_trt_dynamic_shape_info
-        set_xpu_device_id""",
+        enable_ort_optimization enable_tensorrt_dla enable_tensorrt_explicit_quantization
+        enable_tensorrt_inspector enable_tensorrt_memory_optim enable_tensorrt_varseqlen
+        exp_specify_tensorrt_subgraph_precision load_ipu_config mark_trt_engine_outputs
+        set_ipu_config set_ipu_custom_info set_tensorrt_optimization_level set_xpu_config
+        to_native_config xpu_config set_xpu_device_id""",
     "a lower precision than the model's": """enable_low_precision_io enable_mkldnn_bfloat16
         enable_mkldnn_int8 enable_onednn_bfloat16 enable_onednn_int8""",
 }
@@ -42,6 +53,20 @@ class PrecisionType(enum.Enum):
     Int8 = 1
     Half = 2
     Bfloat16 = 3
+
+
+_OFF = """onnxruntime_enabled openvino_engine_enabled shape_range_info_collected
+    tensorrt_dla_enabled tensorrt_dynamic_shape_enabled tensorrt_engine_enabled
+    tensorrt_explicit_quantization_enabled tensorrt_inspector_enabled tensorrt_varseqlen_enabled
+    trt_allow_build_at_runtime tuned_tensorrt_dynamic_shape use_xpu"""
+# Questions about what cannot be switched on, with the answers that Paddle gives while it is off.
+_ANSWERS = dict.fromkeys(_OFF.split(), False) | {
+    "fraction_of_gpu_memory_for_pool": 0.0,
+    "shape_range_info_path": "",
+    "tensorrt_optimization_level": 3,
+    "tensorrt_precision_mode": PrecisionType.Float32,
+    "xpu_device_id": 0,
+}
 
 
 class PlaceType(enum.Enum):
@@ -58,13 +83,18 @@ class Config:
     Without `set_cpu_math_library_num_threads`, a predictor uses `paddle.get_num_threads()` threads.
     """
 
+    Precision = PrecisionType
+    Float32, Int8, Half, Bfloat16 = PrecisionType
+
     def __init__(self, *model: Any) -> None:
         self._sources: tuple[str | bytes, str | bytes] | None = None
         self._folder, self._threads = "", 0
-        self._switches = dict.fromkeys(_SWITCHES.values(), True)
+        self._switches = dict.fromkeys(_SWITCHES.values(), False) | {"ir_optim": True}
+        self._passes, self._pool_size = PassBuilder(), 100
         self._uses_onednn, self._is_quiet, self._device = True, False, HOST
         if len(model) == 1 and isinstance(model[0], Config):
             vars(self).update(vars(model[0]), _switches=dict(model[0]._switches))
+            self._passes = copy.deepcopy(self._passes)
         elif model:
             self.set_model(*model)
 
@@ -121,6 +151,9 @@ class Config:
 
     enable_mkldnn, disable_mkldnn, mkldnn_enabled = enable_onednn, disable_onednn, onednn_enabled
 
+    def pass_builder(self) -> PassBuilder:
+        return self._passes
+
     def disable_glog_info(self) -> None:
         self._is_quiet = True
 
@@ -135,15 +168,19 @@ class Config:
     ) -> None:
         """Run on a GPU. The size of the pool is a hint."""
         self.enable_custom_device("gpu", device_id, precision_mode)
+        self._pool_size = memory_pool_init_size_mb
+
+    def memory_pool_init_size_mb(self) -> int:
+        return self._pool_size
 
     def enable_custom_device(
         self,
         device_type: str,
         device_id: int = 0,
-        precision_mode: PrecisionType = PrecisionType.Float32,
+        precision: PrecisionType = PrecisionType.Float32,
     ) -> None:
         """Run on a device of the type "gpu", "tpu" or "xla"."""
-        if precision_mode is not PrecisionType.Float32:
+        if precision is not PrecisionType.Float32:
             raise NotImplementedError("Oarlock's predictor keeps to the precision of the model.")
         self._device = as_device("Config", f"{device_type}:{device_id}")
 
@@ -155,11 +192,6 @@ class Config:
 
     def gpu_device_id(self) -> int:
         return self._device.number
-
-    def use_xpu(self) -> bool:
-        return False
-
-    tensorrt_engine_enabled = use_xpu
 
     def summary(self) -> str:
         model = "in memory" if self.model_from_memory() else self.prog_file()
@@ -174,6 +206,16 @@ def _only_model(folder: str) -> str:
     if len(found) != 1:
         raise ValueError(f"Config: {folder} must be a folder with one exported model in it.")
     return found[0]
+
+
+def convert_to_mixed_precision(*args: Any, **kwargs: Any) -> NoReturn:
+    raise NotImplementedError(
+        "convert_to_mixed_precision: Oarlock does not rewrite a model's files in another precision."
+    )
+
+
+def _add_answer(name: str, answer: Any) -> None:
+    setattr(Config, name, lambda self: answer)
 
 
 def _add_switch(setter: str, getter: str) -> None:
@@ -193,6 +235,8 @@ def _add_refusal(name: str, feature: str) -> None:
 
 for _names in _SWITCHES.items():
     _add_switch(*_names)
+for _name, _answer in _ANSWERS.items():
+    _add_answer(_name, _answer)
 for _name in _HINTS.split():
     setattr(Config, _name, lambda self, *args, **kwargs: None)
 for _feature, _refused in _REFUSED.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -12,16 +12,18 @@ from .._core import tensor
 from .._core.devices import placed
 from .._core.dtypes import BY_NUMPY, DType
 from .._core.state import default_backend, using
-from .._exchange.models import read_model
+from .._exchange.models import Model, read_model
 from .._exchange.serving import Server
 from .._ops.arguments import as_ints
 from .._ops.conversion import loose_tensor
 from ..version import full_version
 from ._config import Config
+from ._hooks import Hook, Watcher
 
 __all__ = [
     "DataType", "Predictor", "PredictorPool", "Tensor", "create_predictor",
-    "get_num_bytes_of_data_type", "get_version",
+    "get_num_bytes_of_data_type", "get_trt_compile_version", "get_trt_runtime_version",
+    "get_version",
 ]  # fmt: skip
 
 
@@ -43,6 +45,14 @@ def get_num_bytes_of_data_type(dtype: DataType) -> int:
 
 def get_version() -> str:
     return f"version: {full_version}"
+
+
+def get_trt_compile_version() -> tuple[int, int, int]:
+    """Zeros, as in a build of Paddle without TensorRT."""
+    return 0, 0, 0
+
+
+get_trt_runtime_version = get_trt_compile_version
 
 
 class Tensor:
@@ -84,6 +94,18 @@ class Tensor:
     def share_external_data(self, data: tensor.Tensor) -> None:
         self._hold(np.require(data._array(), requirements="C"))
 
+    def share_external_data_by_ptr_name(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            "share_external_data_by_ptr_name: Oarlock does not open another process's memory."
+        )
+
+    def lod(self) -> list[list[int]]:
+        return []
+
+    def set_lod(self, lod: Sequence[Sequence[int]]) -> None:
+        if len(lod):
+            raise NotImplementedError("set_lod: Oarlock has no LoD tensors. Pad the sequences.")
+
     def copy_to_cpu(self) -> np.ndarray:
         return tensor.wrap(self._held()).numpy()
 
@@ -91,8 +113,13 @@ class Tensor:
 class Predictor:
     """For one thread at a time. `clone` gives another, on the same weights and compiled code."""
 
-    def __init__(self, config: Config | Server) -> None:
-        self._server = server = config if isinstance(config, Server) else _server_for(config)
+    def __init__(self, config: Config | Predictor) -> None:
+        if isinstance(config, Predictor):
+            self._model, self._server = config._model, config._server
+        else:
+            self._model, self._server = _loaded(config)
+        server = self._server
+        self._watcher: Watcher | None = None
         self._inputs = {name: Tensor(name, spec.dtype) for name, spec in server.inputs}
         self._outputs = {name: Tensor(name) for name in server.outputs}
 
@@ -115,25 +142,45 @@ class Predictor:
                 raise ValueError(f"run: the inputs are {[*self._inputs]}, but got {len(inputs)}.")
             tensors = (x if isinstance(x, tensor.Tensor) else loose_tensor(x) for x in inputs)
             arrays = [np.require(x._array(), requirements="C") for x in tensors]
-            dense = (np.require(y, requirements=["C", "W"]) for y in self._server.serve(arrays))
+            dense = (np.require(y, requirements=["C", "W"]) for y in self._serve(arrays))
             return [placed(tensor.wrap(y)) for y in dense]
-        results = self._server.serve([handle._held() for handle in self._inputs.values()])
+        results = self._serve([handle._held() for handle in self._inputs.values()])
         for name, array in zip(self._server.outputs, results):
             self._outputs[name]._hold(array)
         return True
+
+    def _serve(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        arrays = [each.converted(x) for each, x in zip(self._server.inputs, arrays)]
+        return (self._watcher or self._server).serve(arrays)
+
+    def _watching(self, hook: Hook) -> Watcher:
+        if not callable(hook):
+            raise TypeError(f"A hook must be a function of three arguments, but got {hook!r}.")
+        self._watcher = self._watcher or Watcher(self._model, self._server)
+        return self._watcher
+
+    def register_input_hook(self, hook: Hook) -> None:
+        """`hook(operator, name, tensor)` sees each operand. The model then runs uncompiled."""
+        self._watching(hook).input_hooks.append(hook)
+
+    def register_output_hook(self, hook: Hook) -> None:
+        """`hook(operator, name, tensor)` sees each result. The model then runs uncompiled."""
+        self._watching(hook).output_hooks.append(hook)
 
     def zero_copy_run(self) -> bool:
         return self.run()
 
     def clone(self) -> Predictor:
-        return Predictor(self._server)
+        """It starts without hooks."""
+        return Predictor(self)
 
     def clear_intermediate_tensor(self) -> None:
         """None outlives a run."""
 
-    def try_shrink_memory(self) -> None:
-        """Forget the plans for the sizes so far."""
+    def try_shrink_memory(self) -> int:
+        """Forget the plans for the sizes so far. It returns 0, as Paddle's does on a CPU."""
         self._server.forget_sizes()
+        return 0
 
 
 def _handle(handles: dict[str, Tensor], kind: str, name: str) -> Tensor:
@@ -142,13 +189,13 @@ def _handle(handles: dict[str, Tensor], kind: str, name: str) -> Tensor:
     return handles[name]
 
 
-def _server_for(config: Config) -> Server:
+def _loaded(config: Config) -> tuple[Model, Server]:
     if not isinstance(config, Config) or config._sources is None:
         raise ValueError("create_predictor: give it a Config that names a model.")
     host = default_backend().on_host(config._threads)
     with using(host):
         model = read_model(*config._sources)
-    return Server(model, host, config._device)
+    return model, Server(model, host, config._device)
 
 
 def create_predictor(config: Config) -> Predictor:

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._core.devices import placed
-from .._core.tensor import wrap
+from .._core.tensor import Tensor, wrap
 from .._exchange.interpreter import Runner
-from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX, Model, read_methods, read_model
+from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX, Input, Model, read_methods, read_model
 from .._ops.arguments import tensor_argument
 from .._ops.conversion import to_tensor
 from ..nn import Layer
@@ -20,6 +20,17 @@ from ..nn._parameter import Parameter
 from ..static import InputSpec
 
 __all__ = ["TranslatedLayer", "load"]
+
+
+def _accepted(expected: Input, given: Any) -> Tensor:
+    x = to_tensor(given) if isinstance(given, np.ndarray) else given
+    ours, theirs = expected.spec.dtype, tensor_argument("TranslatedLayer", x).dtype
+    if ours._kind == theirs._kind == "int" and ours.itemsize > theirs.itemsize:
+        x = x.astype(ours)  # No value can change, so none has to be read.
+    elif ours is not theirs and ours._kind in ("int", "bool"):
+        x = placed(wrap(expected.converted(x._array())))
+    expected.check(x._spec)
+    return x
 
 
 class _Method:
@@ -33,9 +44,7 @@ class _Method:
         if len(inputs) != len(self._inputs):
             names = [each.name for each in self._inputs]
             raise TypeError(f"The model takes the inputs {names}, but got {len(inputs)}.")
-        tensors = [to_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
-        for expected, x in zip(self._inputs, tensors):
-            expected.check(tensor_argument("TranslatedLayer", x)._spec)
+        tensors = list(map(_accepted, self._inputs, inputs))
         weights = {value: layer._parameters[key] for value, key in self._keys.items()}
         outputs = [y.contiguous() for y in self._runner(tensors, weights, layer.training)]
         return outputs if len(outputs) > 1 else outputs[0]
