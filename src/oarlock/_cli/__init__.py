@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .. import device, version
 from .._backends import cpu
+from . import model
 from .survey import report, survey
 
 _OVERRIDE = Path(__file__).parents[1] / "_compat" / "override"
@@ -46,11 +47,15 @@ def _info() -> int:
     return 0
 
 
-def _check(paths: Sequence[Path]) -> int:
-    result = survey(paths)
+def _print_any_name() -> None:
     for stream in (sys.stdout, sys.stderr):  # A file's name may be in any encoding.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+
+
+def _check(paths: Sequence[Path]) -> int:
+    result = survey(paths)
+    _print_any_name()
     for problem in (
         result.problems if result.files else ["There is no .py or .ipynb file to check."]
     ):
@@ -75,7 +80,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     summary = "list the Paddle names that a project uses and Oarlock lacks, without running it"
     check = commands.add_parser("check", help=summary, description=summary, epilog=_CHECK_STATUS)
     check.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
+    summary = "describe an exported model, and time it by layer"
+    inspect = commands.add_parser("model", help=summary, description=summary, epilog=model.STATUS)
+    model.add_options(inspect)
     options = parser.parse_args(arguments)
+    if options.command == "model":
+        _print_any_name()
+        return model.main(options, inspect.error)
     if options.command == "run":
         run.error("name a script, or a module with -m")
     if options.command == "check":

@@ -24,9 +24,10 @@ def _linear(
     name: str, b: Builder, x: Value, scale: Value, axis: int, qmax: int, round_type: int = TO_EVEN
 ) -> Value:
     """The last two operands and the last three results serve only Paddle's training."""
-    zero_point, unused = (b.constant(np.zeros(shape, "f")) for shape in (scale.shape, ()))
+    shapes = {"zero_point": scale.shape, "accum": (), "state": ()}
+    zeros = [b.weight(role, np.zeros(shape, "f"), False) for role, shape in shapes.items()]
     return b.op(
-        *(name, x, scale, zero_point, unused, unused),
+        *(name, x, scale, *zeros),
         gives=x.spec,
         internals=[Spec((), float32)] * 3,
         quant_axis=axis,
