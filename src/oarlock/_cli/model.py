@@ -86,7 +86,9 @@ def _typed(name: object, dtype: object, shape: object) -> str:
 
 def _description(program: Program) -> Iterator[str]:
     """It takes nothing for granted, since the program may not have passed its checks."""
-    inputs = (map(each.attributes.get, ("name", "dtype", "shape")) for each in program.named("data"))
+    inputs = (
+        map(each.attributes.get, ("name", "dtype", "shape")) for each in program.named("data")
+    )
     specs = {each.name: each.spec for each in program.weights.values()}.values()
     numbers = sum(math.prod(spec.shape) for spec in specs)
     size = sum(math.prod(spec.shape) * spec.dtype.itemsize for spec in specs)

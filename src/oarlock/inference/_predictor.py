@@ -113,6 +113,9 @@ class Tensor:
 class Predictor:
     """For one thread at a time. `clone` gives another, on the same weights and compiled code."""
 
+    _model: Model  # As its files have it, for hooks.
+    _server: Server
+
     def __init__(self, config: Config | Predictor) -> None:
         if isinstance(config, Predictor):
             self._model, self._server = config._model, config._server

@@ -12,7 +12,14 @@ import numpy as np
 from .._core.devices import placed
 from .._core.tensor import Tensor, wrap
 from .._exchange.interpreter import Runner
-from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX, Input, Model, read_methods, read_model
+from .._exchange.models import (
+    PROGRAM_SUFFIX,
+    WEIGHTS_SUFFIX,
+    Input,
+    Model,
+    read_methods,
+    read_model,
+)
 from .._ops.arguments import tensor_argument
 from .._ops.conversion import to_tensor
 from ..nn import Layer

@@ -307,9 +307,9 @@ class Layer(Tree):
 
     def astype(self, dtype: DTypeLike | None = None) -> Self:
         """Convert the floating parameters and buffers in place. Integer ones stay as they are."""
-        return self._convert(dtypes.as_dtype(dtype), ())  # type: ignore[arg-type]
+        return self._cast_floats(dtypes.as_dtype(dtype), ())  # type: ignore[arg-type]
 
-    def _convert(self, dtype: DType, excluded: type | Sequence[type] | None) -> Self:
+    def _cast_floats(self, dtype: DType, excluded: type | Sequence[type] | None) -> Self:
         if dtype._kind not in dtypes.INEXACT:
             raise DTypeError(f"A layer's dtype must be floating, but got {dtype._label}.")
         skipped = (excluded,) if isinstance(excluded, type) else tuple(excluded or ())
@@ -324,7 +324,7 @@ class Layer(Tree):
     def _narrow_to(self, dtype: DType, excluded: type | Sequence[type] | None) -> Self:
         if excluded is None:  # Running statistics need more than 16 bits.
             excluded = [type(each) for each in self.sublayers(True) if "_variance" in vars(each)]
-        return self._convert(dtype, excluded)
+        return self._cast_floats(dtype, excluded)
 
     def float16(self, excluded_layers: type | Sequence[type] | None = None) -> Self:
         """Convert to float16, except layers of the given classes: by default, batch norms."""
@@ -336,7 +336,7 @@ class Layer(Tree):
 
     def float(self, excluded_layers: type | Sequence[type] | None = None) -> Self:
         """Convert to float32, except layers of the given classes."""
-        return self._convert(dtypes.float32, excluded_layers)
+        return self._cast_floats(dtypes.float32, excluded_layers)
 
     def half(self) -> Self:
         return self.astype(dtypes.float16)

@@ -1,4 +1,4 @@
-"""The quantizers of `ImperativePTQ`: ways to choose the magnitude beyond which values are clipped."""
+"""The quantizers of `ImperativePTQ`: ways to choose the magnitude at which to clip."""
 
 from __future__ import annotations
 
@@ -140,5 +140,5 @@ class KLQuantizer(BaseHistQuantizer):
         return last + 0.5 if last else len(counts)  # unless there is nothing else but zeros.
 
 
-SUPPORT_ACT_QUANTIZERS = [AbsmaxQuantizer, HistQuantizer, KLQuantizer]
-SUPPORT_WT_QUANTIZERS = [AbsmaxQuantizer, PerChannelAbsmaxQuantizer]
+SUPPORT_ACT_QUANTIZERS: list[type] = [AbsmaxQuantizer, HistQuantizer, KLQuantizer]
+SUPPORT_WT_QUANTIZERS: list[type] = [AbsmaxQuantizer, PerChannelAbsmaxQuantizer]

@@ -27,7 +27,8 @@ def _linear(
     shapes = {"zero_point": scale.shape, "accum": (), "state": ()}
     zeros = [b.weight(role, np.zeros(shape, "f"), False) for role, shape in shapes.items()]
     return b.op(
-        *(name, x, scale, *zeros),
+        name,
+        *(x, scale, *zeros),
         gives=x.spec,
         internals=[Spec((), float32)] * 3,
         quant_axis=axis,
