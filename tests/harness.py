@@ -14,6 +14,7 @@ import pytest
 from oarlock._backends.cpu import program
 from oarlock._backends.cpu.backend import CpuBackend
 from oarlock._backends.cpu.codegen.targets import TARGETS, runnable_targets
+from oarlock._backends.cpu.graphs import executable
 from oarlock._backends.cpu.kernels import gemm
 from oarlock._backends.cpu.runtime import threads
 from oarlock._backends.cpu.runtime.driver import PROGRAM_HEADER, STEP_HEADER
@@ -82,6 +83,9 @@ def kernels(target, count=2):
     with (
         using(backend_for(target, count)),
         mock.patch.object(program, "allocator", _fenced_allocator),
+        mock.patch.object(program, "plain_allocator", _fenced_allocator),
+        mock.patch.object(executable, "take_working", fenced),
+        mock.patch.object(executable, "return_working", id),
         mock.patch.object(gemm, "pair_dot", _pair_dot),
     ):
         yield

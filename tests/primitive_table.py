@@ -103,6 +103,14 @@ def product(x, y, transpose_x=False, transpose_y=False, bias=False):
     return Row("matmul", make)
 
 
+PLAIN = {"transpose_x": False, "transpose_y": False}
+STEADY = {"geometry": Geometry((1,), ((0, 1),), (1,), 1)}
+
+
+def levels(d, x, weight):
+    return [d.ints(-128, 128, *x).astype("int16"), d.ints(-128, 128, *weight).astype(float)]
+
+
 def convolutions(sizes, taps, stride, padding, dilation, groups=1, depthwise=False):
     def parts(d, n):
         count = max(n, 2) if depthwise else groups
@@ -335,7 +343,8 @@ TABLE = [
     *unary("cast", dtype=dtypes.float64),
     *unary("cast", dtype=dtypes.bool_),
     *unary("cast", has_kernel=False, dtype=dtypes.int32),
-    *unary("floor ceil round trunc sin cos atan sinh cosh asinh", has_kernel=False),
+    *unary("round"),
+    *unary("floor ceil trunc sin cos atan sinh cosh asinh", has_kernel=False),
     *unary("tan asin acos atanh", -0.9, 0.9, False),
     *unary("acosh", 1.2, 4, False),
     *binary("add subtract multiply maximum minimum tanh_grad sigmoid_grad relu_grad"),
@@ -401,6 +410,9 @@ TABLE = [
     *scatters(add=True),
     *scatters(add=False),
     product("mk", "kn", bias=True),
+    Row("to_levels", lambda d, n: [d.between(-200, 200, *block(n))], orders=0),
+    Row("level_matmul", lambda d, n: (levels(d, (n, 6), (6, 5)), PLAIN), False, orders=0),
+    Row("level_conv", lambda d, n: (levels(d, (n, 2, 4), (3, 2, 2)), STEADY), False, orders=0),
     product("km", "kn", transpose_x=True),
     product("bmk", "nk", transpose_y=True, bias=True),
     product("b1km", "bnk", transpose_x=True, transpose_y=True),

@@ -15,7 +15,7 @@ def exported(folder, layer, spec):
 
 
 def test_hooks_see_copies_of_the_models_own_tensors(tmp_path):
-    model = nn.Sequential(nn.Conv2D(1, 2, 1, bias_attr=False), nn.BatchNorm2D(2)).eval()
+    model = nn.Sequential(nn.Conv2D(1, 2, 1, bias_attr=False), nn.BatchNorm2D(2), nn.Tanh()).eval()
     model[1].bias.set_value(np.float32([5, 7]))
     predictor, seen = exported(tmp_path, model, InputSpec([None, 1, 2, 2], name="x")), {}
 
@@ -31,10 +31,10 @@ def test_hooks_see_copies_of_the_models_own_tensors(tmp_path):
     x = paddle.arange(4.0).reshape([1, 1, 2, 2])
     for _ in range(2):
         np.testing.assert_allclose(predictor.run([x])[0].numpy(), model(x).numpy(), 1e-6)
-    assert [*seen["in", "pd_op.conv2d"]] == ["x", model[0].weight.name]
+    np.testing.assert_array_equal(seen["in", "pd_op.conv2d"]["x"], x.numpy())
     ((name, convolved),) = seen["out", "pd_op.conv2d"].items()
-    np.testing.assert_allclose(convolved, model[0](x).numpy(), 1e-6)
-    assert name in seen["in", "pd_op.batch_norm"]
+    np.testing.assert_allclose(convolved, model[:2](x).numpy(), 1e-6)  # The norm is folded.
+    assert name in seen["in", "pd_op.tanh"]
     assert any(predictor.get_output_names()[0] in tensors for tensors in seen.values())
     seen.clear()
     predictor.clone().run([x])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import io
 import os
 import platform
@@ -86,7 +87,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     if options.command == "model":
         _print_any_name()
-        return model.main(options, inspect.error)
+        with contextlib.suppress(BrokenPipeError):  # Its reader has seen enough.
+            return model.main(options, inspect.error)
+        return 0
     if options.command == "run":
         run.error("name a script, or a module with -m")
     if options.command == "check":

@@ -67,6 +67,10 @@ class Backend(Protocol):
 
 
 class Host(Backend, Protocol):
+    @property
+    def multiplies_bfloat16(self) -> bool:
+        """Whether it does so faster than float32."""
+
     def compile_open(
         self, graph: Any, inputs: Sequence[Any], sizes: Any
     ) -> Callable[..., Executable | None]:

@@ -1,7 +1,7 @@
 """Simplifying a program whose weights never change. It is done once, for inputs of any size.
 
 Constants are computed. Batch norms, scales and biases go into the convolution before them, and
-convolutions of one input that are then added become one.
+convolutions of one input that are then added become one. Then products are `narrowed`.
 """
 
 from __future__ import annotations
@@ -20,9 +20,12 @@ from .._core.tensor import Tensor, wrap
 from .._ir import reference
 from .._ir.program import ABSENT, Operation, Program, walk
 from .._operators import keywords_of, operator_for
+from ..nn.quant._levels import highest_level
+from .narrowing import narrowed
 
 _SMALL = 1 << 16  # Elements. A larger constant is computed only from one that is as large.
-_REPLACEABLE = ("batch_norm", "conv2d", "depthwise_conv2d", "matmul", "scale")
+_MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)
+_REPLACEABLE = ("batch_norm", "conv2d", "depthwise_conv2d", "dequantize_linear", "matmul", "scale")
 
 
 class _Modest(reference.NumpyBackend):
@@ -44,14 +47,17 @@ class _Linear(NamedTuple):
     weight: np.ndarray
     bias: np.ndarray
     settings: dict[str, Any] | None
+    units: np.ndarray | None = None  # What a level stands for, if `weight` is quantised.
 
     def then(self, scale: Any, shift: Any) -> _Linear | None:
         if {np.size(scale), np.size(shift)} - {1, len(self.bias)}:
             return None
         scale, shift = np.ravel(scale), np.ravel(shift)
-        weight = self.weight * scale.reshape(-1, *[1] * (self.weight.ndim - 1))
+        factors = scale.reshape(-1, *[1] * (self.weight.ndim - 1))
         return self._replace(
-            weight=weight.astype("f"), bias=(self.bias * scale + shift).astype("f")
+            weight=(self.weight * factors).astype("f"),
+            bias=(self.bias * scale + shift).astype("f"),
+            units=None if self.units is None else self.units * factors,
         )
 
     def is_centred(self) -> bool:
@@ -78,7 +84,7 @@ class _Linear(NamedTuple):
         if min(margins) < 0:
             return None
         small = np.pad(small, [(0, 0), (0, 0), *((margin, margin) for margin in margins)])
-        return self._replace(weight=self.weight + small, bias=self.bias + other.bias)
+        return self._replace(weight=self.weight + small, bias=self.bias + other.bias, units=None)
 
 
 class _Folder:
@@ -88,18 +94,27 @@ class _Folder:
         self.uses = collections.Counter(value for each in everything for value in each.operands)
         self.forms: dict[int, _Linear] = {}
         self.products: dict[int, tuple[int, ...]] = {}  # Of a value and a constant matrix.
+        self.quantized = {
+            v for each in everything if each.name == "quantize_linear" for v in each.results
+        }
+        self.units: dict[int, np.ndarray] = {}
+        self.levels: dict[int, tuple[int, float]] = {}
         defined = (v for each in everything for b in each.blocks for v in b.arguments)
         made = [*defined, *constants, *(value for each in everything for value in each.results)]
         self._ids = itertools.count(max(made, default=0) + 1)
 
     def folded(self, operation: Operation) -> Operation | None:
         """What takes the place of `operation`. Earlier ones may be left without a use."""
-        if self._is_computed(operation):
+        is_computed = self._is_computed(operation)
+        if operation.name == "dequantize_linear":
+            with contextlib.suppress(*_MALFORMED):
+                self._note_levels(operation, is_computed)
+        if is_computed:
             return None
         if not operation.results or operation.blocks:
             return operation
         result = operation.results[0]
-        with contextlib.suppress(ArithmeticError, LookupError, TypeError, ValueError):
+        with contextlib.suppress(*_MALFORMED):
             if (replacement := self._with_bias(operation)) is not None:
                 return replacement
             form = (
@@ -108,14 +123,29 @@ class _Folder:
             if form is not None:
                 self.forms[result] = form
             if form is not None and form.settings is not None:
-                operands = (form.source, *map(self._constant, (form.weight, form.bias)))
+                operands = (form.source, *map(self.new_value, (form.weight, form.bias)))
+                if form.units is not None:
+                    self.units[operands[1]] = form.units
                 return Operation("conv2d", operands, (result,), form.settings)
         return operation  # If it is malformed, running it says so.
 
-    def _constant(self, array: np.ndarray) -> int:
+    def new_value(self, constant: np.ndarray | None = None) -> int:
         value = next(self._ids)
-        self.constants[value] = array
+        if constant is not None:
+            self.constants[value] = constant
         return value
+
+    def _note_levels(self, operation: Operation, is_weight: bool) -> None:
+        (x, scale, *_), options = operation.operands, operation.attributes
+        highest = options.get("qmax") or highest_level(options.get("bit_length", 8))
+        units, axis = self.constants[scale] / highest, options.get("quant_axis", 0)
+        if options.get("only_observer") or units.dtype != np.float32:
+            return
+        if not is_weight and axis < 0 and x in self.quantized:
+            self.levels[operation.results[0]] = x, units.item()
+        elif is_weight and (self.constants[x] % 1 == 0).all():
+            shape = [-1 if each == axis else 1 for each in range(self.constants[x].ndim)]
+            self.units[operation.results[0]] = units.reshape(shape)
 
     def _is_computed(self, operation: Operation) -> bool:
         operator = operator_for(operation.name)
@@ -128,9 +158,14 @@ class _Folder:
                 result = operator.body(*operands, **keywords_of(operation.attributes))
         except Exception:  # Running the program will say what is wrong, if anything is.
             return False
-        if not isinstance(result, Tensor) or len(operation.results) != 1:
+        first, *others = operation.results or [ABSENT]
+        if (
+            not isinstance(result, Tensor)
+            or first == ABSENT
+            or any(self.uses[v] for v in others if v)
+        ):
             return False
-        self.constants[operation.results[0]] = result._array()
+        self.constants[first] = result._array()
         return True
 
     def _with_bias(self, operation: Operation) -> Operation | None:
@@ -168,11 +203,8 @@ class _Folder:
         if name in ("conv2d", "depthwise_conv2d") and len(operands) == 2:
             weight = self.constants[operands[1]]
             is_plain = weight.dtype == np.float32 and weight.ndim == 4
-            return (
-                _Linear(operands[0], weight, np.zeros(len(weight), "f"), options)
-                if is_plain
-                else None
-            )
+            bias, units = np.zeros(len(weight), "f"), self.units.get(operands[1])
+            return _Linear(operands[0], weight, bias, options, units) if is_plain else None
         if name == "batch_norm":
             return self._normalized(operands, options)
         if name == "scale" and (form := self._taken(operands[0])):
@@ -207,19 +239,25 @@ class _Folder:
         return (self._taken(x) or identity).then(scale, bias - scale * mean)
 
 
+def _without_spent(operations: list[Operation]) -> list[Operation]:
+    needed, kept = set[int](), []
+    for operation in reversed(operations):
+        is_replaceable = operation.name.rstrip("_") in _REPLACEABLE
+        if not (is_replaceable and needed.isdisjoint(operation.results)):
+            needed.update(value for each in walk([operation]) for value in each.operands)
+            kept.append(operation)
+    return kept[::-1]
+
+
 def folded(
-    program: Program, arrays: dict[str, np.ndarray]
+    program: Program, arrays: dict[str, np.ndarray], allows_bfloat16: bool = False
 ) -> tuple[Program, dict[int, np.ndarray]]:
     """A program without weights, and the arrays of the values that it takes as given."""
     folder = _Folder(program, {v: arrays[each.name] for v, each in program.weights.items()})
     with np.errstate(all="ignore"):
         operations = [*filter(None, map(folder.folded, program.operations))]
-    needed, kept = set[int](), []
-    for operation in reversed(operations):
-        is_spent = operation.name.rstrip("_") in _REPLACEABLE and needed.isdisjoint(
-            operation.results
-        )
-        if not is_spent:
-            needed.update(value for each in walk([operation]) for value in each.operands)
-            kept.append(operation)
-    return Program(kept[::-1]), {v: array for v, array in folder.constants.items() if v in needed}
+        operations = _without_spent(operations)
+        operations = [new for old in operations for new in narrowed(old, folder, allows_bfloat16)]
+    operations = _without_spent(operations)
+    needed = {value for each in walk(operations) for value in each.operands}
+    return Program(operations), {v: x for v, x in folder.constants.items() if v in needed}

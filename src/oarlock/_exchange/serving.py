@@ -97,11 +97,18 @@ class Server(Runner):
 
     A request's results never depend on the requests before it.
     `host` is a back end for the CPU alone. It prepares the model for any other `device` too.
+    With `bfloat16`, products take their operands in that type wherever it is faster.
     """
 
-    def __init__(self, model: Model, host: Host, device: Device = HOST) -> None:
+    def __init__(
+        self, model: Model, host: Host, device: Device = HOST, bfloat16: bool = False
+    ) -> None:
         with using(host):
-            program, constants = folded(model.program, model.arrays)
+            program, constants = folded(
+                model.program,
+                model.arrays,
+                bfloat16 and (device != HOST or host.multiplies_bfloat16),
+            )
         super().__init__(program, model.source)
         self.constants: dict[int, Any] = constants
         self.inputs, self.outputs = model.inputs, model.outputs

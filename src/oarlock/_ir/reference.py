@@ -119,6 +119,10 @@ class NumpyBackend:
     ) -> Callable[..., Executable | None]:
         return lambda *numbers: None
 
+    @property
+    def multiplies_bfloat16(self) -> bool:
+        return False
+
     def release_memory(self) -> None:
         """It keeps none."""
 

@@ -45,6 +45,7 @@ def _flops(
 ) -> int:
     """Two for each multiply-add of a product. Other arithmetic counts one for each element."""
     name, is_gradient = primitive.name.removesuffix("_grad"), "arity" in params
+    name = name.removeprefix("level_")
     if name == "matmul":
         return 2 * _size(results[0]) * operands[0].shape[-2 if params["transpose_x"] else -1]
     if name in ("conv", "conv_transpose", "conv_weight"):

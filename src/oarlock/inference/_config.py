@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 import os
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 from .._core.devices import HOST
@@ -43,8 +44,8 @@ _REFUSED = {
         exp_specify_tensorrt_subgraph_precision load_ipu_config mark_trt_engine_outputs
         set_ipu_config set_ipu_custom_info set_tensorrt_optimization_level set_xpu_config
         to_native_config xpu_config set_xpu_device_id""",
-    "a lower precision than the model's": """enable_low_precision_io enable_mkldnn_bfloat16
-        enable_mkldnn_int8 enable_onednn_bfloat16 enable_onednn_int8""",
+    "inputs and outputs in a lower precision": "enable_low_precision_io",
+    "choosing the operators that run in bfloat16": "set_bfloat16_op",
 }
 
 
@@ -92,6 +93,7 @@ class Config:
         self._switches = dict.fromkeys(_SWITCHES.values(), False) | {"ir_optim": True}
         self._passes, self._pool_size = PassBuilder(), 100
         self._uses_onednn, self._is_quiet, self._device = True, False, HOST
+        self._uses_bfloat16 = self._uses_int8 = False
         if len(model) == 1 and isinstance(model[0], Config):
             vars(self).update(vars(model[0]), _switches=dict(model[0]._switches))
             self._passes = copy.deepcopy(self._passes)
@@ -150,6 +152,26 @@ class Config:
         return self._uses_onednn
 
     enable_mkldnn, disable_mkldnn, mkldnn_enabled = enable_onednn, disable_onednn, onednn_enabled
+
+    def enable_onednn_bfloat16(self) -> None:
+        """Products take bfloat16 operands, if the CPU has an instruction for them."""
+        self._uses_bfloat16 = True
+
+    def onednn_bfloat16_enabled(self) -> bool:
+        return self._uses_bfloat16
+
+    def enable_onednn_int8(self, op_list: Collection[str] = ()) -> None:
+        """A quantised model runs on integers with or without this. `op_list` is a hint."""
+        self._uses_int8 = True
+
+    def onednn_int8_enabled(self) -> bool:
+        return self._uses_int8
+
+    enable_mkldnn_bfloat16, mkldnn_bfloat16_enabled = (
+        enable_onednn_bfloat16,
+        onednn_bfloat16_enabled,
+    )
+    enable_mkldnn_int8, mkldnn_int8_enabled = enable_onednn_int8, onednn_int8_enabled
 
     def pass_builder(self) -> PassBuilder:
         return self._passes

@@ -19,17 +19,16 @@ Hook = Callable[[str, str, Tensor], object]  # Of an operator's name, a tensor's
 
 
 class Watcher(Runner):
-    """Runs the operators of the model's file one by one, on the back end that `server` uses."""
+    """Runs the operators that are left after folding one by one, on the back end of `server`."""
 
     def __init__(self, model: Model, server: Server) -> None:
-        super().__init__(model.program, model.source)
+        super().__init__(server.program, model.source)
         self.input_hooks: list[Hook] = []
         self.output_hooks: list[Hook] = []
-        self._server, program = server, model.program
-        self._weights = {value: model.arrays[each.name] for value, each in program.weights.items()}
+        self._server, program = server, server.program
         self._names = {
             **dict(zip(self._body.results, model.outputs)),
-            **{value: each.name for value, each in program.weights.items()},
+            **{value: each.name for value, each in model.program.weights.items()},
             **{value: each.name for value, each in zip(self._inputs, model.inputs)},
         }
         operations = (each for each in walk(program.operations) if each.name not in STRUCTURAL)
@@ -61,4 +60,4 @@ class Watcher(Runner):
             tensors = [placed(wrap(array), server._device) for array in arrays]
             for expected, x in zip(server.inputs, tensors, strict=True):
                 expected.check(x._spec)
-            return [y._array().copy() for y in self(tensors, self._weights)]
+            return [y._array().copy() for y in self(tensors, server.constants)]

@@ -113,7 +113,7 @@ class Tensor:
 class Predictor:
     """For one thread at a time. `clone` gives another, on the same weights and compiled code."""
 
-    _model: Model  # As its files have it, for hooks.
+    _model: Model  # As its files have it, but without the weights.
     _server: Server
 
     def __init__(self, config: Config | Predictor) -> None:
@@ -198,7 +198,7 @@ def _loaded(config: Config) -> tuple[Model, Server]:
     host = default_backend().on_host(config._threads)
     with using(host):
         model = read_model(*config._sources)
-    return model, Server(model, host, config._device)
+    return model._replace(arrays={}), Server(model, host, config._device, config._uses_bfloat16)
 
 
 def create_predictor(config: Config) -> Predictor:

@@ -74,6 +74,10 @@ class CpuBackend(reference.NumpyBackend):
         self._threads = count
         self._forget_plans()
 
+    @property
+    def multiplies_bfloat16(self) -> bool:
+        return bool(self.target and self.target.pair_dot)
+
     def on_host(self, threads: int = 0) -> CpuBackend:
         return _with_threads(threads) if threads else self
 

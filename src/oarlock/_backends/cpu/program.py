@@ -14,7 +14,7 @@ from .buffers import Buffer
 from .kernel import NAMES, Addresses, load
 from .plan import TASK_CYCLES, Plan, Step
 from .runtime import threads
-from .runtime.allocator import allocator
+from .runtime.allocator import allocator, plain_allocator
 from .runtime.driver import PROGRAM_HEADER, STEP_HEADER
 
 _TASKS_PER_THREAD = 16  # So that a thread that falls behind leaves most of its share to others.
@@ -82,7 +82,8 @@ def steps_of(table: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
 def allocator_for(buffer: Buffer, pooled: bool = True) -> Callable[[], np.ndarray]:
     itemsize = buffer.dtype.itemsize
     strides = tuple(stride * itemsize for stride in buffer.strides)
-    return allocator(buffer.shape, buffer.dtype._numpy, strides, buffer.size * itemsize * pooled)
+    make = allocator if pooled else plain_allocator
+    return make(buffer.shape, buffer.dtype._numpy, strides, buffer.size * itemsize)
 
 
 def byte_allocator(size: int) -> Callable[[], np.ndarray]:

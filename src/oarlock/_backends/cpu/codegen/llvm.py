@@ -62,7 +62,7 @@ def settings_for(target: Target) -> Settings:
     triple = binding.get_process_triple() if native else f"{target.architecture}-unknown-linux-gnu"
     # In Windows' own format of objects, all sections would have to lie in order and within 4 GiB.
     triple += "-elf" if "windows" in triple else ""
-    return Settings(triple, target.cpu, target.extension and f"+{target.extension}")
+    return Settings(triple, target.cpu, ",".join(f"+{name}" for name in target.extensions))
 
 
 def _machine(settings: Settings) -> Any:

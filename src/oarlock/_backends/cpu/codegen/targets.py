@@ -22,8 +22,9 @@ class Target:
     l2_bytes: int  # Per core, at the small end of what such processors have.
     converts_float16: bool
     pause: tuple[Any, ...]  # The intrinsic with which a thread waits politely, and its arguments.
-    extension: str = ""  # A feature that `cpu` does not imply.
+    extensions: tuple[str, ...] = ()  # Features that `cpu` does not imply.
     pair_dot: str = ""  # The intrinsic that adds the products of pairs of bfloat16 to float32.
+    level_dot: str = ""  # The one that sums the products of pairs of int16, if that beats float32.
 
     @property
     def stores_under_mask(self) -> bool:
@@ -39,20 +40,35 @@ _PAUSE = ("llvm.x86.sse2.pause",)
 _V3 = "avx avx2 fma f16c bmi bmi2 lzcnt movbe"
 _V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
 _AVX512 = Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, _PAUSE)
+# LLVM joins this intrinsic and the addition after it into one instruction.
+_VNNI = replace(
+    _AVX512,
+    name="avx512-vnni",
+    extensions=("avx512vnni",),
+    level_dot="llvm.x86.avx512.pmaddw.d.512",
+)
+_AVX2 = Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 1 << 19, True, _PAUSE)
+_SSE2 = Target("baseline", "x86_64", "x86-64", "", 16, 16, 1 << 18, False, _PAUSE)
 _NEON = Target("neon", "aarch64", "generic", "", 16, 32, 1 << 20, True, ("llvm.aarch64.isb", 15))
 
 
 def _with_bfloat16(target: Target, extension: str, pair_dot: str) -> Target:
-    return replace(target, name=f"{target.name}-bf16", extension=extension, pair_dot=pair_dot)
+    return replace(
+        target,
+        name=f"{target.name.partition('-')[0]}-bf16",
+        extensions=(*target.extensions, extension),
+        pair_dot=pair_dot,
+    )
 
 
 TARGETS = {  # The best first.
     target.name: target
     for target in (
-        _with_bfloat16(_AVX512, "avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512"),
+        _with_bfloat16(_VNNI, "avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512"),
+        _VNNI,
         _AVX512,
-        Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 1 << 19, True, _PAUSE),
-        Target("baseline", "x86_64", "x86-64", "", 16, 16, 1 << 18, False, _PAUSE),
+        replace(_AVX2, level_dot="llvm.x86.avx2.pmadd.wd"),
+        replace(_SSE2, level_dot="llvm.x86.sse2.pmadd.wd"),
         _with_bfloat16(_NEON, "bf16", "llvm.aarch64.neon.bfdot.v4f32.v8bf16"),
         _NEON,
     )
@@ -79,7 +95,7 @@ def runnable_targets() -> tuple[Target, ...]:
 
     candidates = [t for t in TARGETS.values() if t.architecture == host_architecture()]
     has = llvm.host_features() | _arm_extensions()
-    return tuple(t for t in candidates if has >= {*t.features.split(), *t.extension.split()})
+    return tuple(t for t in candidates if has >= {*t.features.split(), *t.extensions})
 
 
 def chosen_target() -> Target | None:

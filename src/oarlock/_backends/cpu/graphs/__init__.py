@@ -22,7 +22,7 @@ __all__ = ["CompiledGraph", "blueprint_of"]
 def blueprint_of(
     graph: Graph, inputs: Sequence[np.ndarray], exact: bool, target: Target, threads: int
 ) -> Blueprint:
-    graph = simplified(expanded(without_dead_code(graph), exact), exact)
+    graph = simplified(expanded(without_dead_code(graph), exact, target), exact)
     steps = list(graph.calls) if exact else scheduled(graph, lambda call: role_of(graph, call))
     graph.verify()
     if any(stride % array.itemsize for array in inputs for stride in array.strides):

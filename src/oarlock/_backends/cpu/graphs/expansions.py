@@ -11,14 +11,20 @@ from ...._compiler.simplify import rewritten
 from ...._core.dims import is_open
 from ...._core.dtypes import DType, widened
 from ...._ir.graph import Call, Graph
-from ...._primitives.activation import rsqrt
+from ...._primitives.activation import clip, rsqrt
 from ...._primitives.composite import Formula
-from ...._primitives.elementwise import add, cast, divide
+from ...._primitives.convolution import conv
+from ...._primitives.elementwise import add, cast, divide, rint
+from ...._primitives.levels import HIGHEST, level_conv, level_matmul, to_levels
+from ...._primitives.matmul import matmul
 from ...._primitives.normalization import normalize
 from ...._primitives.reduction import reduce_sum
+from ..codegen.targets import Target
+from ..kernels import winograd
 from ..kernels.normalization import is_by_rows
 from ..lowering import needs_widening
 
+_FEWEST_TERMS = 8  # Input channels of a convolution on levels.
 _squared_distance = Formula("squared_distance", lambda x, mean: (x - mean) * (x - mean))
 _normalized = Formula(
     "normalized", lambda x, mean, inverse, weight, bias: (x - mean) * (inverse * weight) + bias
@@ -56,8 +62,47 @@ def _normalize(graph: Graph, call: Call) -> list[int]:
     return [*graph.add(_normalized, x, mean, *inverse, weight, bias), mean, variance]
 
 
-def expanded(graph: Graph, exact: bool) -> Graph:
+def _are_levels(array: np.ndarray | None) -> bool:
+    if array is None or array.dtype != np.float32:
+        return False
+    return bool(abs(array).max(initial=0) <= HIGHEST and (np.rint(array) == array).all())
+
+
+def _on_levels(graph: Graph, call: Call, makers: dict[int, Call]) -> Sequence[int] | None:
+    """On integers, if one operand is rounded and clipped, and the other holds levels."""
+    x, weight, *bias = call.operands
+    clipping, shape = makers.get(x), graph.specs[weight].shape
+    if bias or clipping is None or clipping.primitive is not clip:
+        return None
+    rounding = makers.get(clipping.operands[0])
+    if rounding is None or rounding.primitive is not rint:
+        return None
+    if not all(_are_levels(graph.constants.get(v)) for v in (*clipping.operands[1:], weight)):
+        return None
+    if call.primitive is conv:
+        product, terms = level_conv, shape[1]
+        if terms < _FEWEST_TERMS or winograd.suits_frozen(shape, call.params["geometry"]):
+            return None
+    else:
+        product, terms = level_matmul, shape[-1 if call.params["transpose_y"] else 0]
+    if (
+        terms % 2
+        or (product is level_matmul and len(shape) != 2)
+        or not graph.constants[weight].flags.c_contiguous
+    ):
+        return None
+    (inside,) = graph.add(clip, *rounding.operands, *clipping.operands[1:])
+    return graph.add(product, *graph.add(to_levels, inside), weight, **call.params)
+
+
+def expanded(graph: Graph, exact: bool, target: Target) -> Graph:
+    makers: dict[int, Call] = {}
+
     def rule(new: Graph, call: Call) -> Sequence[int] | None:
+        makers[call.results[0]] = call
+        is_product = call.primitive in (conv, matmul) and target.level_dot and not exact
+        if is_product and (found := _on_levels(new, call, makers)):
+            return found
         if call.primitive is normalize and not exact:
             x, weight, bias = (new.specs[value] for value in call.operands)
             return (

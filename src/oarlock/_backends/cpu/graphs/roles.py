@@ -10,6 +10,7 @@ from ...._core.dtypes import DType, float32
 from ...._ir.graph import Call, Graph
 from ...._primitives.convolution import conv, conv_input
 from ...._primitives.elementwise import Elementwise
+from ...._primitives.levels import level_conv, level_matmul
 from ...._primitives.matmul import matmul
 from ...._primitives.reduction import reduce_max, reduce_min, reduce_sum
 from ...._primitives.windows import resample
@@ -30,7 +31,7 @@ def _trace(graph: Graph, call: Call) -> Trace:
 
 def role_of(graph: Graph, call: Call) -> Role:
     dtype = graph.specs[call.results[0]].dtype
-    if call.primitive in (matmul, conv, conv_input, resample):
+    if call.primitive in (matmul, conv, conv_input, resample, level_conv, level_matmul):
         return "product" if dtype in FLOATS else None
     if call.primitive in MONOIDS:
         return "reduction" if dtype in FLOATS else None

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...._core.dims import larger
-from ...._core.dtypes import widened
+from ...._core.dtypes import float32, widened
 from ...._core.shapes import Shape, Spec
 from ...._primitives.convolution import Geometry, conv, conv_input, conv_weight
+from ...._primitives.levels import level_conv
 from ..buffers import Buffer
-from ..lowering import lowers
+from ..lowering import expect, lowers
 from ..plan import Plan
 from . import channelwise, depthwise, winograd
 from .frozen import is_frozen
@@ -98,7 +99,14 @@ def _conv(
             plan, channels_last(plan, x), weight.permute(2, 3, 1, 0), out, corner, bias
         )
         return
-    padded, taps = _padded(plan, x, geometry.padding, groups), weight.shape[2:]
+    _by_windows(plan, x, weight, bias, out, geometry)
+
+
+def _by_windows(
+    plan: Plan, x: Buffer, weight: Buffer, bias: Buffer | None, out: Buffer, geometry: Geometry
+) -> None:
+    groups, taps = geometry.groups, weight.shape[2:]
+    padded = _padded(plan, x, geometry.padding, groups)
     contract(
         plan,
         _windows(padded, groups, out.shape[1:-1], geometry.stride, taps, geometry.dilation),
@@ -107,6 +115,14 @@ def _conv(
         batch=1,
         bias=None if bias is None else bias.split(0, groups),
     )
+
+
+@lowers(level_conv)
+def _level_conv(
+    plan: Plan, results: list[Spec], x: Buffer, weight: Buffer, *, geometry: Geometry
+) -> None:
+    expect(weight, [float32])
+    _by_windows(plan, x, weight, None, channels_last_result(plan, results[0]), geometry)
 
 
 class _Phase(NamedTuple):

@@ -18,6 +18,7 @@ from ...._core.state import plainly, using
 from ...._core.tensor import Tensor, wrap
 from ...._ir import reference
 from ...._primitives.composite import Formula
+from ...._primitives.levels import HIGHEST, to_levels
 from ..buffers import Buffer
 from ..codegen import vector_math
 from ..codegen.ir import Type, Value
@@ -42,6 +43,17 @@ def _sign(x: Value) -> Value:
     return (x > 0).select(1, (x < 0).select(-1, abs(x)))
 
 
+def _rounded(x: Value) -> Value:
+    """To the nearest whole number, and to the even one of two."""
+    whole = 2.0 ** (52 if x.type.bits == 64 else 23)  # From here on there are no fractions.
+    return (abs(x) < whole).select((abs(x) + whole - whole).intrinsic("copysign", x), x)
+
+
+def _to_levels(x: Value) -> Value:
+    inside = x.equals(x).select(x, 0.0).at_least(-HIGHEST).at_most(HIGHEST)
+    return (inside + 1.5 * 2**23).bits_as("i32").to("i16")  # The sum ends in the nearest integer.
+
+
 def _code(
     supported: Sequence[DType], cost: float, **emitters: Callable[..., Value]
 ) -> dict[str, Any]:
@@ -61,6 +73,8 @@ _BASIC = {
     **_code(_EVERY[2:], 0.1, bitwise_xor=operator.xor, bitwise_not=operator.invert),
     **_code(FLOATS, 1, divide=operator.truediv, sqrt=lambda x: x.intrinsic("sqrt")),
     **_code(FLOATS, 0.2, saturate=lambda x, low, high: x.at_least(low).at_most(high)),
+    **_code(FLOATS, 0.3, round=_rounded),
+    **_code([dtypes.float32], 0.3, to_levels=_to_levels),
     **{
         name: (getattr(vector_math, name), [dtypes.float32], 3)
         for name in ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "erfinv")
@@ -111,7 +125,8 @@ class Trace(reference.NumpyBackend):
         emit, supported, cost = _BASIC.get(primitive.name, (None, (), 0))
         result = widened(reference.infer(primitive, arrays, params).dtype)
         undefined = source._kind == "float" and result._kind == "int"  # When out of range.
-        if emit is None or source not in supported or result not in _EVERY or undefined:
+        fits = primitive is to_levels or (result in _EVERY and not undefined)
+        if emit is None or source not in supported or not fits:
             raise Unsupported(f"no kernel for {primitive.name} of {source._label}")
         positions = [self._position(array) for array in arrays]
         self._steps.append(lambda values: emit(*(values[i] for i in positions), **params))
@@ -135,7 +150,7 @@ def trace_for(
     params: dict[str, Any],
 ) -> Trace:
     for dtype in (*operands, *results):
-        if dtype not in (*FLOATS, *_EVERY):
+        if dtype not in (*FLOATS, *_EVERY) and primitive is not to_levels:
             raise Unsupported(f"no kernel for {dtype._label}")
     if results[0]._narrow and any(dtype in _NUMBERS[1:] for dtype in operands):
         raise Unsupported("passing through float32 would round twice")

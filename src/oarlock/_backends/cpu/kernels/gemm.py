@@ -39,20 +39,23 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     lanes: int
+    has_levels: bool = False  # Whether its operands are pairs of integers.
 
     @property
     def columns(self) -> int:
         return self.vectors * self.lanes
 
 
-def tile_for(target: Target, itemsize: int, columns: int, rows: int = 1 << 20) -> Tile:
+def tile_for(
+    target: Target, itemsize: int, columns: int, rows: int = 1 << 20, has_levels: bool = False
+) -> Tile:
     """The widest tile that wastes little on `columns` and `rows`.
 
     Three quarters of the registers accumulate. More than 8 rows would run out of address registers.
     """
     lanes, accumulators = target.lanes(itemsize), target.registers * 3 // 4
-    widths = range(max(accumulators // 6, 3), 0, -1)
-    tiles = [Tile(min(accumulators // n, 8), n, lanes) for n in widths]
+    widths = range(max(accumulators // 6, 3 - has_levels), 0, -1)  # Levels need a spare register.
+    tiles = [Tile(min(accumulators // n, 8), n, lanes, has_levels) for n in widths]
 
     def cost(tile: Tile) -> float:
         loads_per_product = 1 / tile.rows + 1 / tile.vectors
@@ -159,8 +162,7 @@ def emit_gemm(
                     strip = (row - top) // tile.rows * count * STRIP_PITCH
                     offsets = [strip + i if packs_a else a_rows[row + i] for i in range(tile.rows)]
                     _prefetch_tile(tile, c + column, c_rows + row)
-                    sums = [[builder.variable(each) for each in shifts] for _ in range(tile.rows)]
-                    _multiply(builder, tile, block, offsets, panel, sums, ahead.value, fetched)
+                    sums = _sums(tile, block, offsets, panel, shifts, ahead.value, fetched)
                     ahead.value += count * fetched
                     with contextlib.ExitStack() as stack:
                         if c.dtype._narrow:
@@ -271,11 +273,24 @@ def pair_dot(x: Value, y: Value, total: Value) -> Value:
     return builder.call(total.type, builder.target.pair_dot, total, *operands)
 
 
+def level_dot(x: Value, y: Value, total: Value) -> Value:
+    """The same for pairs of int16. The sums of one block of `k` are exact in float32."""
+    builder, halves = x.builder, Type("i16", 2 * x.type.lanes)
+    operands = (builder.emit(halves, f"bitcast {pairs} to {halves}") for pairs in (x, y))
+    return total + builder.call(total.type, builder.target.level_dot, *operands)
+
+
 def add_outer_product(
     tile: Tile, column: Sequence[Pointer], row: Pointer, sums: Sequence[Sequence[Variable]]
 ) -> None:
     """One step along `k`: `column` points at a number for each row of the tile."""
-    combine = Value.multiply_add if row.dtype._kind == "float" else pair_dot
+    combine = (
+        Value.multiply_add
+        if row.dtype._kind == "float"
+        else level_dot
+        if tile.has_levels
+        else pair_dot
+    )
     vectors = [(row + j * tile.lanes).load(tile.lanes) for j in range(tile.vectors)]
     for number, totals in zip(column, sums):
         factor = number.load().spread(tile.lanes)
@@ -283,18 +298,21 @@ def add_outer_product(
             total.value = combine(factor, vector, total.value)
 
 
-def _multiply(
-    builder: Builder,
+def _sums(
     tile: Tile,
     block: _Block,
     row_offsets: list[Value],
     panel: Pointer,
-    sums: list[list[Variable]],
+    shifts: list[Value],
     following: Value,
     fetched: Value,
-) -> None:
-    """The microkernel: for each `k`, an outer product added to `sums`."""
-    runs, rows = block.depth, [block.a + offset for offset in row_offsets]
+) -> list[list[Variable]]:
+    """The microkernel: for each `k`, an outer product added to `shifts`, which levels lack."""
+    builder, runs, rows = panel.builder, block.depth, [block.a + offset for offset in row_offsets]
+    starts = (
+        [builder.constant(0, Type("i32", tile.lanes))] * len(shifts) if tile.has_levels else shifts
+    )
+    sums = [[builder.variable(each) for each in starts] for _ in range(tile.rows)]
     run, skipped = builder.variable(block.first_run), builder.variable(block.first_offset)
     left, cursor = builder.variable(block.length), builder.variable(panel.address)
     fetches, ahead = fetched.differs(0), builder.variable(following)
@@ -318,6 +336,9 @@ def _multiply(
         run.value += 1
         skipped.value = 0
         proceed(left.value > 0)
+    if tile.has_levels:
+        return [[builder.variable(total.value.to("float")) for total in row] for row in sums]
+    return sums
 
 
 def _carry(

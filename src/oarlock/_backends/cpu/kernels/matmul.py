@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._core.dims import computed, is_open, larger, postponed, surely
-from ...._core.dtypes import int64, widened
+from ...._core.dtypes import float32, int16, int64, widened
 from ...._core.shapes import Shape, Spec
 from ...._core.state import state
+from ...._primitives.levels import level_matmul
 from ...._primitives.matmul import matmul
 from ..buffers import Buffer, merged
 from ..kernel import At, Varying, block_size
 from ..lowering import expect, lowers
-from ..plan import TASK_CYCLES, Plan
+from ..plan import TASK_CYCLES, Plan, Unsupported
 from .epilogue import take_epilogue
 from .frozen import is_frozen, prepared
 from .gemm import STRIP_PITCH, STRIPS, Tile, emit_gemm, tile_for
@@ -68,6 +69,11 @@ def in_panels(b: np.ndarray, batch: int, width: int) -> np.ndarray:
     matrices = b.reshape(*b.shape[:batch], -1, b.shape[-1])
     padded = np.pad(matrices, [(0, 0)] * (batch + 1) + [(0, -b.shape[-1] % width)])
     return padded.reshape(*padded.shape[:-1], -1, width).swapaxes(-2, -3)
+
+
+def _in_paired_panels(b: np.ndarray, batch: int, width: int, dtype: np.dtype) -> np.ndarray:
+    pairs = b.astype(dtype).reshape(*b.shape[:batch], -1, 2, b.shape[-1]).swapaxes(-1, -2)
+    return in_panels(np.ascontiguousarray(pairs).view(np.int32)[..., 0], batch, width)
 
 
 class _Split(NamedTuple):
@@ -167,14 +173,20 @@ def contract(
     assert c.is_run(-1)
     assert a.shape[: c.rank - 1] == c.shape[:-1]
     with plan.scope():
-        if isinstance(b, Buffer) and can_pair(plan, a.shape[-1], a, b):
-            a, b = paired(plan, a, -1), paired(plan, b, -2)
-        a, dtype = wide(plan, a), widened(c.dtype)
-        columns, depth_axes = c.shape[-1], range(c.rank - 1, a.rank)
-        size = _Split(math.prod(c.shape[batch:-1]), columns, math.prod(a.shape[c.rank - 1 :]))
+        is_kept, has_levels = isinstance(b, Buffer) and is_frozen(plan, b), a.dtype is int16
+        dtype, columns = widened(c.dtype), c.shape[-1]
         width = _MANY_COLUMNS if is_open(columns) else columns
-        tile = b.tile if isinstance(b, Panels) else tile_for(plan.target, dtype.itemsize, width)
-        is_kept = isinstance(b, Buffer) and is_frozen(plan, b)
+        tile = tile_for(plan.target, dtype.itemsize, width, has_levels=has_levels)
+        if isinstance(b, Buffer) and can_pair(plan, a.shape[-1], a, b):
+            kept = prepared(plan, b, _in_paired_panels, batch, tile.columns, a.dtype._numpy)
+            if has_levels and not kept:
+                raise Unsupported("its weight is not a constant")
+            a, b = paired(plan, a, -1), Panels(kept, tile) if kept else paired(plan, b, -2)
+        elif has_levels:
+            raise Unsupported("its levels cannot be paired")
+        a, depth_axes = wide(plan, a), range(c.rank - 1, a.rank)
+        size = _Split(math.prod(c.shape[batch:-1]), columns, math.prod(a.shape[c.rank - 1 :]))
+        tile = b.tile if isinstance(b, Panels) else tile
         if is_kept and surely(size.rows == 1):
             tile = tile._replace(rows=1)
         b, b_steps, packs = _right_operand(plan, b, batch, size, tile)
@@ -307,3 +319,14 @@ def _matmul(
     else:
         a, b = (each.broadcast((*out.shape[:-2], *each.shape[-2:])) for each in (a, b))
         contract(plan, a, b, out, batch=out.rank - 2, bias=bias)
+
+
+@lowers(level_matmul)
+def _level_matmul(
+    plan: Plan, results: list[Spec], x: Buffer, y: Buffer, *, transpose_x: bool, transpose_y: bool
+) -> None:
+    expect(y, [float32])
+    if y.rank != 2:
+        raise Unsupported("its weight is not a matrix")
+    a, b = x.transposed if transpose_x else x, y.transposed if transpose_y else y
+    contract(plan, a, b, plan.result(results[0]))

@@ -1,11 +1,11 @@
 """How 16-bit operands reach the product kernel: in pairs where it has an instruction, else widened.
 
-A *pair* is two bfloat16 numbers, neighbours along the summed axis, that travel as one int32.
+A *pair* is two bfloat16 or int16 numbers, neighbours along the summed axis, in one int32.
 """
 
 from __future__ import annotations
 
-from ...._core.dtypes import bfloat16, int32, widened
+from ...._core.dtypes import bfloat16, int16, int32, widened
 from ...._core.shapes import reach
 from ..buffers import Allocation, Buffer
 from ..codegen.ir import Value
@@ -18,6 +18,7 @@ PAIR = int32
 def can_pair(plan: Plan, count: int, *operands: Buffer) -> bool:
     """Whether a sum of `count` products of `operands` can use the dot-product instruction."""
     fits = plan.target.pair_dot and all(operand.dtype is bfloat16 for operand in operands)
+    fits = fits or (plan.target.level_dot and operands[0].dtype is int16)
     return bool(fits and count % 2 == 0)
 
 

@@ -84,10 +84,16 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.renew_lock)
 
 
+def plain_allocator(
+    shape: Shape, dtype: np.dtype, strides: Shape, size: int
+) -> Callable[[], np.ndarray]:
+    return lambda: np.ndarray(shape, dtype, None, 0, strides)
+
+
 def allocator(shape: Shape, dtype: np.dtype, strides: Shape, size: int) -> Callable[[], np.ndarray]:
     """A function that returns uninitialised arrays of one dense layout of `size` bytes."""
     if size < _SMALLEST:
-        return lambda: np.ndarray(shape, dtype, None, 0, strides)
+        return plain_allocator(shape, dtype, strides, size)
     step = 1 << (size.bit_length() - 3)  # Four sizes to each doubling.
     size = -(-size // step) * step
     idle = _pool.idle.setdefault(size, [])

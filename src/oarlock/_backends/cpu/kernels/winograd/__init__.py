@@ -47,20 +47,27 @@ def _patches(x: Buffer) -> int:
     return x.shape[0] * -(-x.shape[1] // PATCH) * -(-x.shape[2] // PATCH)
 
 
+def _fits(weight: Sequence[int], geometry: Geometry) -> bool:
+    return (
+        tuple(weight[2:]) == (3, 3) and geometry[::2] == ((1, 1), (1, 1)) and geometry.groups == 1
+    )
+
+
+def suits_frozen(weight: Sequence[int], geometry: Geometry) -> bool:
+    """For filters that never change, the image's size has no say, so a new one compiles nothing."""
+    fewest, count = min(weight[:2]), math.prod(weight[:2])
+    return _fits(weight, geometry) and fewest >= _FEWEST_FROZEN and count <= _MOST_FROZEN
+
+
 def suits(
     plan: Plan, weight: Sequence[int], y: Buffer, geometry: Geometry, is_frozen: bool = False
 ) -> bool:
-    """`y` is the convolution's result or its gradient, channels-last.
-
-    For filters that never change, the image's size has no say, so a new one compiles nothing.
-    """
+    """`y` is the convolution's result or its gradient, channels-last."""
     channels = weight[:2]
-    if tuple(weight[2:]) != (3, 3) or geometry[::2] != ((1, 1), (1, 1)) or geometry.groups != 1:
-        return False
-    if widened(y.dtype) is not float32 or can_pair(plan, 2, y):
+    if not _fits(weight, geometry) or widened(y.dtype) is not float32 or can_pair(plan, 2, y):
         return False
     if is_frozen:
-        return min(channels) >= _FEWEST_FROZEN and math.prod(channels) <= _MOST_FROZEN
+        return suits_frozen(weight, geometry)
     if any(size < _FEWEST_CHANNELS or size % plan.lanes(float32) for size in channels):
         return False
     is_large = _patches(y) >= max(_FEWEST_PATCHES, min(channels) // 4)
