@@ -1,6 +1,6 @@
 """Products of *levels*: the small whole numbers of a quantised model. Their sums are exact.
 
-One operand holds them in int16, and the weight in floating point. Neither may exceed `HIGHEST` in size.
+One operand holds them in int16, and the weight as floats. Neither may exceed `HIGHEST` in size.
 """
 
 from __future__ import annotations
