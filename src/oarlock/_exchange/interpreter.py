@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +17,16 @@ from .._ir.program import ABSENT, STRUCTURAL, Block, Malformed, Operation, Progr
 from .._operators import Definition, keywords_of, operator_for
 
 
+def refuse_unknown(names: Iterable[str]) -> None:
+    if unknown := sorted(name[:60] for name in names):
+        raise NotImplementedError(f"has operators that Oarlock lacks: {', '.join(unknown)[:4000]}")
+
+
 def check(program: Program) -> None:
     """Refuse a program with unknown operators or attributes, or that is put together wrongly."""
     operations = list(walk(program.operations))
     names = {operation.name for operation in operations} - STRUCTURAL.keys()
-    if unknown := sorted(name[:60] for name in names if operator_for(name) is None):
-        raise NotImplementedError(f"has operators that Oarlock lacks: {', '.join(unknown)[:4000]}")
+    refuse_unknown(name for name in names if operator_for(name) is None)
     try:
         program.verify()
     except Malformed as error:

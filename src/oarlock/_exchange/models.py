@@ -1,9 +1,10 @@
-"""An exported model's pair of files."""
+"""Finding and reading an exported model's files."""
 
 from __future__ import annotations
 
 import contextlib
 import io
+import operator
 import os
 import re
 from collections.abc import Iterator
@@ -11,22 +12,23 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from .._core.dtypes import as_dtype
+from .._core.dtypes import BY_NUMPY, as_dtype
 from .._core.errors import DTypeError, ShapeError
 from .._core.shapes import Spec
+from .._formats import checkpoint
+from .._formats.old_programs import is_old_program, read_old_program
 from .._formats.programs import MAX_BYTES, read_program
 from .._formats.source import BadFile
-from .._formats.weights import read_weights
-from .._ir.program import Operation, Program
+from .._formats.weights import fits_loosely, read_weights
+from .._ir.program import Operation, Program, Weight
 from ..utils._files import opened_together, settle
 from .interpreter import check
+from .paddle2 import translated
 
 PROGRAM_SUFFIX, WEIGHTS_SUFFIX, OLD_SUFFIX = ".json", ".pdiparams", ".pdmodel"
-_CONVERT = (
-    "is in the .pdmodel format of Paddle 2, which Oarlock does not read. Convert it with "
-    "PaddlePaddle 3: paddle.jit.save(paddle.jit.load(old_prefix), new_prefix), or export the "
-    "network again"
-)
+SEPARATE = ""  # As the path of the weights: each has a file of its name, beside the program.
+_OLDEST_PROGRAM, _OLDEST_WEIGHTS = "__model__", ("__params__", "__variables__")
+_PROGRAM_IN_MEMORY = "the program in memory"
 
 
 class Input(NamedTuple):
@@ -83,20 +85,49 @@ def _input(operation: Operation) -> Input:
     return Input(_name_of(operation), spec)
 
 
-def read_model(program_source: str | bytes, weights_source: str | bytes) -> Model:
-    """Each source is a path, or the contents of a file."""
+def files_at(prefix: str) -> tuple[str, str]:
+    """The paths of a program and its weights. Where there are both formats, the newer counts."""
+    settle(new := prefix + PROGRAM_SUFFIX)
+    is_old = not os.path.exists(new) and os.path.isfile(prefix + OLD_SUFFIX)
+    return prefix + OLD_SUFFIX if is_old else new, prefix + WEIGHTS_SUFFIX
+
+
+def oldest_files_in(folder: str) -> tuple[str, str]:
+    """The same for a folder in the layout from before models had a prefix."""
+    paths = (os.path.join(folder, name) for name in _OLDEST_WEIGHTS)
+    return os.path.join(folder, _OLDEST_PROGRAM), next(filter(os.path.isfile, paths), SEPARATE)
+
+
+def files_in(folder: str) -> tuple[str, str] | None:
+    """The same for the model in `folder`, if it has exactly one."""
+    names = set(os.listdir(folder) if os.path.isdir(folder) else ())
+    stems = {name.removesuffix(WEIGHTS_SUFFIX) for name in names if name.endswith(WEIGHTS_SUFFIX)}
+    paired = (stem for stem in stems if {stem + PROGRAM_SUFFIX, stem + OLD_SUFFIX} & names)
+    found = [files_at(os.path.join(folder, stem)) for stem in paired]
+    if not found and _OLDEST_PROGRAM in names:
+        return oldest_files_in(folder)
+    found = found or [(os.path.join(folder, n), SEPARATE) for n in names if n.endswith(OLD_SUFFIX)]
+    return found[0] if len(found) == 1 else None
+
+
+def read_model(
+    program_source: str | bytes, weights_source: str | bytes, to_train: bool = False
+) -> Model:
+    """Each source is a path, or the contents of a file.
+
+    `to_train` also reads which weights are frozen, where a file of its own says so.
+    """
     sources = program_source, weights_source
     with opened_together(*(each for each in sources if isinstance(each, str))) as opened:
         files = [opened.pop(0) if isinstance(each, str) else io.BytesIO(each) for each in sources]
-        title = program_source if isinstance(program_source, str) else "the program in memory"
+        title = program_source if isinstance(program_source, str) else _PROGRAM_IN_MEMORY
         name = weights_source if isinstance(weights_source, str) else "the weights in memory"
-        return _read(files[0], title, files[1], name)
+        return _read(files[0], title, files[1], name, to_train)
 
 
-def _method_names(prefix: str) -> list[str]:
-    settle(prefix + PROGRAM_SUFFIX)
+def _method_names(prefix: str, suffix: str) -> list[str]:
     folder, stem = os.path.split(prefix)
-    pattern = re.compile(rf"{re.escape(stem)}\.(\w+){re.escape(PROGRAM_SUFFIX)}")
+    pattern = re.compile(rf"{re.escape(stem)}\.(\w+){re.escape(suffix)}")
     try:
         names = sorted(os.listdir(folder or os.curdir))
     except OSError:  # Opening the model says what is wrong, if anything is.
@@ -109,36 +140,72 @@ def read_methods(prefix: str) -> tuple[Model, dict[str, Model | Exception]]:
 
     Such a file may be unrelated, so one that cannot be read gives its error and raises none.
     """
-    names = _method_names(prefix)
+    suffixes = [path.removeprefix(prefix) for path in files_at(prefix)]
+    names = _method_names(prefix, suffixes[0])
     stems = [prefix, *(f"{prefix}.{name}" for name in names)]
-    paths = [stem + suffix for stem in stems for suffix in (PROGRAM_SUFFIX, WEIGHTS_SUFFIX)]
+    paths = [stem + suffix for stem in stems for suffix in suffixes]
     with opened_together(*paths) as files:
         first, *others = zip(files[::2], paths[::2], files[1::2], paths[1::2])
-        model, methods = _read(*first), dict[str, Model | Exception]()
+        model, methods = _read(*first, to_train=True), dict[str, Model | Exception]()
         for name, pair in zip(names, others):
             try:
-                methods[name] = _read(*pair)
+                methods[name] = _read(*pair, to_train=True)
             except (ValueError, NotImplementedError) as error:
                 methods[name] = error.with_traceback(None)
     return model, methods
 
 
 def _read(
-    program_file: IO[bytes] | None, title: str, weights_file: IO[bytes] | None, weights_title: str
+    program_file: IO[bytes] | None,
+    title: str,
+    weights_file: IO[bytes] | None,
+    weights_title: str,
+    to_train: bool,
 ) -> Model:
-    old = title.removesuffix(PROGRAM_SUFFIX) + OLD_SUFFIX
-    if program_file is None and os.path.exists(old):
-        raise ValueError(f"{old} {_CONVERT}.")
     with _reading(program_file, title) as file:
-        text = file.read(MAX_BYTES + 1)
-        if text.startswith(b"\n") and not text.lstrip().startswith(b"{"):  # A protocol buffer.
-            raise BadFile(_CONVERT)
-        program = read_program(text)
+        data = file.read(MAX_BYTES + 1)
+        is_named_old = title.endswith((OLD_SUFFIX, _OLDEST_PROGRAM)) and not data.startswith(b"{")
+        old = read_old_program(data) if is_named_old or is_old_program(data) else None
+        program = translated(old) if old else read_program(data)
         check(program)
         inputs = list(map(_input, program.named("data")))
         outputs = list(map(_name_of, program.named("fetch")))
+    specs: dict[str, Spec | None] = {each.name: each.spec for each in program.weights.values()}
     arrays = {}
-    if program.weights:
-        with _reading(weights_file, weights_title) as file:
-            arrays = read_weights(file, program.weights.values())
+    if specs and old and weights_title == SEPARATE and title != _PROGRAM_IN_MEMORY:
+        arrays = {name: _separate_weight(title, name, spec) for name, spec in specs.items()}
+    elif specs:
+        unused = dict.fromkeys(each.name for each in old.stored) if old else {}
+        with _reading(weights_file, weights_title or f"with the weights of {title}") as file:
+            arrays = read_weights(file, unused | specs, fits_loosely if old else operator.eq)
+    if old:
+        learning = _learning(weights_title + ".info") if to_train and weights_title else None
+        for value, (name, _, is_trainable) in program.weights.items():
+            spec = Spec(arrays[name].shape, BY_NUMPY[arrays[name].dtype])
+            is_trainable &= learning is None or name in learning
+            program.weights[value] = Weight(name, spec, is_trainable)
     return Model(title, program, arrays, inputs, outputs)
+
+
+def _separate_weight(program_path: str, name: str, spec: Spec | None) -> np.ndarray:
+    """A name may lead into a folder below the program's, and nowhere else."""
+    if re.search(r"[\\:\0]", name) or not all(part.strip(". ") for part in name.split("/")):
+        raise ValueError(f"{program_path} has a weight whose name is no file's: {name[:80]!r}.")
+    if not os.path.isfile(path := os.path.join(os.path.dirname(program_path), name)):
+        raise ValueError(
+            f"{program_path} was given no file with all its weights, and there is no file "
+            f"{path[:400]} with that one."
+        )
+    with open(path, "rb") as file, _reading(file, path):
+        return read_weights(file, {name: spec}, fits_loosely)[name]
+
+
+def _learning(path: str) -> set[str] | None:
+    """The weights that training changes, if the notes that Paddle 2 puts beside them are there."""
+    if not os.path.isfile(path):
+        return None
+    notes = checkpoint.load(path, allow_pickle=False)
+    if not (isinstance(notes, dict) and all(isinstance(each, dict) for each in notes.values())):
+        raise ValueError(f"{path} is damaged: it does not describe weights.")
+    learns = {name for name, each in notes.items() if each.get("trainable") is True}
+    return {name for name in learns if notes[name].get("stop_gradient") is not True}

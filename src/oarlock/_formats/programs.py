@@ -1,7 +1,7 @@
 """The `.json` file of an exported model: a program of Paddle's operators, in SSA form.
 
 Reading believes nothing but the structure, which the program's verifier then checks. Declared types
-are dropped, except those of parameters.
+are dropped, except those of parameters and inputs.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from .._ir.program import Block, Operation, Program, Weight
 from .source import BadFile
 
 MAX_BYTES, MAX_OPERATIONS, MAX_DEPTH = 1 << 27, 200_000, 32
+TOO_DEEP = f"nests branches and loops deeper than the limit of {MAX_DEPTH}"
+TOO_MANY = f"has more operations than the limit of {MAX_OPERATIONS:,}"
 _VERSION = 4
 _UNSAVED = "__non_persistable"  # Ends the name of a parameter that has no data, and no use.
 
@@ -60,6 +62,11 @@ def _attribute(tagged: dict[str, Any], depth: int = 0) -> Any:
     return _SPECIAL[tagged["VD"]] if "VD" in tagged else tagged.get("D")
 
 
+def _spec(value: dict[str, Any]) -> Spec:
+    tag, shape, *_ = value["TT"]["D"]
+    return Spec(tuple(_typed(size, int) for size in shape), _DTYPES[tag["#"]])
+
+
 class _Reader:
     def __init__(self) -> None:
         self.program = Program()
@@ -67,12 +74,12 @@ class _Reader:
 
     def block(self, region: dict[str, Any], depth: int) -> Block:
         if depth > MAX_DEPTH:
-            raise BadFile(f"nests branches and loops deeper than the limit of {MAX_DEPTH}")
+            raise BadFile(TOO_DEEP)
         (block,), operations = region["blocks"] or [{"args": [], "ops": []}], []
         for entry in block["ops"]:
             self._count += 1
             if self._count > MAX_OPERATIONS:
-                raise BadFile(f"has more operations than the limit of {MAX_OPERATIONS:,}")
+                raise BadFile(TOO_MANY)
             if entry["#"] != "p":
                 operations.append(self._operation(entry, depth))
             elif entry["A"][3].endswith(_UNSAVED):
@@ -83,8 +90,7 @@ class _Reader:
         return Block(_values(block["args"], "#"), operations)
 
     def _weight(self, entry: dict[str, Any]) -> None:
-        (tag, shape, *_), name = entry["O"]["TT"]["D"], _typed(entry["A"][3], str)
-        spec = Spec(tuple(_typed(size, int) for size in shape), _DTYPES[tag["#"]])
+        spec, name = _spec(entry["O"]), _typed(entry["A"][3], str)
         _, stops_gradient, is_trainable = entry.get("OA") or (1, 0, 1)
         if (value := _typed(entry["O"]["%"], int)) in self.program.weights:
             raise BadFile(f"is damaged: it defines the value {value} twice")
@@ -95,6 +101,9 @@ class _Reader:
         dialect, _, name = _RENAMED.get(title, title).rpartition(".")
         name = name if dialect in ("", _DIALECTS.get(name, "1")) else title
         attributes = {_typed(each["N"], str): _attribute(each["AT"]) for each in entry["A"]}
+        if name == "feed":  # An input of a program that began as a `.pdmodel`.
+            shape, dtype = _spec(entry["O"][0])
+            name, attributes = "data", attributes | {"shape": list(shape), "dtype": dtype._label}
         blocks = tuple(self.block(each, depth + 1) for each in entry.get("regions", ()))
         return Operation(name, _values(entry["I"]), _values(entry["O"]), attributes, blocks)
 
@@ -103,9 +112,13 @@ def _values(entries: list[dict[str, Any]], key: str = "%") -> tuple[int, ...]:
     return tuple(_typed(each[key], int) for each in entries)
 
 
-def read_program(text: bytes) -> Program:
-    if len(text) > MAX_BYTES:
+def check_size(data: bytes) -> None:
+    if len(data) > MAX_BYTES:
         raise BadFile(f"is larger than the limit of {MAX_BYTES >> 20} MiB for a program")
+
+
+def read_program(text: bytes) -> Program:
+    check_size(text)
     try:
         document = json.loads(text)
     except RecursionError:

@@ -32,7 +32,7 @@ def _matrix_nms(
     return out, index, counts
 
 
-@implements("generate_proposals")
+@implements("generate_proposals", old="generate_proposals_v2")
 def _generate_proposals(
     scores: Tensor,
     deltas: Tensor,

@@ -10,7 +10,7 @@ from typing import Any
 from .._core.tensor import Tensor
 from .._ops import public as ops
 from ..nn import functional as F
-from .table import define, define_all, implements, number
+from .table import define, define_all, implements, number, were_named
 
 _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil conj cos cosh digamma erf erfinv
     exp expm1 floor imag isfinite isinf isnan lgamma log log10 log1p log2 logical_not nonzero numel
@@ -71,6 +71,11 @@ define_all(
     thresholded_relu=lambda x, *, threshold, value=0.0: F.thresholded_relu(x, threshold, value),
     where=lambda condition, x, y: ops.where(condition, x, y),
 )
+were_named(
+    add_n="sum", fmax="elementwise_fmax", fmin="elementwise_fmin", hardshrink="hard_shrink",
+    hardtanh="brelu", isfinite="isfinite_v2", isinf="isinf_v2", isnan="isnan_v2",
+    nonzero="where_index", numel="size", share_data_="share_data",
+)  # fmt: skip
 define("tanh_shrink", _unary(F.tanhshrink), serves="tanhshrink")
 define("elementwise_pow", _binary(ops.pow), serves="pow")
 define(

@@ -32,7 +32,7 @@ def _strided_slice(
     return _part(x, axes, [], ints(starts), ints(ends), ints(strides))
 
 
-@implements("set_value_with_tensor")
+@implements("set_value_with_tensor", old="set_value")
 def _set_value_with_tensor(
     x: Tensor,
     value: Tensor,

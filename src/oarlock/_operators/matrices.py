@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import linalg
-from .table import define_all
+from .table import define_all, were_named
 
 define_all(
     cholesky=lambda x, *, upper: linalg.cholesky(x, upper),
@@ -22,3 +22,4 @@ define_all(
         x, y, upper, transpose, unitriangular
     ),
 )
+were_named(det="determinant")

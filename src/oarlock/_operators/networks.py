@@ -6,12 +6,13 @@ import functools
 from typing import Any
 
 from .. import text
+from .._core.dims import larger, surely
 from .._core.dtypes import bool_
 from .._core.tensor import Tensor
 from .._ops import public as ops
 from .._primitives.recurrent import RECURRENT
 from ..nn import functional as F
-from .table import Effect, Ints, define, define_all, implements, ints, number
+from .table import Effect, Ints, define, define_all, implements, ints, number, were_named
 
 _FORMATS = {3: ("NCL", "NLC"), 4: ("NCHW", "NHWC"), 5: ("NCDHW", "NDHWC")}
 CELL_MODES = {"LSTM": "lstm", "GRU": "gru", "RNN_TANH": "rnn_tanh", "RNN_RELU": "rnn_relu"}
@@ -144,15 +145,27 @@ def _interpolate(
         size, factors = ints(size), None
     elif factors is None:
         size = [out_d, out_h, out_w][5 - x.ndim :]
-    settings = (interp_method, align_corners, align_mode, _format(x, data_format))
-    return F.interpolate(x, size, factors, *settings)
+    layout = _format(x, data_format)
+    if interp_method == "nearest" and align_corners:
+        return _nearest_from_corners(x, F.interpolate(x, size, factors, data_format=layout).shape)
+    return F.interpolate(x, size, factors, interp_method, align_corners, align_mode, layout)
+
+
+def _nearest_from_corners(x: Tensor, shape: list[int]) -> Tensor:
+    """The API no longer has it, but it was the default once."""
+    for axis, (size, outputs) in enumerate(zip(x.shape, shape)):
+        if not surely(size == outputs):
+            last, steps = (ops.full([], n, "float32") for n in (size - 1, larger(outputs - 1, 1)))
+            positions = ops.arange(outputs, dtype="float32") * (last / steps) + 0.5
+            x = ops.index_select(x, positions.astype("int64"), axis)
+    return x
 
 
 for mode in ("bicubic", "bilinear", "linear", "nearest", "trilinear"):
     define(f"{mode}_interp", _interpolate, old=f"{mode}_interp_v2", serves="interpolate upsample")
 
 
-@implements("batch_norm", old="sync_batch_norm")
+@implements("batch_norm", old="batch_norm sync_batch_norm")
 def _batch_norm(
     x: Tensor,
     mean: Tensor,
@@ -193,7 +206,7 @@ def _dropout(x: Tensor, seed: Tensor | None, p: Tensor, *, is_test: bool, mode: 
     return F.dropout(x, number(p), training=not is_test, mode=mode)
 
 
-@implements("embedding", old="lookup_table lookup_table_v2")
+@implements("embedding", old="lookup_table_v2 lookup_table")
 def _embedding(ids: Tensor, table: Tensor, *, padding_idx: int, sparse: bool) -> Tensor:
     return F.embedding(ids, table, None if padding_idx == -1 else padding_idx, sparse=sparse)
 
@@ -276,4 +289,5 @@ define_all(
         x, upscale_factor, data_format
     ),
 )
+were_named(grid_sample="grid_sampler", one_hot="one_hot_v2")
 define("linear_v2", lambda x, weight, bias: F.linear(x, weight, bias), serves="linear")

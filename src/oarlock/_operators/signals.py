@@ -5,7 +5,7 @@ from __future__ import annotations
 from .. import fft
 from .._core.tensor import Tensor
 from .._ops import public as ops
-from .table import Effect, define_all, implements, ints, number
+from .table import Effect, define_all, implements, ints, number, were_named
 
 
 @implements("fft_c2c")
@@ -49,3 +49,4 @@ define_all(
         ints(shape), dtype, number(low), number(high)
     ),
 )
+were_named(gaussian="gaussian_random", uniform="uniform_random")

@@ -8,7 +8,7 @@ import inspect
 import keyword
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from .._core.dtypes import DType, as_dtype
@@ -41,7 +41,7 @@ class Definition:
 
     name: str
     body: Callable[..., Any]
-    old: Sequence[str]  # Its names in Paddle 2, which `auto_cast`'s lists still use.
+    old: Sequence[str]  # Its names in Paddle 2, unless it had only this one. `auto_cast` uses them.
     serves: Sequence[str]  # Functions of the API that are this operator under another name.
     effect: Effect
 
@@ -72,6 +72,13 @@ def define(
 def define_all(effect: Effect = Effect.NONE, /, **bodies: Callable[..., Any]) -> None:
     for name, body in bodies.items():
         define(name, body, effect=effect)
+
+
+def were_named(**old: str) -> None:
+    """Give operators that `define_all` has stated their names in Paddle 2."""
+    for name, names in old.items():
+        assert not OPERATORS[name].old, f"the old names of {name} are stated twice"
+        OPERATORS[name] = replace(OPERATORS[name], old=names.split())
 
 
 def implements(*names: str, **traits: Any) -> Callable[[Function], Function]:

@@ -12,7 +12,7 @@ from .._core.dims import is_open
 from .._core.dtypes import as_dtype
 from .._core.tensor import Tensor, literal
 from .._ops import public as ops
-from .table import Effect, Ints, define, define_all, dtype_or, implements, ints, number
+from .table import Effect, Ints, define, define_all, dtype_or, implements, ints, number, were_named
 
 
 def _from_values(values: Any, dtype: str) -> Tensor:
@@ -116,6 +116,14 @@ define_all(
     unsqueeze=lambda x, axis: ops.unsqueeze(x, ints(axis)),
     unstack=lambda x, *, axis, num: list(ops.unstack(x, axis)),
 )
+were_named(
+    all="reduce_all", amax="reduce_amax", amin="reduce_amin", any="reduce_any", arange="range",
+    argmax="arg_max", argmin="arg_min", expand="expand_v2", expand_as="expand_as_v2",
+    flatten="flatten_contiguous_range", full="fill_constant", full_like="fill_any_like",
+    full_with_tensor="fill_constant", reshape="reshape2", split_with_num="split",
+    squeeze="squeeze2", transpose="transpose2", tril="tril_triu", triu="tril_triu",
+    unsqueeze="unsqueeze2",
+)  # fmt: skip
 define(
     "matmul",
     lambda x, y, *, transpose_x, transpose_y: ops.matmul(x, y, transpose_x, transpose_y),
@@ -166,7 +174,7 @@ def _unique(
     return values, *(extras.pop(0) if flag else ops.zeros([0], dtype) for flag in flags)
 
 
-@implements("p_norm", old="pnorm", serves="norm normalize vector_norm")
+@implements("p_norm", old="p_norm pnorm", serves="norm normalize vector_norm")
 def _p_norm(
     x: Tensor, *, porder: float, axis: int, epsilon: float, keepdim: bool, asvector: bool
 ) -> Tensor:
@@ -178,7 +186,7 @@ def _argsort(x: Tensor, *, axis: int, descending: bool, stable: bool = False) ->
     return ops.sort(x, axis, descending), ops.argsort(x, axis, descending)
 
 
-@implements("topk")
+@implements("topk", old="top_k_v2")
 def _topk(x: Tensor, k: Tensor, *, axis: int, largest: bool, sorted: bool) -> tuple[Tensor, ...]:
     return tuple(ops.topk(x, ints(k)[0], axis, largest))
 
@@ -188,12 +196,12 @@ def _repeat_interleave(x: Tensor, *, repeats: int, axis: int, output_size: int =
     return ops.repeat_interleave(x, repeats, axis)
 
 
-@implements("repeat_interleave_with_tensor_index")
+@implements("repeat_interleave_with_tensor_index", old="repeat_interleave")
 def _repeat_each(x: Tensor, repeats: Tensor, *, axis: int, output_size: int = -1) -> Tensor:
     return ops.repeat_interleave(x, repeats, axis)
 
 
-@implements("full_batch_size_like")
+@implements("full_batch_size_like", old="fill_constant_batch_size_like")
 def _full_batch_size_like(
     x: Tensor,
     *,
@@ -212,12 +220,18 @@ define_all(
     Effect.LISTS,
     array_length=lambda items: _from_values([len(items)], "int64"),
     array_read=lambda items, position: items[number(position)],
+    assign_array=lambda items: list(items),
     create_array=lambda *, dtype: [],
+    slice_array=lambda items, start, end: items[ints(start)[0] : ints(end)[0]],
     slice_array_dense=lambda items, position: items[number(position)],
 )
+were_named(
+    array_length="lod_array_length", array_read="read_from_array", assign_array="assign",
+    slice_array="slice", slice_array_dense="slice",
+)  # fmt: skip
 
 
-@implements("array_write_", effect=Effect.LISTS | Effect.ACTS)
+@implements("array_write_", old="write_to_array", effect=Effect.LISTS | Effect.ACTS)
 def _array_write(items: list[Tensor], x: Tensor, position: Tensor) -> list[Tensor]:
     index = number(position)
     if not 0 <= index <= len(items):
@@ -226,7 +240,7 @@ def _array_write(items: list[Tensor], x: Tensor, position: Tensor) -> list[Tenso
     return items
 
 
-@implements("array_to_tensor", effect=Effect.LISTS)
+@implements("array_to_tensor", old="tensor_array_to_tensor", effect=Effect.LISTS)
 def _array_to_tensor(items: list[Tensor], *, axis: int, use_stack: bool) -> tuple[Tensor, ...]:
     sizes = [1 if use_stack else item.shape[axis] for item in items]
     return (ops.stack if use_stack else ops.concat)(items, axis), _from_values(sizes, "int32")

@@ -7,7 +7,7 @@ import os
 from typing import Any, NoReturn
 
 from .._core.devices import HOST
-from .._exchange.models import OLD_SUFFIX, PROGRAM_SUFFIX, WEIGHTS_SUFFIX
+from .._exchange.models import files_at, files_in
 from .._ops.arguments import as_int
 from .._ops.places import as_device
 
@@ -73,8 +73,10 @@ class Config:
         if second is not None and not os.path.isdir(first):
             self._sources, self._folder = (first, os.fspath(second)), ""
             return
-        prefix = os.path.join(first, os.fspath(second or _only_model(first)))
-        self._sources, self._folder = (prefix + PROGRAM_SUFFIX, prefix + WEIGHTS_SUFFIX), first
+        found = files_at(os.path.join(first, os.fspath(second))) if second else files_in(first)
+        if found is None:
+            raise ValueError(f"Config: {first} must be a folder with one exported model in it.")
+        self._sources, self._folder = found, first
 
     def set_prog_file(self, path: str) -> None:
         self._sources = os.fspath(path), self.params_file()
@@ -165,15 +167,6 @@ class Config:
         model = "in memory" if self.model_from_memory() else self.prog_file()
         threads = self._threads or "as the process"
         return f"model: {model}\ndevice: {self._device}\nthreads: {threads}"
-
-
-def _only_model(folder: str) -> str:
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    stems = {name.removesuffix(WEIGHTS_SUFFIX) for name in names if name.endswith(WEIGHTS_SUFFIX)}
-    found = [stem for stem in stems if {stem + PROGRAM_SUFFIX, stem + OLD_SUFFIX} & {*names}]
-    if len(found) != 1:
-        raise ValueError(f"Config: {folder} must be a folder with one exported model in it.")
-    return found[0]
 
 
 def _add_switch(setter: str, getter: str) -> None:

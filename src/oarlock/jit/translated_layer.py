@@ -12,7 +12,7 @@ import numpy as np
 from .._core.devices import placed
 from .._core.tensor import wrap
 from .._exchange.interpreter import Runner
-from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX, Model, read_methods, read_model
+from .._exchange.models import Model, files_at, oldest_files_in, read_methods, read_model
 from .._ops.arguments import tensor_argument
 from .._ops.conversion import to_tensor
 from ..nn import Layer
@@ -87,16 +87,17 @@ class TranslatedLayer(Layer):
 
 
 def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
-    """The model in `path + ".json"` and `path + ".pdiparams"`, with the methods saved beside it.
+    """The model in `path + ".json"` or `path + ".pdmodel"`, with the methods saved beside it.
 
     If `path` is a folder, `model_filename` and `params_filename` name the files in it.
     """
-    prefix = os.fspath(path)
-    files = {"model_filename": prefix + PROGRAM_SUFFIX, "params_filename": prefix + WEIGHTS_SUFFIX}
-    for option, name in configs.items():
-        if option not in files:
-            raise ValueError(f"jit.load: the options are {list(files)}, but got {option!r}.")
-        files[option] = files[option] if name is None else os.path.join(prefix, name)
-    if all(name is None for name in configs.values()):
+    prefix, options = os.fspath(path), ["model_filename", "params_filename"]
+    for option in configs.keys() - options:
+        raise ValueError(f"jit.load: the options are {options}, but got {option!r}.")
+    names, files = [configs.get(option) for option in options], files_at(prefix)
+    if os.path.isdir(prefix) and not any(map(os.path.exists, files)):
+        files = oldest_files_in(prefix)
+    elif not any(names):
         return TranslatedLayer(*read_methods(prefix))
-    return TranslatedLayer(read_model(*files.values()))
+    program, weights = (os.path.join(prefix, name) if name else x for name, x in zip(names, files))
+    return TranslatedLayer(read_model(program, weights, to_train=True))
