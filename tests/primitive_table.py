@@ -542,6 +542,14 @@ TABLE = [
         False,
     ),
     Row(
+        "multiclass_nms",
+        lambda d, n: (
+            [boxes(d, 2, n), d.between(0, 1, 2, 3, n), np.full(2, n)],
+            {"least": 0.1, "limits": (5, 4), "background": 0, "threshold": 0.3},
+        ),
+        False,
+    ),
+    Row(
         "generate_proposals",
         lambda d, n: (
             [d(2, n), d(2, n, 4) / 4, np.full((2, 2), 6.0), boxes(d, n)],

@@ -17,8 +17,8 @@ from oarlock._ir.graph import Graph, Output
 from oarlock._ir.reference import REFERENCE
 
 ON_HOST = """bincount cholesky cofactors decode_jpeg eig eigh eigvalsh gamma_drift
-    gammainc gammainc_slope generate_proposals lu lu_order matrix_exp matrix_nms nms nonzero pinv
-    pool_regions qr region_peaks solve spread_regions svd svdvals transfer variate"""
+    gammainc gammainc_slope generate_proposals lu lu_order matrix_exp matrix_nms multiclass_nms nms
+    nonzero pinv pool_regions qr region_peaks solve spread_regions svd svdvals transfer variate"""
 SPECIAL = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 2.5, 30, -30, 1e30, np.inf, -np.inf, np.nan])
 
 

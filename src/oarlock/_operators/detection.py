@@ -4,10 +4,59 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._core.tensor import Tensor
+import numpy as np
+
+from .._core.errors import ShapeError
+from .._core.tensor import Tensor, literal
 from .._ops import public as tensors
+from .._ops.operands import widen
+from .._primitives import suppression
+from ..nn.functional._operands import floating
 from ..vision import ops
+from ..vision.ops._operands import shaped
 from .table import define_all, implements
+
+
+def _counts_of(boxes: Tensor, counts: Tensor | None) -> Tensor:
+    """Without counts, there is one image."""
+    return tensors.full([1], boxes.shape[0], "int32") if counts is None else counts
+
+
+@implements("multiclass_nms3")
+def _multiclass_nms(
+    boxes: Tensor,
+    scores: Tensor,
+    counts: Tensor | None,
+    *,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    nms_threshold: float,
+    normalized: bool,
+    nms_eta: float,
+    background_label: int,
+) -> tuple[Tensor, ...]:
+    """Rows of `(label, score, *box)` by image and class, their boxes' positions, and counts."""
+    name = "multiclass_nms"
+    first, second, width = shaped(name, "bboxes", floating(name, boxes), "N", "M", "coordinates")
+    if width != 4 and (width < 6 or width % 2):
+        raise ShapeError(f"{name}: {width} numbers make neither a box nor a polygon.")
+    if floating(name, scores).ndim == 2:
+        shaped(name, "scores", scores, first, second)
+        shaped(name, "rois_num", counts := _counts_of(boxes, counts), "images")
+    else:
+        shaped(name, "scores", scores, first, "classes", second)
+        counts = tensors.full([first], second, "int64")
+    out, index, kept = suppression.multiclass_nms(
+        *(widen(boxes), widen(scores), counts.astype("int64")),
+        least=float(score_threshold),
+        limits=(int(nms_top_k), int(keep_top_k)),
+        background=int(background_label),
+        threshold=float(nms_threshold),
+        pixel=int(not normalized),
+        eta=float(nms_eta),
+    )
+    return out.astype(boxes.dtype), index, kept
 
 
 @implements("matrix_nms")
@@ -54,9 +103,96 @@ def _generate_proposals(
     )
 
 
+@implements("distribute_fpn_proposals")
+def _distribute_proposals(
+    boxes: Tensor,
+    counts: Tensor | None,
+    *,
+    min_level: int,
+    max_level: int,
+    refer_level: int,
+    refer_scale: int,
+    pixel_offset: bool,
+) -> tuple[Any, ...]:
+    levels, restore, by_level = ops.distribute_fpn_proposals(
+        *(boxes, min_level, max_level, refer_level, refer_scale, pixel_offset),
+        rois_num=_counts_of(boxes, counts),
+    )
+    return levels, by_level, restore
+
+
+@implements("collect_fpn_proposals")
+def _collect_proposals(
+    levels: list[Tensor], scores: list[Tensor], counts: list[Tensor] | None, *, post_nms_topn: int
+) -> tuple[Tensor, Tensor]:
+    """The best boxes of all levels and images, by image, and their counts."""
+    name = "collect_fpn_proposals"
+    if post_nms_topn < 0:
+        raise ValueError(f"{name}: post_nms_topn must not be negative, but got {post_nms_topn}.")
+    sizes = tensors.stack(counts or [_counts_of(each, None) for each in levels])
+    images = tensors.arange(shaped(name, "the counts", sizes, len(levels), "images")[1])
+    owners = images.tile([len(levels)]).repeat_interleave(sizes.flatten())
+    boxes, values = tensors.concat(levels), tensors.concat([each.flatten() for each in scores])
+    shaped(name, "the boxes that are counted", boxes, owners.shape[0], 4)
+    shaped(name, "their scores", values, owners.shape[0])
+    best = values.argsort(descending=True, stable=True)[:post_nms_topn]
+    owners = owners[best]
+    kept = (images[:, None] == owners).sum(1).astype("int32")
+    return boxes[best[owners.argsort(stable=True)]], kept
+
+
+@implements("box_coder")
+def _box_coder(
+    priors: Tensor,
+    variances: Tensor | None,
+    boxes: Tensor,
+    *,
+    code_type: str,
+    box_normalized: bool,
+    axis: int,
+    variance: list[float],
+) -> Tensor:
+    spread = (variance or None) if variances is None else variances
+    return ops.box_coder(priors, spread, boxes, code_type, box_normalized, axis)
+
+
+@implements("box_clip")
+def _box_clip(boxes: Tensor, images: Tensor) -> Tensor:
+    """`images` has rows of a height, a width and a scale: one, or one for each row of `boxes`."""
+    shaped("box_clip", "im_info", images, "images", 3)
+    last = (images[:, :2] / images[:, 2:] + 0.5).floor().flip(1) - 1
+    points = boxes.unflatten(-1, [boxes.shape[-1] // 2, 2])
+    last = last.unsqueeze(list(range(1, boxes.ndim)))
+    return points.minimum(last).clip(0).flatten(-2)
+
+
+@implements("anchor_generator")
+def _anchor_generator(
+    x: Tensor,
+    *,
+    anchor_sizes: list[float],
+    aspect_ratios: list[float],
+    variances: list[float],
+    stride: list[float],
+    offset: float,
+) -> tuple[Tensor, Tensor]:
+    """Faster R-CNN's anchors at each cell of `x`, and their variances: `[H, W, anchors, 4]`."""
+    step, ratios = np.array(stride), np.array(aspect_ratios)
+    widths = np.floor(np.sqrt(step.prod() / ratios) + 0.5)
+    base = np.stack([widths, np.floor(widths * ratios + 0.5)], 1)
+    half = ((base[:, None] * np.array(anchor_sizes)[:, None] / step).reshape(-1, 2) - 1) / 2
+    rows, columns = tensors.meshgrid(*(tensors.arange(n, dtype=x.dtype) for n in x.shape[2:]))
+    corners = tensors.stack([columns, rows] * 2, -1).unsqueeze(2)
+    scale, shift, spread = (
+        literal(np.array(each, np.float64)).astype(x.dtype)
+        for each in (stride * 2, np.c_[-half, half] + offset * np.tile(step - 1, 2), variances)
+    )
+    anchors = corners * scale + shift
+    return anchors, spread.expand(anchors.shape)
+
+
 def _counted(x: Tensor, boxes: Tensor, counts: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-    """Without counts, there is one image."""
-    return x, boxes, tensors.full([1], boxes.shape[0], "int32") if counts is None else counts
+    return x, boxes, _counts_of(boxes, counts)
 
 
 @implements("roi_align")

@@ -1,0 +1,63 @@
+"""Real Paddle's exports of single calls give the results that it recorded.
+
+The calls are in tests/data/exported/operator_cases.py.
+"""
+
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import oarlock as paddle
+from oarlock import inference
+from oarlock._operators import OPERATORS
+
+ARCHIVE = Path(__file__).parents[1] / "data/exported/operators.tar.xz"
+with tarfile.open(ARCHIVE) as _archive:
+    NAMES = [name[:-4] for name in _archive.getnames() if name.endswith(".npz")]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("operators"), filter="data")
+    return folder
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_predictor_gives_paddles_results(name, folder):
+    with np.load(folder / f"{name}.npz") as arrays:
+        inputs, expected = ([arrays[key] for key in arrays if key[0] == side] for side in "xy")
+    config = inference.Config(f"{folder / name}.json", f"{folder / name}.pdiparams")
+    results = inference.create_predictor(config).run(list(map(paddle.to_tensor, inputs)))
+    for result, recorded in zip(results, expected, strict=True):
+        assert (result.numpy().shape, result.numpy().dtype) == (recorded.shape, recorded.dtype)
+        np.testing.assert_allclose(result.numpy(), recorded, 1e-4, 1e-5)
+
+
+def run(name, *arrays, **attributes):
+    return OPERATORS[name].entry(*map(paddle.to_tensor, arrays), **attributes)
+
+
+def test_boxes_are_clipped_to_their_own_images():
+    boxes = np.array([[[-1, 2, 30, 30]], [[5, -3, 30, 30]]], "f")
+    images = np.array([[20, 41, 2], [8, 4, 1]], "f")
+    assert run("box_clip", boxes, images).tolist() == [[[0, 2, 20, 9]], [[3, 0, 3, 7]]]
+    assert run("box_clip", boxes[:, 0], images[:1]).tolist() == [[0, 2, 20, 9], [5, 0, 20, 9]]
+
+
+@pytest.mark.parametrize(
+    ("boxes", "scores", "counts", "message"),
+    [
+        ((3, 2, 4), (3, 2), [1, 1], "must add up to 3"),
+        ((3, 2, 4), (3, 2), [4, -1], "must add up to 3"),
+        ((1, 3, 4), (1, 2, 4), [3], r"scores must have the shape \[1, classes, 3\]"),
+        ((1, 3, 5), (1, 2, 3), [3], "neither a box nor a polygon"),
+    ],
+)
+def test_suppression_refuses_operands_that_do_not_fit(boxes, scores, counts, message):
+    settings = {"score_threshold": 0, "nms_threshold": 0.5, "nms_eta": 1, "normalized": True}
+    settings |= {"nms_top_k": -1, "keep_top_k": -1, "background_label": -1}
+    with pytest.raises(ValueError, match=message):
+        run("multiclass_nms3", np.ones(boxes), np.ones(scores), np.array(counts), **settings)
