@@ -288,6 +288,17 @@ define_all(
     pixel_shuffle=lambda x, *, upscale_factor, data_format: F.pixel_shuffle(
         x, upscale_factor, data_format
     ),
+    pixel_unshuffle=lambda x, *, downscale_factor, data_format: F.pixel_unshuffle(
+        x, downscale_factor, data_format
+    ),
+    maxout=lambda x, *, groups, axis: F.maxout(x, groups, axis),
+    sequence_mask=lambda x, most, *, out_dtype: F.sequence_mask(x, ints(most)[0], out_dtype),
+    temporal_shift=lambda x, *, seg_num, shift_ratio, data_format: F.temporal_shift(
+        x, seg_num, shift_ratio, data_format=data_format
+    ),
+    unpool=lambda x, indices, size, *, ksize, strides, padding, data_format: F.max_unpool2d(
+        x, indices, ksize, strides, padding, data_format, ints(size)
+    ),
 )
 were_named(grid_sample="grid_sampler", one_hot="one_hot_v2")
 define("linear_v2", lambda x, weight, bias: F.linear(x, weight, bias), serves="linear")

@@ -197,6 +197,14 @@ def _matmul(r: _Rewriting) -> None:
         r.then("scale", scale=alpha)
 
 
+@_rewrites("addmm")
+def _addmm(r: _Rewriting) -> None:
+    addend = r.before("scale", {"X": r.inputs.pop("Input")}, scale=r.attributes.pop("Beta", 1.0))
+    r.becomes("matmul", alpha="Alpha")
+    _matmul(r)
+    r.then("elementwise_add", addend)
+
+
 @_rewrites("mul")
 def _mul(r: _Rewriting) -> None:
     """Each operand's later axes count as one."""

@@ -327,9 +327,20 @@ _rows(
     mode="constant", pad_value=Was("value", 0.0), data_format="NCDHW",
 )  # fmt: skip
 _rows("pixel_shuffle", "X", upscale_factor=1, data_format="NCHW")
+_rows("pixel_unshuffle", "X", downscale_factor=1, data_format="NCHW")
+_rows("maxout", "X", groups=REQUIRED, axis=1)
 _rows(
     "rnn", "Input PreState* WeightList* SequenceLength? -", out="Out - State*", dropout_prob=0.0,
     is_bidirec=False, num_layers=1, is_test=False, **_required("input_size hidden_size mode"),
+)  # fmt: skip
+_rows(
+    "sequence_mask", "X", Setting("maxlen", "MaxLenTensor", -1), out="Y",
+    out_dtype=_dtype(old="out_dtype"),
+)  # fmt: skip
+_rows("temporal_shift", "X", seg_num=REQUIRED, shift_ratio=0.25, data_format="NCHW")
+_rows(
+    "unpool", "X Indices", Setting("output_size"), padding=Was("paddings"), data_format="NCHW",
+    only={"unpooling_type": "max"}, **_required("ksize strides"),
 )  # fmt: skip
 _rows("unfold", "X", out="Y", **_required("kernel_sizes strides paddings dilations"))
 _rows("viterbi_decode", "Input Transition Length", out="Scores Path", include_bos_eos_tag=True)
