@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST = -m pytest --quiet --numprocesses auto --dist worksteal $(ARGS)
 unexport PYTHONDONTWRITEBYTECODE # Tests start many processes, and each would compile the package.
 
-.PHONY: demo test full mutations exports lowest windows emulated lint clean
+.PHONY: demo test full mutations exports graphnet lowest windows emulated lint clean
 .DELETE_ON_ERROR:
 
 demo: .venv/has-demo
@@ -27,6 +27,11 @@ mutations: .venv/has-dev
 # Whether 20,000 random models export rightly. It takes about 25 minutes of one core.
 exports: .venv/has-dev
 	OARLOCK_TARGET=numpy $(BIN)/python tests/random_exports.py $(ARGS)
+
+# Whether we serve GraphNet's graphs as real Paddle does. It resumes, and ARGS=--help lists options.
+# make graphnet GRAPHNET=~/GraphNet PADDLE=~/paddle/bin/python ARGS="--sample 20 --cost 3"
+graphnet: .venv/has-dev
+	$(BIN)/python tests/graphnet/check.py $(GRAPHNET) $(PADDLE) $(ARGS)
 
 # On Python 3.10, with the lowest version that we declare of each dependency.
 lowest: build/lowest.txt

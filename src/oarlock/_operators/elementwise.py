@@ -68,6 +68,7 @@ define_all(
     softmax=lambda x, *, axis: F.softmax(x, axis),
     softplus=lambda x, *, beta, threshold: F.softplus(x, beta, threshold),
     softshrink=lambda x, *, threshold: F.softshrink(x, threshold),
+    swiglu=lambda x, y: F.swiglu(x, y),
     thresholded_relu=lambda x, *, threshold, value=0.0: F.thresholded_relu(x, threshold, value),
     where=lambda condition, x, y: ops.where(condition, x, y),
 )

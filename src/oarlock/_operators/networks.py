@@ -152,6 +152,7 @@ for mode in ("bicubic", "bilinear", "linear", "nearest", "trilinear"):
     define(f"{mode}_interp", _interpolate, old=f"{mode}_interp_v2", serves="interpolate upsample")
 
 
+@implements("sync_batch_norm_")
 @implements("batch_norm", old="sync_batch_norm")
 def _batch_norm(
     x: Tensor,

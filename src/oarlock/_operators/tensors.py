@@ -76,11 +76,13 @@ define_all(
     assign_value=lambda *, shape, dtype, values: _from_values(values, dtype).reshape(shape),
     assign_value_=lambda _, *, shape, dtype, values: _from_values(values, dtype).reshape(shape),
     bincount=lambda x, weights, least: ops.bincount(x, weights, ints(least)[0]),
+    broadcast_tensors=lambda parts: list(ops.broadcast_tensors(parts)),
     combine=lambda *parts: list(parts),
     concat=lambda parts, axis: ops.concat(parts, int(number(axis))),
     cummax=lambda x, *, axis, dtype: tuple(ops.cummax(x, axis, dtype)),
     cummin=lambda x, *, axis, dtype: tuple(ops.cummin(x, axis, dtype)),
     cumprod=lambda x, *, dim, exclusive, reverse: _scan(ops.cumprod, x, dim, exclusive, reverse),
+    diag=lambda x, *, offset, padding_value: ops.diag(x, offset, padding_value),
     diagonal=lambda x, *, offset, axis1, axis2: ops.diagonal(x, offset, axis1, axis2),
     einsum=lambda operands, *, equation: ops.einsum(equation, *operands),
     expand=lambda x, shape: ops.expand(x, ints(shape)),
@@ -95,6 +97,7 @@ define_all(
     linspace=lambda start, stop, count, *, dtype: ops.linspace(
         number(start), number(stop), ints(count)[0], dtype
     ),
+    mean_all=lambda x: ops.mean(x),
     meshgrid=lambda parts: list(ops.meshgrid(*parts)),
     mode=lambda x, *, axis, keepdim: tuple(ops.mode(x, axis, keepdim)),
     pick=lambda parts, *, index: parts[index],

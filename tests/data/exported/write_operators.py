@@ -32,7 +32,10 @@ def record(function, arrays, prefix):
         export(function, arrays, prefix, is_open=True)
     except (AssertionError, ValueError):  # Paddle needs the first size.
         export(function, arrays, prefix, is_open=False)
-    results = paddle.utils.flatten(function(*map(paddle.to_tensor, arrays)))
+    try:
+        results = paddle.utils.flatten(function(*map(paddle.to_tensor, arrays)))
+    except SystemError:  # The operator has no eager form.
+        results = paddle.utils.flatten(paddle.jit.load(prefix)(*map(paddle.to_tensor, arrays)))
     named = {f"x{i}": x for i, x in enumerate(arrays)}
     np.savez(prefix, **named, **{f"y{i}": y.numpy() for i, y in enumerate(results)})
 

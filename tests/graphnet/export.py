@@ -1,0 +1,125 @@
+"""Has real Paddle export graphs and record its predictor's results. `check.py` runs it.
+
+For each line of input, which is a graph's folder, it writes the files `PREFIX.*` and prints a line.
+Each graph runs in a forked process, since Paddle may crash, so this needs a POSIX system.
+"""
+
+import json
+import os
+import runpy
+import signal
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import paddle
+from graphs import open_axes
+from paddle import _C_ops, inference
+from paddle.static import InputSpec
+
+
+def narrow_the_draws():
+    """Two frameworks draw differently, so each draw is left with one possible result."""
+    dropout, randint, uniform = _C_ops.dropout, _C_ops.randint, _C_ops.uniform
+    _C_ops.dropout = lambda x, seed, p, is_test, *rest: dropout(
+        x, seed, p if is_test else 0.0, is_test, *rest
+    )
+    _C_ops.randint = lambda low, high, *rest: randint(high - 1, high, *rest)
+    _C_ops.uniform = lambda shape, dtype, low, high, *rest: uniform(shape, dtype, 0.5, 0.5, *rest)
+
+
+def drawn(meta, random):
+    known = {name: value for name, value in vars(meta).items() if value is not None}
+    shape, dtype = meta.shape, np.dtype(meta.dtype)
+    if "data" in known:
+        return np.array(meta.data, dtype).reshape(shape)
+    if dtype.kind != "f":
+        low, high = (0, 1) if dtype.kind == "b" else (known.get("min_val", 0), known.get("max_val", 1))
+        return random.integers(low, high, shape, dtype, endpoint=True)
+    if "mean" in known and "std" in known:
+        values = np.array(random.standard_normal(shape, np.float32) * meta.std + meta.mean)
+        low, high = known.get("min_val", -np.inf), known.get("max_val", np.inf)
+        # Reflecting at the bounds makes fewer ties than clipping, and Paddle orders ties by chance.
+        return np.array((2 * values.clip(low, high) - values).clip(low, high), dtype)
+    return random.uniform(known.get("min_val", 0.1), known.get("max_val", 0.5), shape).astype(dtype)
+
+
+def arrays_of(path, random):
+    metas = [each for each in runpy.run_path(str(path)).values() if isinstance(each, type)]
+    return {meta.name: drawn(meta, random) for meta in metas}
+
+
+class Model(paddle.nn.Layer):
+    def __init__(self, graph, names, weights):
+        super().__init__()
+        self.graph = graph.eval()
+        for name, array in (weights | {"spare": np.ones(1, "f")}).items():
+            self.register_buffer(name, paddle.to_tensor(array))
+
+        def call(inputs):
+            given = {name: getattr(self, name) for name in weights} | dict(zip(names, inputs))
+            results = paddle.utils.flatten(graph.forward(**given))
+            results.append(self.spare * 2)  # Paddle's predictor needs a weight.
+            return [each for each in results if isinstance(each, paddle.pir.Value)]
+
+        self.call = paddle.jit.not_to_static(call)
+
+    def forward(self, inputs):
+        return self.call(inputs)
+
+
+def export(folder, prefix):
+    random = np.random.default_rng(0)
+    weights, inputs = (arrays_of(folder / f"{n}_meta.py", random) for n in ("weight", "input"))
+    opened = open_axes((folder / "model.py").read_text("utf-8"))
+    specs = [
+        InputSpec(
+            [None if axis in opened.get(name, ()) else n for axis, n in enumerate(x.shape)],
+            *(x.dtype.name, name),
+        )
+        for name, x in inputs.items()
+    ]
+    graph = runpy.run_path(str(folder / "model.py"))["GraphModule"]()
+    model = paddle.jit.to_static(Model(graph, list(inputs), weights), [specs], full_graph=True)
+    paddle.jit.save(model, prefix, skip_prune_program=True)  # Some inputs have no use.
+    return inputs
+
+
+def record(folder, prefix):
+    inputs = export(folder, prefix)
+    config = inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+    config.disable_onednn()  # It fails on many graphs.
+    config.disable_glog_info()
+    predictor = inference.create_predictor(config)
+    inputs = {name: inputs[name] for name in predictor.get_input_names()}
+    for name, array in inputs.items():
+        predictor.get_input_handle(name).copy_from_cpu(array)
+    start = time.process_time()
+    predictor.run()
+    seconds = time.process_time() - start
+    outputs = {n: predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()}
+    np.savez(f"{prefix}.inputs", **inputs)
+    np.savez(f"{prefix}.outputs", **outputs)
+    return {"paddle_seconds": seconds}
+
+
+def main(prefix, limit):
+    narrow_the_draws()
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        if not (child := os.fork()):
+            signal.alarm(int(limit))
+            try:
+                reply = record(Path(line.strip()), prefix)
+            except Exception as error:
+                reply = {"problem": f"{type(error).__name__}: {' '.join(str(error).split())[-300:]}"}
+            print(json.dumps(reply), file=replies)
+            os._exit(0)
+        if code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+            print(json.dumps({"problem": f"It ended with status {code}."}), file=replies)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
