@@ -41,7 +41,7 @@ def nested(_):
         (lambda data: data.replace(b'"version":4', b'"version":9'), "later version"),
         (lambda data: data.replace(b'"I":[{"%":', b'"I":[{"%":99', 1), "undefined"),
         (lambda data: data.replace(b'"groups"', b'"__class__"'), "conv2d that Oarlock cannot run"),
-        (lambda data: b"\n\xd2\x8c\x01\x08\x00", "format of Paddle 2"),
+        (lambda data: b"\n\xd2\x8c\x01\x08\x00", "is cut short or damaged"),
     ],
 )
 def test_a_bad_program(load, change, message):
@@ -68,10 +68,7 @@ def test_all_unknown_operators_are_listed(load):
         load(lambda data: re.sub(rb'"1\.(relu|pool2d)"', rb'"1.new_\1"', data))
 
 
-def test_the_older_format_is_recognised(tmp_path):
-    (tmp_path / "model.pdmodel").write_bytes(b"\n")
-    with pytest.raises(ValueError, match=r"model\.pdmodel .*Convert it"):
-        paddle.jit.load(tmp_path / "model")
+def test_a_missing_model(tmp_path):
     with pytest.raises(ValueError, match="There is no file"):
         paddle.jit.load(tmp_path / "absent")
 
@@ -82,6 +79,8 @@ def test_declared_shapes_are_not_believed(load):
     assert paddle.equal_all(lying(x), load()(x))
 
 
-def test_fuzzing(theirs):
+@pytest.mark.parametrize("models", ["theirs", "older"])
+def test_fuzzing(models, request):
     script = Path(__file__).with_name("fuzz.py")
-    subprocess.run([sys.executable, script, theirs, "400"], check=True, timeout=240)
+    folder = request.getfixturevalue(models)
+    subprocess.run([sys.executable, script, folder, "400"], check=True, timeout=240)

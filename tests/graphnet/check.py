@@ -46,7 +46,9 @@ def difference(found, expected):
 
 def served(prefix):
     start = time.process_time()
-    predictor = inference.create_predictor(inference.Config(f"{prefix}.json", f"{prefix}.pdiparams"))
+    predictor = inference.create_predictor(
+        inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+    )
     with np.load(f"{prefix}.inputs.npz") as inputs:
         for name, array in inputs.items():
             predictor.get_input_handle(name).copy_from_cpu(array)

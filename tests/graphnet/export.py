@@ -35,7 +35,9 @@ def drawn(meta, random):
     if "data" in known:
         return np.array(meta.data, dtype).reshape(shape)
     if dtype.kind != "f":
-        low, high = (0, 1) if dtype.kind == "b" else (known.get("min_val", 0), known.get("max_val", 1))
+        low, high = (
+            (0, 1) if dtype.kind == "b" else (known.get("min_val", 0), known.get("max_val", 1))
+        )
         return random.integers(low, high, shape, dtype, endpoint=True)
     if "mean" in known and "std" in known:
         values = np.array(random.standard_normal(shape, np.float32) * meta.std + meta.mean)
@@ -98,7 +100,9 @@ def record(folder, prefix):
     start = time.process_time()
     predictor.run()
     seconds = time.process_time() - start
-    outputs = {n: predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()}
+    outputs = {
+        n: predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()
+    }
     np.savez(f"{prefix}.inputs", **inputs)
     np.savez(f"{prefix}.outputs", **outputs)
     return {"paddle_seconds": seconds}
@@ -114,7 +118,9 @@ def main(prefix, limit):
             try:
                 reply = record(Path(line.strip()), prefix)
             except Exception as error:
-                reply = {"problem": f"{type(error).__name__}: {' '.join(str(error).split())[-300:]}"}
+                reply = {
+                    "problem": f"{type(error).__name__}: {' '.join(str(error).split())[-300:]}"
+                }
             print(json.dumps(reply), file=replies)
             os._exit(0)
         if code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):

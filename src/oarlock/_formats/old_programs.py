@@ -20,7 +20,7 @@ from .source import BadFile
 
 MAX_PARTS = 50 * MAX_OPERATIONS  # Blocks, variables, slots, attributes and the items in those.
 MAX_RANK = 64
-_START = re.compile(rb"\n[\x80-\xff]{0,4}[\x00-\x7f]\x08")  # A block, and its index. It is not JSON.
+_JSON = re.compile(rb"\s*\{[^\x08]")  # After a length that looks like "{", a block has its index.
 _NOTES = (b"op_callstack", b"op_role_var")
 
 
@@ -57,7 +57,8 @@ def calls_in(calls: list[Call]) -> Iterator[Call]:
 
 
 def is_old_program(data: bytes) -> bool:
-    return _START.match(data) is not None
+    """It starts with a block, whose tag is a line feed."""
+    return data.startswith(b"\n") and not _JSON.match(data)
 
 
 def _text(data: bytes) -> str:

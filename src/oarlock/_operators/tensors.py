@@ -121,7 +121,8 @@ define_all(
 )
 were_named(
     all="reduce_all", amax="reduce_amax", amin="reduce_amin", any="reduce_any", arange="range",
-    argmax="arg_max", argmin="arg_min", expand="expand_v2", expand_as="expand_as_v2",
+    argmax="arg_max", argmin="arg_min", diag="diag_v2", expand="expand_v2",
+    expand_as="expand_as_v2", mean_all="mean",
     flatten="flatten_contiguous_range", full="fill_constant", full_like="fill_any_like",
     full_with_tensor="fill_constant", reshape="reshape2", split_with_num="split",
     squeeze="squeeze2", transpose="transpose2", tril="tril_triu", triu="tril_triu",

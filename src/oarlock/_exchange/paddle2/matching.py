@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import collections
 import functools
-import re
 from collections.abc import Collection
 from typing import Any
 
 from ..._formats.numbering import VAR_TYPES
 from ..._formats.old_programs import Call, Variable
 from ..._operators import OPERATORS
-from .table import HINT_PATTERN, HINTS, NEUTRAL, REQUIRED, ROWS, Row, Setting
+from .table import HINT_ENDINGS, HINTS, NEUTRAL, REQUIRED, ROWS, Row, Setting
 
 
 def bare(slot: str) -> str:
@@ -21,7 +20,7 @@ def bare(slot: str) -> str:
 @functools.cache
 def operators_by_old_name() -> dict[str, list[str]]:
     found = collections.defaultdict(list)
-    for name in filter(OPERATORS.__contains__, ROWS):
+    for name in ROWS:
         for old in OPERATORS[name].old or [name]:
             found[old].append(name)
     return dict(found)
@@ -44,7 +43,7 @@ def check_attributes(call: Call, used: Collection[str], only: dict[str, Any]) ->
         if name in only or (name in NEUTRAL and name not in used):
             if value != (accepted := only.get(name, NEUTRAL.get(name))):
                 raise ValueError(f"its {name} is {value!r}, and only {accepted!r} is supported")
-        elif name not in used and name not in HINTS and not re.fullmatch(HINT_PATTERN, name):
+        elif name not in used and name not in HINTS and not name.endswith(HINT_ENDINGS):
             raise ValueError(f"its attribute {name!r} is unknown")
 
 

@@ -167,12 +167,11 @@ def _pow(r: _Rewriting) -> None:
         r.on("Y", "reshape2", shape=[])
 
 
-@_rewrites("mean reduce_sum")
+@_rewrites("reduce_sum")
 def _reduce_all(r: _Rewriting) -> None:
-    if r.attributes.pop("reduce_all", r.call.name == "mean"):
+    if r.attributes.pop("reduce_all", False):
         r.inputs.pop("dim", None)
         r.attributes["dim"] = []
-    r.becomes("reduce_" + r.call.name.removeprefix("reduce_"))
 
 
 @_rewrites("is_empty")

@@ -47,12 +47,19 @@ HINTS = frozenset(
     use_cudnn use_gpudnn use_mkldnn use_onednn use_quantizer weight_bits with_quant_attr
     workspace_size_MB""".split()  # noqa: SIM905
 )
-HINT_PATTERN = r"\w+\d_threshold|@\w+@"  # A slot's range, from calibration; a note of the executor.
+HINT_ENDINGS = (
+    ".min",
+    ".max",
+    "@",
+    *(f"{n}_threshold" for n in range(10)),
+)  # Calibration's, mostly.
 
 # What some old kernels could do besides. Unless a row says more, only these values are accepted.
 NEUTRAL: dict[str, Any] = {
     "axis": -1, "out_dtype": -1, "head_number": 1, "x_data_format": "", "y_data_format": "",
     "fuse_activation": "", "fuse_alpha": 0, "fuse_beta": 0, "fuse_brelu": False,
+    "fuse_activation_alpha": 0, "fuse_activation_beta": 0, "fuse_activation_scale": 1,
+    "fuse_activation_type": "",
     "fuse_brelu_threshold": 6, "fuse_relu": False, "fuse_relu_before_depthwise_conv": False,
     "fuse_residual_connection": False, "fuse_with_relu": False, "padding_weights": False,
     "Scale_in": 1, "Scale_in_eltwise": 1, "Scale_out": 1, "Scale_weights": [1], "Scale_x": 1,
@@ -96,7 +103,7 @@ def _dtype(default: Any = REQUIRED, old: str = "dtype") -> Was:
 _rows(
     """abs acos acosh as_complex as_real asin asinh assign atan atanh bernoulli bitwise_not ceil conj
     cos cosh digamma erf erfinv exp expm1 floor imag isfinite isinf isnan lgamma log log10 log1p log2
-    logical_not logsigmoid poisson real reciprocal relu round rsqrt share_data_ sigmoid sign silu sin
+    logical_not logsigmoid poisson real reciprocal relu rsqrt share_data_ sigmoid sign silu sin
     sinh softsign sqrt square tan tanh tanh_shrink trunc""",
     "X",
 )
@@ -124,12 +131,13 @@ _rows("mish", "X", **{"lambda": Was("threshold", 20.0)})
 _rows("pow", "X", y=Was("factor", 1.0))
 _rows("prelu", "X Alpha", data_format="NCHW", mode="all")
 _rows("relu6", "X", only={"threshold": 6})
+_rows("round", "X", decimals=0)
 _rows("scale", "X", Setting("scale", "ScaleTensor", 1.0), bias=0.0, bias_after_scale=True)
 _rows("selu", "X", **_required("scale alpha"))
 _rows("softplus", "X", beta=1.0, threshold=20.0)
 _rows("softshrink", "X", threshold=Was("lambda", 0.5))
 _rows("swish", "X", only={"beta": 1})
-_rows("thresholded_relu", "X", threshold=1.0)
+_rows("thresholded_relu", "X", threshold=1.0, value=0.0)
 _rows("where", "Condition X Y")
 
 # Making tensors.
@@ -163,6 +171,7 @@ _rows(
 # Shaping and joining.
 
 _AXIS = Setting("axis", "AxisTensor", 0)
+_REPEATING: dict[str, Any] = {"axis": Was("dim", 0), "output_size": -1}
 _rows("broadcast_tensors meshgrid", "X*", out="Out*")
 _rows("concat", "X*", _AXIS)
 _rows("diag", "X", offset=0, padding_value=0.0)
@@ -171,8 +180,8 @@ _rows("expand", "X", Setting("shape", "Shape expand_shapes_tensor*"))
 _rows("expand_as", "X Y?", target_shape=[])
 _rows("flatten", "X", start_axis=1, stop_axis=1)
 _rows("flip", "X", axis=REQUIRED)
-_rows("repeat_interleave", "X", repeats=Was("Repeats"), axis=Was("dim", 0))
-_rows("repeat_interleave_with_tensor_index", "X RepeatsTensor", axis=Was("dim", 0), hints="Repeats")
+_rows("repeat_interleave", "X", repeats=Was("Repeats"), **_REPEATING)
+_rows("repeat_interleave_with_tensor_index", "X RepeatsTensor", hints="Repeats", **_REPEATING)
 _rows("reshape", "X", Setting("shape", "ShapeTensor* Shape"))
 _rows("roll", "X", Setting("shifts", "ShiftsTensor"), axis=[])
 _rows("split", "X", Setting("sections", "SectionsTensorList*"), _AXIS, out="Out*", only={"num": 0})
@@ -189,10 +198,11 @@ _rows("unstack", "X", out="Y*", axis=0, num=0)
 
 # Reading and replacing parts.
 
-_STARTS, _ENDS, _STRIDES, _STEPS = (
+_STARTS, _ENDS, _STRIDES = (
     Setting(name.lower(), f"{name}Tensor {name}TensorList*", [])
-    for name in ("Starts", "Ends", "Strides", "Steps")
+    for name in ("Starts", "Ends", "Strides")
 )
+_BOUNDS = [Setting(name.lower(), f"{name}TensorList*", []) for name in ("Starts", "Ends", "Steps")]
 _PART = {"axes": REQUIRED, "decrease_axes": [], "none_axes": []}
 _rows("gather", "X Index", Setting("axis", "Axis", 0), hints="overwrite")
 _rows("gather_nd index_sample", "X Index")
@@ -206,9 +216,9 @@ _rows(
 )  # fmt: skip
 _rows("scatter", "X Ids Updates", overwrite=True)
 _rows("scatter_nd_add", "X Index Updates")
-_rows("set_value", "Input", _STARTS, _ENDS, _STEPS, shape=[], values=[], hints="dtype", **_PART)
+_rows("set_value", "Input", *_BOUNDS, shape=[], values=[], hints="dtype", **_PART)
 _rows(
-    "set_value_with_tensor", "Input ValueTensor", _STARTS, _ENDS, _STEPS,
+    "set_value_with_tensor", "Input ValueTensor", *_BOUNDS,
     hints="dtype shape values", **_PART,
 )  # fmt: skip
 _rows("slice", "Input", _STARTS, _ENDS, axes=REQUIRED, decrease_axis=[])
@@ -235,9 +245,10 @@ _SCAN = {"flatten": False, "exclusive": False, "reverse": False}
 _rows("all amax amin any", "X", axis=Was("dim", [0]), keepdim=_KEEPS, reduce_all=False)
 _rows("frobenius_norm max mean min prod", "X", _DIM, keepdim=_KEEPS, reduce_all=False)
 _rows("sum", "X", _DIM, dtype=_dtype(-1, "out_dtype"), keepdim=_KEEPS, only={"reduce_all": False})
+_rows("mean_all", "X")
 _rows("logsumexp", "X", axis=[0], keepdim=False, reduce_all=False)
 _rows("argmax argmin", "X", Setting("axis"), keepdims=False, flatten=False, dtype=_dtype(3))
-_rows("argsort", "X", out="Out Indices", axis=-1, descending=False)
+_rows("argsort", "X", out="Out Indices", axis=-1, descending=False, stable=False)
 _rows("bincount", "X Weights?", Setting("minlength", default=0))
 _rows("cummax cummin", "x", out="out indices", axis=-1, dtype=_dtype(3))
 _rows("cumprod", "X", dim=REQUIRED, exclusive=False, reverse=False)
@@ -401,7 +412,7 @@ _FROZEN: dict[str, Any] = {"is_test": REQUIRED, "only": {"is_test": True}}
 _rows(
     "dequantize_linear quantize_linear", "X Scale ZeroPoint InAccum? InState?", out="Y",
     quant_axis=0, bit_length=8, round_type=0, is_test=True, only_observer=False,
-    only={"is_test": True}, hints="moving_rate",
+    qmin=None, qmax=None, only={"is_test": True}, hints="moving_rate",
 )  # fmt: skip
 _rows("fake_quantize_abs_max fake_quantize_dequantize_abs_max", "X", out="Out OutScale", **_LEVELS)
 _rows(
@@ -425,5 +436,5 @@ _rows("assert", "Cond Data*?", out="", summarize=-1)
 # Until Paddle 2.5 every tensor had an axis. Where these now give none, the file declares one.
 GAVE_ONE_AXIS = frozenset(
     """all amax amin any argmax argmin det dot equal equal_all frobenius_norm logsumexp matmul max mean
-    min numel p_norm prod slice squeeze sum""".split()  # noqa: SIM905
+    mean_all min numel p_norm prod slice squeeze sum""".split()  # noqa: SIM905
 )

@@ -182,7 +182,11 @@ class _Translator:
         self._region("while", operands, variables, body)
 
     def _select(self, call: Call) -> None:
-        (mask,), (out,), (first, second) = call.inputs["Mask"], call.outputs["Out"], call.inputs["X"]
+        (mask,), (out,), (first, second) = (
+            call.inputs["Mask"],
+            call.outputs["Out"],
+            call.inputs["X"],
+        )
         condition, blocks = self._emit("cast", self._read(mask), dtype="bool"), []
         for variable in (second, first):
             with self._inside() as block:
