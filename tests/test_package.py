@@ -64,6 +64,7 @@ def test_importing_prints_nothing_and_writes_nothing(name, tmp_path):
 def test_importing_leaves_slow_modules_for_later(tmp_path):
     loaded = python("-c", "import paddle, sys; print(*sys.modules)", folder=tmp_path).split()
     assert "oarlock" in loaded
+    assert "google.protobuf" not in loaded
     assert not {"llvmlite", "ml_dtypes", "scipy", "PIL", "tqdm", "multiprocessing"} & set(loaded)
 
 

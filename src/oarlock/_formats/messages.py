@@ -7,8 +7,8 @@ from typing import Any
 
 _PACKAGE = "oarlock.pdmodel"
 
-# Each field's number and type; `*` repeats it. Text and repeated messages are stated as bytes, which
-# is the same on the wire. So a reader can count messages before they take memory.
+# Each field's number and type; `*` repeats it. Text and repeated messages are stated as bytes,
+# which is the same on the wire. So a reader can count messages before they take memory.
 _MESSAGES = {
     "Program": {"blocks": (1, "bytes*")},
     "Block": {"variables": (3, "bytes*"), "calls": (4, "bytes*")},

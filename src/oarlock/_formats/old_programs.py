@@ -18,13 +18,13 @@ from .numbering import VAR_TYPES
 from .programs import MAX_DEPTH, MAX_OPERATIONS, TOO_DEEP, TOO_MANY, check_size
 from .source import BadFile
 
-MAX_PARTS = 50 * MAX_OPERATIONS  # Blocks, variables, slots, attributes and the items in those.
+MAX_PARTS = 20 * MAX_OPERATIONS  # Blocks, variables, slots, attributes and the items in those.
 MAX_RANK = 64
 _JSON = re.compile(rb"\s*\{[^\x08]")  # After a length that looks like "{", a block has its index.
 _NOTES = (b"op_callstack", b"op_role_var")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Variable:
     name: str
     depth: int  # Of the block that it lives in.

@@ -75,14 +75,14 @@ def _rewrites(names: str) -> Callable[[Rewrite], Rewrite]:
     return register
 
 
-def _renames(old: str, new: str, **renamed: str) -> None:
+def _renames(old: str, new: str, /, **renamed: str) -> None:
     _rewrites(old)(lambda r: r.becomes(new, **renamed))
 
 
 _renames("deformable_conv_v1", "deformable_conv")
 _renames(
-    "expand", "tile",
-    repeat_times="expand_times", RepeatTimes="ExpandTimes", repeat_times_tensor="expand_times_tensor",
+    "expand", "tile", repeat_times="expand_times",
+    RepeatTimes="ExpandTimes", repeat_times_tensor="expand_times_tensor",
 )  # fmt: skip
 _renames("fill_zeros_like", "fill_any_like")
 _renames("multiclass_nms multiclass_nms2", "multiclass_nms3")

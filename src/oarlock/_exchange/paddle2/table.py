@@ -10,7 +10,7 @@ holds a tensor array. `-` is one that Paddle 2 does not have.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 REQUIRED: Any = ...
 
@@ -59,15 +59,16 @@ NEUTRAL: dict[str, Any] = {
     "axis": -1, "out_dtype": -1, "head_number": 1, "x_data_format": "", "y_data_format": "",
     "fuse_activation": "", "fuse_alpha": 0, "fuse_beta": 0, "fuse_brelu": False,
     "fuse_activation_alpha": 0, "fuse_activation_beta": 0, "fuse_activation_scale": 1,
-    "fuse_activation_type": "",
-    "fuse_brelu_threshold": 6, "fuse_relu": False, "fuse_relu_before_depthwise_conv": False,
+    "fuse_activation_type": "", "fuse_brelu_threshold": 6, "fuse_relu": False,
+    "fuse_relu_before_depthwise_conv": False,
     "fuse_residual_connection": False, "fuse_with_relu": False, "padding_weights": False,
     "Scale_in": 1, "Scale_in_eltwise": 1, "Scale_out": 1, "Scale_weights": [1], "Scale_x": 1,
     "Scale_y": 1, "scale_out": 1, "scale_x": 1, "scale_y": [1],
-    **{f"fused_{step}_{slot}": [] for step in ("reshape", "transpose") for slot in ("X", "Y", "Out")},
+    **{f"fused_{step}_{x}": [] for step in ("reshape", "transpose") for x in ("X", "Y", "Out")},
 }  # fmt: skip
 
 ROWS: dict[str, Row] = {}
+_Shared: TypeAlias = dict[str, Any]  # Attributes of several rows.
 
 
 def _rows(
@@ -101,10 +102,10 @@ def _dtype(default: Any = REQUIRED, old: str = "dtype") -> Was:
 # Arithmetic and activations.
 
 _rows(
-    """abs acos acosh as_complex as_real asin asinh assign atan atanh bernoulli bitwise_not ceil conj
-    cos cosh digamma erf erfinv exp expm1 floor imag isfinite isinf isnan lgamma log log10 log1p log2
-    logical_not logsigmoid poisson real reciprocal relu rsqrt share_data_ sigmoid sign silu sin
-    sinh softsign sqrt square tan tanh tanh_shrink trunc""",
+    """abs acos acosh as_complex as_real asin asinh assign atan atanh bernoulli bitwise_not ceil
+    conj cos cosh digamma erf erfinv exp expm1 floor imag isfinite isinf isnan lgamma log log10
+    log1p log2 logical_not logsigmoid poisson real reciprocal relu rsqrt share_data_ sigmoid sign
+    silu sin sinh softsign sqrt square tan tanh tanh_shrink trunc""",
     "X",
 )
 _rows(
@@ -127,7 +128,7 @@ _rows("increment", "X", value=Was("step", 1.0))
 _rows("leaky_relu", "X", negative_slope=Was("alpha", 0.02))
 _rows("lerp", "X Y Weight")
 _rows("log_softmax softmax", "X", axis=-1, hints="data_format")
-_rows("mish", "X", **{"lambda": Was("threshold", 20.0)})
+_rows("mish", "X", **_Shared({"lambda": Was("threshold", 20.0)}))
 _rows("pow", "X", y=Was("factor", 1.0))
 _rows("prelu", "X Alpha", data_format="NCHW", mode="all")
 _rows("relu6", "X", only={"threshold": 6})
@@ -171,7 +172,7 @@ _rows(
 # Shaping and joining.
 
 _AXIS = Setting("axis", "AxisTensor", 0)
-_REPEATING: dict[str, Any] = {"axis": Was("dim", 0), "output_size": -1}
+_REPEATING: _Shared = {"axis": Was("dim", 0), "output_size": -1}
 _rows("broadcast_tensors meshgrid", "X*", out="Out*")
 _rows("concat", "X*", _AXIS)
 _rows("diag", "X", offset=0, padding_value=0.0)
@@ -203,7 +204,7 @@ _STARTS, _ENDS, _STRIDES = (
     for name in ("Starts", "Ends", "Strides")
 )
 _BOUNDS = [Setting(name.lower(), f"{name}TensorList*", []) for name in ("Starts", "Ends", "Steps")]
-_PART = {"axes": REQUIRED, "decrease_axes": [], "none_axes": []}
+_PART: _Shared = {"axes": REQUIRED, "decrease_axes": [], "none_axes": []}
 _rows("gather", "X Index", Setting("axis", "Axis", 0), hints="overwrite")
 _rows("gather_nd index_sample", "X Index")
 _rows("index_put", "x indices* value", out="out", accumulate=False)
@@ -241,7 +242,7 @@ _rows(
 # Reducing, sorting and multiplying.
 
 _DIM, _KEEPS = Setting("dim", default=[0]), Was("keep_dim", False)
-_SCAN = {"flatten": False, "exclusive": False, "reverse": False}
+_SCAN: _Shared = {"flatten": False, "exclusive": False, "reverse": False}
 _rows("all amax amin any", "X", axis=Was("dim", [0]), keepdim=_KEEPS, reduce_all=False)
 _rows("frobenius_norm max mean min prod", "X", _DIM, keepdim=_KEEPS, reduce_all=False)
 _rows("sum", "X", _DIM, dtype=_dtype(-1, "out_dtype"), keepdim=_KEEPS, only={"reduce_all": False})
@@ -275,9 +276,9 @@ _rows("fft_r2c", "X", **_required("axes normalization forward onesided"))
 
 _LAYOUT = Was("data_layout", "NCHW")
 _WINDOWS = _required("strides paddings") | {"padding_algorithm": "EXPLICIT", "data_format": "NCHW"}
-_CONVOLUTION = _WINDOWS | {"dilations": REQUIRED, "groups": 1}
-_POOLING = {"global_pooling": False, "adaptive": False, "ceil_mode": False}
-_POOL = _WINDOWS | _POOLING | {"pooling_type": REQUIRED, "exclusive": True}
+_CONVOLUTION: _Shared = _WINDOWS | {"dilations": REQUIRED, "groups": 1}
+_POOLING: _Shared = {"global_pooling": False, "adaptive": False, "ceil_mode": False}
+_POOL: _Shared = _WINDOWS | _POOLING | {"pooling_type": REQUIRED, "exclusive": True}
 _rows("conv2d conv3d depthwise_conv2d", "Input Filter", out="Output", **_CONVOLUTION)
 _rows(
     "conv2d_transpose depthwise_conv2d_transpose",
@@ -358,7 +359,7 @@ _rows("viterbi_decode", "Input Transition Length", out="Scores Path", include_bo
 
 # Detection.
 
-_BINS = {"pooled_height": 1, "pooled_width": 1, "spatial_scale": 1.0}
+_BINS: _Shared = {"pooled_height": 1, "pooled_width": 1, "spatial_scale": 1.0}
 _NMS = _required("score_threshold nms_top_k keep_top_k")
 _NMS |= {"background_label": 0, "normalized": True}
 _rows(
@@ -407,8 +408,8 @@ _rows(
 
 # Quantisation. A running scale is a weight, which changes only in training.
 
-_LEVELS = {"bit_length": 8, "round_type": 1}
-_FROZEN: dict[str, Any] = {"is_test": REQUIRED, "only": {"is_test": True}}
+_LEVELS: _Shared = {"bit_length": 8, "round_type": 1}
+_FROZEN: _Shared = {"is_test": REQUIRED, "only": {"is_test": True}}
 _rows(
     "dequantize_linear quantize_linear", "X Scale ZeroPoint InAccum? InState?", out="Y",
     quant_axis=0, bit_length=8, round_type=0, is_test=True, only_observer=False,
@@ -435,6 +436,6 @@ _rows("assert", "Cond Data*?", out="", summarize=-1)
 
 # Until Paddle 2.5 every tensor had an axis. Where these now give none, the file declares one.
 GAVE_ONE_AXIS = frozenset(
-    """all amax amin any argmax argmin det dot equal equal_all frobenius_norm logsumexp matmul max mean
-    mean_all min numel p_norm prod slice squeeze sum""".split()  # noqa: SIM905
+    """all amax amin any argmax argmin det dot equal equal_all frobenius_norm
+    logsumexp matmul max mean mean_all min numel p_norm prod slice squeeze sum""".split()  # noqa: SIM905
 )

@@ -30,6 +30,7 @@ from .rewrites import rewritten
 from .table import GAVE_ONE_AXIS, ROWS, Setting
 
 _BRANCHES = ("conditional_block", "conditional_block_infer")
+_MAX_VALUES = 5 * MAX_OPERATIONS  # Each region around an assignment adds some.
 _STRUCTURAL = {"feed", "fetch", "select_input", "while", *_BRANCHES}
 
 
@@ -68,11 +69,12 @@ def _assigned(calls: list[Call], depth: int) -> list[Variable]:
 
 
 class _Translator:
-    def __init__(self, internals: set[Variable]) -> None:
+    def __init__(self, outputs: set[Variable]) -> None:
+        """`outputs` are the variables that any call writes, if only as an internal."""
         self.program = Program()
         self.weights: dict[Variable, int] = {}
         self.values = collections.ChainMap[Variable, int]()
-        self._operations, self._outputs = self.program.operations, internals
+        self._operations, self._outputs = self.program.operations, outputs
         self._numbers = itertools.count(ABSENT + 1)
         self._constants: dict[str, int] = {}
 
@@ -81,7 +83,10 @@ class _Translator:
         return len(self.values.maps) - 1
 
     def _fresh(self, count: int) -> tuple[int, ...]:
-        return tuple(itertools.islice(self._numbers, count))
+        values = tuple(itertools.islice(self._numbers, count))
+        if values and values[-1] > _MAX_VALUES:
+            raise BadFile(TOO_MANY)
+        return values
 
     def _emit(self, name: str, /, *operands: int, **attributes: Any) -> int:
         self._operations.append(Operation(name, operands, results := self._fresh(1), attributes))
