@@ -61,3 +61,32 @@ def test_suppression_refuses_operands_that_do_not_fit(boxes, scores, counts, mes
     settings |= {"nms_top_k": -1, "keep_top_k": -1, "background_label": -1}
     with pytest.raises(ValueError, match=message):
         run("multiclass_nms3", np.ones(boxes), np.ones(scores), np.array(counts), **settings)
+
+
+# Paddle has no kernel for a CPU for the operators below.
+X = np.array([[0.5, -1.0, 2.0], [0.25, 0.0, -3.0]], "f")
+
+
+def test_extremes_with_their_positions():
+    found = run("max_with_index", X, dim=1, keepdim=False, flatten=False)
+    assert [each.tolist() for each in found] == [[2, 0.25], [2, 0]]
+    found = run("min_with_index", X, dim=0, keepdim=True, flatten=False)
+    assert [each.tolist() for each in found] == [[[0.25, -1, -3]], [[1, 0, 1]]]
+
+
+def test_norms():
+    found = run("rms_norm", X, X[0], normalized_shape=[3], epsilon=0.5)
+    np.testing.assert_allclose(found, X * X[0] / np.sqrt((X * X).mean(1)[:, None] + 0.5), 1e-5)
+    settings = {"is_test": True, "use_global_stats": False, "trainable_statistics": False}
+    settings |= {"momentum": 0.9, "epsilon": 0.0, "data_format": "NCHW"}
+    found = run("sync_batch_norm_", X, X[0], np.full(3, 4, "f"), X[1], X[0], **settings)[0]
+    np.testing.assert_allclose(found, (X - X[0]) / 2 * X[1] + X[0], 1e-5)
+
+
+@pytest.mark.parametrize(("queries", "means"), [(3, [0, 0.5, 1]), (2, [0.5, 1])])
+def test_flash_attentions_causal_mask_ends_at_the_last_key(queries, means):
+    values = paddle.arange(3.0).reshape([1, 3, 1, 1])
+    settings = {"dropout": 0.5, "return_softmax": False, "is_test": True, "rng_name": ""}
+    operands = paddle.zeros([1, queries, 1, 1]), values, values, None, None
+    found = OPERATORS["flash_attn"].entry(*operands, causal=True, **settings)
+    np.testing.assert_allclose(found.flatten(), means, 1e-6)

@@ -1,6 +1,5 @@
 """The form that loading and exporting share, and the operators that it names."""
 
-import numpy as np
 import paddle
 import pytest
 
@@ -51,67 +50,3 @@ def test_a_function_answers_to_the_names_of_its_operators():
     for operator in OPERATORS.values():
         homes = (paddle, paddle.linalg, paddle.nn.functional, paddle.nn.functional.flash_attention)
         assert all(any(name in dir(home) for home in homes) for name in operator.serves)
-
-
-X = np.array([[0.5, -1.0, 2.0], [0.25, 0.0, -3.0]], "f")
-CHANCES = np.array([[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]], "f")
-LOGS = X - np.log(np.exp(X).sum(1, keepdims=True))
-SOFTMAX = {"use_softmax": True, "numeric_stable_mode": True, "ignore_index": -100, "axis": -1}
-
-
-@pytest.mark.parametrize(
-    ("name", "operands", "attributes", "expected"),
-    [
-        ("bce_loss", [CHANCES, np.ones_like(X)], {}, [-np.log(CHANCES)]),
-        (
-            "cross_entropy_with_softmax",
-            [X, np.array([[2], [-100]])],
-            {"soft_label": False, **SOFTMAX},
-            [np.exp(LOGS), [[-LOGS[0, 2]], [0]]],
-        ),
-        (
-            "cross_entropy_with_softmax",
-            [X, CHANCES],
-            {"soft_label": True, **SOFTMAX},
-            [np.exp(LOGS), -(CHANCES * LOGS).sum(1, keepdims=True)],
-        ),
-        (
-            "huber_loss",
-            [X, np.zeros_like(X)],
-            {"delta": 0.5},
-            [np.where(abs(X) < 0.5, X * X / 2, (abs(X) - 0.25) / 2), -X],
-        ),
-        ("kldiv_loss", [X, CHANCES], {"reduction": "none"}, [CHANCES * (np.log(CHANCES) - X)]),
-        (
-            "sigmoid_cross_entropy_with_logits",
-            [X, np.array([[1, 1, -1], [1, -1, 1]], "f"), None],
-            {"normalize": True, "ignore_index": -1},
-            [np.log1p(np.exp(-X)) * [[1, 1, 0], [1, 0, 1]] / 4],
-        ),
-        ("frobenius_norm", [X, np.array([0, 1])], {"keepdim": False}, [np.linalg.norm(X)]),
-        (
-            "warpctc",
-            [X[:, None], np.array([[2]], "int32"), np.array([1]), np.array([1])],
-            {"blank": 0, "norm_by_times": False},
-            [[[-LOGS[0, 2]]]],
-        ),
-        (
-            "flash_attn",
-            [*[X[None, :1, None]] * 3, None, None],
-            {
-                "dropout": 0,
-                "causal": True,
-                "return_softmax": False,
-                "is_test": True,
-                "rng_name": "",
-            },
-            [X[None, :1, None]],
-        ),
-    ],
-)
-def test_losses(name, operands, attributes, expected):
-    operands = [each if each is None else paddle.to_tensor(each) for each in operands]
-    found = OPERATORS[name].entry(*operands, **attributes)
-    for result, value in zip(found if type(found) is tuple else [found], expected, strict=True):
-        assert result.shape == list(np.shape(value))
-        np.testing.assert_allclose(result.numpy(), value, rtol=1e-5, atol=1e-7)

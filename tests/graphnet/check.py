@@ -2,10 +2,14 @@
 
 Real Paddle exports each graph, with seeded weights drawn from its statistics. Outcomes are kept in
 a file, and a graph that agreed or that Paddle could not run is not tried again.
+
+A threshold, or a deep network of random weights, magnifies rounding. So where outputs differ,
+Paddle runs again with the last bits of its numbers changed, to show how much rounding explains.
 """
 
 import argparse
 import collections
+import functools
 import json
 import re
 import subprocess
@@ -23,30 +27,30 @@ from oarlock._exchange.interpreter import Runner
 from oarlock._exchange.pieces import Piece
 
 TOLERANCE = {"float16": 1e-2}  # Of an output's largest magnitude. For other dtypes, it is 1e-4.
-AGREES, NO_ANSWER = "agrees", "has no answer from Paddle"
+RARE = 1e-5  # The share of a mask that may fall on the other side of its threshold.
+NUDGE, LEEWAY = 3e-7, 10  # A relative change, and how many times its effect rounding may have.
+AGREES, SENSITIVE, NO_ANSWER = "agrees", "agrees but for rounding", "has no answer from Paddle"
+SETTLED = {AGREES, SENSITIVE, NO_ANSWER}
 MANY_PIECES, SLOW_SECONDS = 10, 0.01
 
 
-def difference(found, expected):
-    """How `found` is wrong, if it is."""
-    if not found.size and not expected.size:  # Paddle loses the shape and dtype.
-        return None
-    if (found.shape, found.dtype) != (expected.shape, expected.dtype):
-        return f"is {found.dtype}{found.shape}, not {expected.dtype}{expected.shape}"
+def errors(found, expected):
+    """How many elements are wrong, and by how much at most."""
+    allowed = 0
     if expected.dtype.kind in "fc":
         largest = abs(expected[np.isfinite(expected)]).max(initial=0)
         allowed = TOLERANCE.get(expected.dtype.name, 1e-4) * largest + 1e-7
-        wrong = ~np.isclose(found, expected, 0, allowed, equal_nan=True)
-    else:
-        wrong = found != expected
-    if not wrong.any():
-        return None
-    return f"has {wrong.sum()} of {wrong.size} wrong: {found[wrong][:3]}, not {expected[wrong][:3]}"
+    unequal = found != expected
+    found, expected = (x[unequal] * np.float64(1) for x in (found, expected))
+    wrong = ~np.isclose(found, expected, 0, allowed, equal_nan=True)
+    return int(wrong.sum()), float(abs(found - expected)[wrong].max(initial=0))
 
 
 def served(prefix):
     start = time.process_time()
-    predictor = inference.create_predictor(inference.Config(f"{prefix}.json", f"{prefix}.pdiparams"))
+    predictor = inference.create_predictor(
+        inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+    )
     with np.load(f"{prefix}.inputs.npz") as inputs:
         for name, array in inputs.items():
             predictor.get_input_handle(name).copy_from_cpu(array)
@@ -60,27 +64,57 @@ def served(prefix):
         predictor.run()
     facts = {"first_seconds": first - start, "seconds": time.process_time() - first}
     facts |= {"pieces": len(pieces), "alone": collections.Counter(s.operation.name for s in alone)}
+    names = predictor.get_output_names()
+    return facts, {name: predictor.get_output_handle(name).copy_to_cpu() for name in names}
+
+
+def recorded(exporter, folder, prefix, nudge=0):
+    """Paddle's reply, and its outputs if it has any."""
+    print(json.dumps([str(folder), prefix, nudge]), file=exporter.stdin, flush=True)
+    if not (line := exporter.stdout.readline()):
+        sys.exit("Paddle's interpreter has ended. The .log file beside the outcomes says why.")
+    if "problem" in (reply := json.loads(line)):
+        return reply, {}
     with np.load(f"{prefix}.outputs.npz") as outputs:
-        for name, expected in outputs.items():
-            if problem := difference(predictor.get_output_handle(name).copy_to_cpu(), expected):
-                return facts | {"outcome": "differs", "problem": f"{name} {problem}"}
-            if expected.size and not np.isfinite(expected).any():
-                facts["problem"] = f"{name} has no finite element in either predictor"
-    return facts | {"outcome": AGREES}
+        return reply, dict(outputs)
+
+
+def compared(ours, theirs, nudged):
+    """`nudged` gives Paddle's outputs when the weights and inputs change in their last bits."""
+    facts = {"outcome": AGREES}
+    for name, expected in theirs.items():
+        found = ours[name]
+        if not found.size and not expected.size:  # Paddle loses the shape and dtype.
+            continue
+        if (found.shape, found.dtype) != (expected.shape, expected.dtype):
+            problem = f"is {found.dtype}{found.shape}, not {expected.dtype}{expected.shape}"
+            return {"outcome": "differs", "problem": f"{name} {problem}"}
+        count, worst = errors(found, expected)
+        if count:
+            other = nudged().get(name, expected)
+            own = errors(other, expected) if other.shape == expected.shape else (0, 0)
+            problem = f"{name} has {count} of {found.size} off by up to {worst:.3g}"
+            problem += ", and nudging puts Paddle's own {} off by up to {:.3g}".format(*own)
+            is_rare = found.dtype.kind in "biu" and count <= RARE * found.size and worst == 1
+            if not (is_rare or (count <= LEEWAY * own[0] and worst <= LEEWAY * own[1])):
+                return {"outcome": "differs", "problem": problem}
+            facts = {"outcome": SENSITIVE, "problem": problem}
+        elif not np.isfinite(expected).any():
+            facts.setdefault("problem", f"{name} has no finite element in either predictor")
+    return facts
 
 
 def outcome(exporter, folder, prefix):
-    print(folder, file=exporter.stdin, flush=True)
-    if not (reply := exporter.stdout.readline()):
-        sys.exit("Paddle's interpreter has ended. The .log file beside the outcomes says why.")
-    theirs = json.loads(reply)
-    if "problem" in theirs:
-        return theirs | {"outcome": NO_ANSWER}
+    facts, theirs = recorded(exporter, folder, prefix)
+    if not theirs:
+        return facts | {"outcome": NO_ANSWER}
     try:
-        return theirs | served(prefix)
+        timings, ours = served(prefix)
     except Exception as error:
         problem = " ".join([repr(error), *getattr(error, "__notes__", ())])
-        return theirs | {"outcome": "raises", "problem": problem}
+        return facts | {"outcome": "raises", "problem": problem}
+    nudged = functools.cache(lambda: recorded(exporter, folder, prefix, NUDGE)[1])
+    return facts | timings | compared(ours, theirs, nudged)
 
 
 def queue(every, known, options):
@@ -112,12 +146,12 @@ def report(every, known):
             print(f"{name} takes {facts['seconds']:.3f} s, Paddle {facts['paddle_seconds']:.3f} s")
     counts = collections.Counter(facts["outcome"] for facts in known.values())
     print(f"Of {len(every)} graphs, {len(known)} were tried: {dict(counts)}")
-    agreeing = [g for g in every if known.get(g.name, {}).get("outcome") == AGREES]
+    agreeing = [g for g in every if known.get(g.name, {}).get("outcome") in (AGREES, SENSITIVE)]
     features = [set().union(*(g.features for g in each)) for each in (agreeing, every)]
     operators = [{feature.partition("(")[0] for feature in each} for each in features]
     print("Those that agree have {} of {} operators,".format(*map(len, operators)), end=" ")
     print("and {} of {} combinations of attributes and dtypes.".format(*map(len, features)))
-    return AGREES in counts and counts.keys() <= {AGREES, NO_ANSWER}
+    return AGREES in counts and counts.keys() <= SETTLED
 
 
 def main():
@@ -139,7 +173,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, options.outcomes.open("a", 1) as kept:
         prefix = f"{scratch}/model"
         script = Path(__file__).with_name("export.py")
-        command = [options.paddle, "-E", script, prefix, options.timeout]  # Not our PYTHONPATH.
+        command = [options.paddle, "-E", script, options.timeout]  # Not our PYTHONPATH.
         with (
             options.outcomes.with_suffix(".log").open("w") as log,
             subprocess.Popen(
@@ -147,7 +181,7 @@ def main():
             ) as exporter,
         ):
             for name, _, _ in queue(every, known, options):
-                if known.get(name, {}).get("outcome") not in (AGREES, NO_ANSWER):
+                if known.get(name, {}).get("outcome") not in SETTLED:
                     print(name, end=" ", flush=True)
                     known[name] = outcome(exporter, root / name, prefix)
                     print(known[name]["outcome"])

@@ -1,6 +1,6 @@
 """Has real Paddle export graphs and record its predictor's results. `check.py` runs it.
 
-For each line of input, which is a graph's folder, it writes the files `PREFIX.*` and prints a line.
+For each line of input, which names a folder and a prefix, it writes `PREFIX.*` and prints a line.
 Each graph runs in a forked process, since Paddle may crash, so this needs a POSIX system.
 """
 
@@ -35,7 +35,9 @@ def drawn(meta, random):
     if "data" in known:
         return np.array(meta.data, dtype).reshape(shape)
     if dtype.kind != "f":
-        low, high = (0, 1) if dtype.kind == "b" else (known.get("min_val", 0), known.get("max_val", 1))
+        low, high = (
+            (0, 1) if dtype.kind == "b" else (known.get("min_val", 0), known.get("max_val", 1))
+        )
         return random.integers(low, high, shape, dtype, endpoint=True)
     if "mean" in known and "std" in known:
         values = np.array(random.standard_normal(shape, np.float32) * meta.std + meta.mean)
@@ -45,9 +47,13 @@ def drawn(meta, random):
     return random.uniform(known.get("min_val", 0.1), known.get("max_val", 0.5), shape).astype(dtype)
 
 
-def arrays_of(path, random):
+def arrays_of(path, random, nudge):
     metas = [each for each in runpy.run_path(str(path)).values() if isinstance(each, type)]
-    return {meta.name: drawn(meta, random) for meta in metas}
+    arrays, noise = {meta.name: drawn(meta, random) for meta in metas}, np.random.default_rng(1)
+    for array in arrays.values():
+        if nudge and array.dtype.kind == "f":  # Whole numbers may be sizes.
+            array += array * noise.normal(0, nudge, array.shape) * (array % 1 != 0)
+    return arrays
 
 
 class Model(paddle.nn.Layer):
@@ -69,9 +75,11 @@ class Model(paddle.nn.Layer):
         return self.call(inputs)
 
 
-def export(folder, prefix):
+def export(folder, prefix, nudge):
     random = np.random.default_rng(0)
-    weights, inputs = (arrays_of(folder / f"{n}_meta.py", random) for n in ("weight", "input"))
+    weights, inputs = (
+        arrays_of(folder / f"{n}_meta.py", random, nudge) for n in ("weight", "input")
+    )
     opened = open_axes((folder / "model.py").read_text("utf-8"))
     specs = [
         InputSpec(
@@ -86,8 +94,8 @@ def export(folder, prefix):
     return inputs
 
 
-def record(folder, prefix):
-    inputs = export(folder, prefix)
+def record(folder, prefix, nudge):
+    inputs = export(Path(folder), prefix, nudge)
     config = inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
     config.disable_onednn()  # It fails on many graphs.
     config.disable_glog_info()
@@ -98,13 +106,15 @@ def record(folder, prefix):
     start = time.process_time()
     predictor.run()
     seconds = time.process_time() - start
-    outputs = {n: predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()}
+    outputs = {
+        n: predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()
+    }
     np.savez(f"{prefix}.inputs", **inputs)
     np.savez(f"{prefix}.outputs", **outputs)
     return {"paddle_seconds": seconds}
 
 
-def main(prefix, limit):
+def main(limit):
     narrow_the_draws()
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
@@ -112,9 +122,11 @@ def main(prefix, limit):
         if not (child := os.fork()):
             signal.alarm(int(limit))
             try:
-                reply = record(Path(line.strip()), prefix)
+                reply = record(*json.loads(line))
             except Exception as error:
-                reply = {"problem": f"{type(error).__name__}: {' '.join(str(error).split())[-300:]}"}
+                reply = {
+                    "problem": f"{type(error).__name__}: {' '.join(str(error).split())[-300:]}"
+                }
             print(json.dumps(reply), file=replies)
             os._exit(0)
         if code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):

@@ -52,10 +52,14 @@ def read(root, folder):
     batch = [*max(inputs, key=math.prod, default=[]), 1][0]
 
     def size(shape):
-        return math.prod(n if n >= 0 else _GUESSED_SIZE if i else batch for i, n in enumerate(shape))
+        return math.prod(
+            n if n >= 0 else _GUESSED_SIZE if i else batch for i, n in enumerate(shape)
+        )
 
     features, cost = set(), 20 * sum(map(math.prod, inputs + weights))
-    for operator, results, operands, code in _CALL.findall((folder / "model.py").read_text("utf-8")):
+    for operator, results, operands, code in _CALL.findall(
+        (folder / "model.py").read_text("utf-8")
+    ):
         if operator not in ("combine", "split", "full_int_array") or "_C_ops" in code:
             features.add(_feature(operator, results, operands, code))
             depth = 0  # Of a product's sums.

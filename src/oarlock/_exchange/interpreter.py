@@ -53,6 +53,9 @@ def _prepared(block: Block, results: tuple[int, ...] = ()) -> Body:
     operations = [each for each in block.operations if each.name not in ("data", "fetch", "yield")]
     if block.operations and block.operations[-1].name == "yield":
         results = block.operations[-1].operands
+    # Paddle unpacks the lists that are internal to `einsum`, and may not prune that.
+    wanted = {*results, *(value for each in walk(operations) for value in each.operands)}
+    operations = [x for x in operations if x.name != "unpack" or not wanted.isdisjoint(x.results)]
     last_use = {value: i for i, each in enumerate(operations) for value in each.results}
     for position, operation in enumerate(operations):
         used = (value for inner in walk([operation]) for value in inner.operands)

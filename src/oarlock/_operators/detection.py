@@ -278,6 +278,28 @@ def _yolo_box(
     )
 
 
+@implements("yolo_loss")
+def _yolo_loss(
+    x: Tensor,
+    boxes: Tensor,
+    labels: Tensor,
+    scores: Tensor | None,
+    *,
+    anchors: list[int],
+    anchor_mask: list[int],
+    class_num: int,
+    ignore_thresh: float,
+    downsample_ratio: int,
+    use_label_smooth: bool,
+    scale_x_y: float,
+) -> Tensor:
+    return ops.yolo_loss(
+        *(x, boxes, labels, anchors, anchor_mask, class_num, ignore_thresh, downsample_ratio),
+        *(scores, use_label_smooth),
+        scale_x_y=scale_x_y,
+    )
+
+
 @implements("prior_box")
 def _prior_box(
     x: Tensor,

@@ -14,10 +14,11 @@ from .table import define, define_all, implements, number
 
 _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil conj cos cosh digamma erf erfinv
     exp expm1 floor imag isfinite isinf isnan lgamma log log10 log1p log2 logical_not nonzero numel
-    real reciprocal rsqrt sign sin sinh sqrt square tan tanh trunc i0 i0e i1 i1e"""
+    real reciprocal rsqrt sign sin sinh sqrt square tan tanh trunc i0 i0e i1 i1e angle gammaln
+    is_empty"""
 _BINARY = """atan2 bitwise_and bitwise_or bitwise_xor bmm dot equal fmax fmin gather_nd
     greater_equal greater_than index_sample less_equal less_than logical_and logical_or logical_xor
-    masked_select not_equal copysign equal_all gammaincc nextafter"""
+    masked_select not_equal copysign equal_all gammaincc nextafter heaviside kron mv reduce_as"""
 # With how their old names end.
 _ELEMENTWISE = {
     "add": "add", "floor_divide": "floordiv", "maximum": "max", "minimum": "min", "multiply": "mul",
@@ -34,12 +35,19 @@ def _binary(function: Callable[..., Tensor]) -> Callable[[Tensor, Tensor], Tenso
     return lambda x, y: function(x, y)
 
 
+def _closeness(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda x, y, rtol, atol, *, equal_nan: function(
+        x, y, number(rtol), number(atol), equal_nan
+    )
+
+
 define_all(**{name: _unary(getattr(ops, name)) for name in _UNARY.split()})
 define_all(**{name: _unary(getattr(F, name)) for name in _ACTIVATIONS.split()})
 define_all(**{name: _binary(getattr(ops, name)) for name in _BINARY.split()})
 for name, ending in _ELEMENTWISE.items():
     define(name, _binary(getattr(ops, name)), old=f"elementwise_{ending}")
 define("hardswish", _unary(F.hardswish), old="hard_swish")
+define_all(allclose=_closeness(ops.allclose), isclose=_closeness(ops.isclose))
 define_all(
     add_n=lambda parts: functools.reduce(ops.add, parts),
     assign=lambda x: x,
@@ -57,19 +65,25 @@ define_all(
     leaky_relu=lambda x, *, negative_slope: F.leaky_relu(x, negative_slope),
     lerp=lambda x, y, weight: ops.lerp(x, y, weight),
     log_softmax=lambda x, *, axis: F.log_softmax(x, axis),
+    logit=lambda x, *, eps: ops.logit(x, eps),
     logsigmoid=_unary(F.log_sigmoid),
     masked_fill=lambda x, mask, value: ops.masked_fill(x, mask, value),
+    maxout=lambda x, *, groups, axis: F.maxout(x, groups, axis),
+    memcpy=lambda x, *, dst_place_type: x,
     mish=lambda x, *, lambda_: x * ops.tanh(F.softplus(x, 1, lambda_)),
     polygamma=lambda x, *, n: ops.polygamma(x, n),
     pow=lambda x, *, y: ops.pow(x, _scalar_like(x, y)),
+    rint=lambda x: ops.round(x),
     round=lambda x, *, decimals=0: ops.round(x, decimals),
     selu=lambda x, *, scale, alpha: F.selu(x, scale, alpha),
     share_data_=lambda x: x,
     softmax=lambda x, *, axis: F.softmax(x, axis),
     softplus=lambda x, *, beta, threshold: F.softplus(x, beta, threshold),
     softshrink=lambda x, *, threshold: F.softshrink(x, threshold),
+    stanh=lambda x, *, scale_a, scale_b: ops.stanh(x, scale_a, scale_b),
     swiglu=lambda x, y: F.swiglu(x, y),
     thresholded_relu=lambda x, *, threshold, value=0.0: F.thresholded_relu(x, threshold, value),
+    trunc_divide=lambda x, y: ops.divide(x, y, rounding_mode="trunc"),
     where=lambda condition, x, y: ops.where(condition, x, y),
 )
 define("tanh_shrink", _unary(F.tanhshrink), serves="tanhshrink")

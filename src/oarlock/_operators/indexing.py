@@ -7,6 +7,7 @@ from typing import Any
 
 from .._core.tensor import Tensor
 from .._ops import public as ops
+from .._ops.inserting import fill_diagonal_, fill_diagonal_tensor
 from .table import Ints, define_all, implements, ints, number
 
 
@@ -73,7 +74,21 @@ def _put_along_axis(
     return ops.put_along_axis(x, index, values, axis, reduce, include_self, False)
 
 
+@implements("fill_diagonal")
+def _fill_diagonal(x: Tensor, *, value: float, offset: int, wrap: bool) -> Tensor:
+    return fill_diagonal_(x.clone(), value, offset, wrap)
+
+
 define_all(
+    crop=lambda x, shape, offsets: ops.crop(x, ints(shape), ints(offsets)),
+    fill_diagonal_tensor=lambda x, y, *, offset, dim1, dim2: fill_diagonal_tensor(
+        x, y, offset, dim1, dim2
+    ),
+    index_add=lambda x, index, values, *, axis: ops.index_add(x, index, axis, values),
+    multiplex=lambda parts, index: ops.multiplex(parts, index),
+    shard_index=lambda x, *, index_num, nshards, shard_id, ignore_value: ops.shard_index(
+        x, index_num, nshards, shard_id, ignore_value
+    ),
     gather=lambda x, index, axis: ops.gather(x, index, int(number(axis))),
     index_put=lambda x, index, value, *, accumulate: ops.index_put(x, index, value, accumulate),
     index_select=lambda x, index, *, axis: ops.index_select(x, index, axis),

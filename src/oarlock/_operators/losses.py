@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
+from .._core.dims import surely
 from .._core.tensor import Tensor
 from .._ops import public as ops
 from ..nn import functional as F
-from .table import Effect, define, implements
+from .table import Effect, define, define_all, implements
 
 
 @implements(
@@ -35,10 +38,12 @@ def _cross_entropy(
 
 @implements("sigmoid_cross_entropy_with_logits", serves="binary_cross_entropy_with_logits")
 def _sigmoid_cross_entropy(
-    x: Tensor, label: Tensor, pos_weight: Tensor | None, *, normalize: bool, ignore_index: int
+    x: Tensor, label: Tensor, weight: Tensor | None, *, normalize: bool, ignore_index: int
 ) -> Tensor:
+    """`weight` is not the function's `pos_weight`, but `1 + label * (pos_weight - 1)`."""
     counts = label != ignore_index
-    loss = F.binary_cross_entropy_with_logits(x, label, reduction="none", pos_weight=pos_weight)
+    loss = F.binary_cross_entropy_with_logits(x, label, reduction="none")
+    loss = loss if weight is None else loss - (weight - 1) * F.log_sigmoid(x)
     loss = ops.where(counts, loss, 0.0)
     return loss / counts.sum().astype(x.dtype).clip(1e-5) if normalize else loss
 
@@ -72,11 +77,34 @@ def _attention(
     is_test: bool,
     rng_name: str,
 ) -> Tensor:
-    if seed is not None or rng_name or (causal and q.shape[1] != k.shape[1]):
-        raise NotImplementedError(
-            "Oarlock's flash_attn takes no seed, and no causal mask over unequal lengths."
-        )
+    """Paddle has this operator only on GPUs, where a causal mask ends at the last key."""
+    if seed is not None or rng_name:
+        raise NotImplementedError("Oarlock's flash_attn takes no seed.")
+    if causal and (mask is not None or not surely(q.shape[1] == k.shape[1])):
+        seen = ops.arange(k.shape[1]) <= ops.arange(k.shape[1] - q.shape[1], k.shape[1])[:, None]
+        mask, causal = seen if mask is None else ops.where(seen, mask, -math.inf), False
     return F.scaled_dot_product_attention(q, k, v, mask, dropout, causal, not is_test)
+
+
+@implements("nll_loss")
+def _nll_loss(
+    x: Tensor, label: Tensor, weight: Tensor | None, *, ignore_index: int, reduction: str
+) -> Tensor:
+    return F.nll_loss(x, label, weight, ignore_index, reduction)
+
+
+@implements("accuracy")
+def _accuracy(best: Tensor, classes: Tensor, label: Tensor) -> tuple[Tensor, ...]:
+    """The share of rows whose label is among their `classes`, their number, and that of all."""
+    hits = (classes == label.reshape([-1, 1])).any(1)
+    total = ops.full([], hits.shape[0], "int32")
+    return hits.astype("float32").mean(), hits.sum().astype("int32"), total
+
+
+define_all(
+    label_smooth=lambda x, prior, *, epsilon: F.label_smooth(x, prior, epsilon),
+    log_loss=lambda x, label, *, epsilon: F.log_loss(x, label, epsilon),
+)
 
 
 define(

@@ -123,6 +123,65 @@ def _max_pool_with_index(
     return tuple(getattr(F, name)(x, kernel_size, strides, paddings, True, ceil_mode))
 
 
+@implements("lp_pool2d")
+def _lp_pool(
+    x: Tensor,
+    *,
+    kernel_size: list[int],
+    strides: list[int],
+    paddings: list[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+    norm_type: float,
+) -> Tensor:
+    if adaptive or global_pooling:
+        raise NotImplementedError("Oarlock's lp_pool2d is neither adaptive nor global.")
+    padding = _padding(paddings, padding_algorithm)
+    return F.lp_pool2d(x, norm_type, kernel_size, strides, padding, ceil_mode, data_format)
+
+
+@implements("fractional_max_pool2d", "fractional_max_pool3d", effect=Effect.DRAWS)
+def _fractional_max_pool(
+    x: Tensor, *, output_size: list[int], kernel_size: list[int], random_u: float, return_mask: bool
+) -> tuple[Tensor, ...]:
+    function = getattr(F, f"fractional_max_pool{x.ndim - 2}d")
+    window = kernel_size if any(kernel_size) else None
+    return tuple(function(x, output_size, window, random_u or None, True))
+
+
+@implements("unpool")
+def _unpool(
+    x: Tensor,
+    index: Tensor,
+    size: Ints,
+    *,
+    ksize: list[int],
+    strides: list[int],
+    padding: list[int],
+    data_format: str,
+) -> Tensor:
+    return F.max_unpool2d(x, index, ksize, strides, padding, data_format, ints(size))
+
+
+@implements("unpool3d")
+def _unpool3d(
+    x: Tensor,
+    index: Tensor,
+    *,
+    ksize: list[int],
+    strides: list[int],
+    paddings: list[int],
+    output_size: list[int],
+    data_format: str,
+) -> Tensor:
+    return F.max_unpool3d(x, index, ksize, strides, paddings, data_format, output_size)
+
+
 def _interpolate(
     x: Tensor,
     out_size: Tensor | None,
@@ -137,6 +196,7 @@ def _interpolate(
     interp_method: str,
     align_corners: bool,
     align_mode: int,
+    antialias: bool = False,
 ) -> Tensor:
     size: Any = size_parts or out_size
     factors = (scale or None) if scales is None else scales._array().ravel().tolist()
@@ -145,11 +205,12 @@ def _interpolate(
     elif factors is None:
         size = [out_d, out_h, out_w][5 - x.ndim :]
     settings = (interp_method, align_corners, align_mode, _format(x, data_format))
-    return F.interpolate(x, size, factors, *settings)
+    return F.interpolate(x, size, factors, *settings, antialias=antialias)
 
 
 for mode in ("bicubic", "bilinear", "linear", "nearest", "trilinear"):
     define(f"{mode}_interp", _interpolate, old=f"{mode}_interp_v2", serves="interpolate upsample")
+define("interp_antialias", functools.partial(_interpolate, antialias=True))
 
 
 @implements("sync_batch_norm_")
@@ -244,7 +305,7 @@ def _rnn(
             finals.append([history[-1] for history in histories])
         x = ops.concat(outputs, 2) if is_bidirec else outputs[0]
     x = x if lengths is None else x * active.astype(x.dtype)
-    return x, dropout_state, [ops.stack(list(parts)) for parts in zip(*finals)]
+    return x, ops.zeros([0], "uint8"), [ops.stack(list(parts)) for parts in zip(*finals)]
 
 
 define_all(
@@ -273,8 +334,34 @@ define_all(
     viterbi_decode=lambda x, moves, lengths, *, include_bos_eos_tag: text.viterbi_decode(
         x, moves, lengths, include_bos_eos_tag
     ),
+    pixel_unshuffle=lambda x, *, downscale_factor, data_format: F.pixel_unshuffle(
+        x, downscale_factor, data_format
+    ),
+    rms_norm=lambda x, weight, *, normalized_shape, epsilon: F.rms_norm(
+        x, normalized_shape, weight, epsilon
+    ),
+    shuffle_channel=lambda x, *, group: F.channel_shuffle(x, group),
+    temporal_shift=lambda x, *, seg_num, shift_ratio, data_format: F.temporal_shift(
+        x, seg_num, shift_ratio, data_format=data_format
+    ),
     pixel_shuffle=lambda x, *, upscale_factor, data_format: F.pixel_shuffle(
         x, upscale_factor, data_format
     ),
 )
-define("linear_v2", lambda x, weight, bias: F.linear(x, weight, bias), serves="linear")
+
+
+@implements("linear_v2", serves="linear")
+def _linear(x: Tensor, weight: Tensor, bias: Tensor, *, transpose_weight: bool = False) -> Tensor:
+    return F.linear(x, weight.T if transpose_weight else weight, bias)
+
+
+@implements("affine_channel")
+def _affine_channel(x: Tensor, scale: Tensor, bias: Tensor, *, data_layout: str) -> Tensor:
+    shape = [-1, *[1] * (0 if data_layout == "NHWC" else x.ndim - 2)]
+    return x * scale.reshape(shape) + bias.reshape(shape)
+
+
+@implements("sequence_mask")
+def _sequence_mask(lengths: Tensor, most: Tensor, *, out_dtype: str) -> Tensor:
+    (width,) = ints(most)
+    return F.sequence_mask(lengths, None if width < 0 else width, out_dtype)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from .. import fft
+from .. import fft, signal
 from .._core.tensor import Tensor
 from .._ops import public as ops
+from ..nn import functional as F
 from .table import Effect, define_all, implements, ints, number
 
 
@@ -34,18 +35,38 @@ define_all(
     as_complex=lambda x: ops.as_complex(x.contiguous()),
     as_real=lambda x: ops.as_real(x),
     complex=lambda real, imag: ops.complex(real, imag),
+    frame=lambda x, *, frame_length, hop_length, axis: signal.frame(
+        x, frame_length, hop_length, axis
+    ),
+    overlap_add=lambda x, *, hop_length, axis: signal.overlap_add(x, hop_length, axis),
 )
 define_all(
     Effect.DRAWS,
     bernoulli=lambda x: ops.bernoulli(x),
     binomial=lambda count, chance: ops.binomial(count, chance),
+    dirichlet=lambda x: F.normalize(ops.standard_gamma(x), 1, -1, 0),
+    exponential_=lambda x, *, lam: ops.empty_like(x).exponential_(lam),
+    gaussian_inplace=lambda x, *, mean, std: ops.randn(x.shape, x.dtype) * std + mean,
+    gumbel_softmax=lambda x, *, temperature, hard, axis: F.gumbel_softmax(
+        x, temperature, hard, axis
+    ),
     gaussian=lambda shape, *, mean, std, dtype: ops.randn(ints(shape), dtype) * std + mean,
     multinomial=lambda x, count, *, replacement: ops.multinomial(x, ints(count)[0], replacement),
     poisson=lambda x: ops.poisson(x),
     randint=lambda shape, *, low, high, dtype: ops.randint(low, high, ints(shape), dtype),
     randperm=lambda *, n, dtype: ops.randperm(n, dtype),
+    rrelu=lambda x, *, lower, upper, is_test: F.rrelu(x, lower, upper, not is_test),
     standard_gamma=lambda x: ops.standard_gamma(x),
     uniform=lambda shape, low, high, *, dtype: ops.uniform(
         ints(shape), dtype, number(low), number(high)
     ),
 )
+
+
+@implements("uniform_inplace", effect=Effect.DRAWS)
+def _uniform_like(
+    x: Tensor, *, min: float, max: float, diag_num: int, diag_step: int, diag_val: float
+) -> Tensor:
+    if diag_num:
+        raise NotImplementedError("Oarlock's uniform_inplace sets no diagonal.")
+    return ops.uniform(x.shape, x.dtype, min, max)

@@ -14,6 +14,8 @@ from .._core.tensor import Tensor, literal
 from .._ops import public as ops
 from .table import Effect, Ints, define, define_all, dtype_or, implements, ints, number
 
+_NEUTRAL = {"cumprod": 1, "cumsum": 0, "logcumsumexp": -np.inf}
+
 
 def _from_values(values: Any, dtype: str) -> Tensor:
     return literal(np.array(values, np.float64 if "float" in dtype else np.int64)).astype(dtype)
@@ -52,18 +54,37 @@ def _position(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _scan(function: Any, x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Tensor:
+    x = x.flip(axis) if reverse else x
     if exclusive:
-        raise NotImplementedError(f"Oarlock does not have an exclusive {function.__name__}.")
-    return function(x.flip(axis), axis).flip(axis) if reverse else function(x, axis)
+        last = x.moveaxis(axis, -1)
+        first = ops.full([*last.shape[:-1], 1], _NEUTRAL[function.__name__], x.dtype)
+        x = ops.concat([first, last], -1)[..., :-1].moveaxis(-1, axis)
+    return function(x, axis).flip(axis) if reverse else function(x, axis)
+
+
+def _extreme(function: Callable[..., Any]) -> Callable[..., tuple[Tensor, ...]]:
+    def find(x: Tensor, *, dim: int, keepdim: bool, flatten: bool) -> tuple[Tensor, ...]:
+        x, dim = (x.flatten(), 0) if flatten else (x, dim)
+        index = function(x, dim, True)
+        found = ops.take_along_axis(x, index, dim, False), index
+        return found if keepdim else tuple(each.squeeze(dim) for each in found)
+
+    return find
+
+
+def _middle(function: Callable[..., Any]) -> Callable[..., Any]:
+    def find(x: Tensor, *, axis: list[int], keepdim: bool, mode: str) -> Any:
+        """Only the lower middle of one axis has positions."""
+        found = function(x, axis[0] if len(axis) == 1 else _axes(axis), keepdim, mode)
+        return found if isinstance(found, Tensor) else tuple(found)
+
+    return find
 
 
 for name in ("max", "mean", "min", "prod"):
     define(name, _by_operand(getattr(ops, name)), old=f"reduce_{name}")
-define(
-    "frobenius_norm",
-    _by_operand(lambda x, axes, keepdim: linalg.vector_norm(x, 2, axes, keepdim)),
-    serves="matrix_norm norm",
-)
+define_all(max_with_index=_extreme(ops.argmax), min_with_index=_extreme(ops.argmin))
+define_all(median=_middle(ops.median), nanmedian=_middle(ops.nanmedian))
 define_all(
     **{n: _by_attribute(getattr(ops, n)) for n in ("all", "amax", "amin", "any", "logsumexp")}
 )
@@ -84,35 +105,56 @@ define_all(
     cumprod=lambda x, *, dim, exclusive, reverse: _scan(ops.cumprod, x, dim, exclusive, reverse),
     diag=lambda x, *, offset, padding_value: ops.diag(x, offset, padding_value),
     diagonal=lambda x, *, offset, axis1, axis2: ops.diagonal(x, offset, axis1, axis2),
+    diag_embed=lambda x, *, offset, dim1, dim2: ops.diag_embed(x, offset, dim1, dim2),
+    empty=lambda shape, *, dtype: ops.zeros(ints(shape), dtype),
+    empty_like=lambda x, *, dtype: ops.zeros(x.shape, dtype_or(dtype, x.dtype)),
     einsum=lambda operands, *, equation: ops.einsum(equation, *operands),
     expand=lambda x, shape: ops.expand(x, ints(shape)),
     expand_as=lambda x, y, *, target_shape: ops.expand(x, target_shape if y is None else y.shape),
     eye=lambda rows, columns, *, dtype: ops.eye(ints(rows)[0], ints(columns)[0], dtype),
+    fill=lambda x, value: _full(x.shape, number(value), x.dtype),
     flatten=lambda x, *, start_axis, stop_axis: ops.flatten(x, start_axis, stop_axis),
     flip=lambda x, *, axis: ops.flip(x, axis),
     full=lambda *, shape, value, dtype: _full(shape, value, dtype),
     full_int_array=lambda *, value, dtype: _from_values(value, dtype),
     full_like=lambda x, value, *, dtype: _full(x.shape, number(value), dtype_or(dtype, x.dtype)),
     full_with_tensor=lambda x, shape, *, dtype: x.reshape([]).astype(dtype).expand(ints(shape)),
+    histogram=lambda x, weight, *, bins, min, max, density: ops.histogram(
+        x, bins, min, max, weight, density
+    ),
+    kthvalue=lambda x, *, k, axis, keepdim: tuple(ops.kthvalue(x, k, axis, keepdim)),
+    logspace=lambda start, stop, count, base, *, dtype: ops.logspace(
+        number(start), number(stop), ints(count)[0], number(base), dtype
+    ),
     linspace=lambda start, stop, count, *, dtype: ops.linspace(
         number(start), number(stop), ints(count)[0], dtype
     ),
     mean_all=lambda x: ops.mean(x),
     meshgrid=lambda parts: list(ops.meshgrid(*parts)),
     mode=lambda x, *, axis, keepdim: tuple(ops.mode(x, axis, keepdim)),
+    nansum=lambda x, *, axis, dtype, keepdim: ops.nansum(
+        x, _axes(axis), dtype_or(dtype, None), keepdim
+    ),
     pick=lambda parts, *, index: parts[index],
     reshape=lambda x, shape: ops.reshape(x, ints(shape)),
+    range_v2=lambda start, end, step, *, dtype: ops.range(
+        number(start), number(end), number(step), dtype
+    ),
+    reverse=lambda x, axis: ops.flip(x, ints(axis)),
     roll=lambda x, shifts, *, axis: ops.roll(x, ints(shifts), axis or None),
     searchsorted=lambda rows, x, *, out_int32, right: ops.searchsorted(rows, x, out_int32, right),
     shape=lambda x: ops.shape(x).astype("int32"),
     shape64=lambda x: ops.shape(x),
     split=lambda x, sections, axis: list(ops.split(x, ints(sections), int(number(axis)))),
     split_with_num=lambda x, axis, *, num: list(ops.split(x, num, int(number(axis)))),
+    squared_l2_norm=lambda x: x.square().sum().reshape([1]),
     squeeze=lambda x, axis: ops.squeeze(x, ints(axis) or None),
     stack=lambda parts, *, axis: ops.stack(parts, axis),
     tile=lambda x, times: ops.tile(x, ints(times)),
     transpose=lambda x, *, perm: ops.transpose(x, perm),
     tril=lambda x, *, diagonal: ops.tril(x, diagonal),
+    tril_indices=lambda *, rows, cols, offset, dtype: ops.tril_indices(rows, cols, offset, dtype),
+    triu_indices=lambda *, row, col, offset, dtype: ops.triu_indices(row, col, offset, dtype),
     triu=lambda x, *, diagonal: ops.triu(x, diagonal),
     unbind=lambda x, *, axis: list(ops.unbind(x, axis)),
     unpack=lambda parts: tuple(parts),
@@ -137,6 +179,25 @@ def _assert(condition: Tensor, shown: list[Tensor], *, summarize: int) -> tuple[
 @implements("sum", old="reduce_sum", serves="std var")
 def _sum(x: Tensor, axis: Ints, *, dtype: str, keepdim: bool) -> Tensor:
     return ops.sum(x, _axes(ints(axis)), dtype=dtype_or(dtype, None), keepdim=keepdim)
+
+
+@implements("var")
+def _variance(
+    x: Tensor, *, axis: list[int], keepdim: bool, unbiased: bool, correction: float
+) -> Tensor:
+    return ops.var(x, _axes(axis), keepdim=keepdim, correction=correction)
+
+
+@implements("std")
+def _deviation(
+    x: Tensor, *, axis: list[int], keepdim: bool, unbiased: bool, correction: float
+) -> Tensor:
+    return _variance(x, axis=axis, keepdim=keepdim, unbiased=unbiased, correction=correction).sqrt()
+
+
+@implements("frobenius_norm", serves="matrix_norm norm")
+def _frobenius_norm(x: Tensor, axis: Ints, *, keep_dim: bool, reduce_all: bool) -> Tensor:
+    return linalg.vector_norm(x, 2, _axes(ints(axis), reduce_all), keep_dim)
 
 
 @implements("cumsum")
@@ -167,6 +228,13 @@ def _unique(
     found = ops.unique(x, *flags, axis[0] if axis else None, dtype)
     values, *extras = found if any(flags) else [found]
     return values, *(extras.pop(0) if flag else ops.zeros([0], dtype) for flag in flags)
+
+
+@implements("unique_consecutive")
+def _unique_consecutive(
+    x: Tensor, *, return_inverse: bool, return_counts: bool, axis: list[int], dtype: str
+) -> tuple[Tensor, ...]:
+    return tuple(ops.unique_consecutive(x, True, True, axis[0] if axis else None, dtype))
 
 
 @implements("p_norm", old="pnorm", serves="norm normalize vector_norm")
