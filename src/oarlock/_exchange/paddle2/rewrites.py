@@ -120,15 +120,6 @@ def _broadcast(r: _Rewriting) -> None:
             _align(r, smaller, rank, axis)
 
 
-@_rewrites("affine_channel")
-def _affine_channel(r: _Rewriting) -> None:
-    if r.attributes.pop("data_layout", "NCHW") != "NHWC":
-        for slot in ("Scale", "Bias"):
-            _align(r, slot, len(r.shape("X")), 1)
-    r.becomes("elementwise_mul", Y="Scale")
-    r.then("elementwise_add", r.inputs.pop("Bias"))
-
-
 @_rewrites("fill_constant fill_constant_batch_size_like")
 def _exact_value(r: _Rewriting) -> None:
     """The number is also there as text, with all its digits."""
@@ -174,34 +165,11 @@ def _reduce_all(r: _Rewriting) -> None:
         r.attributes["dim"] = []
 
 
-@_rewrites("is_empty")
-def _is_empty(r: _Rewriting) -> None:
-    r.becomes("size", Input="X")
-    r.then("equal", _integer(r, 0))
-
-
-@_rewrites("norm")
-def _normalize(r: _Rewriting) -> None:
-    squares = r.before("square", {"X": r.inputs["X"]})
-    total = r.before("reduce_sum", {"X": squares}, dim=[r.attributes.pop("axis")], keep_dim=True)
-    r.inputs["Y"] = r.before("scale", {"X": total}, bias=r.attributes.pop("epsilon", 1e-10))
-    r.on("Y", "sqrt")
-    r.becomes("elementwise_div")
-
-
 @_rewrites("matmul")
 def _matmul(r: _Rewriting) -> None:
     r.becomes("matmul_v2", trans_x="transpose_X", trans_y="transpose_Y")
     if (alpha := r.attributes.pop("alpha", 1.0)) != 1:
         r.then("scale", scale=alpha)
-
-
-@_rewrites("addmm")
-def _addmm(r: _Rewriting) -> None:
-    addend = r.before("scale", {"X": r.inputs.pop("Input")}, scale=r.attributes.pop("Beta", 1.0))
-    r.becomes("matmul", alpha="Alpha")
-    _matmul(r)
-    r.then("elementwise_add", addend)
 
 
 @_rewrites("mul")

@@ -128,6 +128,7 @@ _rows("increment", "X", value=Was("step", 1.0))
 _rows("leaky_relu", "X", negative_slope=Was("alpha", 0.02))
 _rows("lerp", "X Y Weight")
 _rows("log_softmax softmax", "X", axis=-1, hints="data_format")
+_rows("logit", "X", eps=1e-6)
 _rows("mish", "X", **_Shared({"lambda": Was("threshold", 20.0)}))
 _rows("pow", "X", y=Was("factor", 1.0))
 _rows("prelu", "X Alpha", data_format="NCHW", mode="all")
@@ -137,6 +138,7 @@ _rows("scale", "X", Setting("scale", "ScaleTensor", 1.0), bias=0.0, bias_after_s
 _rows("selu", "X", **_required("scale alpha"))
 _rows("softplus", "X", beta=1.0, threshold=20.0)
 _rows("softshrink", "X", threshold=Was("lambda", 0.5))
+_rows("stanh", "X", **_required("scale_a scale_b"))
 _rows("swish", "X", only={"beta": 1})
 _rows("thresholded_relu", "X", threshold=1.0, value=0.0)
 _rows("where", "Condition X Y")
@@ -155,6 +157,7 @@ _rows(
 )  # fmt: skip
 _rows("full_like", "X", Setting("value", default=0.0), dtype=_dtype(-1))
 _rows("gaussian", _SHAPE, mean=0.0, std=1.0, dtype=_dtype(5))
+_rows("is_empty", "X")
 _rows("linspace", "Start Stop Num", dtype=_dtype())
 _rows("multinomial", "X", Setting("num_samples"), replacement=False)
 _rows("numel shape", "Input")
@@ -256,6 +259,7 @@ _rows("cumprod", "X", dim=REQUIRED, exclusive=False, reverse=False)
 _rows("cumsum", "X", Setting("axis", default=-1), **_SCAN)
 _rows("logcumsumexp", "X", axis=-1, **_SCAN)
 _rows("mode", "X", out="Out Indices", axis=-1, keepdim=False)
+_rows("norm", "X", out="Out Norm", axis=REQUIRED, epsilon=1e-10, is_test=False)
 _rows("p_norm", "X", porder=2.0, axis=-1, epsilon=1e-12, keepdim=False, asvector=False)
 _rows("searchsorted", "SortedSequence Values", out_int32=False, right=False)
 _rows("topk", "X", Setting("k", "K", 1), out="Out Indices", axis=-1, largest=True, sorted=True)
@@ -263,6 +267,7 @@ _rows(
     "unique", "X", out="Out Indices Index Counts", only={"is_sorted": True}, is_sorted=REQUIRED,
     return_index=False, return_inverse=False, return_counts=False, axis=[], dtype=_dtype(3),
 )  # fmt: skip
+_rows("addmm", "Input X Y", beta=Was("Beta", 1.0), alpha=Was("Alpha", 1.0))
 _rows("cholesky", "X", upper=False)
 _rows("det", "Input")
 _rows("einsum", "Operands*", equation=REQUIRED)
@@ -310,6 +315,7 @@ _rows("layer_norm", "X Scale? Bias?", out="Y", epsilon=1e-5, begin_norm_axis=1)
 _rows(
     "affine_grid", "Theta", Setting("output_shape", "OutputShape"), out="Output", align_corners=True
 )
+_rows("affine_channel", "X Scale Bias", data_layout="NCHW")
 _rows("channel_shuffle", "X", groups=REQUIRED, data_format="NCHW")
 _rows(
     "cross_entropy_with_softmax", "Logits Label", out="Softmax Loss", soft_label=False,
@@ -437,5 +443,6 @@ _rows("assert", "Cond Data*?", out="", summarize=-1)
 # Until Paddle 2.5 every tensor had an axis. Where these now give none, the file declares one.
 GAVE_ONE_AXIS = frozenset(
     """all amax amin any argmax argmin det dot equal equal_all frobenius_norm
-    logsumexp matmul max mean mean_all min numel p_norm prod slice squeeze sum""".split()  # noqa: SIM905
+    logsumexp matmul max mean mean_all min numel p_norm prod slice squeeze
+    sum""".split()  # noqa: SIM905
 )
