@@ -35,6 +35,20 @@ class Input(NamedTuple):
     name: str
     spec: Spec  # With -1 for an open size.
 
+    def converted(self, array: np.ndarray) -> np.ndarray:
+        """An input of integers or truth values takes other real numbers, if none would change."""
+        wanted, given = self.spec.dtype, BY_NUMPY[array.dtype]
+        if given is wanted or wanted._kind not in ("int", "bool") or given._kind == "complex":
+            return array
+        with np.errstate(invalid="ignore"):
+            result = array.astype(wanted._numpy)
+        if (is_changed := result != array).any():
+            raise DTypeError(
+                f"The input {self.name!r} must be {wanted._label}, but it is {given._label} and "
+                f"holds {array[is_changed][0]}."
+            )
+        return result
+
     def check(self, given: Spec) -> None:
         shape, dtype = self.spec
         if given.dtype is not dtype:
