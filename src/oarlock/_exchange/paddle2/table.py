@@ -444,5 +444,5 @@ _rows("assert", "Cond Data*?", out="", summarize=-1)
 GAVE_ONE_AXIS = frozenset(
     """all amax amin any argmax argmin det dot equal equal_all frobenius_norm
     logsumexp matmul max mean mean_all min numel p_norm prod slice squeeze
-    sum""".split()  # noqa: SIM905
+    is_empty sum""".split()  # noqa: SIM905
 )
