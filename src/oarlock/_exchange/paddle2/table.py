@@ -247,7 +247,8 @@ _rows(
 _DIM, _KEEPS = Setting("dim", default=[0]), Was("keep_dim", False)
 _SCAN: _Shared = {"flatten": False, "exclusive": False, "reverse": False}
 _rows("all amax amin any", "X", axis=Was("dim", [0]), keepdim=_KEEPS, reduce_all=False)
-_rows("frobenius_norm max mean min prod", "X", _DIM, keepdim=_KEEPS, reduce_all=False)
+_rows("max mean min prod", "X", _DIM, keepdim=_KEEPS, reduce_all=False)
+_rows("frobenius_norm", "X", _DIM, keep_dim=False, reduce_all=False)
 _rows("sum", "X", _DIM, dtype=_dtype(-1, "out_dtype"), keepdim=_KEEPS, only={"reduce_all": False})
 _rows("mean_all", "X")
 _rows("logsumexp", "X", axis=[0], keepdim=False, reduce_all=False)
