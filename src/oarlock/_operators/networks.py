@@ -6,12 +6,13 @@ import functools
 from typing import Any
 
 from .. import text
+from .._core.dims import larger, surely
 from .._core.dtypes import bool_
 from .._core.tensor import Tensor
 from .._ops import public as ops
 from .._primitives.recurrent import RECURRENT
 from ..nn import functional as F
-from .table import Effect, Ints, define, define_all, implements, ints, number
+from .table import Effect, Ints, define, define_all, implements, ints, number, were_named
 
 _FORMATS = {3: ("NCL", "NLC"), 4: ("NCHW", "NHWC"), 5: ("NCDHW", "NDHWC")}
 CELL_MODES = {"LSTM": "lstm", "GRU": "gru", "RNN_TANH": "rnn_tanh", "RNN_RELU": "rnn_relu"}
@@ -123,6 +124,65 @@ def _max_pool_with_index(
     return tuple(getattr(F, name)(x, kernel_size, strides, paddings, True, ceil_mode))
 
 
+@implements("lp_pool2d")
+def _lp_pool(
+    x: Tensor,
+    *,
+    kernel_size: list[int],
+    strides: list[int],
+    paddings: list[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+    norm_type: float,
+) -> Tensor:
+    if adaptive or global_pooling:
+        raise NotImplementedError("Oarlock's lp_pool2d is neither adaptive nor global.")
+    padding = _padding(paddings, padding_algorithm)
+    return F.lp_pool2d(x, norm_type, kernel_size, strides, padding, ceil_mode, data_format)
+
+
+@implements("fractional_max_pool2d", "fractional_max_pool3d", effect=Effect.DRAWS)
+def _fractional_max_pool(
+    x: Tensor, *, output_size: list[int], kernel_size: list[int], random_u: float, return_mask: bool
+) -> tuple[Tensor, ...]:
+    function = getattr(F, f"fractional_max_pool{x.ndim - 2}d")
+    window = kernel_size if any(kernel_size) else None
+    return tuple(function(x, output_size, window, random_u or None, True))
+
+
+@implements("unpool")
+def _unpool(
+    x: Tensor,
+    index: Tensor,
+    size: Ints,
+    *,
+    ksize: list[int],
+    strides: list[int],
+    padding: list[int],
+    data_format: str,
+) -> Tensor:
+    return F.max_unpool2d(x, index, ksize, strides, padding, data_format, ints(size))
+
+
+@implements("unpool3d")
+def _unpool3d(
+    x: Tensor,
+    index: Tensor,
+    *,
+    ksize: list[int],
+    strides: list[int],
+    paddings: list[int],
+    output_size: list[int],
+    data_format: str,
+) -> Tensor:
+    return F.max_unpool3d(x, index, ksize, strides, paddings, data_format, output_size)
+
+
 def _interpolate(
     x: Tensor,
     out_size: Tensor | None,
@@ -137,6 +197,7 @@ def _interpolate(
     interp_method: str,
     align_corners: bool,
     align_mode: int,
+    antialias: bool = False,
 ) -> Tensor:
     size: Any = size_parts or out_size
     factors = (scale or None) if scales is None else scales._array().ravel().tolist()
@@ -144,15 +205,30 @@ def _interpolate(
         size, factors = ints(size), None
     elif factors is None:
         size = [out_d, out_h, out_w][5 - x.ndim :]
-    settings = (interp_method, align_corners, align_mode, _format(x, data_format))
-    return F.interpolate(x, size, factors, *settings)
+    layout = _format(x, data_format)
+    if interp_method == "nearest" and align_corners and not antialias:
+        return _nearest_from_corners(x, F.interpolate(x, size, factors, data_format=layout).shape)
+    settings = (interp_method, align_corners, align_mode, layout)
+    return F.interpolate(x, size, factors, *settings, antialias=antialias)
+
+
+def _nearest_from_corners(x: Tensor, shape: list[int]) -> Tensor:
+    """The API no longer has it, but it was the default once."""
+    for axis, (size, outputs) in enumerate(zip(x.shape, shape)):
+        if not surely(size == outputs):
+            last, steps = (ops.full([], n, "float32") for n in (size - 1, larger(outputs - 1, 1)))
+            positions = ops.arange(outputs, dtype="float32") * (last / steps) + 0.5
+            x = ops.index_select(x, positions.astype("int64"), axis)
+    return x
 
 
 for mode in ("bicubic", "bilinear", "linear", "nearest", "trilinear"):
     define(f"{mode}_interp", _interpolate, old=f"{mode}_interp_v2", serves="interpolate upsample")
+define("interp_antialias", functools.partial(_interpolate, antialias=True))
 
 
-@implements("batch_norm", old="sync_batch_norm")
+@implements("sync_batch_norm_")
+@implements("batch_norm", old="batch_norm sync_batch_norm")
 def _batch_norm(
     x: Tensor,
     mean: Tensor,
@@ -193,7 +269,7 @@ def _dropout(x: Tensor, seed: Tensor | None, p: Tensor, *, is_test: bool, mode: 
     return F.dropout(x, number(p), training=not is_test, mode=mode)
 
 
-@implements("embedding", old="lookup_table lookup_table_v2")
+@implements("embedding", old="lookup_table_v2 lookup_table")
 def _embedding(ids: Tensor, table: Tensor, *, padding_idx: int, sparse: bool) -> Tensor:
     return F.embedding(ids, table, None if padding_idx == -1 else padding_idx, sparse=sparse)
 
@@ -243,7 +319,7 @@ def _rnn(
             finals.append([history[-1] for history in histories])
         x = ops.concat(outputs, 2) if is_bidirec else outputs[0]
     x = x if lengths is None else x * active.astype(x.dtype)
-    return x, dropout_state, [ops.stack(list(parts)) for parts in zip(*finals)]
+    return x, ops.zeros([0], "uint8"), [ops.stack(list(parts)) for parts in zip(*finals)]
 
 
 define_all(
@@ -272,8 +348,35 @@ define_all(
     viterbi_decode=lambda x, moves, lengths, *, include_bos_eos_tag: text.viterbi_decode(
         x, moves, lengths, include_bos_eos_tag
     ),
+    pixel_unshuffle=lambda x, *, downscale_factor, data_format: F.pixel_unshuffle(
+        x, downscale_factor, data_format
+    ),
+    rms_norm=lambda x, weight, *, normalized_shape, epsilon: F.rms_norm(
+        x, normalized_shape, weight, epsilon
+    ),
+    shuffle_channel=lambda x, *, group: F.channel_shuffle(x, group),
+    temporal_shift=lambda x, *, seg_num, shift_ratio, data_format: F.temporal_shift(
+        x, seg_num, shift_ratio, data_format=data_format
+    ),
     pixel_shuffle=lambda x, *, upscale_factor, data_format: F.pixel_shuffle(
         x, upscale_factor, data_format
     ),
 )
-define("linear_v2", lambda x, weight, bias: F.linear(x, weight, bias), serves="linear")
+were_named(grid_sample="grid_sampler", one_hot="one_hot_v2")
+
+
+@implements("linear_v2", serves="linear")
+def _linear(x: Tensor, weight: Tensor, bias: Tensor, *, transpose_weight: bool = False) -> Tensor:
+    return F.linear(x, weight.T if transpose_weight else weight, bias)
+
+
+@implements("affine_channel")
+def _affine_channel(x: Tensor, scale: Tensor, bias: Tensor, *, data_layout: str) -> Tensor:
+    shape = [-1, *[1] * (0 if data_layout == "NHWC" else x.ndim - 2)]
+    return x * scale.reshape(shape) + bias.reshape(shape)
+
+
+@implements("sequence_mask")
+def _sequence_mask(lengths: Tensor, most: Tensor, *, out_dtype: str) -> Tensor:
+    (width,) = ints(most)
+    return F.sequence_mask(lengths, None if width < 0 else width, out_dtype)
