@@ -185,3 +185,18 @@ def test_a_quantised_model_multiplies_integers(target, tmp_path, monkeypatch):
     names = [name.split()[0] for name, names in served.launches(monkeypatch) if "gemm" in names]
     prefix = "level_" * bool(TARGETS[target].level_dot)
     assert names == [f"{prefix}conv", f"{prefix}conv", f"{prefix}matmul"]
+
+
+@each_target
+@pytest.mark.parametrize(("taps", "blocks"), [((5, 5), 4), ((9, 7), 9), ((3, 6), 2)])
+def test_large_filters_are_cut_into_blocks_for_winograd(
+    target, taps, blocks, tmp_path, monkeypatch
+):
+    net = nn.Sequential(nn.Conv2D(33, 36, taps, padding=(taps[0] // 2, 3)), nn.LeakyReLU())
+    served = Served(net, [1, 33, None, None], tmp_path, target)
+    assert max(served.error(1, 33, 2, 3), served.error(1, 33, 13, 18)) < 2e-5
+    assert served.launches(monkeypatch)[-1][1].count("winograd") == blocks
+    served.x[0, 5, 6, 8] = np.inf
+    with kernels(target):
+        (found,) = served.server.serve([served.x])
+    assert (~np.isfinite(found)).any(1).sum() == taps[0] * taps[1]

@@ -63,8 +63,8 @@ def _repays_bfloat16(operation: Operation, weight: np.ndarray) -> bool:
     if weight.ndim == 2:
         return len(weight) >= _FEWEST_TERMS and len(weight) % 2 == 0
     settings = [operation.attributes.get(key) for key in ("strides", "dilations", "groups")]
-    if weight.shape[2:] == (3, 3) and settings == [[1, 1], [1, 1], 1]:
-        return max(weight.shape[:2]) > 256  # Winograd's method saves more.
+    if min(weight.shape[2:]) >= 3 and settings == [[1, 1], [1, 1], 1]:
+        return min(weight.shape[:2]) > 256  # Winograd's method saves more.
     return weight[0].size >= _FEWEST_TERMS and weight.shape[1] % 2 == 0
 
 

@@ -62,7 +62,9 @@ def settings_for(target: Target) -> Settings:
     triple = binding.get_process_triple() if native else f"{target.architecture}-unknown-linux-gnu"
     # In Windows' own format of objects, all sections would have to lie in order and within 4 GiB.
     triple += "-elf" if "windows" in triple else ""
-    return Settings(triple, target.cpu, ",".join(f"+{name}" for name in target.extensions))
+    # The few processors with AVX2 that lack a prefetch for writing ignore it.
+    features = [*target.extensions, *["prfchw"] * ("avx2" in target.features)]
+    return Settings(triple, target.cpu, ",".join(f"+{name}" for name in features))
 
 
 def _machine(settings: Settings) -> Any:

@@ -92,9 +92,9 @@ class Pointer:
                 place.store(low, lanes)
             rest, place = takes.select(high, low), place + (count & lanes)
 
-    def prefetch(self) -> None:
+    def prefetch(self, to_write: bool = False) -> None:
         """A hint, which is harmless at any address."""
-        flags = (self.builder.constant(flag, I32) for flag in (0, 3, 1))  # Read, keep, data.
+        flags = (self.builder.constant(flag, I32) for flag in (to_write, 3, 1))  # Keep it, as data.
         self.builder.call(None, "llvm.prefetch.p0", self.address, *flags)
 
     def _alignment(self) -> Value:

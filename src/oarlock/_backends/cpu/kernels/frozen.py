@@ -23,16 +23,17 @@ def _aligned(array: np.ndarray) -> np.ndarray:
 
 
 def is_frozen(plan: Plan, buffer: Buffer) -> bool:
-    return not buffer.allocation.slot and buffer.allocation.start in plan.frozen
+    whole = None if buffer.allocation.slot else plan.frozen.get(buffer.allocation.start)
+    return whole is not None and whole.flags.c_contiguous and whole.dtype == buffer.dtype._numpy
 
 
 def prepared(
     plan: Plan, buffer: Buffer, arrange: Callable[..., np.ndarray], *options: Hashable
 ) -> Buffer | None:
     """`arrange(values, *options)` in row-major order, or None if `buffer` may change."""
-    whole = plan.frozen[buffer.allocation.start] if is_frozen(plan, buffer) else None
-    if whole is None or not whole.flags.c_contiguous or whole.dtype != buffer.dtype._numpy:
+    if not is_frozen(plan, buffer):
         return None
+    whole = plan.frozen[buffer.allocation.start]
     key = (id(whole), buffer.shape, buffer.strides, buffer.offset, arrange, *options)
     if key not in _made:
         strides = [stride * whole.itemsize for stride in buffer.strides]

@@ -122,7 +122,7 @@ def emit_gemm(
     fetched: Value,
     finish: Finish,
 ) -> None:
-    """`fetched` is how many bytes of the next panel to ask for at each step of `k`."""
+    """`fetched` is how many bytes of the next panel the first band asks for at each `k`."""
     a_rows, c_rows, packed, waiting, strips = scratch
     for table, starts, step in zip((a_rows, c_rows), tables, row_run[1:]):
         _list_rows(builder, tile, table, _Runs(starts, row_run[0], step), first_row, rows)
@@ -146,12 +146,13 @@ def emit_gemm(
             block = _Block(strips, _Runs(runs.starts, count, pitch), zero, zero, count, b_step)
 
         for top in builder.range(0, rows, band, "bands"):
-            bottom = (top + band).at_most(rows)
+            bottom, pace = (top + band).at_most(rows), top.equals(0).select(fetched, 0)
             if packs_a:
                 _pack_strips(tile, a + a_rows[top], runs, start, strips, count, rows - top)
             for column in builder.range(0, columns, tile.columns, "panels"):
                 width = (columns - column).at_most(tile.columns)
-                panel = panels + column // tile.columns * panel_step
+                number = column // tile.columns
+                panel = panels + number * panel_step
                 shifts = _shifts(builder, tile, bias + column, adds_bias, width)
                 goes_deeper = (column + width >= columns) & ~is_last
                 following = goes_deeper.select(
@@ -162,8 +163,13 @@ def emit_gemm(
                     strip = (row - top) // tile.rows * count * STRIP_PITCH
                     offsets = [strip + i if packs_a else a_rows[row + i] for i in range(tile.rows)]
                     _prefetch_tile(tile, c + column, c_rows + row)
-                    sums = _sums(tile, block, offsets, panel, shifts, ahead.value, fetched)
-                    ahead.value += count * fetched
+                    # Each panel fetches another row of the next band, unless those lie across.
+                    later = offsets[0] + block.depth.step * _LOOK_AHEAD
+                    if not packs_a:
+                        row_ahead = (row + band + number % tile.rows).at_most(rows)
+                        later = runs.step.equals(1).select(a_rows[row_ahead], later)
+                    sums = _sums(tile, block, offsets, panel, shifts, later, ahead.value, pace)
+                    ahead.value += count * pace
                     with contextlib.ExitStack() as stack:
                         if c.dtype._narrow:
                             place = waiting + (row * padded_width + column * tile.rows)
@@ -183,7 +189,7 @@ def emit_gemm(
 def _prefetch_tile(tile: Tile, corner: Pointer, row_offsets: Pointer) -> None:
     for i in range(tile.rows):
         for j in range(0, tile.columns, _CACHE_LINE // corner.dtype.itemsize):
-            (corner + (row_offsets[i] + j)).prefetch()
+            (corner + (row_offsets[i] + j)).prefetch(to_write=True)
 
 
 def _list_rows(
@@ -304,10 +310,14 @@ def _sums(
     row_offsets: list[Value],
     panel: Pointer,
     shifts: list[Value],
+    later: Value,
     following: Value,
     fetched: Value,
 ) -> list[list[Variable]]:
-    """The microkernel: for each `k`, an outer product added to `shifts`, which levels lack."""
+    """The microkernel: for each `k`, an outer product added to `shifts`, which levels lack.
+
+    It fetches from the address `following` on, or if none is `fetched`, the row of `a` at `later`.
+    """
     builder, runs, rows = panel.builder, block.depth, [block.a + offset for offset in row_offsets]
     starts = (
         [builder.constant(0, Type("i32", tile.lanes))] * len(shifts) if tile.has_levels else shifts
@@ -321,8 +331,7 @@ def _sums(
         count = (runs.length - skipped.value).at_most(left.value)
         offset = builder.variable(runs.starts[run.value] + skipped.value * runs.step)
         remaining = builder.variable(count)
-        later = rows[0] + (offset.value + runs.step * _LOOK_AHEAD)
-        ahead.value = fetches.select(ahead.value, later.word)
+        ahead.value = fetches.select(ahead.value, (block.a + (later + offset.value)).word)
         with builder.loop("products") as again:
             Pointer.at(ahead.value, panel.dtype).prefetch()
             ahead.value += pace

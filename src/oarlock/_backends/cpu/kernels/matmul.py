@@ -36,6 +36,7 @@ _PACKS_A_FROM = 128  # Columns. With fewer, packing a transposed `a` costs more 
 # Cores run at unequal speeds, so this share of the last unit's time is spent waiting. Training
 # steps measured the same from 0.2 to 0.35, and up to 14% slower at 0.05.
 _WAITING = 0.25
+_REMOTE = 0.5  # Cycles for each element that comes from another core's cache.
 
 
 class Panels(NamedTuple):
@@ -105,7 +106,11 @@ def _split(
         each = products + traffic + 300
         waves = -(-batch * math.prod(parts) // threads) + (_WAITING if threads > 1 else 0)
         partial_sums = batch * size.rows * size.columns * parts[2] / threads + TASK_CYCLES / 2
-        return each * waves + (partial_sums if parts[2] > 1 else 0)
+        # Threads that share rows find half of `a` in each other's caches, and leave half of `c`.
+        apart = (
+            size.rows * (size.depth + size.columns) * _REMOTE if batch * parts[0] % threads else 0
+        )
+        return each * waves + apart + (partial_sums if parts[2] > 1 else 0)
 
     depths = _part_sizes(size.depth, 1, size.depth, most) if splits_depth else [size.depth]
     rows = _part_sizes(size.rows, tile.rows, _MAX_ROWS, most)
@@ -209,7 +214,7 @@ def contract(
         start = c if bias is None else with_runs(plan, bias).broadcast((*c.shape[:batch], columns))
 
         def moving(buffer: Buffer, by_depth: int, by_columns: int) -> At:
-            return At(buffer, (*buffer.strides[:batch], by_depth, by_columns, 0))
+            return At(buffer, (*buffer.strides[:batch], by_depth, 0, by_columns))
 
         waits = target.dtype._narrow and unit.depth > depth_block
         is_transposed = a_rows.rank == a_rows.strides[0] == 1
@@ -224,7 +229,7 @@ def contract(
             emit_gemm,
             tile,
             packs_a,
-            grid=(*c.shape[:batch], parts.depth, parts.columns, parts.rows),
+            grid=(*c.shape[:batch], parts.depth, parts.rows, parts.columns),
             cycles=cycles + c.size * cost / 2,
             a=moving(a, 0, 0),
             b=moving(b, unit.depth * b_steps[0], unit.columns // tile.columns * b_steps[1]),
@@ -238,10 +243,10 @@ def contract(
                 plan.scratch(unit.rows * unit.columns if waits else 1, dtype),
                 plan.scratch(STRIPS * STRIP_PITCH * depth_block if packs_a else 1, a.dtype),
             ],
-            first_row=Varying(0, [*fixed, 0, 0, unit.rows]),
-            rows=block_size(size.rows, unit.rows, -1, rank),
-            first_column=Varying(0, [*fixed, 0, unit.columns, 0]),
-            columns=block_size(size.columns, unit.columns, -2, rank),
+            first_row=Varying(0, [*fixed, 0, unit.rows, 0]),
+            rows=block_size(size.rows, unit.rows, -2, rank),
+            first_column=Varying(0, [*fixed, 0, 0, unit.columns]),
+            columns=block_size(size.columns, unit.columns, -1, rank),
             first_k=Varying(0, [*fixed, unit.depth, 0, 0]),
             depth=block_size(size.depth, unit.depth, -3, rank),
             depth_block=depth_block,

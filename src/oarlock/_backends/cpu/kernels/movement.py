@@ -67,6 +67,15 @@ def _tile_exactly(regions: Sequence[Region], shape: Shape) -> bool:
     return positions == list(range(shape[cut[0]]))
 
 
+def _clear_around(plan: Plan, out: Buffer, region: Any) -> None:
+    for axis, part in enumerate(region):
+        end = part.start + length(part)
+        for start, count in ((0, part.start), (end, out.shape[axis] - end)):
+            if count:
+                clear(plan, out.narrow(axis, start, count))
+        out = out.narrow(axis, part.start, length(part))
+
+
 @lowers(movement.embed)
 def _embed(
     plan: Plan, results: list[Spec], *parts: Buffer, shape: Shape, regions: tuple[Region, ...]
@@ -75,7 +84,9 @@ def _embed(
     out = plan.result(results[0], _order_of(parts) if same_rank else None)
     fills = not is_open((regions, shape)) and sum(part.size for part in parts) == math.prod(shape)
     tiled = fills and _tile_exactly(regions, shape)
-    if not tiled and parts[0].size < out.size:
+    if same_rank and all(type(each) in RANGES and each.step == 1 for each in regions[0]):
+        _clear_around(plan, out, regions[0] if not tiled else ())
+    elif not tiled and parts[0].size < out.size:
         clear(plan, out)
     for index, (part, region) in enumerate(zip(parts, regions)):
         target = _inside(out, region)

@@ -7,10 +7,13 @@ unit takes a few patches all the way, so that the planes stay in its cache.
 
 The transforms mix the whole patch, so one infinity would spoil outputs whose windows do not hold
 it. A patch with a huge or a missing result is therefore computed again, directly.
+
+Larger filters that never change are cut into *blocks* of 3x3 taps, whose results add up.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -18,9 +21,10 @@ import numpy as np
 
 from ....._core.dims import postponed, smaller
 from ....._core.dtypes import float32, widened
+from ....._core.shapes import reach
 from ....._primitives.convolution import Geometry
 from ...buffers import Buffer
-from ...kernel import At, Varying, block_size
+from ...kernel import At, Routine, Varying, block_size
 from ...plan import Plan
 from ..epilogue import take_epilogue
 from ..frozen import prepared
@@ -39,24 +43,30 @@ from .transforms import (
 _SKEW = 16  # Elements between planes, which would otherwise all fall into the same cache sets.
 _SUMMED_AT_ONCE = 24  # Patches, for the gradient of the filters.
 _FEWEST_PATCHES, _FEWEST_CHANNELS = 48, 32
-_FEWEST_FROZEN = 16
+_FEWEST_FROZEN, _MOST_BLOCKS = 16, 25
 _MOST_FROZEN = 256 * 256  # Filters. More would take longer to read than a small image takes.
+
+
+def _starts(taps: int) -> list[int]:
+    """Of the blocks along an axis. The last may overlap another, to stay inside the window."""
+    return [min(start, taps - 3) for start in range(0, taps, 3)]
 
 
 def _patches(x: Buffer) -> int:
     return x.shape[0] * -(-x.shape[1] // PATCH) * -(-x.shape[2] // PATCH)
 
 
-def _fits(weight: Sequence[int], geometry: Geometry) -> bool:
-    return (
-        tuple(weight[2:]) == (3, 3) and geometry[::2] == ((1, 1), (1, 1)) and geometry.groups == 1
-    )
+def _is_plain(weight: Sequence[int], geometry: Geometry) -> bool:
+    return geometry[::2] == ((1, 1), (1, 1)) and geometry.groups == 1 and min(weight[2:]) >= 3
 
 
 def suits_frozen(weight: Sequence[int], geometry: Geometry) -> bool:
     """For filters that never change, the image's size has no say, so a new one compiles nothing."""
-    fewest, count = min(weight[:2]), math.prod(weight[:2])
-    return _fits(weight, geometry) and fewest >= _FEWEST_FROZEN and count <= _MOST_FROZEN
+    if not _is_plain(weight, geometry) or math.prod(weight[:2]) > _MOST_FROZEN:
+        return False
+    blocks = math.prod(len(_starts(taps)) for taps in weight[2:])
+    is_full = math.prod(weight[2:]) > 5 * blocks and blocks <= _MOST_BLOCKS
+    return is_full and min(weight[:2]) >= (_FEWEST_FROZEN if blocks == 1 else _FEWEST_CHANNELS)
 
 
 def suits(
@@ -64,10 +74,12 @@ def suits(
 ) -> bool:
     """`y` is the convolution's result or its gradient, channels-last."""
     channels = weight[:2]
-    if not _fits(weight, geometry) or widened(y.dtype) is not float32 or can_pair(plan, 2, y):
+    if not _is_plain(weight, geometry) or widened(y.dtype) is not float32 or can_pair(plan, 2, y):
         return False
-    if is_frozen:
+    if is_frozen and not y.dtype._narrow:
         return suits_frozen(weight, geometry)
+    if tuple(weight[2:]) != (3, 3):
+        return False
     if any(size < _FEWEST_CHANNELS or size % plan.lanes(float32) for size in channels):
         return False
     is_large = _patches(y) >= max(_FEWEST_PATCHES, min(channels) // 4)
@@ -93,20 +105,36 @@ def _layout(x: Buffer, top: int = 0, left: int = 0) -> list[int]:
     return [*x.strides[:3], *x.shape[1:3], top, left]
 
 
-def _planes_on_host(taps: np.ndarray, width: int) -> np.ndarray:
-    planes = np.stack(filter_planes(*taps.reshape(9, *taps.shape[2:]).astype(np.float32)))
-    return in_panels(planes, 1, width)
+def _block(taps: np.ndarray, *starts: int) -> np.ndarray:
+    """With zeros for the taps that an earlier block has."""
+    (top, left), (rows, columns) = starts, (-start % 3 for start in starts)
+    block = taps[top : top + 3, left : left + 3].copy()
+    block[:rows] = block[:, :columns] = 0
+    return block
 
 
-def _filters(plan: Plan, taps: Buffer, panels: Buffer, tile: Tile) -> Buffer:
-    """`[3, 3, input, output]`, packed as `panels`, as `[plane, panel, input, column]`."""
-    if not taps.dtype._narrow and (kept := prepared(plan, taps, _planes_on_host, tile.columns)):
-        return kept
+def _panels_on_host(taps: np.ndarray, width: int, *starts: int) -> np.ndarray:
+    return in_panels(_block(taps, *starts), 2, width)
+
+
+def _planes_on_host(taps: np.ndarray, width: int, *starts: int) -> np.ndarray:
+    planes = filter_planes(*_block(taps, *starts).reshape(9, *taps.shape[2:]))
+    return in_panels(np.stack(planes), 1, width)
+
+
+def _filters(plan: Plan, taps: Buffer, tile: Tile, starts: Sequence[int]) -> tuple[Buffer, Buffer]:
+    """One block as `[3, 3, panel, input, column]`, and as `[plane, panel, input, column]`."""
+    if not taps.dtype._narrow:
+        panels = prepared(plan, taps, _panels_on_host, tile.columns, *starts)
+        if panels and (planes := prepared(plan, taps, _planes_on_host, tile.columns, *starts)):
+            return panels, planes
+    assert taps.shape[:2] == (3, 3)
+    panels = pack(plan, taps, tile, 2).buffer
     size = panels.shape[2] * panels.shape[3] * tile.columns
     planes = plan.temporary((PLANES, size + _SKEW), float32).narrow(1, 0, size)
     sources = [panels.item(i).item(j).view([size], [1]) for i in range(3) for j in range(3)]
     elementwise(plan, filter_planes, sources, [planes.item(i) for i in range(PLANES)], 30)
-    return planes
+    return panels, planes
 
 
 def _even_parts(total: int, largest: int, multiple: int, threads: int) -> int:
@@ -118,14 +146,38 @@ def _even_parts(total: int, largest: int, multiple: int, threads: int) -> int:
 def convolve(
     plan: Plan, x: Buffer, taps: Buffer, out: Buffer, corner: Sequence[int], bias: Buffer | None
 ) -> None:
-    """`x` and `out` are channels-last, `taps` is `[3, 3, input, output]`, and the first window
-    begins `corner` before the image.
+    """`x` and `out` are channels-last, `taps` is `[rows, columns, input, output]`, and the first
+    window begins `corner` before the image.
     """
+    blocks = list(itertools.product(*map(_starts, taps.shape[:2])))
+    turns, earlier = [out], None
+    if len(blocks) > 1:  # Sums go back and forth, and end in `out`.
+        span = reach(out.shape, out.strides)[1] + 1
+        turns.append(plan.temporary([span], out.dtype).view(out.shape, out.strides))
+    for number, starts in enumerate(blocks):
+        target, is_last = turns[(len(blocks) - 1 - number) % 2], number == len(blocks) - 1
+        with plan.scope():
+            epilogue = take_epilogue(plan, out) if is_last else (Routine(), 0)
+            shifted = [before - start for before, start in zip(corner, starts)]
+            _convolve_block(plan, x, taps, starts, target, shifted, bias, earlier, *epilogue)
+        bias, earlier = None, target
+
+
+def _convolve_block(
+    plan: Plan,
+    x: Buffer,
+    taps: Buffer,
+    starts: Sequence[int],
+    out: Buffer,
+    corner: Sequence[int],
+    bias: Buffer | None,
+    earlier: Buffer | None,
+    finish: Routine,
+    cost: float,
+) -> None:
     inputs, outputs = taps.shape[2:]
     tile, patches = tile_for(plan.target, 4, outputs), _patches(out)
-    kept = None if taps.dtype._narrow else prepared(plan, taps, in_panels, 2, tile.columns)
-    packed = kept or pack(plan, taps, tile, 2).buffer
-    filters, panels = _filters(plan, taps, packed, tile), -(-outputs // tile.columns)
+    (packed, filters), panels = _filters(plan, taps, tile, starts), -(-outputs // tile.columns)
     fitting = plan.target.l2_bytes // 3 // (PLANES * 4 * (inputs + tile.columns))
     # Filters that overflow the cache are read again for each block, so those blocks are larger.
     largest = max(fitting, 18 if filters.size * 4 <= plan.target.l2_bytes * 2 // 3 else 48)
@@ -133,7 +185,6 @@ def convolve(
     block = _even_parts(patches, largest, tile.rows, -(-plan.threads // parts))
     columns = -(-panels // parts) * tile.columns
     steps = [block * inputs + _SKEW, block * tile.columns + _SKEW, filters.strides[0]]
-    finish, cost = take_epilogue(plan, out)
     bias = bias or plan.constant(np.zeros(outputs), out.dtype)
     plan.launch(
         emit_winograd,
@@ -160,6 +211,8 @@ def convolve(
         patches=block_size(patches, block, 1, 2),
         inputs=inputs,
         outputs=block_size(outputs, columns, 0, 2),
+        earlier=At(earlier or out, (columns, 0)),
+        adds=int(earlier is not None),
         first_column=Varying(0, (columns, 0)),
         finish=finish,
     )

@@ -177,10 +177,15 @@ def emit_winograd(
     patches: Value,
     inputs: Value,
     outputs: Value,
+    earlier: Pointer,
+    adds: Value,
     first_column: Value,
     finish: Finish,
 ) -> None:
-    """`is_whole` says that the outputs are a whole number of vectors."""
+    """`is_whole` says that the outputs are a whole number of vectors.
+
+    If it `adds`, that is `earlier`, which is laid out as `out` is.
+    """
     (v, m, spare), (v_step, m_step, filter_step), lanes = scratch, steps, tile.lanes
     image, result = _Image(x, *x_layout), _Image(out, *out_layout)
     _transform(b, from_inputs, SPAN, image, corners, patches, inputs, zeros, v, (v_step, inputs))
@@ -227,10 +232,15 @@ def emit_winograd(
                             span.store(pixel + column, value + shift)
     for patch in b.range(0, patches, hint="finish"):
         sample, top, left = _corner(corners, patch)
-        place = out + (sample * result.sample_step + left * result.column_step)
+        start = sample * result.sample_step + left * result.column_step
         pixels = (result.width - left).at_most(PATCH)
         for y in b.range(top, (top + PATCH).at_most(result.height), hint="rows"):
-            finish(place + y * result.row_step, pixels, result.column_step, first_column, outputs)
+            row = start + y * result.row_step
+            for pixel in b.range(0, pixels * adds, hint="add"):
+                sums, terms = (each + (row + pixel * result.column_step) for each in (out, earlier))
+                for span in sweep(b, outputs, lanes, is_whole):
+                    span.store(sums, span.load(sums) + span.load(terms))
+            finish(out + row, pixels, result.column_step, first_column, outputs)
 
 
 def _correlate_directly(
