@@ -79,8 +79,8 @@ def _emit_channelwise(
     channels: Value,
     finish: Finish,
 ) -> None:
-    """Part of a strip. `across` has the image's width and step. `down` has its height, the taps, their
-    dilation, its step, the stride, and the step of `out`.
+    """Part of a strip. `across` has the image's width and step. `down` has its height, the taps,
+    their dilation, its step, the stride, and the step of `out`.
     """
     (height, taps, dilation, row_step, stride, out_step), (width, step) = down, across
     words, uses, size = b.target.lanes(8), row.uses, x.dtype.itemsize
