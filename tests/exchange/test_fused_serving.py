@@ -12,6 +12,7 @@ from paddle.quantization import PTQ, QuantConfig
 from paddle.quantization.observers import AbsmaxObserver
 
 from oarlock._backends.cpu.codegen.targets import TARGETS
+from oarlock._backends.cpu.graphs import relays
 from oarlock._core.state import using
 from oarlock._exchange.models import read_model
 from oarlock._exchange.serving import Server
@@ -110,6 +111,38 @@ def test_a_layer_norm_is_one_launch_after_its_residual(target, tmp_path, monkeyp
     served = Served(net, [None, None, 37], tmp_path, target)
     assert served.error(2, 5, 37) < 1e-5
     assert [names for _, names in served.launches(monkeypatch)] == [["gemm"], ["layer_norm"]]
+
+
+def separable():
+    parts = nn.Conv2D(16, 16, 3, (2, 1), 1, groups=16), nn.Hardswish(), nn.Conv2D(16, 20, 1)
+    return nn.Sequential(*parts, nn.ReLU()), IMAGES, [(1, 16, 9, 33), (2, 16, 2, 5)]
+
+
+def excited():
+    def forward(x, first, gate, last):
+        x = first(x)
+        return x + last(x * F.hardsigmoid(gate(x.mean([2, 3], keepdim=True))))
+
+    parts = nn.Conv2D(16, 12, 2), nn.Conv2D(12, 12, 1), nn.Conv2D(12, 12, 1)
+    return Net(forward, *parts), IMAGES, [(1, 16, 9, 33), (3, 16, 4, 5)]
+
+
+def attention():
+    def forward(x, attend):
+        return attend(x, attn_mask=(x[:, None, None, :, 0] > 1).astype("float32") * -1e4)
+
+    return Net(forward, nn.MultiHeadAttention(48, 6)), [None, None, 48], [(1, 37, 48), (3, 5, 48)]
+
+
+@each_target
+@pytest.mark.parametrize("name", relays.RELAYS)
+def test_blocks_go_slice_by_slice(target, name, tmp_path, monkeypatch):
+    net, spec, shapes = globals()[name]()
+    for count in (1, 0):
+        served = Served(net, spec, tmp_path, target)
+        assert max(served.error(*shape) for shape in shapes[::-1]) < 1e-5
+        assert sum(names.count("together") for _, names in served.launches(monkeypatch)) == count
+        monkeypatch.delitem(relays.RELAYS, name, raising=False)
 
 
 def random_block(rng, width):

@@ -18,6 +18,7 @@ class Allocation(NamedTuple):
     start: int  # In bytes from the array's first element, to element 0 of this allocation.
     low: int  # The elements that may be touched, both ends included.
     high: int
+    per_thread: int = 0  # Bytes. If there are any, each thread has a copy, that far apart.
 
 
 class Buffer(NamedTuple):
@@ -48,7 +49,7 @@ class Buffer(NamedTuple):
 
     def like(self, array: np.ndarray, shift: int) -> Buffer:
         """The view that has the dtype and the layout of `array`, `shift` bytes further on."""
-        dtype, (slot, start, low, high) = BY_NUMPY[array.dtype], self.allocation
+        dtype, (slot, start, low, high, _) = BY_NUMPY[array.dtype], self.allocation
         old, new = self.dtype.itemsize, dtype.itemsize
         offset, rest = divmod(self.offset * old + shift, new)
         inside = -((rest - low * old) // new), ((high + 1) * old - rest) // new - 1

@@ -20,22 +20,22 @@ from .codegen.memory import Pointer, as_address
 from .codegen.targets import Target
 from .runtime.driver import STEP_HEADER
 
+_PARAMETERS = {"step": PTR, "slots": PTR, "first": I64, "end": I64, "thread": I64}
 _ROUTINE_NUMBERS = 5
 
 Emitter: TypeAlias = Callable[..., None]
 
-Addresses: TypeAlias = "dict[Kernel | Callee, int]"
+Addresses: TypeAlias = "dict[Kernel | Callee | Together, int]"
 
 LOADED: dict[Target, Addresses] = {}
 NAMES: dict[int, str] = {}  # Of those kernels, by address.
 
 
 class At(NamedTuple):
-    """A pointer that moves by `strides` elements along the grid's axes, and `per_thread`."""
+    """A pointer that moves by `strides` elements along the grid's axes."""
 
     buffer: Buffer
     strides: Sequence[int] = ()
-    per_thread: int = 0
 
 
 class Varying(NamedTuple):
@@ -101,7 +101,7 @@ def encode(grid: Sequence[int], arguments: Sequence[Argument]) -> list[int]:
             argument = At(argument)
         if isinstance(argument, At):
             buffer, size = argument.buffer, argument.buffer.dtype.itemsize
-            fixed += *_place(buffer), argument.per_thread * size
+            fixed += *_place(buffer), buffer.allocation.per_thread
             moving.append([stride * size for stride in argument.strides] or [0] * len(grid))
         elif isinstance(argument, Varying):
             fixed += argument.start, argument.limit
@@ -162,9 +162,7 @@ class Kernel(NamedTuple):
 
     def source(self, target: Target) -> str:
         module = Module(target)
-        with module.function(
-            self.name + "_kernel", I32, step=PTR, slots=PTR, first=I64, end=I64, thread=I64
-        ) as b:
+        with module.function(self.name + "_kernel", I32, **_PARAMETERS) as b:
             self._emit_frame(b)
             b.finish(b.constant(0, I32))
         return str(module)
@@ -216,7 +214,35 @@ class Kernel(NamedTuple):
             self.emit(b, *self.options, **arguments)
 
 
-def load(kernels: Iterable[Kernel | Callee], target: Target, threads: int) -> Addresses:
+class Together(NamedTuple):
+    """The kernel of a step that holds others. Each of its units runs an equal share of theirs."""
+
+    name: str = "together"
+
+    def source(self, target: Target) -> str:
+        module = Module(target)
+        with module.function(self.name + "_kernel", I32, **_PARAMETERS) as b:
+            outer, (slots, first, end, thread) = Pointer(b.arguments[0], int64), b.arguments[1:]
+            for unit in b.range(first, end, hint="units"):
+                position = b.variable(STEP_HEADER.SIZE)
+                with b.loop("steps") as again:
+                    step = outer + position.value
+                    share = step[STEP_HEADER.UNITS] // outer[STEP_HEADER.UNITS]
+                    arguments = step.address, slots, unit * share, (unit + 1) * share, thread
+                    b.call(I32, as_address(step[STEP_HEADER.KERNEL]), *arguments)
+                    position.value += step[STEP_HEADER.LENGTH]
+                    again(position.value < outer[STEP_HEADER.LENGTH] - 1)
+            b.finish(b.constant(0, I32))
+        return str(module)
+
+
+def buffers_among(arguments: Iterable[Argument]) -> Iterator[Buffer]:
+    for argument in _flattened(arguments, list):
+        if isinstance(argument, (At, Buffer)):
+            yield argument.buffer if isinstance(argument, At) else argument
+
+
+def load(kernels: Iterable[Kernel | Callee | Together], target: Target, threads: int) -> Addresses:
     """The addresses of all that are loaded. Those that are new compile side by side."""
     from .codegen import llvm
 

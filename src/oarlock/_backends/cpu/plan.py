@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,12 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._core.dims import computed, is_open, postponed
+from ..._core.dims import computed, is_open, postponed, surely
 from ..._core.dtypes import BY_NUMPY, DType, int64
 from ..._core.shapes import Shape, Spec, dense_strides, reach
 from .buffers import Allocation, Buffer
 from .codegen.targets import Target
-from .kernel import Argument, At, Callee, Emitter, Kernel, Routine, encode, kind_of
+from .kernel import (
+    Argument,
+    Callee,
+    Emitter,
+    Kernel,
+    Routine,
+    Together,
+    buffers_among,
+    encode,
+    kind_of,
+)
 from .runtime.allocator import ALIGNMENT
 
 # The least work worth giving to another thread: a few times what the hand-over costs.
@@ -28,11 +40,12 @@ class Unsupported(Exception):
 
 
 class Step(NamedTuple):
-    kernel: Kernel
+    kernel: Kernel | Together
     units: int
     cycles: float
     words: list[int]
-    callee: Callee | None
+    callee: Callee | None = None
+    inner: Sequence[Step] = ()
 
 
 class Loop(NamedTuple):
@@ -74,6 +87,9 @@ class Plan:
         self.frozen: dict[int, np.ndarray] = {}  # Operands that never change, by address.
         # Work for the kernel that makes a product to do while it is in the cache, if it can.
         self.epilogue: Epilogue | None = None
+        self.slices: Shape = ()  # Inside `together`.
+        self._passed: list[Allocation] = []
+        self._passing: list[int] = []  # The steps that touch those.
         self._slots = _WORKSPACE_SLOT
         self._top = 0
         self._tops = {0: None}  # All that it has been.
@@ -119,10 +135,40 @@ class Plan:
         self._tops[self._top] = None
         return Buffer(allocation, dtype, shape, dense_strides(shape, order))
 
-    def scratch(self, count: int, dtype: DType) -> At:
+    def scratch(self, count: int, dtype: DType) -> Buffer:
         """`count` elements for each thread."""
         pitch = -(-count // ALIGNMENT) * ALIGNMENT
-        return At(self.temporary([self.threads, pitch], dtype), per_thread=pitch)
+        own = self.temporary([self.threads, pitch], dtype).allocation
+        own = own._replace(high=count - 1, per_thread=pitch * dtype.itemsize)
+        return Buffer(own, dtype, (count,), (1,))
+
+    @contextmanager
+    def together(self, slices: Shape) -> Iterator[None]:
+        """The steps that touch a `passed` buffer become one, which goes a slice at a time.
+
+        Their grids begin with `slices`. The others prepare operands and come first, except those
+        that follow the last such step.
+        """
+        first, self.slices = len(self.steps), slices
+        yield
+        steps, passing = self.steps[first:], {i - first for i in self._passing}
+        inner = [step for i, step in enumerate(steps) if i in passing]
+        before = [step for i, step in enumerate(steps[: max(passing)]) if i not in passing]
+        whole = Step(Together(), math.prod(slices), sum(s.cycles for s in inner), [], None, inner)
+        self.steps[first:] = [*before, whole, *steps[max(passing) + 1 :]]
+        self.slices, self._passing, self._passed = (), [], []
+
+    def passed(self, spec: Spec, order: Shape) -> Buffer:
+        """Inside `together`, a value of which each thread holds only its present slice."""
+        sliced = order[: len(self.slices)]
+        shape = tuple(1 if axis in sliced else size for axis, size in enumerate(spec.shape))
+        strides = [0 if a in sliced else n for a, n in enumerate(dense_strides(shape, order))]
+        memory = self.scratch(math.prod(shape), spec.dtype)
+        self._passed.append(memory.allocation)
+        return memory.view(spec.shape, strides)
+
+    def is_passed(self, buffer: Buffer) -> bool:
+        return any(buffer.allocation is each for each in self._passed)
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -130,7 +176,7 @@ class Plan:
         try:
             yield
         finally:
-            self._top = top
+            self._top = self._top if self.slices else top  # Steps that run together share none.
 
     def constant(self, values: ArrayLike, dtype: DType = int64) -> Buffer:
         if is_open(values):
@@ -165,6 +211,10 @@ class Plan:
         signature = tuple((name, kind_of(argument)) for name, argument in arguments.items())
         words = encode(grid, list(arguments.values()))
         callee = next((each.code for each in arguments.values() if type(each) is Routine), None)
+        if self.slices and any(map(self.is_passed, buffers_among(arguments.values()))):
+            wanted = math.prod(self.slices)
+            assert any(surely(n == wanted) for n in itertools.accumulate([1, *grid], operator.mul))
+            self._passing.append(len(self.steps))
         kernel = Kernel(emit, options, signature)
         self.steps.append(Step(kernel, math.prod(grid), cycles, words, callee))
 

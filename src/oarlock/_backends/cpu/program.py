@@ -42,19 +42,22 @@ def _task_count(cycles: float, units: int, threads: int) -> int:
     return units if wanted > units else wanted
 
 
-def _encoded(plan: Plan, steps: Sequence[Step], addresses: Addresses) -> np.ndarray:
-    words: list[int] = []
+def _words(plan: Plan, steps: Sequence[Step], addresses: Addresses) -> Iterator[int]:
     for step in steps:
         tasks = computed(_task_count, step.cycles, step.units, plan.threads)
-        length = STEP_HEADER.SIZE + len(step.words) + 1
-        words += addresses[step.kernel], length, step.units, tasks, *step.words
-        words.append(addresses[step.callee] if step.callee else 0)
-    return np.array(words, np.int64 if state.sizes is None else object)
+        rest = [*step.words, *_words(plan, step.inner, addresses)]
+        rest.append(addresses[step.callee] if step.callee else 0)
+        yield from (addresses[step.kernel], STEP_HEADER.SIZE + len(rest), step.units, tasks, *rest)
+
+
+def _encoded(plan: Plan, steps: Sequence[Step], addresses: Addresses) -> np.ndarray:
+    return np.array([*_words(plan, steps, addresses)], np.int64 if state.sizes is None else object)
 
 
 def code_of(plan: Plan) -> Code:
     parts: list[tuple[np.ndarray, np.ndarray | None, int]] = []
-    used = (code for step in plan.steps for code in (step.kernel, step.callee) if code)
+    steps = (each for step in plan.steps for each in (step, *step.inner))
+    used = (code for step in steps for code in (step.kernel, step.callee) if code)
     addresses, done = load(used, plan.target, plan.threads), 0
     encoded = functools.partial(_encoded, plan, addresses=addresses)
     for start, rounds, second in plan.loops:

@@ -14,6 +14,7 @@ from ..plan import Unsupported
 from .executable import Blueprint, CompiledGraph
 from .expansions import expanded
 from .linker import Linker
+from .relays import with_relays
 from .roles import role_of
 
 __all__ = ["CompiledGraph", "blueprint_of"]
@@ -30,4 +31,5 @@ def blueprint_of(
     used = {*graph.kept, *(v for call in graph.calls for v in (*call.operands, *call.results))}
     if any(0 in graph.specs[value].shape for value in used):
         raise Unsupported("a tensor is empty")
-    return Linker(graph, steps, inputs, exact, target, threads).blueprint()
+    linked = steps if exact else with_relays(graph, steps, threads)
+    return Linker(graph, linked, inputs, exact, target, threads).blueprint()

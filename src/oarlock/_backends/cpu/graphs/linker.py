@@ -22,7 +22,8 @@ from ..kernels.reduction import reduce
 from ..plan import Epilogue, Plan, Unsupported
 from ..program import code_of
 from .executable import Blueprint, HostStage, Launches, Origin, Summary
-from .places import Place, Places
+from .places import Block, Place, Places
+from .relays import Relay, calls_of
 from .roles import MONOIDS, Chain
 
 Order = Sequence[int] | None
@@ -41,7 +42,7 @@ class Linker:
     def __init__(
         self,
         graph: Graph,
-        steps: Sequence[Call | Group],
+        steps: Sequence[Call | Group | Relay],
         inputs: Sequence[np.ndarray],
         exact: bool,
         target: Target,
@@ -57,15 +58,10 @@ class Linker:
 
     def blueprint(self) -> Blueprint:
         for step in self._steps:
-            calls = step.members if isinstance(step, Group) else [step]
+            calls = calls_of(step)
             self._sections.append((self._plan.length, calls))
             with self._plan.scope():
-                if isinstance(step, Group):
-                    self._add_group(step)
-                elif step.is_view:
-                    self._add_view(step)
-                else:
-                    self._add_call(step)
+                self._add(step)
             self._places.finish_step(v for call in calls for v in (*call.operands, *call.results))
         self._sections.append((self._plan.length, ()))
         self._deliver()
@@ -74,6 +70,32 @@ class Linker:
         sizes = self._plan.workspace_bytes, self._places.arena.size
         constants = list(self._plan.constants.values())
         return Blueprint(self._stages, sizes, outputs, constants, self._summary)
+
+    def _add(self, step: Call | Group | Relay) -> None:
+        if isinstance(step, Relay):
+            self._add_relay(step)
+        elif isinstance(step, Group):
+            self._add_group(step)
+        elif step.is_view:
+            self._add_view(step)
+        else:
+            self._add_call(step)
+
+    def _add_relay(self, relay: Relay) -> None:
+        plan, places, lines = self._plan, self._places, len(self._summary.lines)
+        spec = self._graph.specs[calls_of(relay.steps[-1])[0].operands[0]]
+        with plan.together(tuple(spec.shape[axis] for axis in relay.order[: relay.sliced])):
+            buffer, places.busy = plan.passed(spec, relay.order), relay.operands
+            place = Place(Block(buffer), (), buffer)  # All but the last step work in place there.
+            for step in relay.steps[:-1]:
+                for call in calls_of(step):
+                    if self._graph.specs[call.results[0]].dtype is spec.dtype:
+                        places.assign(call.results[0], place)
+            for step in relay.steps:
+                self._add(step)
+        places.busy = []
+        del self._summary.lines[lines:]
+        self._describe(calls_of(relay), "slice by slice")
 
     def _describe(self, calls: Sequence[Call], remark: str = "") -> None:
         spec = self._graph.specs[calls[0].results[0]]
@@ -150,13 +172,9 @@ class Linker:
             places.assign(value, target)
 
         def place(value: int, order: Order, has_gaps: bool = False) -> Place:
-            if value in places:
-                return places[value]
-            return (
-                place_first(order, has_gaps)
-                if place_first
-                else places.fresh(value, order, has_gaps)
-            )
+            if place_first:
+                return place_first(order, has_gaps)
+            return places.get(value) or places.fresh(value, order, has_gaps)
 
         plan.place_result = lambda *layout: place(next(results), *layout).buffer
         steps, loops, first = len(plan.steps), len(plan.loops), plan.length
@@ -219,7 +237,9 @@ class Linker:
             others = (self._graph.specs[value].shape for value in inputs if value != product)
             has_gaps &= len(group.outputs) == 1 and group.product.primitive is not resample
             has_gaps &= not any(same_shape(shape, group.shape) for shape in others)
-            place = self._place_product(group, product, outputs, order, has_gaps)
+            place = places.get(product) or self._place_product(
+                group, product, outputs, order, has_gaps
+            )
             self._place_outputs(group, outputs, place.buffer.order)
             plan.epilogue = Epilogue(
                 chain, chain.cost, place.buffer, buffers_of(inputs), buffers_of(outputs)

@@ -113,6 +113,7 @@ class Places(dict[int, Place]):
         self.arena = Arena(ALIGNMENT) if state.sizes is None else OpenArena(ALIGNMENT, state.sizes)
         self._last_use: dict[int, float] = {v: i for i, step in enumerate(reads) for v in step}
         self._last_use.update(dict.fromkeys(graph.kept, math.inf))
+        self.busy: Sequence[int] = []  # Values that other threads read all through this step.
         self.outputs: dict[int, Place] = {}  # By position.
         self._output_positions = {out.value: i for i, out in enumerate(graph.outputs)}
         for slot, (value, array) in enumerate(zip(graph.inputs, inputs), _FIRST_INPUT_SLOT):
@@ -188,7 +189,7 @@ class Places(dict[int, Place]):
             and place.buffer.unbroadcast.size == place.buffer.size == block.buffer.size
             and place.buffer.dtype is block.buffer.dtype
             and (place.buffer.is_dense or not any(look[0].may_repeat for look in place.looks))
-            and block.tenants.isdisjoint(shared)
+            and block.tenants.isdisjoint([*shared, *self.busy])
             and all(
                 self._last_use.get(tenant, -1) < self.step
                 or (self._last_use[tenant] == self.step and self[tenant].buffer == place.buffer)

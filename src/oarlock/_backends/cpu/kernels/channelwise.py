@@ -92,19 +92,16 @@ def _emit_channelwise(
             left = column * row.stride + first_left
             for first in range(0, pitch, words):
                 places = b.vector(offsets[first : first + words]) + left
-                is_inside, starts = (
-                    (places >= 0) & (places < width),
-                    places * (step * size) + x.word,
-                )
+                is_inside = (places >= 0) & (places < width)
+                starts = places * (step * size) + x.word
                 for i in b.range(0, taps, hint="addresses"):
                     y = top + i * dilation
                     counts = is_inside & (y >= 0) & (y < height)
                     found = counts.select(starts + y * row_step * size, zeros.word)
                     (table + (i * pitch + first)).store(found, words)
-            below = x + (
-                (top + (taps - 1) * dilation + 1) * row_step + (left + row.taps // 2) * step
-            )
-            for offset in b.range(0, step * row.span, _CACHE_LINE // size, "prefetch"):
+            next_row = top + (taps - 1) * dilation + 1
+            below = x + (next_row * row_step + (left + row.taps // 2) * step)
+            for offset in b.range(0, channels * row.span, _CACHE_LINE // size, "prefetch"):
                 for k in range(min(row.stride, 2)):
                     (below + (offset + row_step * k)).prefetch()
             for offset in b.range(0, channels * row.pixels, _CACHE_LINE // size, "prefetch"):
@@ -118,10 +115,8 @@ def _emit_channelwise(
                 shift = (bias + channel).load(lanes)
                 totals = [b.variable(shift) for _ in range(row.pixels)]
                 for i in b.range(0, taps, hint="rows"):
-                    line, addresses = (
-                        filters + (i * row.taps * channels + channel),
-                        table + i * pitch,
-                    )
+                    line = filters + (i * row.taps * channels + channel)
+                    addresses = table + i * pitch
                     weights = [(line + channels * j).load(lanes) for j in range(row.taps)]
                     for position, pairs in enumerate(uses.values()):
                         value = (addresses.follow(position, x.dtype) + channel).load(lanes)
@@ -150,6 +145,7 @@ def convolve(
     strip = blocks * pixels
     # A thread keeps to the rows that it had in the step before, and will have in the next.
     height = -(-out.shape[1] // (-(-out.shape[1] // (_MOST_ROWS * plan.threads)) * plan.threads))
+    height = 1 if plan.is_passed(out) else height
     finish, cost = take_epilogue(plan, out)
     plan.launch(
         _emit_channelwise,

@@ -68,7 +68,11 @@ def take_epilogue(plan: Plan, c: Buffer) -> tuple[Routine, float]:
         found = next((kind for steps, kind in layouts if steps == strides), None)
         if found is None or (c.allocation, c.size) != (product.allocation, product.size):
             return Routine(), 0
+        if found == "all" and plan.is_passed(product) and buffer is not product:
+            return Routine(), 0
         kinds.append(found)
+    if any(kind != "all" for kind in kinds[len(epilogue.inputs) :]):
+        return Routine(), 0
     plan.epilogue = None
     options = epilogue.expression, tuple(kinds[: len(epilogue.inputs)]), plan.lanes(c.dtype)
     return Routine(_emit_epilogue, options, [product, *buffers]), epilogue.cost

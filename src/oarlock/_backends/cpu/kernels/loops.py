@@ -132,7 +132,11 @@ def elementwise(
             out if not order or out.is_run(order[-1]) else plan.temporary(shape, out.dtype, order)
             for out in outputs
         ]
-        buffers = merged([*along(plan, inputs, shape, order), *targets], order, 2)
+        buffers = [*along(plan, inputs, shape, order), *targets]
+        if plan.is_passed(outputs[0]):  # Its slices stay apart, on the grid's first axes.
+            buffers = [each.permute(*order) for each in buffers]
+        else:
+            buffers = merged(buffers, order, 2)
         streams = sum(buffer.unbroadcast.size == buffer.size for buffer in buffers)
         cycles = max(cost, streams / 2) / 2  # For each element.
         elements = max(UNIT_ELEMENTS >> int(cycles).bit_length(), _FEWEST_ELEMENTS)

@@ -190,7 +190,9 @@ def contract(
         elif has_levels:
             raise Unsupported("its levels cannot be paired")
         a, depth_axes = wide(plan, a), range(c.rank - 1, a.rank)
-        size = _Split(math.prod(c.shape[batch:-1]), columns, math.prod(a.shape[c.rank - 1 :]))
+        # The slices of a passed operand are rows of the result, but go on the grid.
+        outer = batch + len(plan.slices) * (plan.is_passed(a) and not any(a.strides[batch:][:2]))
+        size = _Split(math.prod(c.shape[outer:-1]), columns, math.prod(a.shape[c.rank - 1 :]))
         tile = b.tile if isinstance(b, Panels) else tile
         if is_kept and surely(size.rows == 1):
             tile = tile._replace(rows=1)
@@ -198,10 +200,12 @@ def contract(
         blocks = -(-size.depth * dtype.itemsize // _DEPTH_BYTES)
         depth_block = -(-size.depth // blocks)
         fitting = plan.target.l2_bytes // 2 // (depth_block * dtype.itemsize * tile.columns)
-        count = math.prod(c.shape[:batch])
+        count = math.prod(c.shape[:outer])
         cycles = count * size.depth * size.columns * (size.rows / tile.lanes + 0.3) + c.size / 2
         widest = larger(fitting, 1) * tile.columns
-        if state.sizes is None:
+        if plan.slices:
+            unit = _open_split(size, 1, tile, widest, 1, packs)
+        elif state.sizes is None:
             threads, is_bare = plan.threads if cycles >= 2 * TASK_CYCLES else 1, bias is None
             unit = _split(size, count, tile, widest, threads, packs, is_bare and not accumulate)
         else:
@@ -209,31 +213,33 @@ def contract(
         parts = _Split(*(-(-total // part) for total, part in zip(size, unit)))
         out = plan.temporary((parts.depth, *c.shape), dtype) if parts.depth > 1 else None
         target = c if out is None else out.item(0)
-        a_rows, c_rows = merged([a, target], range(batch, c.rank - 1), 1)
+        a_rows, c_rows = merged([a, target], range(outer, c.rank - 1), 1)
         (a_depth,) = merged([a], depth_axes, 1)
         start = c if bias is None else with_runs(plan, bias).broadcast((*c.shape[:batch], columns))
 
-        def moving(buffer: Buffer, by_depth: int, by_columns: int) -> At:
-            return At(buffer, (*buffer.strides[:batch], by_depth, 0, by_columns))
+        def moving(buffer: Buffer, by_depth: int, by_columns: int, axes: int = batch) -> At:
+            return At(
+                buffer, (*buffer.strides[:axes], *[0] * (outer - axes), by_depth, 0, by_columns)
+            )
 
         waits = target.dtype._narrow and unit.depth > depth_block
         is_transposed = a_rows.rank == a_rows.strides[0] == 1
         packs_a = is_transposed and a_depth.strides[-1] > 64 and unit.columns >= _PACKS_A_FROM
-        row_bytes, streams = depth_block * dtype.itemsize, is_kept and not packs
+        row_bytes, streams = depth_block * dtype.itemsize, is_kept and not (packs or plan.slices)
         band = computed(_band, tile.rows, unit.rows, row_bytes, streams, low=1)
         band = STRIPS * tile.rows if packs_a else band
         fetched = -(-tile.columns * dtype.itemsize * tile.rows // band) if streams else 0
-        rank, fixed = batch + 3, [0] * batch
+        rank, fixed = outer + 3, [0] * outer
         finish, cost = take_epilogue(plan, target)
         plan.launch(
             emit_gemm,
             tile,
             packs_a,
-            grid=(*c.shape[:batch], parts.depth, parts.rows, parts.columns),
+            grid=(*c.shape[:outer], parts.depth, parts.rows, parts.columns),
             cycles=cycles + c.size * cost / 2,
-            a=moving(a, 0, 0),
+            a=moving(a, 0, 0, outer),
             b=moving(b, unit.depth * b_steps[0], unit.columns // tile.columns * b_steps[1]),
-            c=moving(target, c.size if out else 0, unit.columns),
+            c=moving(target, c.size if out else 0, unit.columns, outer),
             bias=moving(start, 0, unit.columns),
             tables=[_run_starts(plan, each) for each in (a_rows, c_rows, a_depth)],
             scratch=[

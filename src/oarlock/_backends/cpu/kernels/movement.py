@@ -84,7 +84,7 @@ def _embed(
     out = plan.result(results[0], _order_of(parts) if same_rank else None)
     fills = not is_open((regions, shape)) and sum(part.size for part in parts) == math.prod(shape)
     tiled = fills and _tile_exactly(regions, shape)
-    if same_rank and all(type(each) in RANGES and each.step == 1 for each in regions[0]):
+    if same_rank and all(getattr(each, "step", None) == 1 for each in regions[0]):
         _clear_around(plan, out, regions[0] if not tiled else ())
     elif not tiled and parts[0].size < out.size:
         clear(plan, out)

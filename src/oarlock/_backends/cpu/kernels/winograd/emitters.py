@@ -236,8 +236,10 @@ def emit_winograd(
         pixels = (result.width - left).at_most(PATCH)
         for y in b.range(top, (top + PATCH).at_most(result.height), hint="rows"):
             row = start + y * result.row_step
-            for pixel in b.range(0, pixels * adds, hint="add"):
-                sums, terms = (each + (row + pixel * result.column_step) for each in (out, earlier))
+            for position in b.range(0, pixels * adds, hint="add"):
+                sums, terms = (
+                    each + (row + position * result.column_step) for each in (out, earlier)
+                )
                 for span in sweep(b, outputs, lanes, is_whole):
                     span.store(sums, span.load(sums) + span.load(terms))
             finish(out + row, pixels, result.column_step, first_column, outputs)
