@@ -128,10 +128,12 @@ def excited():
 
 
 def attention():
-    def forward(x, attend):
-        return attend(x, attn_mask=(x[:, None, None, :, 0] > 1).astype("float32") * -1e4)
+    def forward(x, project):
+        q, k, v = project(x).reshape([0, 0, 3, 6, 8]).transpose([2, 0, 3, 1, 4])
+        mask = (x[:, None, None, :, 0] > 1).astype("float32") * -1e4
+        return F.softmax(paddle.matmul(q, k, transpose_y=True) / 3 + mask) @ v
 
-    return Net(forward, nn.MultiHeadAttention(48, 6)), [None, None, 48], [(1, 37, 48), (3, 5, 48)]
+    return Net(forward, nn.Linear(48, 144)), [None, None, 48], [(1, 37, 48), (3, 5, 48)]
 
 
 @each_target
