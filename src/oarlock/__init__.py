@@ -25,7 +25,7 @@ from ._compat import *
 from ._core.tensor import Size, Tensor
 from ._formats.checkpoint import *
 from ._framework import *
-from ._ops import operators as _operators
+from ._ops import operators as _entries
 from ._ops.flags import *
 from ._ops.public import *
 from ._reader import *
@@ -34,7 +34,7 @@ from .nn._parameter import *
 from .nn.functional import adaptive_avg_pool1d, conv1d, conv2d, conv3d, group_norm, layer_norm
 from .tensor.compat_softmax import softmax
 
-_operators.make_members_operators(Tensor)
-_operators.make_members_operators(nn._parameter.Parameter)
+_entries.make_members_operators(Tensor)
+_entries.make_members_operators(nn._parameter.Parameter)
 
 __version__ = version.full_version  # Programs check it for Paddle's features.

@@ -29,6 +29,8 @@ from ._core.dtypes import (
     uint64,
 )
 from ._core.errors import DTypeError
+from ._core.hooks import is_static
+from ._core.state import state
 from ._ops.arguments import aliases, as_ints
 from ._ops.operators import composite
 from ._ops.places import (
@@ -75,7 +77,6 @@ __all__ = [
     "double",
     "dtype",
     "e",
-    "enable_static",
     "finfo",
     "float",
     "float8_e4m3fn",
@@ -188,13 +189,11 @@ def in_dynamic_mode() -> builtins.bool:
 
 
 def disable_static(place: Any = None) -> None:
-    """Select dynamic mode, which is the only one."""
+    """Leave static mode, so that operations run as they are called."""
+    if is_static():
+        del state.hook
     if place is not None:
         set_device(place)
-
-
-def enable_static() -> None:
-    raise NotImplementedError("enable_static: Oarlock does not support static graph mode.")
 
 
 class LazyGuard(contextlib.nullcontext[None]):

@@ -32,7 +32,6 @@ CASES = {
         "3 nn.X",
     ],
     "import paddle\ntry: paddle.absent\nexcept KeyError: pass": ["2 absent"],
-    "import paddle\npaddle.enable_static()": ["2 enable_static"],
     "import paddle\nx.to_sparse_csr()": ["2 Tensor.to_sparse_csr?"],
     "x.to_sparse_csr()": [],
     "from paddle.fluid.dygraph import guard\nfrom paddle.nn.layer.norm import LayerNorm": [],

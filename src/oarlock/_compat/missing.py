@@ -16,6 +16,8 @@ _HOMES = {
     "oarlock.Model": "oarlock.hapi",
     "oarlock.autocast": "oarlock.amp",
     "oarlock.base.core.ParallelStrategy": "oarlock.distributed.parallel",
+    "oarlock.enable_static": "oarlock.static",
+    "oarlock.framework.enable_static": "oarlock.static",
     "oarlock.explain": "oarlock.jit",
     "oarlock.flops": "oarlock.hapi",
     "oarlock.get_autocast_cpu_dtype": "oarlock.amp",
@@ -31,11 +33,7 @@ _FEATURES = frozenset({"audio", "cuda", "geometric", "hub", "onnx"})
 
 # What is left out on purpose, and its names: paths, or last parts in any namespace or class.
 _LEFT_OUT = {
-    "hand-built static programs; compile a dynamic model with paddle.jit.to_static": """
-        Block BuildStrategy CompiledProgram DataFeeder Executor Program Scope
-        append_backward default_main_program default_startup_program executor global_scope
-        load_inference_model pir program_guard save_inference_model scope_guard
-        base.layers fluid.layers static.data""",
+    "the layers of Paddle 1": "base.layers fluid.layers",
     "auto-parallel training": """
         Partial ProcessMesh Replicate Shard auto_parallel dtensor_from_fn placements process_mesh
         reshard shard_dataloader shard_layer shard_optimizer shard_tensor sharded_state_dict""",

@@ -22,6 +22,8 @@ class Operator(NamedTuple):
 class Hook:
     """By itself, it runs everything as usual."""
 
+    builds_programs = False  # Whether it is the one of static mode.
+
     def call(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if state.autocast is None:
             return operator.function(*args, **kwargs)
@@ -32,6 +34,13 @@ class Hook:
 
     def call_backward(self, node: Node, grads: Any, needs: tuple[bool, ...]) -> Sequence[Any]:
         return node.backward(grads, needs)
+
+    def initialise(self, parameter: Any, initialiser: Callable[[], object]) -> None:
+        initialiser()
+
+
+def is_static() -> bool:
+    return state.hook is not None and state.hook.builds_programs
 
 
 Listener: TypeAlias = Callable[[str, int, int], None]  # An operator's name, start and end.

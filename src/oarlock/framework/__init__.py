@@ -9,7 +9,6 @@ from .._framework import (
     XPUPlace,
     disable_signal_handler,
     disable_static,
-    enable_static,
     get_default_dtype,
     in_dynamic_mode,
     set_default_dtype,
@@ -25,6 +24,6 @@ EagerParamBase = Parameter
 __all__ = [
     "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "ParamAttr", "Parameter", "XPUPlace",
     "async_save", "clear_async_save_task_queue", "disable_signal_handler", "disable_static",
-    "enable_static", "get_default_dtype", "get_flags", "grad", "in_dynamic_mode", "load", "no_grad",
+    "get_default_dtype", "get_flags", "grad", "in_dynamic_mode", "load", "no_grad",
     "save", "seed", "set_default_dtype", "set_flags",
 ]  # fmt: skip

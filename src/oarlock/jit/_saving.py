@@ -17,8 +17,8 @@ from .._exchange.export import exported
 from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX
 from .._formats.weights import write_weights
 from .._tracing.guards import layers_in
+from .._tracing.input_spec import InputSpec
 from ..nn import Layer
-from ..static import InputSpec
 from ..utils._files import replace_together
 from ._function import StaticFunction
 from .translated_layer import TranslatedLayer

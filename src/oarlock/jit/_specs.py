@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._core.tensor import Tensor
-from ..static import InputSpec
+from .._tracing.input_spec import InputSpec
 
 
 def _paired(spec: Any, value: Any) -> Iterator[tuple[InputSpec, Tensor]]:

@@ -15,9 +15,9 @@ from .._exchange.interpreter import Runner
 from .._exchange.models import Input, Model, files_at, oldest_files_in, read_methods, read_model
 from .._ops.arguments import tensor_argument
 from .._ops.conversion import to_tensor
+from .._tracing.input_spec import InputSpec
 from ..nn import Layer
 from ..nn._parameter import Parameter
-from ..static import InputSpec
 
 __all__ = ["TranslatedLayer", "load"]
 

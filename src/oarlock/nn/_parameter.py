@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 from .._core import dtypes
 from .._core.devices import placed
 from .._core.dtypes import DTypeLike
+from .._core.hooks import Hook
+from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import as_ints, tensor_argument
@@ -123,7 +125,8 @@ def new_parameter(
     parameter.regularizer = settings.regularizer
     parameter.do_model_average = settings.do_model_average
     parameter.need_clip = settings.need_clip
-    (settings.initializer or _choose(default_initializer, is_bias))(parameter, None)
+    initialiser = settings.initializer or _choose(default_initializer, is_bias)
+    (state.hook or Hook()).initialise(parameter, lambda: initialiser(parameter, None))
     return parameter
 
 

@@ -12,6 +12,7 @@ from .._autograd.sparse_rows import row_totals
 from .._autograd.writes import update
 from .._core.devices import manager
 from .._core.dtypes import default_float, widened
+from .._core.hooks import is_static
 from .._core.repeating import depend_on, unrepeatable
 from .._core.signals import held
 from .._core.state import exactly
@@ -73,6 +74,7 @@ class Optimizer(StateKeeper):
                 f"{kind}: learning_rate must be a number or an LRScheduler, but it is a "
                 f"{type(learning_rate).__name__}. The parameters go in `parameters=`."
             )
+        parameters = [] if parameters is None and is_static() else parameters  # Until `minimize`.
         if parameters is None or isinstance(parameters, (Tensor, dict, set)):
             raise TypeError(
                 f"{kind}: parameters must be a list of tensors, such as model.parameters(), or a "
@@ -232,6 +234,7 @@ class Optimizer(StateKeeper):
         self.apply_gradients(pairs)
         return [], pairs
 
+    @composite
     def backward(
         self,
         loss: Tensor,
@@ -247,6 +250,7 @@ class Optimizer(StateKeeper):
         chosen = parameters or self._parameters()
         return _with_gradients(p for p in chosen if not (spared and p.name in spared))
 
+    @composite
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         """`step`, with the given gradients."""
         if thread.watcher is not None:

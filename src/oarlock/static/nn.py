@@ -1,4 +1,7 @@
-"""Control flow as functions. Eagerly they run the chosen code, and in a trace they are regions."""
+"""Layers and control flow as functions.
+
+Eagerly the latter run the chosen code. In a trace or a static program they are regions.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,16 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from .._core.state import state
 from .._core.tensor import Tensor
 from .._tracing import control, runtime
 from .._tracing.slots import Variable
+from . import _layers, _regions
+from ._building import BUILDING
+from ._layers import *  # noqa: F403
 
 __all__ = ["case", "cond", "switch_case", "while_loop"]
+__all__ += _layers.__all__
 
 Branch = Callable[[], Any]
 
@@ -19,6 +27,12 @@ def _callable(name: str, what: str, function: Any) -> Any:
     if not callable(function):
         raise TypeError(f"{name}: {what} must be callable, but got {type(function).__name__}.")
     return runtime.callee(function)
+
+
+def _choose(pred: Any, yes: Branch, no: Branch) -> Any:
+    if state.hook is BUILDING and isinstance(pred, Tensor):
+        return _regions.cond(pred, yes, no)
+    return control.choose(control.truth(pred), yes, no)
 
 
 def cond(
@@ -33,7 +47,7 @@ def cond(
         (lambda: None) if branch is None else _callable("cond", what, branch)
         for what, branch in (("true_fn", true_fn), ("false_fn", false_fn))
     )
-    return control.choose(control.truth(pred), yes, no)
+    return _choose(pred, yes, no)
 
 
 def case(
@@ -50,7 +64,7 @@ def case(
         return _callable("case", "default", default)()
     (pred, branch), *rest = pred_fn_pairs
     yes = _callable("case", "each branch", branch)
-    return control.choose(control.truth(pred), yes, lambda: case(rest, default))
+    return _choose(pred, yes, lambda: case(rest, default))
 
 
 def switch_case(
@@ -81,6 +95,8 @@ def while_loop(
     test, step = _callable("while_loop", "cond", cond), _callable("while_loop", "body", body)
     if not isinstance(loop_vars, (list, tuple)) or not loop_vars:
         raise ValueError("while_loop: loop_vars must be a list or a tuple that is not empty.")
+    if state.hook is BUILDING:
+        return _regions.while_loop(test, step, loop_vars)
     slots = [Variable(types.CellType(x), f"loop_vars[{i}]") for i, x in enumerate(loop_vars)]
 
     def values() -> list[Any]:

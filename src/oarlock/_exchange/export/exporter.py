@@ -16,9 +16,9 @@ from ..._core.state import open_to, recording, state, using
 from ..._core.tensor import Tensor, wrap
 from ..._formats.programs import Tagged, read_program, write_program
 from ..._formats.source import BadFile
+from ..._tracing.input_spec import InputSpec
 from ..._tracing.session import translated
 from ...nn import Layer
-from ...static import InputSpec
 from ..interpreter import check
 from .branches import explored
 from .builder import PLACE, Builder, declared, dtype_attribute

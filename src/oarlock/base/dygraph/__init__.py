@@ -9,12 +9,12 @@ from typing import Any
 from ..._core.dtypes import DTypeLike
 from ..._core.tensor import Tensor
 from ..._framework import disable_static as enable_dygraph
-from ..._framework import enable_static as disable_dygraph
 from ..._framework import in_dynamic_mode as enabled
 from ..._ops.conversion import to_tensor
 from ...autograd import grad, no_grad
 from ...device import device_guard
 from ...nn import Layer, LayerList, ParameterList, Sequential
+from ...static import enable_static as disable_dygraph
 
 __all__ = [
     "Layer", "LayerList", "ParameterList", "Sequential", "disable_dygraph", "enable_dygraph",

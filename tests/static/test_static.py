@@ -1,0 +1,255 @@
+"""Programs that are built by hand, against the same computations in dynamic mode."""
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+import pytest
+from converted import python_calls
+from paddle import inference, nn, static
+
+RNG = np.random.default_rng(0)
+X, LABELS = RNG.standard_normal((8, 3), "f"), RNG.integers(0, 2, (8, 1))
+
+
+@pytest.fixture(autouse=True)
+def building():
+    paddle.enable_static()
+    with (
+        static.program_guard(static.Program(), static.Program()),
+        static.scope_guard(static.Scope()),
+        paddle.utils.unique_name.guard(),
+    ):
+        yield
+    paddle.disable_static()
+
+
+def run(wanted, program=None, **feed):
+    return static.Executor(paddle.CPUPlace()).run(program, feed, wanted)
+
+
+def start():
+    assert run(None, static.default_startup_program()) == []
+
+
+def value_of(x):
+    return np.array(static.global_scope().find_var(x.name).get_tensor())
+
+
+def test_variables_have_types_and_no_values():
+    x = static.data("x", [None, 3])
+    assert not paddle.in_dynamic_mode()
+    assert paddle.concat([x, x.exp()], 1).shape == [-1, 6]
+    assert x.reshape([paddle.shape(x)[0], 1, 3]).shape == [-1, 1, 3]
+    assert paddle.nonzero(x).shape == [-1, 2]
+    assert (x.sum(0).shape, x.argmax().dtype, x.T.shape) == ([3], paddle.int64, [3, -1])
+    assert [each.shape for each in paddle.split(x, [1, 2], 1)] == [[-1, 1], [-1, 2]]
+    for reading in (x.numpy, lambda: bool(x.sum() > 0), lambda: np.array(x)):
+        with pytest.raises(RuntimeError, match="has no values"):
+            reading()
+    with pytest.raises(ValueError, match="matmul"):
+        x @ paddle.ones([4, 2])
+
+
+def test_feeds_are_checked_and_never_changed():
+    x, unused = static.data("x", [None, 3]), static.data("unused", [1])
+    y, z = x.scale_(2) + paddle.to_tensor([1.0, 2, 3]), unused * 2
+    given = X.copy()
+    for _ in range(3):
+        np.testing.assert_allclose(run(y, x=given)[0], X * 2 + [1, 2, 3], 1e-6)
+    assert run([y.name], x=X[:5])[0].shape == (5, 3)
+    with pytest.raises(ValueError, match=r"feed for one of \['unused'\]"):
+        run(z, x=X)
+    with pytest.raises(ValueError, match="must be float32"):
+        run(y, x=X.astype(float))
+    with pytest.raises(ValueError, match=r"must be like \[-1, 3\]"):
+        run(y, x=X.T)
+
+
+def network():
+    return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1D(4), nn.ReLU(), nn.Linear(4, 2))
+
+
+def optimizer_for(parameters):
+    rate = paddle.optimizer.lr.StepDecay(0.05, 2)
+    clip = nn.ClipGradByGlobalNorm(0.5)
+    return rate, paddle.optimizer.AdamW(rate, parameters=parameters, grad_clip=clip)
+
+
+def test_training_equals_dynamic_mode_and_is_compiled():
+    net = network()
+    logits = net(static.data("x", [None, 3]))
+    loss = F.cross_entropy(logits, static.data("y", [None, 1], "int64"))
+    rate, optimizer = optimizer_for(None)
+    _, pairs = optimizer.minimize(loss)
+    testing = static.default_main_program().clone(for_test=True)
+    start()
+    initial, losses = [value_of(each) for each in net.parameters()], []
+    for _ in range(6):
+        with python_calls() as names:
+            found, gradient = run([loss, pairs[-1][1]], x=X, y=LABELS)
+        losses.append(found)
+        rate.step()
+    assert "Step.run" not in names
+    tested = [run(logits, testing, x=X)[0] for _ in range(2)]
+
+    paddle.disable_static()
+    twin = network()
+    for parameter, value in zip(twin.parameters(), initial):
+        parameter.set_value(value)
+    rate, optimizer = optimizer_for(twin.parameters())
+    for found in losses:
+        optimizer.clear_grad()
+        (
+            expected := F.cross_entropy(twin(paddle.to_tensor(X)), paddle.to_tensor(LABELS))
+        ).backward()
+        np.testing.assert_allclose(found, expected.numpy(), 1e-4)
+        optimizer.step()
+        rate.step()
+    np.testing.assert_allclose(gradient, twin[3].bias.grad.numpy(), 1e-3)
+    for each in tested:
+        np.testing.assert_allclose(each, twin.eval()(paddle.to_tensor(X)).numpy(), atol=0.02)
+
+
+def test_gradients_of_any_order_and_their_stops():
+    x, other = static.data("x", [None, 3]), static.data("other", [3])
+    x.stop_gradient = False
+    held = x * x
+    held.stop_gradient = True
+    first, none = static.gradients((x**3 + held + other).sum(), [x, other])
+    (second,) = static.gradients(first, x)
+    assert none is None
+    for _ in range(3):
+        found = run([first, second], x=X, other=X[0])
+        np.testing.assert_allclose(found, [3 * X**2, 6 * X], 1e-5)
+
+
+def test_dropout_draws_anew_except_in_a_clone_for_testing():
+    y = F.dropout(static.data("x", [None, 3]), 0.5)
+    assert len({run(y, x=X)[0].tobytes() for _ in range(4)}) == 4
+    testing = static.default_main_program().clone(for_test=True)
+    np.testing.assert_array_equal(run(y, testing, x=X)[0], X)
+
+
+def regions(x):
+    def body(count, total):
+        return count + 1, total + static.nn.cond(total.sum() > 0, lambda: -x * 2, lambda: x.abs())
+
+    first = [paddle.zeros([], "int64"), paddle.zeros_like(x)]
+    return static.nn.while_loop(lambda count, _: count < paddle.shape(x)[0], body, first)[1]
+
+
+def test_branches_and_loops_run_and_export(tmp_path):
+    x = static.data("x", [None, 3])
+    x.stop_gradient = False
+    y = regions(x)
+    (gradient,) = static.gradients(y, x)
+    static.save_inference_model(str(tmp_path / "m"), [x], [y], None)
+    found = [run([y, gradient], x=X[:size]) for size in (1, 4, 4, 4, 7)]
+    paddle.disable_static()
+    for result, slope in found:
+        given = paddle.to_tensor(X[: len(result)], stop_gradient=False)
+        expected = regions(given)
+        np.testing.assert_allclose(result, expected.numpy(), 1e-5)
+        np.testing.assert_allclose(slope, paddle.grad(expected, given)[0].numpy(), 1e-5)
+        np.testing.assert_allclose(paddle.jit.load(tmp_path / "m")(given).numpy(), result, 1e-5)
+
+
+def test_the_startup_program_follows_the_seed_and_scopes_stay_apart():
+    y = static.nn.fc(static.data("x", [None, 3]), 2)
+    steps = static.create_global_var([1], 5, "int64", persistable=True)
+    paddle.increment(steps)
+    results, scopes = [], [static.Scope() for _ in range(3)]
+    for scope, seed in zip(scopes, (1, 2, 1)):
+        with static.scope_guard(scope):
+            paddle.seed(seed)
+            start()
+            results.append(run(y, x=X)[0])
+    assert np.array_equal(results[0], results[2]) and not np.allclose(results[0], results[1])
+    with static.scope_guard(scopes[1]):
+        for _ in range(3):
+            np.testing.assert_allclose(run(y, x=X)[0], results[1], 1e-5)
+        assert value_of(steps) == 9
+    with static.scope_guard(scopes[0]):
+        assert value_of(steps) == 6
+
+
+def test_a_saved_state_resumes_and_an_export_serves(tmp_path):
+    x, prefix = static.data("x", [None, 3]), str(tmp_path / "m")
+    y = static.nn.fc(static.nn.batch_norm(static.nn.fc(x, 4), "relu"), 2)
+    loss, program = (y**2).mean(), static.default_main_program()
+    paddle.optimizer.Adam(0.01).minimize(loss)
+    start()
+    run(loss, x=X)
+    static.save(program, prefix)
+    expected = [run(loss, x=X) for _ in range(3)]
+    start()
+    static.load(program, prefix)
+    np.testing.assert_allclose([run(loss, x=X) for _ in range(3)], expected, 1e-4)
+    assert "fc_0.w_0_moment1_0" in static.load_program_state(prefix)
+
+    (answer,) = run(y, program.clone(for_test=True), x=X)
+    static.save_inference_model(prefix, x, y, None)
+    loaded, names, outputs = static.load_inference_model(prefix, None)
+    assert (names, outputs[0].shape) == (["x"], [-1, 2])
+    np.testing.assert_allclose(run(outputs, loaded, x=X)[0], answer, atol=1e-5)
+    predictor = inference.create_predictor(inference.Config(tmp_path, "m"))
+    np.testing.assert_allclose(predictor.run([X])[0].numpy(), answer, atol=1e-5)
+
+
+def test_auc_is_paddles():
+    """The figures are those of Paddle 3.3.1."""
+    chances, rng = F.softmax(static.data("x", [None, 2])), np.random.default_rng(0)
+    *areas, _ = static.auc(chances, static.data("y", [None, 1], "int64"), "ROC", 7, 1, 2)
+    start()
+    for expected in [
+        (0.625, 0.625),
+        (0.7037037,) * 2,
+        (0.52307692, 0.38888889),
+        (0.42857143, 0.25),
+    ]:
+        x, y = rng.normal(size=(6, 2)).astype("f"), rng.integers(0, 2, (6, 1))
+        np.testing.assert_allclose(run(areas, x=x, y=y), expected, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_mixed_precision_trains(dtype):
+    x = static.data("x", [None, 3])
+    product = x @ static.create_parameter([3, 1], "float32")
+    loss = F.mse_loss(product, x.sum(1, keepdim=True))
+    static.amp.decorate(paddle.optimizer.SGD(0.2), dtype=dtype, init_loss_scaling=64).minimize(loss)
+    start()
+    losses = [run(loss, x=X)[0] for _ in range(60)]
+    assert losses[-1] < 1e-3 < losses[0]
+    executor = static.Executor()
+    assert executor.run(None, {"x": X}, product, return_numpy=False)[0].dtype == getattr(
+        paddle, dtype
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "shape", "count"),
+    [
+        (lambda x: static.nn.conv2d(x, 6, 3, act="relu"), [6, 3, 3], 6 * 4 * 9 + 6),
+        (lambda x: static.nn.conv2d_transpose(x, 2, filter_size=2, stride=2), [2, 10, 10], 34),
+        (lambda x: static.nn.conv3d(x[:, None], 2, 2, bias_attr=False), [2, 3, 4, 4], 16),
+        (lambda x: static.nn.layer_norm(x, begin_norm_axis=2), [4, 5, 5], 50),
+        (lambda x: static.nn.group_norm(x, 2), [4, 5, 5], 8),
+        (static.nn.instance_norm, [4, 5, 5], 8),
+        (lambda x: static.nn.prelu(x, "channel"), [4, 5, 5], 4),
+        (lambda x: static.nn.fc([x, x], 3, 2), [4, 3], 153),
+        (lambda x: static.nn.embedding((x > 0).astype("int64"), [2, 3]), [4, 5, 5, 3], 6),
+        (lambda x: static.nn.bilinear_tensor_product(x[:, 0, 0], x[:, :, 0, 0], 2), [2], 42),
+    ],
+)
+def test_layers_as_functions(make, shape, count):
+    y = make(static.data("x", [None, 4, 5, 5]))
+    start()
+    assert y.shape == [-1, *shape]
+    assert list(run(y, x=np.ones((2, 4, 5, 5), "f"))[0].shape) == [2, *shape]
+    assert sum(each.size for each in static.default_main_program().all_parameters()) == count
+
+
+def test_print_shows_the_first_runs(capsys):
+    y = static.Print(static.data("x", [2]), first_n=3, message="seen") * 2
+    assert [run(y, x=[n, 1])[0][0] for n in range(5)] == [0, 2, 4, 6, 8]
+    assert capsys.readouterr().out.splitlines()[2:] == ["seen x float32 [2] [2.0, 1.0]"]
