@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST = -m pytest --quiet --numprocesses auto --dist worksteal $(ARGS)
 unexport PYTHONDONTWRITEBYTECODE # Tests start many processes, and each would compile the package.
 
-.PHONY: demo test full mutations exports graphnet lowest windows emulated lint clean
+.PHONY: demo test full mutations exports graphnet pipelines lowest windows emulated lint clean
 .DELETE_ON_ERROR:
 
 demo: .venv/has-demo
@@ -38,6 +38,12 @@ graphnet: .venv/has-dev
 .PHONY: ocr
 ocr: .venv/has-dev
 	$(BIN)/python tests/ocr_pages.py $(MODELS) $(PADDLE)
+
+# Whether paddlex's networks and pipelines give what they give on Paddle. ARGS=--help says more.
+# make pipelines PADDLE=~/paddle/bin/python OARLOCK=~/ocr/bin/python DETECTION=~/PaddleDetection
+pipelines:
+	$(OARLOCK) tests/pipelines/check.py --paddle $(PADDLE) --oarlock $(OARLOCK) \
+		--detection $(DETECTION) --work $(or $(WORK),build/pipelines) $(ARGS)
 
 # On Python 3.10, with the lowest version that we declare of each dependency.
 lowest: build/lowest.txt
