@@ -136,7 +136,8 @@ NETWORKS = {
         "ppdet", "cascade_rcnn/cascade_rcnn_r50_fpn_1x_coco", SHORT_RESNET | FEW_REGIONS
     ),
     "FasterRCNN-Swin-Tiny-FPN": Network(
-        "ppdet", "faster_rcnn/faster_rcnn_swin_tiny_fpn_1x_coco", FEW_REGIONS, SQUARE
+        "ppdet", "faster_rcnn/faster_rcnn_swin_tiny_fpn_1x_coco",
+        {"SwinTransformer": {"pretrained": None}, **FEW_REGIONS}, SQUARE,
     ),
 }
 # fmt: on

@@ -20,7 +20,8 @@ from paddle.static import InputSpec
 MOST_TOKENS = 24
 UNUSED = "data.transform.atss_assigner data.transform.op_helper modeling.mot modeling.mot.utils"
 MOVES_SAMPLES = r"offset|bbox_(head|embed).*layers\.2|bbox_delta|positions2D.conv_up"
-GIVEN_ITS_SIZE = "DETR", "RCNN", "YOLOv3", "CenterNet", "DocLayout"  # In the names of detectors.
+GIVEN_ITS_SIZE = "DETR|RCNN|YOLOv3|YOLOX|CenterNet|DocLayout"
+ONE_AT_A_TIME = "CenterNet|RCNN|DocLayoutV"  # Paddle cannot export or serve these for more images.
 
 
 class Unwarping(nn.Layer):
@@ -155,7 +156,7 @@ def requests_for(name, network):
     """The page, and then two others together, at another size if the network takes one."""
     for seeds, usual in [([0], (192, 256)), ([1, 2], (160, 224))]:
         height, width = (given or size for given, size in zip(network.size, usual))
-        seeds = seeds[:1] if "CenterNet" in name else seeds  # It takes one image at a time.
+        seeds = seeds[:1] if re.search(ONE_AT_A_TIME, name) else seeds
         images = [cv2.resize(page(seed), (width, height)) for seed in seeds]
         if network.kind == "image_unwarping":  # A sharp edge magnifies the rounding of a place.
             images = [cv2.GaussianBlur(image, (0, 0), 6) for image in images]
@@ -165,7 +166,7 @@ def requests_for(name, network):
             continue
         sizes = np.array([[height, width]] * len(seeds), "f")
         request = {"image": x[:, ::-1].copy(), "scale_factor": sizes / np.float32([192, 256])}
-        yield {"im_shape": sizes} | request if any(w in name for w in GIVEN_ITS_SIZE) else request
+        yield {"im_shape": sizes} | request if re.search(GIVEN_ITS_SIZE, name) else request
 
 
 def randomise(net, rng):
@@ -303,8 +304,9 @@ def export(name, models, detection):
         if hasattr(layer, "convert_to_deploy"):
             layer.convert_to_deploy()
     net.eval()
+    count = 1 if network.kind == "object_detection" else None
     specs = {
-        key: InputSpec([None, x.shape[1], *network.size][: x.ndim], "float32", key)
+        key: InputSpec([count, x.shape[1], *network.size][: x.ndim], "float32", key)
         for key, x in requests[0].items()
     }
     inputs = [specs.get("x", specs)]
