@@ -120,7 +120,9 @@ NETWORKS = {
     "PP-YOLOE_plus_SOD-L": Network("ppdet", "smalldet/ppyoloe_plus_sod_crn_l_80e_coco", {
         "depth_mult": 0.33, "width_mult": 0.5, "CustomCSPPAN": {"num_layers": 1},
     }, SQUARE),
-    "PP-YOLOE-R-L": Network("ppdet", "rotate/ppyoloe_r/ppyoloe_r_crn_s_3x_dota", {}, SQUARE),
+    "PP-YOLOE-R-L": Network("ppdet", "rotate/ppyoloe_r/ppyoloe_r_crn_s_3x_dota", {
+        "PPYOLOERHead": {"nms": {"nms_top_k": 50}},  # Of thousands, some overlap just at the limit.
+    }, SQUARE),
     "YOLOX-N": Network("ppdet", "yolox/yolox_nano_300e_coco", {}, SQUARE),
     "YOLOv3-MobileNetV3": Network("ppdet", "yolov3/yolov3_mobilenet_v3_large_270e_coco", {}, SQUARE),
     "YOLOv3-ResNet50_vd_DCN": Network(
@@ -137,7 +139,7 @@ NETWORKS = {
     ),
     "FasterRCNN-Swin-Tiny-FPN": Network(
         "ppdet", "faster_rcnn/faster_rcnn_swin_tiny_fpn_1x_coco",
-        {"SwinTransformer": {"pretrained": None}, **FEW_REGIONS}, SQUARE,
+        {"SwinTransformer": {"pretrained": ""}, **FEW_REGIONS}, SQUARE,
     ),
 }
 # fmt: on

@@ -20,7 +20,7 @@ from paddle.static import InputSpec
 MOST_TOKENS = 24
 UNUSED = "data.transform.atss_assigner data.transform.op_helper modeling.mot modeling.mot.utils"
 MOVES_SAMPLES = r"offset|bbox_(head|embed).*layers\.2|bbox_delta|positions2D.conv_up"
-GIVEN_ITS_SIZE = "DETR|RCNN|YOLOv3|YOLOX|CenterNet|DocLayout"
+GIVEN_ITS_SIZE = "DETR|RCNN|YOLOv3|CenterNet|DocLayout"
 ONE_AT_A_TIME = "CenterNet|RCNN|DocLayoutV"  # Paddle cannot export or serve these for more images.
 
 
@@ -121,6 +121,23 @@ class Layout(nn.Layer):
         return self.net([inputs["im_shape"], inputs["image"], inputs["scale_factor"]])
 
 
+def transposed(x, perm):
+    """paddlex leaves out the last axis. Eager Paddle allows that, but its predictor fails."""
+    return paddle.transpose(x, [*perm, *range(len(perm), x.ndim)])
+
+
+class Unsized(nn.Layer):
+    """A detector that asks for the image's size and does not use it, which Paddle cannot export."""
+
+    def __init__(self, net):
+        super().__init__()
+        self.net = net
+
+    def forward(self, inputs):
+        image, scale = inputs["image"], inputs["scale_factor"]
+        return self.net({"image": image, "scale_factor": scale, "im_shape": None})
+
+
 def definitions(name, detection):
     """Of PaddleDetection, only the networks are imported. Its readers need NumPy 1."""
     if (kind := NETWORKS[name].kind) != "ppdet":
@@ -142,7 +159,8 @@ def built(name, detection):
         size = list(network.size) if network.size[0] else None
         module.merge_config({**network.settings, "num_classes": len(LAYOUT_LABELS)})
         config.update(eval_size=size, norm_type="bn")
-        return module.create(config.architecture)
+        net = module.create(config.architecture)
+        return Unsized(net) if config.architecture == "YOLOX" else net
     cls = getattr(module, network.source)
     net = cls(cls.config_class(**json.loads(json.dumps(network.settings))))
     if network.kind.startswith("text"):
@@ -299,7 +317,7 @@ def export(name, models, detection):
     for hook in hooks:
         hook.remove()
     make_plausible(net, network, run)
-    net.deploy = True
+    net.deploy, paddle.pir.Value.transpose = True, transposed
     for layer in net.sublayers():
         if hasattr(layer, "convert_to_deploy"):
             layer.convert_to_deploy()
