@@ -272,3 +272,23 @@ def test_compute_dtype_must_be_that_of_the_input():
     ):
         with pytest.raises(TypeError, match="compute_dtype is 'bf16', but the input is float32"):
             call()
+
+
+@pytest.mark.parametrize(
+    ("sent", "real", "all_real", "grouped", "expected", "gradient"),
+    [  # From the formula that Paddle uses where it has no kernel.
+        ([2, 1], None, None, False, [16 / 15, 3, 2 / 3, 1 / 3], [4 / 9, 2 / 9]),
+        ([[1, 0], [1, 2]], [1, 1, 0], None, True, [1.5, 2, 1, 1], [0.5, 0.5]),
+        ([2, 1], [1, 1, 0], [1, 1, 0, 1], False, [1.6, 3, 2 / 3, 1 / 3], [4 / 9, 2 / 9]),
+        ([2, 1], [1, 1, 0], [1, 0, 0], False, [9.6, 1, 2, 1], [4, 2]),
+    ],
+)
+def test_the_loss_that_balances_experts(sent, real, all_real, grouped, expected, gradient):
+    gates = T([[0.9, 0.1], [0.6, 0.4], [0.3, 0.7]], stop_gradient=False)
+    masks = real and T(real, "float32"), all_real and T(all_real, "bool")
+    loss, tokens, shares = fused.cal_aux_loss(gates, T(sent), *masks, 2, grouped, 2, 1e-6)
+    loss.backward()
+    assert_allclose([loss.item(), tokens.item(), *shares.tolist()], expected, rtol=1e-6)
+    assert_allclose(gates.grad.numpy(), [gradient] * 3, rtol=1e-6)
+    with pytest.raises(ValueError, match=r"but got \[3, 2\] and \[3\]"):
+        fused.cal_aux_loss(gates, T([1, 1, 1]), *masks, 2, grouped, 2, 1e-6)

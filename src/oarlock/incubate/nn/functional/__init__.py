@@ -5,5 +5,6 @@ from ....nn.functional import swiglu as swiglu
 from ._attention import *
 from ._blocks import *
 from ._decoding import *
+from ._experts import *
 
 _operators.make_composites(__name__)
