@@ -65,6 +65,7 @@ def test_fashion_mnist_learns(run_example, tmp_path):
     [
         (["fashion_mnist.py", "--data", "nowhere"], "Install dataset-fashion-mnist"),
         (["char_gpt.py", "--prompt", ""], "--prompt must be made of these characters"),
+        (["read_text.py", "nothing.png"], "Give an image or a PDF file"),
     ],
 )
 def test_bad_arguments_get_advice(run_example, command, advice):
