@@ -13,7 +13,7 @@ FORMULA_TOKENS = ["<s>", "<pad>", "</s>", "<unk>", *(f"x_{i}" for i in range(996
 class Network(NamedTuple):
     """`source` is a class of paddlex or a configuration of PaddleDetection, and takes `settings`.
 
-    A size of None is open. The export is also put under the names in `stands_for`.
+    A size of None is open. The pipelines also get the export under the names in `stands_for`.
     """
 
     kind: str
@@ -100,7 +100,7 @@ NETWORKS = {
     }, (256, 256), "SLANeXt_wireless"),
     "PP-FormulaNet_plus-L": Network("formula_recognition", "PPFormulaNet", {
         "vision_config": SHORT_VIT, "text_config": SHORT_MBART,
-    }, (256, 256), "PP-FormulaNet-L PP-FormulaNet_plus-M"),
+    }, (256, 256), "PP-FormulaNet_plus-M"),
     "PP-DocLayoutV2": Network("object_detection", "PPDocLayoutV2", {
         **SHORT_LAYOUT, "reading_order_config": {"num_hidden_layers": 1},
         "class_thresholds": [0.5] * 25, "class_order": [i % 20 for i in range(25)],
@@ -144,21 +144,21 @@ NETWORKS = {
 }
 # fmt: on
 
-# Each pipeline runs with its own configuration, and with these arguments of `predict`. A page that
-# was unwarped is rounded to bytes, which would turn the least difference into one of 1/255.
+# Each pipeline runs with its own configuration and these arguments of `predict`, and must reach the
+# networks that are named. An unwarped page is rounded to bytes, where the least error may be 1/255.
 AS_IT_LIES = {"use_doc_unwarping": False, "use_doc_orientation_classify": False}
 PIPELINES = {
-    "OCR": AS_IT_LIES,
-    "doc_preprocessor": {},
-    "PP-StructureV3": AS_IT_LIES,
-    "layout_parsing": AS_IT_LIES,
-    "table_recognition": AS_IT_LIES,
-    "table_recognition_v2": AS_IT_LIES,
-    "formula_recognition": AS_IT_LIES,
-    "seal_recognition": AS_IT_LIES,
-    "object_detection": {},
-    "small_object_detection": {},
-    "rotated_object_detection": {},
+    "OCR": (AS_IT_LIES | {"text_det_box_thresh": 0.3}, "_det textline _rec"),
+    "doc_preprocessor": ({}, "doc_ori UVDoc"),
+    "PP-StructureV3": (AS_IT_LIES, "Layout _rec SLA Formula"),
+    "layout_parsing": (AS_IT_LIES, "layout _rec SLA seal"),
+    "table_recognition": (AS_IT_LIES, "Layout _rec SLA"),
+    "table_recognition_v2": (AS_IT_LIES, "Layout _rec SLA cell"),
+    "formula_recognition": (AS_IT_LIES, "Layout Formula"),
+    "seal_recognition": (AS_IT_LIES, "Layout seal"),
+    "object_detection": ({}, "PicoDet"),
+    "small_object_detection": ({}, "SOD"),
+    "rotated_object_detection": ({}, "YOLOE-R"),
 }
 
 

@@ -2,9 +2,9 @@
 
     python check.py --paddle PYTHON --oarlock PYTHON --detection DIR --work DIR [NAME ...]
 
-Both interpreters need `pip install "paddlex[ocr,cv]==3.7.2"`, and the first PaddlePaddle 3.
+Both interpreters need `pip install "paddlex[ocr,cv]==3.7.2" "tokenizers<1"`.
 --detection is a checkout of PaddleDetection at 666f597fd00d3157e84dd9fb2dd3f40bf9918ebc.
-A NAME is a network or a pipeline of catalogue.py (default: all).
+A NAME is a network or a pipeline of catalogue.py (default: all). A pipeline needs its networks.
 
 Paddle exports each network with random weights, into a folder where paddlex looks for its own.
 Both predictors then answer the same requests on one thread, and both run each pipeline.
@@ -123,8 +123,10 @@ def verdict(name, work):
         return False, f"no result: see {missing[0].parent / name}.*.log"
     theirs, ours = (pickle.loads(path.read_bytes()) for path in paths)
     if stage == "pipeline":
-        found = next(differences(ours, theirs), None)
-        return not found, found or "ran " + " ".join(ours["networks"])
+        ran = " ".join(ours["networks"])
+        faults = [f"never reached {word}" for word in PIPELINES[name][1].split() if word not in ran]
+        faults += differences(ours, theirs)
+        return not faults, faults[0] if faults else f"ran {ran}"
     error = max(error_of_answers(name, *pair) for pair in zip(ours["answers"], theirs["answers"]))
     times = f"{ours['ms']:5.0f} ms, Paddle {theirs['ms']:5.0f} ms"
     noise = error_of_answers(name, theirs["answers"][2], theirs["answers"][0])

@@ -1,5 +1,6 @@
 """Real Paddle builds a network with random weights, and exports it as paddlex publishes them."""
 
+import functools
 import importlib
 import json
 import os
@@ -318,6 +319,7 @@ def export(name, models, detection):
         hook.remove()
     make_plausible(net, network, run)
     net.deploy, paddle.pir.Value.transpose = True, transposed
+    paddle.argsort = functools.partial(paddle.argsort, stable=True)  # Or ties are in any order.
     for layer in net.sublayers():
         if hasattr(layer, "convert_to_deploy"):
             layer.convert_to_deploy()

@@ -55,5 +55,5 @@ def run_pipeline(name):
         return call(runner, x)
 
     used, call, PaddleStaticRunner.__call__ = set(), PaddleStaticRunner.__call__, noting
-    (result,) = create_pipeline(name, device="cpu").predict(page(), **PIPELINES[name])
+    (result,) = create_pipeline(name, device="cpu").predict(page(), **PIPELINES[name][0])
     return {"result": result.json, "networks": sorted(used)}
