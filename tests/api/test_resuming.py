@@ -1,6 +1,7 @@
 """Training that continues from a checkpoint: our own, and those that real Paddle wrote."""
 
 import io
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -171,3 +172,10 @@ def test_a_misspelled_key_is_pointed_out():
         model.set_state_dict({"weight": model.weight, "bais": model.bias})
     with pytest.raises(TypeError, match=r"paddle\.load first"):
         model.set_state_dict("model.pdparams")
+
+
+def test_the_warning_about_a_missing_key_is_caught_by_the_filter_that_toolkits_use():
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=r".*is not found in the provided dict.*")
+        missing, _ = paddle.nn.Linear(2, 3).set_state_dict({"weight": paddle.ones([2, 3])})
+    assert missing == ["bias"]

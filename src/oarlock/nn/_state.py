@@ -30,7 +30,7 @@ def match(
     found, problems = {}, {}
     for key, target in targets.items():
         if key not in state:
-            problems[key] = "it is not in the given state"
+            problems[key] = "it is not found in the provided dict"  # Programs filter on this.
             continue
         given = state[key]
         value = given if isinstance(given, Tensor) else as_operand(np.asarray(given))
