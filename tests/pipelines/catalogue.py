@@ -124,7 +124,9 @@ NETWORKS = {
         "PPYOLOERHead": {"nms": {"nms_top_k": 50}},  # Of thousands, some overlap just at the limit.
     }, SQUARE),
     "YOLOX-N": Network("ppdet", "yolox/yolox_nano_300e_coco", {}, SQUARE),
-    "YOLOv3-MobileNetV3": Network("ppdet", "yolov3/yolov3_mobilenet_v3_large_270e_coco", {}, SQUARE),
+    "YOLOv3-MobileNetV3": Network(
+        "ppdet", "yolov3/yolov3_mobilenet_v3_large_270e_coco", {}, SQUARE
+    ),
     "YOLOv3-ResNet50_vd_DCN": Network(
         "ppdet", "yolov3/yolov3_r50vd_dcn_270e_coco", SHORT_RESNET, SQUARE
     ),

@@ -34,15 +34,18 @@ def serve(name, models):
 
 
 def _pieces():
-    """How many native calls Oarlock cut the program into, and which operators run between them."""
+    """How many pieces Oarlock cut the program into, and which operators run between them."""
     if not hasattr(paddle.version, "oarlock_version"):
         return ""
     from oarlock._exchange.serving import _Stretch
+    from oarlock._ir.interpreter import Interpreter
 
     whole = [each for each in gc.get_objects() if type(each) is _Stretch and each.parts is None]
     alone = [each.steps[0].operation.name for each in whole if len(each.steps) == 1]
     counts = ", ".join(f"{count} {name}" for name, count in collections.Counter(alone).items())
-    return f"{len(whole) - len(alone)}" + f", and alone {counts}" * bool(alone)
+    slow = {each._reason for each in gc.get_objects() if type(each) is Interpreter}
+    notes = [f"alone: {counts}"] * bool(alone) + [f"not compiled: {why}" for why in sorted(slow)]
+    return "; ".join([str(len(whole) - len(alone)), *notes])
 
 
 def run_pipeline(name):

@@ -26,7 +26,7 @@ def cal_aux_loss(
     """The loss that spreads tokens over experts, the number of tokens, and each expert's share.
 
     `gate_prob` has a row for each token, and `dispatch_mask` counts the tokens sent to each expert.
-    Where `dispatch_tokens_mask` also covers other ranks' tokens, the gradient is that of their mean.
+    Where `dispatch_tokens_mask` covers other ranks' tokens, the gradient is that of their mean.
     """
     name = "cal_aux_loss"
     gates, sent = widen(floating(name, gate_prob)), tensor_argument(name, dispatch_mask)
