@@ -11,6 +11,8 @@ import pytest
 
 import oarlock as paddle
 from oarlock import inference
+from oarlock._exchange.interpreter import Runner
+from oarlock._ir.program import Operation, Program
 from oarlock._operators import OPERATORS
 
 ARCHIVE = Path(__file__).parents[1] / "data/exported/operators.tar.xz"
@@ -75,7 +77,7 @@ def test_extremes_with_their_positions():
 
 
 def test_norms():
-    found = run("rms_norm", X, X[0], normalized_shape=[3], epsilon=0.5)
+    found = run("rms_norm", X, X[0], normalized_shape=[3], epsilon=0.5)[0]
     np.testing.assert_allclose(found, X * X[0] / np.sqrt((X * X).mean(1)[:, None] + 0.5), 1e-5)
     settings = {"is_test": True, "use_global_stats": False, "trainable_statistics": False}
     settings |= {"momentum": 0.9, "epsilon": 0.0, "data_format": "NCHW"}
@@ -90,3 +92,21 @@ def test_flash_attentions_causal_mask_ends_at_the_last_key(queries, means):
     operands = paddle.zeros([1, queries, 1, 1]), values, values, None, None
     found = OPERATORS["flash_attn"].entry(*operands, causal=True, **settings)
     np.testing.assert_allclose(found.flatten(), means, 1e-6)
+
+
+def test_swiglu_in_16_bits():
+    found = run("swiglu", X.astype("float16"), X.astype("float16"))
+    assert found.dtype == paddle.float16
+    np.testing.assert_allclose(found, X * X / (1 + np.exp(-X)), 2e-3)
+
+
+def test_unpacking_an_internal_list_for_no_use_is_harmless():
+    operations = [
+        Operation("data", (), (1,), {}),
+        Operation("combine", (1,), (2,), {}),
+        Operation("einsum", (2,), (3, 4), {"equation": "ij->i"}),
+        Operation("unpack", (4,), (5,), {}),
+        Operation("fetch", (3,), (), {}),
+    ]
+    (found,) = Runner(Program(operations), "model")([paddle.to_tensor(X)], {})
+    assert found.tolist() == [1.5, -2.75]

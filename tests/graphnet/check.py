@@ -10,6 +10,7 @@ Paddle runs again with the last bits of its numbers changed, to show how much ro
 import argparse
 import collections
 import functools
+import gc
 import json
 import re
 import subprocess
@@ -36,14 +37,16 @@ MANY_PIECES, SLOW_SECONDS = 10, 0.01
 
 def errors(found, expected):
     """How many elements are wrong, and by how much at most."""
-    allowed = 0
+    count, worst, allowed = 0, 0.0, 0
+    parts = [np.array_split(x.ravel(), 1 + x.size // 2**20) for x in (found, expected)]
     if expected.dtype.kind in "fc":
-        largest = abs(expected[np.isfinite(expected)]).max(initial=0)
+        largest = max(abs(part[np.isfinite(part)]).max(initial=0) for part in parts[1])
         allowed = TOLERANCE.get(expected.dtype.name, 1e-4) * largest + 1e-7
-    unequal = found != expected
-    found, expected = (x[unequal] * np.float64(1) for x in (found, expected))
-    wrong = ~np.isclose(found, expected, 0, allowed, equal_nan=True)
-    return int(wrong.sum()), float(abs(found - expected)[wrong].max(initial=0))
+    for ours, theirs in zip(*parts):  # An output may take a gigabyte.
+        a, b = (x[ours != theirs].astype(np.result_type(x, float)) for x in (ours, theirs))
+        wrong = ~np.isclose(a, b, 0, allowed, equal_nan=True)
+        count, worst = count + int(wrong.sum()), abs(a[wrong] - b[wrong]).max(initial=worst)
+    return count, worst
 
 
 def served(prefix):
@@ -105,6 +108,7 @@ def compared(ours, theirs, nudged):
 
 
 def outcome(exporter, folder, prefix):
+    gc.collect()  # The last predictor.
     facts, theirs = recorded(exporter, folder, prefix)
     if not theirs:
         return facts | {"outcome": NO_ANSWER}

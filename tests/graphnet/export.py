@@ -29,22 +29,36 @@ def narrow_the_draws():
     _C_ops.uniform = lambda shape, dtype, low, high, *rest: uniform(shape, dtype, 0.5, 0.5, *rest)
 
 
+def mend_roi_align():
+    """Paddle gives NaN for a box without area, where Oarlock gives 0."""
+    original = _C_ops.roi_align
+
+    def roi_align(*arguments):
+        result = original(*arguments)
+        return paddle.where(result.isnan(), paddle.zeros_like(result), result)
+
+    _C_ops.roi_align = roi_align
+
+
 def drawn(meta, random):
-    known = {name: value for name, value in vars(meta).items() if value is not None}
     shape, dtype = meta.shape, np.dtype(meta.dtype)
-    if "data" in known:
+    if meta.data is not None:
         return np.array(meta.data, dtype).reshape(shape)
+    known = {k: v for k, v in vars(meta).items() if isinstance(v, (int, float)) and np.isfinite(v)}
     if dtype.kind != "f":
-        low, high = (
-            (0, 1) if dtype.kind == "b" else (known.get("min_val", 0), known.get("max_val", 1))
-        )
+        low, high = known.get("min_val", 0), 1 if dtype.kind == "b" else known.get("max_val", 1)
         return random.integers(low, high, shape, dtype, endpoint=True)
-    if "mean" in known and "std" in known:
-        values = np.array(random.standard_normal(shape, np.float32) * meta.std + meta.mean)
-        low, high = known.get("min_val", -np.inf), known.get("max_val", np.inf)
-        # Reflecting at the bounds makes fewer ties than clipping, and Paddle orders ties by chance.
-        return np.array((2 * values.clip(low, high) - values).clip(low, high), dtype)
-    return random.uniform(known.get("min_val", 0.1), known.get("max_val", 0.5), shape).astype(dtype)
+    if "mean" not in known or "std" not in known:
+        low = known.get("min_val", 0.1)
+        return random.uniform(low, known.get("max_val", low + 0.4), shape).astype(dtype)
+    values = np.array(random.standard_normal(shape, np.float32) * meta.std + meta.mean)
+    low = known.get("min_val", 0 if meta.mean > 0 and "max_val" in known else -np.inf)
+    high = known.get("max_val", np.inf)
+    # Reflecting at the bounds makes fewer ties than clipping, and Paddle orders ties by chance.
+    values = np.array((2 * values.clip(low, high) - values).clip(low, high), dtype)
+    if len(shape) == 2 and shape[1] == 4 and high > 100:  # Boxes inside out crash `roi_align`.
+        return np.sort(values.reshape(-1, 2, 2), 1).reshape(shape)
+    return values
 
 
 def arrays_of(path, random, nudge):
@@ -67,7 +81,9 @@ class Model(paddle.nn.Layer):
             given = {name: getattr(self, name) for name in weights} | dict(zip(names, inputs))
             results = paddle.utils.flatten(graph.forward(**given))
             results.append(self.spare * 2)  # Paddle's predictor needs a weight.
-            return [each for each in results if isinstance(each, paddle.pir.Value)]
+            # Paddle cannot export an input as an output.
+            results = [each for each in results if isinstance(each, paddle.pir.Value)]
+            return [_C_ops.assign(y) if any(map(y.is_same, inputs)) else y for y in results]
 
         self.call = paddle.jit.not_to_static(call)
 
@@ -116,6 +132,7 @@ def record(folder, prefix, nudge):
 
 def main(limit):
     narrow_the_draws()
+    mend_roi_align()
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     for line in sys.stdin:

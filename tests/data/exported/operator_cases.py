@@ -251,3 +251,98 @@ CASES |= {
         X,
     ),
 }
+
+
+# Attributes that only GraphNet's largest graphs have.
+def convolutions(x, w):
+    padded = [
+        F.conv2d(x, w, None, 1, padding) for padding in ([0, 2], [0, 3], [1, 0], [2, 0], [3, 0])
+    ]
+    dilated = [F.conv2d(x, w, None, 1, n, n) for n in (2, 4, 12)]
+    grouped = [F.conv2d(x, w[:, :2], None, stride, 1, 1, 2) for stride in (1, 2)]
+    return *padded, *dilated, *grouped, F.conv2d(x, w, None, 2, "SAME")
+
+
+def depthwise(x, w):
+    steps = [(1, 18, 12), ([1, 2], 0, 1), ([1, 2], 1, 1), ([2, 1], 0, 1)]
+    return [
+        *(F.conv2d(x, w, None, *each, groups=4) for each in steps),
+        *(F.conv2d_transpose(x[:, :, :3, :3], w, None, 2 * n, n, groups=4) for n in (1, 2, 4)),
+    ]
+
+
+def pools(x):
+    return [
+        F.max_pool2d(x, 2, 1, 1),
+        F.max_pool2d(x, 1, 2),
+        F.avg_pool2d(x, 2, 2, ceil_mode=True),
+        F.avg_pool2d(x, 2, 2, "SAME", ceil_mode=True),
+        F.avg_pool2d(x, [4, 2], [4, 2]),
+    ]
+
+
+def resizes(x, size):
+    return [
+        F.interpolate(x, [9, 8], mode="bicubic"),
+        F.interpolate(x, [size[0].astype("int32"), size[1]], mode="bilinear"),
+        paddle.linspace(-1, 1, size[0]),
+        paddle.linspace(-1, 1, size[1].astype("int32")),
+    ]
+
+
+def rearrangements(x):
+    orders = [[0, 3, 2, 1], [1, 2, 0, 3], [2, 0, 1, 3]]
+    return [
+        *(x.transpose(order) for order in orders),
+        *(x[None].transpose(order) for order in ([1, 0, 2, 3, 4], [1, 0, 3, 2, 4])),
+        *(
+            C.pad(x, [0, 0, 0, a, 0, b, 0, 0], 0.0)
+            for a, b in [(1, 3), (2, 6), (3, 5), (4, 5), (5, 6), (6, 3)]
+        ),
+        *(x.flatten(0, 2), x[:1, 1:], x[:, :, 1:, :2], x[None][..., 1:]),
+        *(F.layer_norm(x, x.shape[axis:]) for axis in (1, 3)),
+        paddle.einsum("nbtc,nbsc->nbts", x, x),
+        paddle.einsum("nbts,nbsc->nbtc", x, x.transpose([0, 1, 3, 2])),
+    ]
+
+
+def integers(x, y):
+    small, written = x.astype("int32"), paddle.assign(x)
+    written = C.set_value(written, [0], [1], [1], [1], [1], [], [1], [25])
+    written = C.set_value_with_tensor(written, x[:, :1], [1], [2], [1], [1], [], [])
+    for axis, value in [(1, x[:, 1] + 1), (2, x[:, :, 0] + 2)]:
+        written = C.set_value_with_tensor(written, value, [2], [3], [1], [axis], [axis], [])
+    return [
+        *(written, x.flip(1), x.clip(1, 2), x[:, :, 1:, :2], paddle.stack([x, x], 2)),
+        *(small + small, small.sum(1), small.flatten(0, 2), small * 2 + 1, small[:, 1:, 1:]),
+        *(
+            small[..., :1].expand_as(y),
+            y.take_along_axis(x, 3),
+            x.astype("uint8").astype("float32"),
+        ),
+        *(*paddle.meshgrid(x[0, 0, 0], x[0, 1, 0]), paddle.tril((x > 1)[:1].expand([2, 3, 3, 3]))),
+    ]
+
+
+def regions(x, rois, counts):
+    levels = ops.distribute_fpn_proposals(rois, 2, 6, 4, 112, False, counts.astype("int64"))
+    return *levels, *(ops.roi_align(x[:, :1], rois, counts, 2, 0.005, n) for n in (0, -1))
+
+
+def deformed(x, w, shifts, mask):
+    return [
+        ops.deform_conv2d(x, shifts[:, :, ::n, ::n], w, None, n, 1, mask=mask[:, :, ::n, ::n])
+        for n in (1, 2)
+    ]
+
+
+CASES |= {
+    "convolutions": (convolutions, IMAGE[:1], normal(2, 4, 3, 3)),
+    "deformed": (deformed, IMAGE[:1], normal(2, 4, 3, 3), normal(1, 18, 6, 5), chances(1, 9, 6, 5)),
+    "depthwise": (depthwise, IMAGE[:1], normal(4, 1, 4, 4)),
+    "integers": (integers, (chances(1, 3, 3, 3) * 3).astype("int64"), normal(1, 3, 3, 3)),
+    "pools": (pools, normal(1, 2, 5, 5)),
+    "rearrangements": (rearrangements, normal(2, 3, 2, 4)),
+    "regions": (regions, IMAGE, *ROIS),
+    "resizes": (resizes, IMAGE[:1, :1], ints(7, 3)),
+}
