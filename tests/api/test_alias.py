@@ -22,8 +22,8 @@ import oarlock, paddle
 assert paddle is oarlock and F is oarlock.nn.functional is sys.modules["paddle.nn.functional"]
 assert (paddle.__spec__.name, F.__spec__.name) == ("oarlock", "oarlock.nn.functional")
 assert pickle.loads(b"cpaddle.optimizer.lr\\nStepDecay\\n.") is StepDecay
-assert importlib.util.find_spec("paddle.pir") is None
-for statement in ["import paddle.pir.core", "from paddle import pir"]:
+assert importlib.util.find_spec("paddle.sparse") is None
+for statement in ["import paddle.sparse.core", "from paddle import sparse"]:
     try:
         exec(statement)
     except ImportError as error:
@@ -55,8 +55,8 @@ assert paddle.framework.random.get_rng_state is paddle.get_rng_state
 try:
     from paddle.base.framework import Program
 except ImportError as error:
-    assert "does not support hand-built static programs" in str(error)
-assert not hasattr(fluid, "Executor") and not importlib.util.find_spec("paddle.fluid.layers")
+    assert "does not support the layers of Paddle 1" in str(error)
+assert hasattr(fluid, "Executor") and not importlib.util.find_spec("paddle.fluid.layers")
 """
 
 SAFETENSORS = """
@@ -97,7 +97,7 @@ def python(*arguments, first=()):
 def test_paddle_is_oarlock():
     run = python("-W", "error", "-c", CHECKS)
     message = (
-        "paddle.pir is missing, because Oarlock does not support hand-built static programs; "
+        "paddle.sparse is missing, because Oarlock does not support hand-built static programs; "
         "compile a dynamic model with paddle.jit.to_static.\n"
     )
     assert (run.stderr, run.stdout) == ("", message * 2)
@@ -123,7 +123,6 @@ def test_inner_modules_hide_no_function():
 @pytest.mark.parametrize(
     ("owner", "name", "message"),
     [
-        (paddle.base, "Executor", "does not support hand-built static programs"),
         (paddle.utils, "cpp_extension", r"does not support C\+\+ extensions"),
         (paddle.ones([1]), "to_sparse_coo", "does not support sparse tensors"),
         (paddle.Tensor, "set_vocab", r"does not have paddle\.Tensor\.set_vocab yet"),

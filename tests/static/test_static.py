@@ -249,6 +249,13 @@ def test_layers_as_functions(make, shape, count):
     assert sum(each.size for each in static.default_main_program().all_parameters()) == count
 
 
+def test_a_layer_may_hold_a_variable():
+    loss = nn.CrossEntropyLoss(static.data("weight", [3]), reduction="sum")
+    y = loss(static.data("x", [None, 3]), paddle.to_tensor(LABELS))
+    once, twice = (run(y, x=X, weight=np.full(3, n, "f"))[0] for n in (1, 2))
+    assert 0 < once == pytest.approx(twice / 2)
+
+
 def test_print_shows_the_first_runs(capsys):
     y = static.Print(static.data("x", [2]), first_n=3, message="seen") * 2
     assert [run(y, x=[n, 1])[0][0] for n in range(5)] == [0, 2, 4, 6, 8]

@@ -105,31 +105,42 @@ def _not_training(step: Step) -> Step:
     return replace(step, arguments=(args, kwargs | {"training": False}))
 
 
-def _forward(layer: Layer, modes: Sequence[bool], /, *args: Any, **kwargs: Any) -> Any:
-    """Each sublayer is in the mode in which the call was made."""
-    layers = layer.sublayers(include_self=True)
-    before = [each.training for each in layers]
+def _forward(
+    layer: Layer,
+    places: Sequence[tuple[Any, str]],
+    values: Sequence[Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """Meanwhile, `places` among its attributes hold `values`: modes, and variables' tensors."""
+    before = [table[key] for table, key in places]
     try:
-        for each, mode in zip(layers, modes):
-            vars(each)["training"] = mode
+        for (table, key), value in zip(places, values):
+            table[key] = value
         return layer(*args, **kwargs)
     finally:
-        for each, mode in zip(layers, before):
-            vars(each)["training"] = mode
+        for (table, key), value in zip(places, before):
+            table[key] = value
 
 
-def add_layer_call(layer: Layer, args: Sequence[Any], kwargs: dict[str, Any], **traits: Any) -> Any:
-    modes = [each.training for each in layer.sublayers(include_self=True)]
-    testing = functools.partial(_forward, layer, [False] * len(modes))
-    return add_call(
+def _add_layer_call(layer: Layer, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    layers = layer.sublayers(include_self=True)
+    tables = [table for each in layers for table in (vars(each), each._buffers)]
+    places = [(vars(each), "training") for each in layers]
+    places += [(t, key) for t in tables for key in t if key != "_buffers" and variables_in(t[key])]
+    values = [table[key] for table, key in places]
+
+    def for_test(step: Step) -> Step:
+        testing = [False] * len(layers) + values[len(layers) :]
+        return replace(step, arguments=((testing, *step.arguments[0][1:]), step.arguments[1]))
+
+    name, function = (
         layer.full_name().rstrip("_0123456789"),
-        functools.partial(_forward, layer, modes),
-        args,
-        kwargs,
-        uses=[*layer.parameters(), *layer.buffers()],
-        for_test=lambda step: replace(step, function=testing),
-        **traits,
+        functools.partial(_forward, layer, places),
     )
+    uses = [x for x in (*layer.parameters(), *layer.buffers()) if type(x) is not Variable]
+    return add_call(name, function, (values, *args), kwargs, uses=uses, for_test=for_test)
 
 
 class _Building(Hook):
@@ -165,7 +176,7 @@ class _Building(Hook):
         forward = getattr(layer.forward, "dygraph_function", layer.forward)
         is_own = str(getattr(forward, "__module__", "")).partition(".")[0] == PACKAGE
         if is_own and type(layer).forward is not Sequential.forward:
-            return add_layer_call(layer, inputs, kwargs)
+            return _add_layer_call(layer, inputs, kwargs)
         return layer._forward_with_hooks(forward, inputs, kwargs)
 
     def initialise(self, x: Tensor, initialiser: Callable[[], object]) -> None:
