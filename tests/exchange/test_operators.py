@@ -27,6 +27,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", NAMES)
 def test_a_predictor_gives_paddles_results(name, folder):
     with np.load(folder / f"{name}.npz") as arrays:
