@@ -22,8 +22,8 @@ import oarlock, paddle
 assert paddle is oarlock and F is oarlock.nn.functional is sys.modules["paddle.nn.functional"]
 assert (paddle.__spec__.name, F.__spec__.name) == ("oarlock", "oarlock.nn.functional")
 assert pickle.loads(b"cpaddle.optimizer.lr\\nStepDecay\\n.") is StepDecay
-assert importlib.util.find_spec("paddle.sparse") is None
-for statement in ["import paddle.sparse.core", "from paddle import sparse"]:
+assert importlib.util.find_spec("paddle.onnx") is None
+for statement in ["import paddle.onnx.core", "from paddle import onnx"]:
     try:
         exec(statement)
     except ImportError as error:
@@ -52,10 +52,6 @@ assert Optimizer is paddle.optimizer.Optimizer and paddle.tensor.math.add is pad
 assert fluid.core.CPUPlace is same_core.CPUPlace is core.CPUPlace is paddle.CPUPlace
 assert fluid.dygraph.guard is base.dygraph.guard and to_variable([1]).shape == [1]
 assert paddle.framework.random.get_rng_state is paddle.get_rng_state
-try:
-    from paddle.base.framework import Program
-except ImportError as error:
-    assert "does not support the layers of Paddle 1" in str(error)
 assert hasattr(fluid, "Executor") and not importlib.util.find_spec("paddle.fluid.layers")
 """
 
@@ -96,10 +92,7 @@ def python(*arguments, first=()):
 
 def test_paddle_is_oarlock():
     run = python("-W", "error", "-c", CHECKS)
-    message = (
-        "paddle.sparse is missing, because Oarlock does not support hand-built static programs; "
-        "compile a dynamic model with paddle.jit.to_static.\n"
-    )
+    message = "Oarlock does not have paddle.onnx yet.\n"
     assert (run.stderr, run.stdout) == ("", message * 2)
 
 

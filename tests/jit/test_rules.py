@@ -26,6 +26,7 @@ PROGRAMS = {
     "whole_store": _filled,
     "whole_put": lambda x: _stored(x, lambda y: y.flatten()),
     "factor_of_one": lambda x: (x * 1.0).exp(),
+    "empty_parts": lambda x: paddle.concat([x[:0], x.exp()]),
     "two_reshapes": lambda x: x.flatten().reshape([2, -1]).exp(),
     "two_transposes": lambda x: x.T.T.exp(),
     "widened_and_back": lambda x: x.astype("float16").astype("float32").astype("float16") * 2,

@@ -290,7 +290,9 @@ class Linker:
         """Copy the outputs and the final values that were not computed where they belong."""
         graph, places = self._graph, self._places
         for position, (value, _) in enumerate(graph.outputs):
-            if position not in places.outputs:
+            if 0 in graph.specs[value].shape:
+                places.output(position, None)
+            elif position not in places.outputs:
                 source = places[value]
                 order = common_order([source.buffer], source.buffer.shape)
                 target = places.output(position, order) or places.output(position, None)
