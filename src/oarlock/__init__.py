@@ -38,3 +38,4 @@ _operators.make_members_operators(Tensor)
 _operators.make_members_operators(nn._parameter.Parameter)
 
 __version__ = version.full_version  # Programs check it for Paddle's features.
+__git_commit__ = version.commit

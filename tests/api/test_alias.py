@@ -203,10 +203,9 @@ def test_modules_of_features_that_are_left_out_import_but_refuse_work():
 import paddle, pytest
 assert not hasattr(paddle, "sparse")
 from paddle import sparse
-import paddle._C_ops as ops
 from paddle.distributed.fleet.layers.mpu import mp_ops
 from paddle.distributed.fleet.layers.mpu.mp_layers import RowParallelLinear
-assert not hasattr(ops, "matmul") and not isinstance(1, RowParallelLinear)
+assert not isinstance(1, RowParallelLinear)
 with pytest.raises(AttributeError, match="does not support sparse tensors"):
     sparse.sparse_coo_tensor
 with pytest.raises(NotImplementedError, match="tensor and pipeline parallelism"):

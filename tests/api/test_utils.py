@@ -46,7 +46,6 @@ def test_structures():
         (lambda: utils.strtobool("perhaps"), ValueError),
         (lambda: utils.deprecated(level=2)(lambda: 0)(), RuntimeError),
         (lambda: download.get_path_from_url("model.pdparams", "."), ValueError),
-        (lambda: paddle.framework.LayerHelper("relu"), NotImplementedError),
         (lambda: base.dygraph.guard("gpu").__enter__(), ValueError),
     ],
 )

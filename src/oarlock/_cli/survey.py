@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from .._core.tensor import Tensor
-from ..framework import LayerHelper, enable_static
+from ..framework import enable_static
 from ..nn import Layer
 from .sources import files_under, trees_of
 
@@ -53,7 +53,7 @@ def _missing_part(dotted: str) -> Gap | None:
             found = getattr(found, part)
         except (AttributeError, ImportError) as error:
             return Gap(path, getattr(error, "feature", None))
-        if found is enable_static or found is LayerHelper:  # These exist, and only raise.
+        if found is enable_static:  # It exists, and only raises.
             return Gap(path, "hand-built static programs")
         if isinstance(found, (ModuleType, type)) and "_feature" in vars(found):
             return Gap(path, found._feature)  # type: ignore[union-attr]

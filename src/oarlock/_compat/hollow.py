@@ -25,7 +25,6 @@ _OPTIMIZERS = "distributed.fleet.meta_optimizers.dygraph_optimizer"
 
 # A feature, its names, and the modules that have them. Their parents exist too.
 _FEATURES = [
-    ("Paddle's C++ operators", "", ["_C_ops", "_legacy_C_ops"]),
     (
         "C++ extensions",
         _EXTENSIONS,

@@ -46,7 +46,7 @@ _LEFT_OUT = {
         coalesce cols crows dense_dim is_coalesced nnz sparse sparse_dim to_sparse_coo
         to_sparse_csr""",
     "quantising static programs; use paddle.quantization.PTQ": "static.quantization",
-    "C++ extensions or Paddle's C++ operators": "_C_ops _legacy_C_ops _pir_ops cpp_extension",
+    "C++ extensions": "cpp_extension",
 }
 _REASONS = {name: feature for feature, names in _LEFT_OUT.items() for name in names.split()}
 

@@ -10,7 +10,7 @@ from typing import Any
 from .._core.tensor import Tensor
 from .._ops import public as ops
 from ..nn import functional as F
-from .table import define, define_all, implements, number, were_named
+from .table import define, define_all, implements, number, store_nothing, were_named
 
 _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil conj cos cosh digamma erf erfinv
     exp expm1 floor imag isfinite isinf isnan lgamma log log10 log1p log2 logical_not nonzero numel
@@ -123,3 +123,6 @@ def _scale(x: Tensor, scale: Tensor, *, bias: float, bias_after_scale: bool) -> 
     x = x + shift if shift and not bias_after_scale else x
     x = x * factor if factor != 1 else x
     return x + shift if shift and bias_after_scale else x
+
+
+store_nothing("share_data_")

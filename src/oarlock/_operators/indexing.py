@@ -8,7 +8,7 @@ from typing import Any
 from .._core.tensor import Tensor
 from .._ops import public as ops
 from .._ops.inserting import fill_diagonal_, fill_diagonal_tensor
-from .table import Ints, define_all, implements, ints, number
+from .table import Ints, define_all, implements, ints, number, take
 
 
 def _part(x: Tensor, axes: list[int], dropped: list[int], *bounds: Sequence[int]) -> Tensor:
@@ -54,7 +54,10 @@ def _set_value_with_tensor(
 @implements("set_value")
 def _set_value(
     x: Tensor,
-    *bounds: Ints,
+    starts: Ints,
+    ends: Ints,
+    steps: Ints,
+    *,
     axes: list[int],
     decrease_axes: list[int],
     none_axes: list[int],
@@ -63,7 +66,7 @@ def _set_value(
 ) -> Tensor:
     value = ops.to_tensor(values, x.dtype).reshape(shape if len(values) > 1 else [])
     return _set_value_with_tensor(
-        x, value, *bounds, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes
+        x, value, starts, ends, steps, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes
     )
 
 
@@ -95,4 +98,8 @@ define_all(
     scatter=lambda x, index, rows, *, overwrite: ops.scatter(x, index, rows, overwrite),
     scatter_nd_add=lambda x, index, values: ops.scatter_nd_add(x, index, values),
     take_along_axis=lambda x, index, *, axis: ops.take_along_axis(x, index, axis, False),
+)
+take(
+    slice="x axes starts ends infer_flags decrease_axis",
+    strided_slice="x axes starts ends strides",
 )

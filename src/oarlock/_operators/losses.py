@@ -8,7 +8,7 @@ from .._core.dims import surely
 from .._core.tensor import Tensor
 from .._ops import public as ops
 from ..nn import functional as F
-from .table import Effect, define, define_all, implements
+from .table import Effect, define, define_all, give, implements
 
 
 @implements(
@@ -122,3 +122,4 @@ define(
     lambda x, label, *, reduction, log_target=False: F.kl_div(x, label, reduction, log_target),
     serves="kl_div",
 )
+give(flash_attn=4, huber_loss=1, nll_loss=2)

@@ -6,7 +6,7 @@ from .. import linalg
 from .._core.tensor import Tensor
 from .._ops import public as ops
 from ..nn import functional as F
-from .table import define_all, implements, number, were_named
+from .table import define_all, give, implements, number, were_named
 
 define_all(
     addmm=lambda z, x, y, *, beta, alpha: ops.addmm(z, x, y, beta, alpha),
@@ -75,3 +75,6 @@ def _normalized(x: Tensor, *, axis: int, epsilon: float, is_test: bool) -> tuple
 @implements("clip_by_norm")
 def _clip_by_norm(x: Tensor, *, max_norm: float) -> Tensor:
     return x * (max_norm / linalg.vector_norm(x).clip(max_norm))
+
+
+give(eigvalsh=2)

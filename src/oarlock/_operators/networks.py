@@ -12,7 +12,19 @@ from .._core.tensor import Tensor
 from .._ops import public as ops
 from .._primitives.recurrent import RECURRENT
 from ..nn import functional as F
-from .table import Effect, Ints, define, define_all, implements, ints, number, were_named
+from .table import (
+    Effect,
+    Ints,
+    define,
+    define_all,
+    give,
+    implements,
+    ints,
+    number,
+    store_nothing,
+    take,
+    were_named,
+)
 
 _FORMATS = {3: ("NCL", "NLC"), 4: ("NCHW", "NHWC"), 5: ("NCDHW", "NDHWC")}
 CELL_MODES = {"LSTM": "lstm", "GRU": "gru", "RNN_TANH": "rnn_tanh", "RNN_RELU": "rnn_relu"}
@@ -264,7 +276,9 @@ def _group_norm(
 
 
 @implements("dropout", effect=Effect.DRAWS)
-def _dropout(x: Tensor, seed: Tensor | None, p: Tensor, *, is_test: bool, mode: str) -> Tensor:
+def _dropout(
+    x: Tensor, seed_tensor: Tensor | None, p: Tensor, *, is_test: bool, mode: str
+) -> Tensor:
     mode = {"downgrade_in_infer": "downscale_in_infer"}.get(mode, mode)
     return F.dropout(x, number(p), training=not is_test, mode=mode)
 
@@ -380,3 +394,28 @@ def _affine_channel(x: Tensor, scale: Tensor, bias: Tensor, *, data_layout: str)
 def _sequence_mask(lengths: Tensor, most: Tensor, *, out_dtype: str) -> Tensor:
     (width,) = ints(most)
     return F.sequence_mask(lengths, None if width < 0 else width, out_dtype)
+
+
+_WINDOW = "strides paddings padding_algorithm"
+_SPREAD = (
+    "x weight strides paddings output_padding {} padding_algorithm groups dilations data_format"
+)
+_POOL = """strides paddings ceil_mode exclusive data_format pooling_type global_pooling adaptive
+    padding_algorithm"""
+take(
+    conv2d=f"x weight {_WINDOW} dilations groups data_format",
+    conv2d_transpose=_SPREAD.format("size"),
+    conv3d=f"x weight {_WINDOW} groups dilations data_format",
+    conv3d_transpose=_SPREAD.format("output_size"),
+    depthwise_conv2d=f"x weight {_WINDOW} groups dilations data_format",
+    depthwise_conv2d_transpose=_SPREAD.format("size"),
+    dropout="x seed_tensor p is_test mode seed fix_seed",
+    pad="x paddings value",
+    pool2d=f"x window {_POOL}",
+    pool3d=f"x kernel_size {_POOL}",
+    rnn="""x states weights lengths dropout_state dropout_prob is_bidirec input_size hidden_size
+        num_layers mode seed is_test""",
+    unpool="x index ksize strides padding size data_format",
+)
+give(batch_norm=6, rms_norm=2, sync_batch_norm_=6)
+store_nothing("sync_batch_norm_")

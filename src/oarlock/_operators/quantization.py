@@ -23,7 +23,7 @@ from ..nn.quant._levels import (
     quantized,
     simulated,
 )
-from .table import define, implements
+from .table import define, give, implements
 
 Rounding = Callable[[Tensor, Tensor, int, int, int], Tensor]  # `quantized` or `simulated`.
 
@@ -168,3 +168,6 @@ def _dequantize_by_channel(
         return dequantized(x, scales[0], quant_axis, highest_level(quant_bits[0]))
     (by_channel, overall), (first, second) = scales, map(highest_level, quant_bits)
     return dequantized(x * along(x, by_channel, x_num_col_dims), overall, -1, first * second)
+
+
+give(fake_quantize_range_abs_max=3)

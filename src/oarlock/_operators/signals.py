@@ -6,7 +6,7 @@ from .. import fft, signal
 from .._core.tensor import Tensor
 from .._ops import public as ops
 from ..nn import functional as F
-from .table import Effect, define_all, implements, ints, number, were_named
+from .table import Effect, define_all, implements, ints, number, take, were_named
 
 
 @implements("fft_c2c")
@@ -71,3 +71,13 @@ def _uniform_like(
     if diag_num:
         raise NotImplementedError("Oarlock's uniform_inplace sets no diagonal.")
     return ops.uniform(x.shape, x.dtype, min, max)
+
+
+take(
+    gaussian="shape mean std seed dtype place",
+    gaussian_inplace="* seed",
+    randint="low high shape dtype place",
+    randperm="* place",
+    uniform="shape dtype low high seed place",
+    uniform_inplace="x min max seed diag_num diag_step diag_val",
+)

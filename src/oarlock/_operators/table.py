@@ -44,6 +44,9 @@ class Definition:
     old: Sequence[str]  # Its names in Paddle 2, unless it had only this one. `auto_cast` uses them.
     serves: Sequence[str]  # Functions of the API that are this operator under another name.
     effect: Effect
+    order: Sequence[str] = ()  # Of its arguments in `_C_ops`, if not the body's. It may have hints.
+    results: int | None = None  # How many it has in `_C_ops`, if not as many as the body.
+    writes: bool = True  # Whether, under a name that ends in `_`, it stores its result.
 
     @functools.cached_property
     def entry(self) -> Callable[..., Any]:
@@ -52,6 +55,11 @@ class Definition:
     @functools.cached_property
     def schema(self) -> inspect.Signature:
         return inspect.signature(self.body)
+
+    @functools.cached_property
+    def positions(self) -> Sequence[str]:
+        """The names of its arguments in `_C_ops`."""
+        return self.order or [*self.schema.parameters]
 
 
 OPERATORS: dict[str, Definition] = {}
@@ -79,6 +87,25 @@ def were_named(**old: str) -> None:
     for name, names in old.items():
         assert not OPERATORS[name].old, f"the old names of {name} are stated twice"
         OPERATORS[name] = replace(OPERATORS[name], old=names.split())
+
+
+def take(**orders: str) -> None:
+    """State the order of arguments in `_C_ops`. A `*` stands for all of the body's."""
+    for name, order in orders.items():
+        own = " ".join(OPERATORS[name].schema.parameters)
+        OPERATORS[name] = replace(OPERATORS[name], order=order.replace("*", own).split())
+
+
+def give(**counts: int) -> None:
+    """State the number of results in `_C_ops`. Those that the body lacks are None."""
+    for name, count in counts.items():
+        OPERATORS[name] = replace(OPERATORS[name], results=count)
+
+
+def store_nothing(*names: str) -> None:
+    """State that these operators do not store a result in an operand, despite their names."""
+    for name in names:
+        OPERATORS[name] = replace(OPERATORS[name], writes=False)
 
 
 def implements(*names: str, **traits: Any) -> Callable[[Function], Function]:
@@ -114,8 +141,8 @@ def keywords_of(attributes: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def ints(operand: Ints) -> list[int]:
-    parts = operand if isinstance(operand, list) else [operand]
+def ints(operand: Ints | None) -> list[int]:
+    parts = [] if operand is None else operand if isinstance(operand, list) else [operand]
     return [math.trunc(number) for part in parts for number in part._array().ravel().tolist()]
 
 

@@ -12,7 +12,20 @@ from .._core.dims import is_open
 from .._core.dtypes import as_dtype
 from .._core.tensor import Tensor, literal
 from .._ops import public as ops
-from .table import Effect, Ints, define, define_all, dtype_or, implements, ints, number, were_named
+from .table import (
+    Effect,
+    Ints,
+    define,
+    define_all,
+    dtype_or,
+    give,
+    implements,
+    ints,
+    number,
+    store_nothing,
+    take,
+    were_named,
+)
 
 _NEUTRAL = {"cumprod": 1, "cumsum": 0, "logcumsumexp": -np.inf}
 
@@ -116,6 +129,7 @@ define_all(
     flatten=lambda x, *, start_axis, stop_axis: ops.flatten(x, start_axis, stop_axis),
     flip=lambda x, *, axis: ops.flip(x, axis),
     full=lambda *, shape, value, dtype: _full(shape, value, dtype),
+    full_=lambda _, *, shape, value, dtype: _full(shape, value, dtype),
     full_int_array=lambda *, value, dtype: _from_values(value, dtype),
     full_like=lambda x, value, *, dtype: _full(x.shape, number(value), dtype_or(dtype, x.dtype)),
     full_with_tensor=lambda x, shape, *, dtype: x.reshape([]).astype(dtype).expand(ints(shape)),
@@ -141,7 +155,7 @@ define_all(
         number(start), number(end), number(step), dtype
     ),
     reverse=lambda x, axis: ops.flip(x, ints(axis)),
-    roll=lambda x, shifts, *, axis: ops.roll(x, ints(shifts), axis or None),
+    roll=lambda x, shifts, *, axis: ops.roll(x, ints(shifts), None if axis == [] else axis),
     searchsorted=lambda rows, x, *, out_int32, right: ops.searchsorted(rows, x, out_int32, right),
     shape=lambda x: ops.shape(x).astype("int32"),
     shape64=lambda x: ops.shape(x),
@@ -230,7 +244,7 @@ def _unique(
     return_counts: bool,
     axis: list[int],
     dtype: str,
-    is_sorted: bool,
+    is_sorted: bool = True,
 ) -> tuple[Tensor, ...]:
     """The results that are not asked for are empty."""
     flags = return_index, return_inverse, return_counts
@@ -316,3 +330,10 @@ def _array_write(items: list[Tensor], x: Tensor, position: Tensor) -> list[Tenso
 def _array_to_tensor(items: list[Tensor], *, axis: int, use_stack: bool) -> tuple[Tensor, ...]:
     sizes = [1 if use_stack else item.shape[axis] for item in items]
     return (ops.stack if use_stack else ops.concat)(items, axis), _from_values(sizes, "int32")
+
+
+_PLACED = """arange assign_value assign_value_ empty empty_like eye full full_ full_batch_size_like
+    full_int_array full_like linspace logspace range_v2 tril_indices triu_indices"""
+take(**dict.fromkeys(_PLACED.split(), "* place"), split_with_num="x num axis")
+give(einsum=3, median=2, nanmedian=2)
+store_nothing("array_write_")

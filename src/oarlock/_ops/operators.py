@@ -82,6 +82,12 @@ def composite(function: Function, name: str = "") -> Function:
     return _entry(function, name or function.__name__, None, False)
 
 
+def delegating(function: Function) -> Function:
+    """A trace does not record calls of `function`, but those that it makes known to the tracer."""
+    vars(function)["_only_delegates"] = True
+    return function
+
+
 def cast_for(name: str, *operands: Tensor) -> Sequence[Tensor]:
     """`operands` as the operator `name` gets them."""
     return operands if state.autocast is None else state.autocast.cast(name, operands)

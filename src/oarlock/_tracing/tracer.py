@@ -302,6 +302,16 @@ class Tracer:
         proxies[key] = weakref.ref(proxy, forget), symbol
         return proxy
 
+    def alias(self, blank: Tensor, proxy: Tensor) -> None:
+        """Let `blank`, which the script does not know, stand for what `proxy` does."""
+        key, proxies = id(blank), self._proxies
+
+        def forget(_: object, kept: Tensor = proxy) -> None:  # Its register lives as long as it.
+            del proxies[key]
+
+        _mirror(proxy, blank)
+        proxies[key] = weakref.ref(blank, forget), proxies[id(proxy)][1]
+
     def refresh(self) -> None:
         """Let the proxies show what a region has done to the real tensors."""
         frame = self.scope.frame

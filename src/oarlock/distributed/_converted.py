@@ -14,14 +14,9 @@ from typing import Any, cast
 from .._compiler.trees import mapped
 from .._core.repeating import unrepeatable
 from .._ops.arguments import Function
+from .._ops.operators import delegating
 from .._tracing import runtime
 from .._tracing.tracer import Tracer, active_tracer, concrete
-
-
-def delegating(function: Function) -> Function:
-    """A trace does not record calls of `function`, but what those pass on to `scripted`."""
-    vars(function)["_only_delegates"] = True
-    return function
 
 
 def scripted(function: Callable[..., Any], *args: Any) -> Any:

@@ -13,10 +13,11 @@ from .._core.job import is_undecided, join, position, selected_device
 from .._core.shapes import describe
 from .._core.state import state
 from .._core.tensor import Tensor
+from .._ops.operators import delegating
 from ..nn import Embedding, Layer
 from ._collectives import broadcast, flattened, unflattened
 from ._communicator import Communicator
-from ._converted import delegating, needs_python, scripted
+from ._converted import needs_python, scripted
 from ._reducer import Reducer, Settings
 from ._runtime import default_timeout
 from .collective import Group, _get_global_group, _groups, communicator_of

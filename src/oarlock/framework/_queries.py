@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._core.devices import current_device
 from .._core.dtypes import DType, DTypeLike, as_dtype
 from .._framework import in_dynamic_mode
 from .._ops.arguments import Function
 from .._ops.places import Place, as_device, place_of
+from ._layer_helper import LayerHelper
 
 __all__ = [
     "LayerHelper", "_current_expected_place", "_current_expected_place_", "_get_paddle_place",
@@ -17,16 +16,6 @@ __all__ = [
 ]  # fmt: skip
 
 in_dygraph_mode = in_dynamic_mode
-
-
-class LayerHelper:
-    """Libraries import this for their static branch, so it exists. It cannot be used."""
-
-    def __init__(self, layer_type: str, **kwargs: Any) -> None:
-        raise NotImplementedError(
-            f"LayerHelper: Oarlock does not support hand-built static programs, or Paddle's C++ "
-            f"operators such as {layer_type!r}."
-        )
 
 
 def in_pir_mode() -> bool:

@@ -136,6 +136,8 @@ class WeightedRandomSampler(Sampler[int]):
 class BatchSampler(Sampler[Sequence[int]]):
     """Lists of `batch_size` indices, from a `dataset` or else from a `sampler`."""
 
+    _acc_steps = 1  # Trainers that accumulate gradients ask for so many batches at once.
+
     def __init__(
         self,
         dataset: Sized | None = None,
@@ -158,10 +160,10 @@ class BatchSampler(Sampler[Sequence[int]]):
         self.drop_last = drop_last
 
     def __iter__(self) -> Iterator[list[int]]:
-        return chunks(self.sampler, self.batch_size, self.drop_last)
+        return chunks(self.sampler, self.batch_size * self._acc_steps, self.drop_last)
 
     def __len__(self) -> int:
-        return count_chunks(len(self.sampler), self.batch_size, self.drop_last)
+        return count_chunks(len(self.sampler), self.batch_size * self._acc_steps, self.drop_last)
 
 
 class _Derived:
@@ -219,12 +221,14 @@ class DistributedBatchSampler(BatchSampler):
         if self.shuffle:
             np.random.RandomState(self.epoch).shuffle(order)
             self.epoch += 1
-        for turn in chunks(order.tolist(), self.batch_size * self.nranks, self.drop_last):
+        own: list[int] = []
+        for turn in chunks(order.tolist(), self.batch_size * self.nranks, False):
             size = len(turn) // self.nranks
-            yield turn[self.local_rank * size :][:size]
+            own += turn[self.local_rank * size :][:size]
+        yield from chunks(own, self.batch_size * self._acc_steps, self.drop_last)
 
     def __len__(self) -> int:
-        return count_chunks(self.num_samples, self.batch_size, self.drop_last)
+        return count_chunks(self.num_samples, self.batch_size * self._acc_steps, self.drop_last)
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch

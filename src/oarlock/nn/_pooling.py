@@ -145,6 +145,7 @@ class AvgPool3D(_AvgPool):
 
 class _AdaptiveAvgPool(_Pool):
     _shown = ("output_size",)
+    _output_size, _data_format = attribute_alias("output_size"), attribute_alias("data_format")
 
     def __init__(
         self, output_size: Sizes, data_format: str | None = None, name: str | None = None

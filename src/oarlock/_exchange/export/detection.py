@@ -10,6 +10,7 @@ import numpy as np
 from ..._core.dtypes import int32, int64
 from ..._core.shapes import Spec
 from ..._core.spans import sliced as part_of
+from ..._operators import OPERATORS
 from ..._ops.arguments import as_ints
 from ...nn.functional._geometry import per_axis
 from ...vision import ops
@@ -78,6 +79,18 @@ def _matrix_nms(b: Builder, bboxes: Value, scores: Value, **given: Any) -> Any:
 
 def _as(kind: type, given: dict[str, Any], names: str) -> dict[str, Any]:
     return {name: kind(given[name]) for name in names.split()}
+
+
+@rule(OPERATORS["multiclass_nms3"].body)
+def _multiclass_nms(b: Builder, boxes: Value, scores: Value, counts: Any, **given: Any) -> Any:
+    return tuple(
+        b.op(
+            *("multiclass_nms3", boxes, scores, counts and b.cast(counts, int32)),
+            **_as(float, given, "score_threshold nms_threshold nms_eta"),
+            **_as(int, given, "nms_top_k keep_top_k background_label"),
+            normalized=bool(given["normalized"]),
+        )
+    )
 
 
 @rule(ops.generate_proposals)

@@ -57,19 +57,19 @@ class _Rewriting:
 
 
 Rewrite = Callable[[_Rewriting], None]
-_REWRITES: dict[str, Rewrite] = {}
+REWRITES: dict[str, Rewrite] = {}
 
 
 def rewritten(call: Call) -> list[Call]:
-    if call.name not in _REWRITES:
+    if call.name not in REWRITES:
         return [call]
-    _REWRITES[call.name](rewriting := _Rewriting(call))
+    REWRITES[call.name](rewriting := _Rewriting(call))
     return rewriting.calls
 
 
 def _rewrites(names: str) -> Callable[[Rewrite], Rewrite]:
     def register(rewrite: Rewrite) -> Rewrite:
-        _REWRITES.update(dict.fromkeys(names.split(), rewrite))
+        REWRITES.update(dict.fromkeys(names.split(), rewrite))
         return rewrite
 
     return register

@@ -441,6 +441,48 @@ _rows(
 
 _rows("assert", "Cond Data*?", out="", summarize=-1)
 
+# The operands of a function in `_legacy_C_ops`, and after `>` its results, unless they are its
+# row's, or are X and Out. An operand that is also a result is written.
+SIGNATURES = {
+    **dict.fromkeys(["assign", "concat", "split"], "X Out"),
+    **dict.fromkeys(["assign_value", "fill_constant"], "Out"),
+    **dict.fromkeys(
+        ["flatten2", "flatten_contiguous_range", "squeeze2", "transpose2", "unsqueeze2"],
+        "> Out XShape",
+    ),
+    **dict.fromkeys(["bilinear_interp", "nearest_interp"], "X OutSize"),
+    "batch_norm": """X Scale Bias Mean Variance MomentumTensor MeanOut VarianceOut
+        > Y MeanOut VarianceOut SavedMean SavedVariance ReserveSpace""",
+    "cross_entropy2": "X Label",
+    "deformable_conv_v1": "Input Offset Filter > Output",
+    "distribute_fpn_proposals": "> MultiFpnRois RestoreIndex MultiLevelRoIsNum",
+    "dropout": "> Out Mask",
+    "einsum": "> Out InnerCache XShape",
+    "expand": "X ExpandTimes",
+    "fake_channel_wise_quantize_dequantize_abs_max": "X Out OutScale",
+    "fake_quantize_dequantize_abs_max": "X Out OutScale",
+    "fc": "Input W Bias",
+    "flash_attn": "> out softmax softmax_lse seed_offset",
+    "gather": "X Index Axis",
+    "group_norm": "X Scale Bias Mean Variance > Y Mean Variance",
+    "instance_norm": "> Y SavedMean SavedVariance",
+    "layer_norm": "> Y Mean Variance",
+    "lookup_table": "W Ids",
+    "matmul": "X Y Out",
+    "mul": "X Y",
+    "multiclass_nms": "BBoxes Scores",
+    "repeat_interleave": "X RepeatsTensor",
+    "reshape2": "X Shape > Out XShape",
+    "rnn": "Input PreState WeightList SequenceLength DropoutState > Out DropoutState State Reserve",
+    "roi_pool": "> Out Argmax",
+    "sequence_mask": "X MaxLenTensor",
+    "set_value": "Input ValueTensor StartsTensorList EndsTensorList StepsTensorList",
+    "slice": "Input StartsTensor EndsTensor StartsTensorList EndsTensorList",
+    "strided_slice": """Input StartsTensor StartsTensorList EndsTensor EndsTensorList StridesTensor
+        StridesTensorList""",
+    "top_k": "> Out Indices",
+}
+
 # Until Paddle 2.5 every tensor had an axis. Where these now give none, the file declares one.
 GAVE_ONE_AXIS = frozenset(
     """all amax amin any argmax argmin det dot equal equal_all frobenius_norm

@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ..._ops.operators import delegating
 from .. import _collectives
-from .._converted import delegating
 from .._tasks import Task
 
 

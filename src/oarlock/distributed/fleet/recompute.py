@@ -25,10 +25,10 @@ from ..._core.primitive import Application
 from ..._core.state import recording, state, using
 from ..._core.tensor import Storage, Tensor
 from ..._core.views import detach
+from ..._ops.operators import delegating
 from ..._primitives.random import generator
 from ..._tracing.runtime import callee
 from ...nn import Sequential
-from .._converted import delegating
 from ._streams import get_rng_state_tracker
 
 _HINTS = ("use_reentrant", "offload_indices")

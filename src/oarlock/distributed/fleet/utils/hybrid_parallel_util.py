@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from ...._autograd.backward import gradient_of
 from ...._core.state import recording
 from ...._core.tensor import Tensor
+from ...._ops.operators import delegating
 from ...._primitives.indexing import SelectedRows
-from ..._converted import delegating, scripted
+from ..._converted import scripted
 from ..._reducer import average
 from ...collective import communicator_of
 
