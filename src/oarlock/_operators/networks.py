@@ -417,5 +417,5 @@ take(
         num_layers mode seed is_test""",
     unpool="x index ksize strides padding size data_format",
 )
-give(batch_norm=6, rms_norm=2, sync_batch_norm_=6)
+give(batch_norm=6, sync_batch_norm_=6)
 store_nothing("sync_batch_norm_")

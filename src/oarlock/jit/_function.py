@@ -26,6 +26,7 @@ from .._tracing.session import traced
 from .._tracing.tracer import active_tracer
 from .._tracing.traces import Trace
 from ..nn._parameter import Parameter
+from ._programs import ConcreteProgram, ProgramView, Value
 from ._specs import OpenAxes
 
 _MAX_SIGNATURES, _MAX_TRACES = 64, 32  # The second is for one signature.
@@ -94,6 +95,25 @@ class StaticFunction:
     def code(self) -> str:
         """The source of the function."""
         return inspect.getsource(self.dygraph_function)
+
+    @functools.cached_property
+    def concrete_program(self) -> ConcreteProgram:
+        """The function's export, for its `input_spec` or else for its latest call so far."""
+        from ._saving import program_of  # That module builds on this one.
+
+        return ConcreteProgram(program_of(self))
+
+    @property
+    def main_program(self) -> ProgramView:
+        return self.concrete_program.main_program
+
+    @property
+    def inputs(self) -> list[Value]:
+        return self.concrete_program.inputs
+
+    @property
+    def outputs(self) -> list[Value]:
+        return self.concrete_program.outputs
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self.dygraph_function

@@ -15,7 +15,9 @@ from .._core.state import state, using
 from .._core.tensor import Tensor
 from .._exchange.export import exported
 from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX
+from .._formats.programs import read_program
 from .._formats.weights import write_weights
+from .._ir.program import Program
 from .._tracing.guards import layers_in
 from ..nn import Layer
 from ..static import InputSpec
@@ -25,7 +27,8 @@ from .translated_layer import TranslatedLayer
 
 __all__ = ["save"]
 
-# They tune Paddle's own writer. Here the weights are always in one file, and no input is pruned.
+# They tune Paddle's own writer. Here the weights are always in one file, and each input that is asked for
+# is kept.
 _HINTS = ("clip_extra", "combine_params", "skip_prune_program")
 
 
@@ -111,6 +114,40 @@ def _arguments(layer: Any, input_spec: Sequence[Any] | None) -> Sequence[Any]:
     return mapped(_as_spec, tuple(input_spec))
 
 
+def _names_in(arguments: Any) -> list[str | None]:
+    return [each.name for each in leaves_of(arguments) if isinstance(each, InputSpec)]
+
+
+def _with_optional(layer: Any, given: Sequence[Any]) -> tuple[Sequence[Any], set[Any]]:
+    """Specs may name only some of those that `to_static` has. The rest are dropped if unused."""
+    function = layer.forward if isinstance(layer, Layer) else layer
+    if not isinstance(function, StaticFunction) or function.input_spec is None:
+        return given, set()
+    declared = _arguments(function, None)
+    named, known = {*_names_in(given)}, {*_names_in(declared)}
+    if None in known or not named < known:
+        return given, set()
+    own = {each.name: each for each in leaves_of(given) if isinstance(each, InputSpec)}
+    merged = mapped(lambda x: own.get(x.name, x) if isinstance(x, InputSpec) else x, declared)
+    return merged, known - named
+
+
+@contextlib.contextmanager
+def _exporting(function: Any) -> Iterator[list[Tensor]]:
+    """Gives the parameters and buffers of the layers that `function` has."""
+    layers = layers_in(function, getattr(function, "__self__", None))
+    members = (x for each in layers for x in (*each._parameters.values(), *each._buffers.values()))
+    tensors = [x for x in members if x is not None]
+    with held, _evaluating(layers), _on_host(tensors):
+        yield tensors
+
+
+def program_of(function: StaticFunction) -> Program:
+    arguments = _arguments(function, None)
+    with _exporting(function.dygraph_function) as tensors:
+        return read_program(exported(function.dygraph_function, arguments, tensors).program)
+
+
 def save(
     layer: Any,
     path: str | os.PathLike[str],
@@ -136,16 +173,15 @@ def save(
     if not callable(layer):
         raise TypeError(f"jit.save: expected a Layer or a function, but got {layer!r}.")
     function = getattr(layer, "dygraph_function", layer)
-    layers = layers_in(function, getattr(function, "__self__", None))
-    members = (x for each in layers for x in (*each._parameters.values(), *each._buffers.values()))
-    tensors = [x for x in members if x is not None]
-    methods = {"": (function, _arguments(layer, input_spec))}
+    arguments, optional = _with_optional(layer, _arguments(layer, input_spec))
+    methods = {"": (function, arguments)}
     for name, (method, spec) in _other_methods(layer, with_called=input_spec is None).items():
         methods[f".{name}"] = method, _arguments(method, spec)
     writers: dict[str, Callable[[IO[bytes]], None] | None] = {}
-    with held, _evaluating(layers), _on_host(tensors):
+    with _exporting(function) as tensors:
         for infix, (method, arguments) in methods.items():
-            program, arrays = exported(method, arguments, tensors, None if infix else wanted)
+            cuts = (None, ()) if infix else (wanted, optional)
+            program, arrays = exported(method, arguments, tensors, *cuts)
             writers[infix + PROGRAM_SUFFIX] = partial(_write_bytes, program)
             weights = partial(write_weights, arrays=arrays)
             # Paddle cannot load a program beside weights that are of no use.

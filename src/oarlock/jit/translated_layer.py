@@ -18,6 +18,7 @@ from .._ops.conversion import to_tensor
 from ..nn import Layer
 from ..nn._parameter import Parameter
 from ..static import InputSpec
+from ._programs import ProgramView
 
 __all__ = ["TranslatedLayer", "load"]
 
@@ -38,7 +39,7 @@ class _Method:
 
     def __init__(self, model: Model, keys: dict[int, str]) -> None:
         self._runner, self._keys = Runner(model.program, model.source), keys
-        self._inputs = model.inputs
+        self.program, self._inputs = model.program, model.inputs
 
     def run(self, layer: Layer, inputs: Sequence[Any]) -> Any:
         if len(inputs) != len(self._inputs):
@@ -90,6 +91,11 @@ class TranslatedLayer(Layer):
 
     def _run_method(self, name: str, *inputs: Any) -> Any:
         return self._methods[name].run(self, inputs)
+
+    def program(self, method_name: str = "forward") -> ProgramView:
+        if method_name not in self._methods:
+            raise ValueError(f"program: the methods are {[*self._methods]}, not {method_name!r}.")
+        return ProgramView(self._methods[method_name].program)
 
     def forward(self, *inputs: Any) -> Any:
         return self._run_method("forward", *inputs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..._core.state import open_to, recording, state, using
 from ..._core.tensor import Tensor, wrap
 from ..._formats.programs import Tagged, read_program, write_program
 from ..._formats.source import BadFile
+from ..._ir.program import Program, walk
 from ..._tracing.session import translated
 from ...nn import Layer
 from ...static import InputSpec
@@ -107,21 +108,31 @@ def _write(
     b.finish()
 
 
+def _drop_unread(program: Program, names: Collection[str]) -> None:
+    read = {value for each in walk(program.operations) for value in each.operands}
+    for each in program.named("data"):
+        if each.attributes["name"] in names and each.results[0] not in read:
+            program.operations[:] = [other for other in program.operations if other is not each]
+
+
 def exported(
     function: Callable[..., Any],
     arguments: Sequence[Any],
     kept: Iterable[Tensor],
     wanted: Sequence[int] | None = None,
+    optional: Collection[str] = (),
 ) -> Exported:
     """`arguments` hold an `InputSpec` for each tensor, and `wanted` are positions of outputs.
 
-    The tensors that are `kept` have their names in the program.
+    The tensors that are `kept` have their names in the program. Inputs whose names are `optional`
+    are left out if nothing reads them.
     """
     b = Builder(state.backend)
     t = Translator(b, kept)
     try:
         with using(t), open_to(b.facts), recording(False):
             _write(t, function, arguments, wanted)
+        _drop_unread(b.program, optional)
         text = write_program(b.program, b.types, b.tracked)
         check(read_program(text))
     except NoCounterpart as problem:
