@@ -56,14 +56,6 @@ def _native_compiler(request):
 
 
 @pytest.fixture
-def home(tmp_path, monkeypatch):
-    """An empty home folder."""
-    for name in ("HOME", "USERPROFILE"):
-        monkeypatch.setenv(name, str(tmp_path))
-    return tmp_path
-
-
-@pytest.fixture
 def symbolic_links(tmp_path_factory):
     link = tmp_path_factory.mktemp("links") / "link"
     with contextlib.suppress(OSError):

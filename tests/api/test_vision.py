@@ -62,7 +62,7 @@ def test_bad_files(images, message, tmp_path):
 
 
 @pytest.fixture
-def served(tmp_path, monkeypatch, home):
+def served(tmp_path, monkeypatch):
     """The files that a server on the loopback interface gives in place of MNIST's."""
     files = {"t10k-images-idx3": IMAGES, "t10k-labels-idx1": LABELS}
 
@@ -78,6 +78,8 @@ def served(tmp_path, monkeypatch, home):
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.setattr("oarlock.dataset.common.DATA_HOME", str(tmp_path))
+        monkeypatch.setattr("oarlock.utils._transfer._PAUSE_SECONDS", 0)
         monkeypatch.setattr(MNIST, "URL_PREFIX", f"http://127.0.0.1:{server.server_port}/")
         sums = {name: hashlib.md5(data).hexdigest() for name, data in files.items()}
         monkeypatch.setattr(MNIST, "_CHECKSUMS", sums)
@@ -88,7 +90,7 @@ def served(tmp_path, monkeypatch, home):
 
 def test_download_is_cached_and_repaired(served, tmp_path):
     assert len(MNIST(mode="test")) == 3
-    (tmp_path / ".cache/paddle/dataset/mnist/t10k-images-idx3-ubyte.gz").write_bytes(b"damaged")
+    (tmp_path / "mnist/t10k-images-idx3-ubyte.gz").write_bytes(b"damaged")
     with pytest.raises(FileNotFoundError, match="no intact copy"):
         MNIST(mode="test", download=False)
     del served["t10k-labels-idx1"]
@@ -100,7 +102,7 @@ def test_failed_download_leaves_nothing(body, message, served, tmp_path):
     served["t10k-images-idx3"] = body
     with pytest.raises(RuntimeError, match=message):
         MNIST(mode="test")
-    assert not list(tmp_path.iterdir())
+    assert not list((tmp_path / "mnist").iterdir())
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,8 @@ def test_cifar(kind, key, names, protocol, tmp_path):
     assert_array_equal(kind(path, "test", backend="cv2")[0][0], np.float32(PIXELS[2]), strict=True)
 
 
-def test_cifar_runs_no_code_and_names_bad_files(tmp_path, monkeypatch, home):
+def test_cifar_runs_no_code_and_names_bad_files(tmp_path, monkeypatch):
+    monkeypatch.setattr("oarlock.dataset.common.DATA_HOME", str(tmp_path))
     with pytest.raises(ValueError, match=r"not plain data.*print"):
         datasets.Cifar10(archive(tmp_path / "a", {"data_batch_1": pickle.dumps(print)}))
     with pytest.raises(ValueError, match="no test batches"):

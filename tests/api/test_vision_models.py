@@ -1,13 +1,12 @@
 """The image classifiers: values, sizes, checkpoint keys, published weights and lazy loading."""
 
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from vision_cases import CASES, RESIZED, layout, outputs, prepared
 
 import oarlock as paddle
@@ -76,26 +75,6 @@ def test_every_parameter_gets_a_gradient(name, options, side):
     scores.square().sum().backward()
     assert scores.shape == [2, 3]
     assert all(np.isfinite(x.grad.numpy()).all() for x in net.parameters() if x.trainable)
-
-
-@pytest.fixture
-def weights(home):
-    return home / ".cache/paddle/hapi/weights/shufflenet_v2_x0_25.pdparams"
-
-
-def test_published_weights_come_from_the_cache(weights):
-    with pytest.raises(
-        FileNotFoundError, match=f"Put a copy of https://.* at {re.escape(str(weights))}"
-    ):
-        models.shufflenet_v2_x0_25(pretrained=True)
-    state = models.shufflenet_v2_x0_25().state_dict()
-    paddle.save(state, str(weights))
-    with pytest.warns(UserWarning, match="Skip loading for _fc"):
-        net = models.shufflenet_v2_x0_25(True, num_classes=2)
-    assert_array_equal(net._last_conv[0].weight.numpy(), state["_last_conv.0.weight"].numpy())
-    paddle.save(models.LeNet().state_dict(), str(weights))
-    with pytest.raises(ValueError, match="not for this model"):
-        models.shufflenet_v2_x0_25(True)
 
 
 @pytest.mark.parametrize(

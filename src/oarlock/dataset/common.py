@@ -3,14 +3,46 @@
 from __future__ import annotations
 
 import os
+import tempfile
+from pathlib import Path, PurePath
 
-from ..utils.download import _md5sum
+from ..utils import _transfer
 
-__all__ = ["DATA_HOME", "md5file"]
+__all__ = ["DATA_HOME", "download", "md5file"]
 
-DATA_HOME = os.path.expanduser("~/.cache/paddle/dataset")
+HOME = os.path.expanduser("~")
+if not os.access(HOME, os.W_OK):
+    HOME = tempfile.gettempdir()
+DATA_HOME = os.path.join(HOME, ".cache", "paddle", "dataset")
 
 
 def md5file(fname: str | os.PathLike[str]) -> str:
     """The MD5 checksum of a file, in hexadecimal."""
-    return _md5sum(fname)
+    return _transfer.checksum(fname)
+
+
+def download(url: str, module_name: str, md5sum: str | None, save_name: str | None = None) -> str:
+    """The path of the verified copy of `url`, in the folder `module_name` of `DATA_HOME`."""
+    path = _place_of(url, module_name, save_name)
+    _transfer.fetch(url, path, md5sum)
+    return str(path)
+
+
+def _place_of(url: str, module_name: str, save_name: str | None = None) -> Path:
+    inner = PurePath(module_name, save_name or _transfer.name_in(url))
+    if inner.anchor or ".." in inner.parts:
+        raise ValueError(f"download: {inner} would lie outside {DATA_HOME}.")
+    return Path(DATA_HOME, inner)
+
+
+def _check_exists_and_download(
+    path: str | None, url: str, md5: str, module_name: str, download: bool = True
+) -> str:
+    """`path` if it is there, or else the copy of `url`."""
+    if path and os.path.exists(path):
+        return path
+    if not download:
+        raise ValueError(f"{module_name}: {path} does not exist, and download is False.")
+    copy = _place_of(url, module_name)
+    _transfer.fetch(url, copy, md5)
+    return str(copy)
