@@ -224,7 +224,6 @@ def test_decoding_from_blocks_is_causal_attention():
         lambda: masked(return_softmax_lse=True)(*map(T, QKV)),
         lambda: fused.fused_rms_norm(T(X), T(W), None, 0.1, quant_scale=1),
         lambda: incubate.nn.FusedFeedForward(4, 4, nranks=2),
-        lambda: paddle.autograd.saved_tensors_hooks(id, id),
     ],
 )
 def test_what_is_not_supported_is_refused(call):

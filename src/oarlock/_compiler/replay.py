@@ -290,6 +290,8 @@ class Replayer:
     def __call__(self, static: Hashable, tensors: list[Tensor]) -> list[Any]:
         if state.backend.defers or state.watcher is not None:  # It becomes part of another graph.
             return self.function(static, tensors)
+        if state.packer is not None:  # The hooks must see each tensor that is saved.
+            return self.function(static, tensors)
         key, reason = self._key(static, tensors), None
         for replay in self._variants.get(key, ()):
             reason = replay.outdated(tensors)

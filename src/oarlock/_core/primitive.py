@@ -153,6 +153,12 @@ class _Recipe(NamedTuple):
     dtypes: bool
 
 
+def _packed(saved: Saved) -> Any:
+    """Indices, masks and numbers are the tape's own business, which a lossy hook would spoil."""
+    x = wrap(saved.data, saved.storage)
+    return state.packer(x) if x._shape and x.dtype._kind in ("float", "complex") else saved
+
+
 class Application(Node):
     """One call of a primitive. It saves memory, not handles, which could be rebound or cyclic."""
 
@@ -180,12 +186,14 @@ class Application(Node):
         for name, position in recipe.saved:
             x = operands[position] if position >= 0 else results[~position]
             saved.append((name, position, Saved(x._data, x._storage)))
+        if saved and state.packer is not None:
+            saved = [(name, position, _packed(each)) for name, position, each in saved]
         if recipe.dtypes:
             params = {**params, "dtypes": [operand.dtype for operand in operands]}
         self.primitive = primitive
         self.params = params
         self.result_count = len(results)
-        self.saved: list[tuple[str, int, Saved]] | None = saved
+        self.saved: list[tuple[str, int, Any]] | None = saved  # A `Saved` or a `Packed`.
 
     def replace_saved(self, replacement: Replacement) -> None:
         if self.saved:
@@ -230,6 +238,8 @@ class Application(Node):
         known = self.params.copy()
         limit = self.primitive.differentiable or self.result_count
         for name, position, saved in self.saved:
+            if type(saved) is not Saved:
+                saved = saved.opened()
             data, storage, version = saved.data, saved.storage, saved.version
             if storage.version != version:
                 raise RuntimeError(

@@ -122,6 +122,7 @@ class _State(threading.local):
     hook: Any = None  # A `Hook`, which gets every call of an operator or a layer.
     operator: str | None = None  # The outermost one that is running, while anything listens.
     sizes: Any = None  # The `Sizes` that tensors may have, while any are open.
+    packer: Any = None  # Makes a `Packed` of a tensor to save, under `saved_tensors_hooks`.
     guard: Tensor | None = None  # See `writes.only_if`.
 
 
@@ -198,10 +199,10 @@ def recording(enabled: bool) -> Iterator[None]:
 
 @contextmanager
 def exactly(recorded: bool) -> Iterator[None]:
-    """For gradients and updates: as `recording`, and outside any `auto_cast` block."""
-    previous = state.recording, state.autocast, state.layer
-    state.recording, state.autocast = recorded, None
+    """For gradients and updates: as `recording`, outside `auto_cast` and `saved_tensors_hooks`."""
+    previous = state.recording, state.autocast, state.layer, state.packer
+    state.recording, state.autocast, state.packer = recorded, None, None
     try:
         yield
     finally:
-        state.recording, state.autocast, state.layer = previous
+        state.recording, state.autocast, state.layer, state.packer = previous

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy as shallow_copy
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 from .._autograd.writes import check_writable, record_write
 from .._core.claims import Saved
 from .._core.errors import GraphFreedError
-from .._core.node import Node, Replacement
+from .._core.node import Edge, Node, Replacement
 from .._core.state import recording, state
 from .._core.tensor import Tensor, wrap
 from .._core.views import detach
@@ -21,6 +22,15 @@ from .._primitives.differentiation import dense
 from .._primitives.elementwise import astype
 from .._primitives.movement import copy, filled
 from ._gradients import check_gradient
+from ._hooks import Packed
+
+
+class _Stowed(NamedTuple):
+    """In place of a tensor that was saved under `saved_tensors_hooks`."""
+
+    packed: Packed
+    edge: Edge | None
+    output: int | None  # Which result it is, if any. An edge to its own node would form a cycle.
 
 
 class PyLayerContext:
@@ -31,6 +41,7 @@ class PyLayerContext:
         self._claims: dict[int, Saved] = {}  # By the id of a saved tensor.
         self._non_differentiable: Sequence[Tensor] = ()
         self._materialize = True
+        self._running: Node | None = None  # Its node, during `backward`.
 
     def save_for_backward(self, *tensors: Tensor) -> None:
         """Keep `tensors` for `saved_tensor`."""
@@ -39,12 +50,24 @@ class PyLayerContext:
     def saved_tensor(self) -> tuple[Any, ...]:
         """What `save_for_backward` kept."""
         for claim in self._claims.values():
-            if claim.behind:
-                raise RuntimeError(
-                    f"saved_tensor: a saved tensor of shape {list(claim.data.shape)} was changed "
-                    "in place after the forward pass. Clone it before changing it."
-                )
-        return self._as_saved()
+            _check_unchanged(claim)
+        return tuple(map(self._opened, self._as_saved()))
+
+    def _stow_saved(self, outputs: dict[int, int]) -> None:
+        def stowed(x: Tensor) -> _Stowed:
+            return _Stowed(state.packer(x), x._edge, outputs.get(id(x)))
+
+        self._saved = [_mapped(stowed, value) for value in self._saved]
+
+    def _opened(self, value: Any) -> Any:
+        if type(value) is _Stowed:
+            _check_unchanged(saved := value.packed.opened())
+            if value.output is None or self._running is None:
+                return wrap(saved.data, saved.storage, value.edge)
+            return wrap(saved.data, saved.storage, (self._running, value.output))
+        if type(value) in (list, tuple) and _Stowed in map(type, value):
+            return type(value)(map(self._opened, value))
+        return value
 
     def _claim_saved(self) -> None:
         self._claims = {id(x): Saved(x._data, x._storage) for x in _tensors_in(self._saved)}
@@ -73,6 +96,14 @@ class PyLayerContext:
     def set_materialize_grads(self, value: bool) -> None:
         """Whether `backward` gets zeros, or else None, for an output without a gradient."""
         self._materialize = value
+
+
+def _check_unchanged(claim: Saved) -> None:
+    if claim.behind:
+        raise RuntimeError(
+            f"saved_tensor: a saved tensor of shape {list(claim.data.shape)} was changed in place "
+            "after the forward pass. Clone it before changing it."
+        )
 
 
 def _tensors_in(values: Sequence[Any]) -> Iterator[Tensor]:
@@ -154,7 +185,7 @@ class _UserNode(Node):
             list(map(argument, spec)) if isinstance(spec, list) else argument(spec)
             for spec in self.outputs
         ]
-        with self._originals_linked():
+        with self._originals_linked(context):
             returned = self.layer.backward(context, *arguments)
         specs = _flat(self.inputs)
         groups = returned if isinstance(returned, (list, tuple)) else [returned]
@@ -166,15 +197,22 @@ class _UserNode(Node):
             raise ValueError(
                 f"{name} returned {len(flat)} gradients for {len(specs)} input tensors."
             )
-        return [
+        found = [
             check_gradient(name, astype(dense(tensor_argument(name, grad)), spec.dtype), spec)
             if need and grad is not None
             else None
             for grad, spec, need in itertools.zip_longest(flat, specs, needs)
         ]
+        if state.recording and getattr(self.layer.backward, "_is_once_differentiable", False):
+            end = _DeadEnd(name, [*self.edges, *(grad._edge for grad in grads.values())])
+            return [
+                x if x is None else wrap(x._fresh()._data, x._storage, (end, i))
+                for i, x in enumerate(found)
+            ]
+        return found
 
     @contextlib.contextmanager
-    def _originals_linked(self) -> Iterator[None]:
+    def _originals_linked(self, context: PyLayerContext) -> Iterator[None]:
         """For higher orders, kept outputs lead back here. Left so, they would form a cycle."""
         linked = []
         for reference, index in self.originals if state.recording else ():
@@ -182,11 +220,38 @@ class _UserNode(Node):
             if x is not None and x.stop_gradient:
                 linked.append((x, x._view))
                 x._edge, x._view = (self, index), None
+        context._running = self
         try:
             yield
         finally:
+            context._running = None
             for x, view in linked:
                 x._edge, x._view = None, view
+
+
+class _DeadEnd(Node):
+    """Behind gradients that have no derivative, which would otherwise pass for constants."""
+
+    __slots__ = ("source",)
+
+    def __init__(self, source: str, edges: list[Edge | None]) -> None:
+        super().__init__(edges, [()] * len(edges))
+        self.source = source
+
+    def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> NoReturn:
+        raise RuntimeError(f"{self.source} is once_differentiable, but is differentiated again.")
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Run a PyLayer's `backward` off the tape. Differentiating its results is an error."""
+
+    @functools.wraps(backward)
+    def wrapper(ctx: PyLayerContext, *args: Any) -> Any:
+        with recording(False):
+            return backward(ctx, *args)
+
+    vars(wrapper)["_is_once_differentiable"] = True
+    return wrapper
 
 
 def _flat(groups: Sequence[Any]) -> list[Any]:
@@ -243,6 +308,8 @@ class PyLayer:
         values = returned if isinstance(returned, (list, tuple)) else [returned]
         node.outputs = _specs(values)
         results = [_mapped(connect, value) for value in values]
+        if state.packer is not None:
+            context._stow_saved({id(original()): index for original, index in node.originals})
         context._claim_saved()
         if values is not returned:
             return results[0]

@@ -2,3 +2,4 @@
 
 from ._py_layer import PyLayer as PyLayer
 from ._py_layer import PyLayerContext as PyLayerContext
+from ._py_layer import once_differentiable as once_differentiable

@@ -111,7 +111,7 @@ class StaticFunction:
     def _converted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function = self.dygraph_function
         self._latest = None if kwargs else [x._spec if type(x) is Tensor else None for x in args]
-        if not self.full_graph or self._abandoned >= _MAX_ABANDONED:
+        if not self.full_graph or self._abandoned >= _MAX_ABANDONED or state.packer is not None:
             return self._recorded(args, kwargs)
         if kwargs or self.input_spec or not all(type(x) is Tensor for x in args):
             arguments = mapped(_as_tensor, (args, kwargs))
