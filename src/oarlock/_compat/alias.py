@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import sys
 from collections.abc import Sequence
@@ -47,6 +48,7 @@ def _alias_shadowed_modules(alias: str, package: ModuleType) -> None:
         module = sys.modules.get(f"{package.__name__}.{name}")
         if module is not None and module is not member:
             sys.modules.setdefault(f"{alias}.{name}", module)
+            _alias_shadowed_modules(f"{alias}.{name}", module)
 
 
 class _Finder:
@@ -54,6 +56,11 @@ class _Finder:
     def find_spec(
         name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name == "pip" and sys.version_info < (3, 12):
+            # Before Python 3.12, setuptools cannot be imported after pip. Libraries count on
+            # Paddle having imported it, which is too slow to do for every program.
+            with contextlib.suppress(ImportError):
+                importlib.import_module("setuptools")
         root, _, rest = name.partition(".")
         if root not in ("paddle", "oarlock") or not rest:
             return None

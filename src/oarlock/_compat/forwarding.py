@@ -34,9 +34,16 @@ _INNER = {
     "distributed.fleet.base": dict.fromkeys(
         ["distributed_strategy", "role_maker", "topology"], "distributed.fleet"
     ),
+    "distributed.fleet.layers.mpu": {"random": "distributed.fleet._streams"},
+    "distributed.fleet.meta_parallel.parallel_layers": {"random": "distributed.fleet._streams"},
     "quantization.imperative": dict.fromkeys(
         ["ptq", "ptq_config", "ptq_quantizer", "qat"], "quantization"
     ),
+    "incubate": {"operators": "incubate"},
+    "incubate.nn.layer": dict.fromkeys(
+        ["fused_dropout_add", "fused_dropout_nd", "fused_linear"], "incubate.nn.layer"
+    ),
+    "static": {"amp": "amp._static"},
     "utils": dict.fromkeys(
         ["environments", "install_check", "layers_utils", "lazy_import"], "utils"
     ),

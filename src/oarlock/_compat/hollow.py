@@ -16,11 +16,15 @@ from .missing import paddle_name
 
 _EXTENSIONS = """BuildExtension CUDAExtension CppExtension _import_module_from_library
     _jit_compile load load_op_meta_info_and_register_op setup"""
-_SHARDING = "DygraphShardingOptimizer GroupShardedOptimizerStage2 HybridParallelOptimizer"
+_SHARDING = """DygraphShardingOptimizer DygraphShardingOptimizerV2 GroupShardedOptimizerStage2
+    GroupShardedScaler HybridParallelOptimizer"""
+_CHECKPOINTS = """LocalTensorIndex LocalTensorMetadata Metadata _load_state_dict flatten_state_dict
+    get_rank_to_read_files"""
 _SPLIT_LAYERS = """ColumnParallelLinear LayerDesc ParallelCrossEntropy PipelineLayer
     PipelineParallel RowParallelLinear SharedLayerDesc VocabParallelEmbedding"""
 _SPLIT_SEQUENCES = """AllGatherOp ColumnSequenceParallelLinear GatherOp ReduceScatterOp
-    RowSequenceParallelLinear ScatterOp all_gather mark_as_sequence_parallel_parameter scatter"""
+    RowSequenceParallelLinear ScatterOp all_gather mark_as_sequence_parallel_parameter
+    register_sequence_parallel_allreduce_hooks scatter"""
 _OPTIMIZERS = "distributed.fleet.meta_optimizers.dygraph_optimizer"
 
 # A feature, its names, and the modules that have them. Their parents exist too.
@@ -46,7 +50,13 @@ _FEATURES = [
             f"{_OPTIMIZERS}.dygraph_sharding_optimizer",
             f"{_OPTIMIZERS}.hybrid_parallel_optimizer",
             "distributed.fleet.meta_parallel.sharding.group_sharded_optimizer_stage2",
+            "distributed.fleet.meta_parallel.sharding.group_sharded_utils",
         ],
+    ),
+    (
+        "sharded checkpoints",
+        _CHECKPOINTS,
+        [f"distributed.checkpoint.{inner}" for inner in ("load_state_dict", "metadata", "utils")],
     ),
     (
         "tensor and pipeline parallelism",

@@ -15,6 +15,7 @@ _HOMES = {
     "oarlock.DataParallel": "oarlock.distributed",
     "oarlock.Model": "oarlock.hapi",
     "oarlock.autocast": "oarlock.amp",
+    "oarlock.base.core.AmpLevel": "oarlock.amp._tracer",
     "oarlock.base.core.ParallelStrategy": "oarlock.distributed.parallel",
     "oarlock.explain": "oarlock.jit",
     "oarlock.flops": "oarlock.hapi",
@@ -27,21 +28,30 @@ _HOMES = {
 }
 
 # Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
-_FEATURES = frozenset({"audio", "cuda", "geometric", "hub", "onnx"})
+_FEATURES = frozenset({"audio", "cuda", "hub", "onnx"})
 
 # What is left out on purpose, and its names: paths, or last parts in any namespace or class.
 _LEFT_OUT = {
     "hand-built static programs; compile a dynamic model with paddle.jit.to_static": """
-        Block BuildStrategy CompiledProgram DataFeeder Executor Program Scope
+        BuildStrategy CompiledProgram DataFeeder Executor Program Scope
         append_backward default_main_program default_startup_program executor global_scope
-        load_inference_model pir program_guard save_inference_model scope_guard
+        load_inference_model program_guard save_inference_model scope_guard
         base.layers fluid.layers static.data""",
     "auto-parallel training": """
-        Partial ProcessMesh Replicate Shard auto_parallel dtensor_from_fn placements process_mesh
-        reshard shard_dataloader shard_layer shard_optimizer shard_tensor sharded_state_dict""",
+        ProcessMesh auto_parallel dtensor_from_fn placements process_mesh reshard shard_dataloader
+        shard_layer shard_optimizer shard_tensor sharded_state_dict switch_job_schedule_profiler
+        distributed.fleet.auto""",
+    "sharded, tensor, pipeline or expert parallelism": """
+        LocalSharedLayerDesc _HYBRID_PARALLEL_GROUP _c_concat _c_identity _c_lookup_table _c_split
+        _mp_allreduce deep_ep meta_optimizers parallel_layers sequence_parallel_utils
+        distributed.checkpoint distributed.fleet.layers distributed.fleet.meta_parallel.sharding
+        distributed.fleet.model""",
     "parameter servers": """
         CountFilterEntry InMemoryDataset ProbabilityEntry QueueDataset ShowClickEntry init_server
-        init_worker ps run_server stop_worker""",
+        init_worker ps run_server stop_worker DatasetFactory GraphGpuWrapper PSGPU data_generator
+        init_coordinator is_coordinator make_fl_strategy save_cache_table distributed.fleet.dataset
+        distributed.fleet.load_model distributed.fleet.proto distributed.fleet.save_persistables
+        distributed.fleet.shrink""",
     "sparse tensors": """
         coalesce cols crows dense_dim is_coalesced nnz sparse sparse_dim to_sparse_coo
         to_sparse_csr""",

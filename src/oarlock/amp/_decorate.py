@@ -82,9 +82,15 @@ def _narrow(model: nn.Layer, dtype: DType, excluded: list[Any], master_grad: boo
         for tensor in (*layer._parameters.values(), *layer._buffers.values()):
             if tensor is not None and tensor.dtype is float32:
                 convert(tensor, dtype)
-        for parameter in layer.parameters(include_sublayers=False) if master_grad else ():
-            if parameter.dtype._narrow and (leaf := parameter._leaf()) is not None:
-                leaf.dtype = float32
+        if master_grad:
+            widen_gradients(layer.parameters(include_sublayers=False))
+
+
+def widen_gradients(parameters: Sequence[Tensor]) -> None:
+    """Have the gradients of those that are 16 bits wide accumulate in float32."""
+    for parameter in parameters:
+        if parameter.dtype._narrow and (leaf := parameter._leaf()) is not None:
+            leaf.dtype = float32
 
 
 def _save_as(model: nn.Layer, dtype: DType) -> None:

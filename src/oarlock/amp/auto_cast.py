@@ -11,6 +11,7 @@ from .._core.dtypes import DType, DTypeLike, as_dtype, bfloat16, float16
 from .._core.state import state
 from .._ops.arguments import Function
 from ._policy import Policy
+from ._tracer import amp_global_state as amp_global_state
 from ._weights import cache
 
 __all__ = [

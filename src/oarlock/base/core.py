@@ -46,6 +46,7 @@ DataType = _Enumeration("DataType", (), {label.upper(): as_dtype(label) for labe
 VarDesc = SimpleNamespace(
     VarType=_Enumeration("VarType", (), {_old_name(label): as_dtype(label) for label in _LABELS})
 )
+VarDesc.VarType.DENSE_TENSOR = "dense tensor"  # The one kind of variable.
 VarBase = Tensor
 eager = SimpleNamespace(Tensor=Tensor)
 
@@ -57,3 +58,11 @@ def default_cpu_generator() -> GlobalGenerator:
 def frombuffer(buffer: Any, dtype: DTypeLike, count: int = -1, offset: int = 0) -> Tensor:
     """A copy of `count` elements of `buffer`, or all of them, from the byte `offset` on."""
     return to_tensor(np.frombuffer(buffer, as_dtype(dtype)._numpy, count, offset))
+
+
+def set_prim_eager_enabled(enabled: bool) -> None:
+    """A hint. Paddle decomposes operators for higher derivatives, which here they all have."""
+
+
+_set_prim_all_enabled = _set_prim_backward_enabled = set_prim_eager_enabled
+_set_prim_forward_enabled = set_prim_eager_enabled

@@ -17,6 +17,7 @@ from ..device import (
 )
 from ..framework import Parameter, disable_signal_handler, get_flags, in_dynamic_mode, set_flags
 from ..framework._queries import *  # noqa: F403
+from ..optimizer._hooks import Block
 from ..utils import require_version, unique_name
 from . import core
 

@@ -30,6 +30,10 @@ def set_device(device: str | int | Place) -> Place:
     return place_of(chosen)
 
 
+def _convert_to_place(device: str | int | Place) -> Place:
+    return place_of(as_device("_convert_to_place", device))
+
+
 @contextlib.contextmanager
 def device_guard(device: str | int | Place) -> Iterator[None]:
     """`set_device` for one block of this thread."""

@@ -5,6 +5,7 @@ from . import communication as communication
 from . import fleet as fleet
 from ._collectives import *
 from ._objects import *
+from ._placements import *
 from ._spawn import *
 from .collective import *
 from .communication import stream as stream
@@ -16,12 +17,17 @@ def get_mesh() -> None:
     """The process mesh of automatic parallelism. There never is one."""
 
 
+def in_auto_parallel_align_mode() -> bool:
+    """Whether results are being compared with those of automatic parallelism. They never are."""
+    return False
+
+
 globals().update(
     _unsupported.refusals(
         "automatic parallelism",
-        """ColWiseParallel DistAttr DistModel LocalLayer Partial Placement PrepareLayerInput
-        PrepareLayerOutput ProcessMesh ReduceType Replicate RowWiseParallel SequenceParallelBegin
-        SequenceParallelDisable SequenceParallelEnable SequenceParallelEnd Shard ShardingStage1
+        """ColWiseParallel DistAttr DistModel LocalLayer PrepareLayerInput
+        PrepareLayerOutput ProcessMesh ReduceType RowWiseParallel SequenceParallelBegin
+        SequenceParallelDisable SequenceParallelEnable SequenceParallelEnd ShardingStage1
         ShardingStage2 ShardingStage3 SplitPoint Strategy dtensor_from_fn local_map parallelize
         reshard set_mesh shard_dataloader shard_layer shard_optimizer shard_scaler shard_tensor
         split to_distributed to_static unshard_dtensor""",

@@ -14,6 +14,7 @@ from .._core.shapes import describe
 from .._core.state import state
 from .._core.tensor import Tensor
 from ..nn import Embedding, Layer
+from . import parallel_helper as parallel_helper
 from ._collectives import broadcast, flattened, unflattened
 from ._communicator import Communicator
 from ._converted import delegating, needs_python, scripted

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 from .._core.devices import current_device
@@ -16,6 +17,10 @@ __all__ = [
     "in_pir_mode", "use_pir_api",
 ]  # fmt: skip
 
+__all__ += ["_dygraph_tracer", "_no_check_dy2st_diff", "_stride_in_no_check_dy2st_diff"]
+
+# They switch off Paddle's check that conversion keeps the meaning of views. Here it always does.
+_no_check_dy2st_diff = _stride_in_no_check_dy2st_diff = contextlib.nullcontext
 in_dygraph_mode = in_dynamic_mode
 
 
@@ -60,3 +65,9 @@ def _get_paddle_place(place: Place | str | None) -> Place | None:
 
 def convert_np_dtype_to_dtype_(np_dtype: DTypeLike) -> DType:
     return as_dtype(np_dtype)
+
+
+def _dygraph_tracer() -> Any:
+    from ..amp._tracer import Tracer  # `amp` is loaded on first use.
+
+    return Tracer()

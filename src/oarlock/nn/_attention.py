@@ -98,6 +98,19 @@ class MultiHeadAttention(Layer):
         shape = (key._shape[0], self.num_heads, 0, self.head_dim)
         return self.Cache(filled(shape, 0, key.dtype), filled(shape, 0, key.dtype))
 
+    def _prepare_qkv(
+        self, query: Tensor, key: Tensor, value: Tensor, cache: Cache | StaticCache | None = None
+    ) -> tuple[Any, ...]:
+        """The three projections in heads, then the cache if one is given. Libraries replace it."""
+        q = self._heads(self.q_proj, query)
+        if isinstance(cache, self.StaticCache):
+            return q, *cache, cache
+        k, v = self.compute_kv(key, value)
+        if cache is None:
+            return q, k, v
+        cache = self.Cache(concat(cache.k, k, axis=2), concat(cache.v, v, axis=2))
+        return q, *cache, cache
+
     def forward(
         self,
         query: Tensor,
@@ -107,13 +120,8 @@ class MultiHeadAttention(Layer):
         cache: Cache | StaticCache | None = None,
     ) -> Any:
         """The result, then the weights if `need_weights`, then the cache if one is given."""
-        q = self._heads(self.q_proj, query)
-        if isinstance(cache, self.StaticCache):
-            k, v = cache
-        else:
-            k, v = self.compute_kv(query if key is None else key, query if value is None else value)
-            if cache is not None:
-                k, v = cache = self.Cache(concat(cache.k, k, axis=2), concat(cache.v, v, axis=2))
+        key, value = (query if x is None else x for x in (key, value))
+        q, k, v, *caches = self._prepare_qkv(query, key, value, cache)
         mixed, weights = attend(
             q,
             k,
@@ -126,5 +134,5 @@ class MultiHeadAttention(Layer):
         result = self.out_proj(
             reshape(as_whole(swap_heads(mixed)), shape=(*query._shape[:2], self.embed_dim))
         )
-        extras = [weights] * bool(self.need_weights) + [cache] * (cache is not None)
+        extras = [weights] * bool(self.need_weights) + caches
         return (result, *extras) if extras else result

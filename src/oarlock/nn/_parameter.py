@@ -87,6 +87,13 @@ class Parameter(Tensor):
         self.need_clip = True
         self.is_distributed = False
 
+    @classmethod
+    def from_tensor(cls, tensor: Tensor, trainable: bool = True, name: str | None = None) -> Any:
+        """A parameter on the memory of `tensor`."""
+        parameter = cls(tensor, trainable)
+        parameter.name = name or parameter.name
+        return parameter
+
     @property
     def trainable(self) -> bool:
         return not self.stop_gradient

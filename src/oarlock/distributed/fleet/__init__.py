@@ -25,6 +25,7 @@ is_server = fleet.is_server
 worker_endpoints = fleet.worker_endpoints
 barrier_worker = fleet.barrier_worker
 util = fleet.util
+all_reduce = util.all_reduce
 
 globals().update(
     _unsupported.refusals(

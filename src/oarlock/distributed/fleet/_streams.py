@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..._ops.sampling import get_rng_state, seed, set_rng_state
@@ -22,11 +22,24 @@ class RNGStatesTracker:
             raise ValueError(f"There is a stream of random numbers named {name!r} already.")
         self.states_[name] = _state_for(seed)
 
+    def get_states_tracker(self) -> dict[str, Any]:
+        """Where each stream stands."""
+        return dict(self.states_)
+
+    def set_states_tracker(self, states: Mapping[str, Any]) -> None:
+        """Put streams that have been added where `get_states_tracker` found them."""
+        for name in states:
+            self._check(name)
+        self.states_.update(states)
+
+    def _check(self, name: str) -> None:
+        if name not in self.states_:
+            raise ValueError(f"There is no stream of random numbers named {name!r}.")
+
     @contextlib.contextmanager
     def rng_state(self, name: str = "model_parallel_rng") -> Iterator[None]:
         """Inside, random numbers come from the stream `name`."""
-        if name not in self.states_:
-            raise ValueError(f"There is no stream of random numbers named {name!r}.")
+        self._check(name)
         outer = get_rng_state()
         set_rng_state(self.states_[name])
         try:

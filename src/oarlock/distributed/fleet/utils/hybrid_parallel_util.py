@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from ...._autograd.backward import gradient_of
 from ...._core.state import recording
@@ -26,3 +27,9 @@ def _average_gradients(parameters: list[Tensor]) -> None:
         for parameter in parameters if ranks.size > 1 else ():
             if (grad := gradient_of(parameter)) is not None:
                 average(parameter, ranks, sparse=isinstance(grad, SelectedRows))
+
+
+def obtain_optimizer_parameters_list(optimizer: Any) -> list[Tensor]:
+    """The optimizer's parameters, out of their groups."""
+    entries = optimizer._parameter_list
+    return [x for each in entries for x in (each["params"] if isinstance(each, dict) else [each])]

@@ -11,25 +11,29 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import logging
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._autograd.writes import only_if
-from ..._compiler.trees import copied, leaves_of, mapped
-from ..._core.claims import Notice
-from ..._core.node import Node, next_order
-from ..._core.primitive import Application
-from ..._core.state import recording, state, using
-from ..._core.tensor import Storage, Tensor
-from ..._core.views import detach
-from ..._primitives.random import generator
-from ..._tracing.runtime import callee
-from ...nn import Sequential
-from .._converted import delegating
-from ._streams import get_rng_state_tracker
+from ...._autograd.writes import only_if
+from ...._compiler.trees import copied, leaves_of, mapped
+from ...._core.claims import Notice
+from ...._core.node import Node, next_order
+from ...._core.primitive import Application
+from ...._core.state import recording, state, using
+from ...._core.tensor import Storage, Tensor
+from ...._core.views import detach
+from ...._ops.sampling import set_rng_state
+from ...._primitives.random import generator
+from ...._tracing.runtime import callee
+from ....nn import Sequential
+from ..._converted import delegating
+from .._streams import get_rng_state_tracker
+
+logger = logging.getLogger("oarlock.fleet")
 
 _HINTS = ("use_reentrant", "offload_indices")
 
@@ -113,6 +117,24 @@ def _as_before(random_state: _RandomState | None, autocast: Any) -> Iterator[Non
         state.autocast = outer
         if random_state is not None:
             current.restore()
+
+
+@contextlib.contextmanager
+def switch_rng_state_tracker(rng_state: Any, tracker: Mapping[str, Any]) -> Iterator[None]:
+    """For a library's own `recompute`: inside, the generator and the named streams stand so."""
+    current = _RandomState()
+    try:
+        set_rng_state(rng_state)
+        get_rng_state_tracker().set_states_tracker(tracker)
+        yield
+    finally:
+        current.restore()
+
+
+def check_recompute_necessary(inputs: Sequence[Any]) -> None:
+    """Log a warning if none of the tensors in `inputs` needs a gradient."""
+    if all(x.stop_gradient for x in _tensors_in(inputs)):
+        logger.warning("recompute: no input needs a gradient, so it may be of no use here.")
 
 
 class _Refill:
