@@ -15,6 +15,7 @@ from .._core.state import state
 from .._core.tensor import Tensor
 from .._ops.operators import delegating
 from ..nn import Embedding, Layer
+from . import parallel_helper as parallel_helper
 from ._collectives import broadcast, flattened, unflattened
 from ._communicator import Communicator
 from ._converted import needs_python, scripted

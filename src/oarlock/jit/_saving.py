@@ -27,8 +27,8 @@ from .translated_layer import TranslatedLayer
 
 __all__ = ["save"]
 
-# They tune Paddle's own writer. Here the weights are always in one file, and each input that is asked for
-# is kept.
+# They tune Paddle's own writer. Here the weights are always in one file, and an input that is
+# asked for is kept.
 _HINTS = ("clip_extra", "combine_params", "skip_prune_program")
 
 
