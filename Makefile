@@ -39,6 +39,13 @@ graphnet: .venv/has-dev
 ocr: .venv/has-dev
 	$(BIN)/python tests/ocr_pages.py $(MODELS) $(PADDLE)
 
+# Whether the toolkits' own commands work as on real Paddle. ARGS=--help says what they need.
+# make toolkits CHECKOUTS=~/src PADDLE=~/paddle/bin/python OARLOCK=~/oarlock/bin/python ARGS=seg
+.PHONY: toolkits
+toolkits: .venv/has-dev
+	$(BIN)/python tests/toolkits/check.py --paddle $(PADDLE) --oarlock $(OARLOCK) \
+		--checkouts $(CHECKOUTS) --work build/toolkits $(ARGS)
+
 # On Python 3.10, with the lowest version that we declare of each dependency.
 lowest: build/lowest.txt
 	python3.10 -m venv --clear build/lowest
