@@ -18,6 +18,8 @@ import numpy as np
 from .. import inference
 from .._core.dtypes import BY_NUMPY
 from .._exchange.models import OLD_SUFFIX, PROGRAM_SUFFIX, WEIGHTS_SUFFIX, Input
+from .._exchange.paddle2 import translated
+from .._formats.old_programs import is_old_program, read_old_program
 from .._formats.programs import MAX_BYTES, read_program
 from .._formats.source import BadFile
 from .._ir.program import STRUCTURAL, Program, walk
@@ -102,6 +104,12 @@ def _description(program: Program) -> Iterator[str]:
     yield from _section("weights", [weights])
     yield from _section("operators", [f"{counts.total():,} in all", *textwrap.wrap(kinds, 86)])
     yield from _section("unsupported", textwrap.wrap(", ".join(sorted(lacking)), 86))
+
+
+def _unchecked(data: bytes) -> Program:
+    if is_old_program(data):
+        return translated(read_old_program(data), to_describe=True)
+    return read_program(data)
 
 
 def _describe(path: str, program: Program, in_full: bool) -> None:
@@ -195,7 +203,7 @@ def main(options: argparse.Namespace, refuse: Refuse) -> int:
         predictor = inference.create_predictor(config)
     except (NotImplementedError, ValueError, OSError) as error:
         with contextlib.suppress(BadFile, OSError), open(config.prog_file(), "rb") as file:
-            _describe(file.name, read_program(file.read(MAX_BYTES + 1)), options.program)
+            _describe(file.name, _unchecked(file.read(MAX_BYTES + 1)), options.program)
         return _fail(error, 1 if isinstance(error, NotImplementedError) else 3)
     _describe(config.prog_file(), predictor._model.program, options.program)
     try:

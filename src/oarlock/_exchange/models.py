@@ -21,11 +21,13 @@ from .._formats.programs import MAX_BYTES, read_program
 from .._formats.source import BadFile
 from .._formats.weights import fits_loosely, read_weights
 from .._ir.program import Operation, Program, Weight
+from .._ops.flags import use_pir_api
 from ..utils._files import opened_together, settle
 from .interpreter import check
 from .paddle2 import translated
 
 PROGRAM_SUFFIX, WEIGHTS_SUFFIX, OLD_SUFFIX = ".json", ".pdiparams", ".pdmodel"
+NOTES_SUFFIX = ".info"  # After the name of a `.pdmodel`'s weights.
 SEPARATE = ""  # As the path of the weights: each has a file of its name, beside the program.
 _OLDEST_PROGRAM, _OLDEST_WEIGHTS = "__model__", ("__params__", "__variables__")
 _PROGRAM_IN_MEMORY = "the program in memory"
@@ -99,10 +101,19 @@ def _input(operation: Operation) -> Input:
     return Input(_name_of(operation), spec)
 
 
+def is_json_program(path: str) -> bool:
+    """A `.json` file beside a model may also be its user's own."""
+    if not os.path.isfile(path):
+        return False
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return re.match(rb'\s*\{\s*"base_code"', file.read(256)) is not None
+    return False
+
+
 def files_at(prefix: str) -> tuple[str, str]:
-    """The paths of a program and its weights. Where there are both formats, the newer counts."""
+    """The paths of a program and its weights. Of two formats, the one that is written counts."""
     settle(new := prefix + PROGRAM_SUFFIX)
-    is_old = not os.path.exists(new) and os.path.isfile(prefix + OLD_SUFFIX)
+    is_old = os.path.isfile(prefix + OLD_SUFFIX) and not (use_pir_api() and is_json_program(new))
     return prefix + OLD_SUFFIX if is_old else new, prefix + WEIGHTS_SUFFIX
 
 
@@ -136,7 +147,8 @@ def read_model(
         files = [opened.pop(0) if isinstance(each, str) else io.BytesIO(each) for each in sources]
         title = program_source if isinstance(program_source, str) else _PROGRAM_IN_MEMORY
         name = weights_source if isinstance(weights_source, str) else "the weights in memory"
-        return _read(files[0], title, files[1], name, to_train)
+        notes = name + NOTES_SUFFIX if to_train and name else None
+        return _read(files[0], title, files[1], name, notes)
 
 
 def _method_names(prefix: str, suffix: str) -> list[str]:
@@ -160,10 +172,11 @@ def read_methods(prefix: str) -> tuple[Model, dict[str, Model | Exception]]:
     paths = [stem + suffix for stem in stems for suffix in suffixes]
     with opened_together(*paths) as files:
         first, *others = zip(files[::2], paths[::2], files[1::2], paths[1::2])
-        model, methods = _read(*first, to_train=True), dict[str, Model | Exception]()
+        notes = paths[1] + NOTES_SUFFIX  # They are for all the methods.
+        model, methods = _read(*first, notes), dict[str, Model | Exception]()
         for name, pair in zip(names, others):
             try:
-                methods[name] = _read(*pair, to_train=True)
+                methods[name] = _read(*pair, notes)
             except (ValueError, NotImplementedError) as error:
                 methods[name] = error.with_traceback(None)
     return model, methods
@@ -174,7 +187,7 @@ def _read(
     title: str,
     weights_file: IO[bytes] | None,
     weights_title: str,
-    to_train: bool,
+    notes_path: str | None,
 ) -> Model:
     with _reading(program_file, title) as file:
         data = file.read(MAX_BYTES + 1)
@@ -193,7 +206,7 @@ def _read(
         with _reading(weights_file, weights_title or f"with the weights of {title}") as file:
             arrays = read_weights(file, unused | specs, fits_loosely if old else operator.eq)
     if old:
-        learning = _learning(weights_title + ".info") if to_train and weights_title else None
+        learning = _learning(notes_path) if notes_path else None
         for value, (name, _, is_trainable) in program.weights.items():
             spec = Spec(arrays[name].shape, BY_NUMPY[arrays[name].dtype])
             is_trainable &= learning is None or name in learning

@@ -10,9 +10,16 @@ _PACKAGE = "oarlock.pdmodel"
 # Each field's number and type; `*` repeats it. Text and repeated messages are stated as bytes,
 # which is the same on the wire. So a reader can count messages before they take memory.
 _MESSAGES = {
-    "Program": {"blocks": (1, "bytes*")},
-    "Block": {"variables": (3, "bytes*"), "calls": (4, "bytes*")},
-    "Variable": {"name": (1, "bytes"), "type": (2, "Type"), "persists": (3, "bool")},
+    "Program": {"blocks": (1, "bytes*"), "version": (4, "Version")},
+    "Version": {"number": (1, "int64")},
+    "Block": {
+        "index": (1, "int32"), "parent": (2, "int32"), "variables": (3, "bytes*"),
+        "calls": (4, "bytes*"),
+    },
+    "Variable": {
+        "name": (1, "bytes"), "type": (2, "Type"), "persists": (3, "bool"),
+        "stops_gradient": (6, "bool"),
+    },
     "Type": {"kind": (1, "int32"), "tensor": (3, "Holder"), "array": (4, "Holder")},
     "Holder": {"spec": (1, "Spec")},
     "Spec": {"dtype": (1, "int32"), "shape": (2, "int64*")},
@@ -71,3 +78,7 @@ def parsed(title: str, data: bytes) -> Any:
         return kind.FromString(data)
     except Exception:  # Which one differs between protobuf's versions and back ends.
         raise ValueError(f"a {title.lower()} cannot be decoded") from None
+
+
+def encoded(title: str, /, **fields: Any) -> bytes:
+    return _classes()[f"{_PACKAGE}.{title}"](**fields).SerializeToString()

@@ -15,6 +15,7 @@ VAR_TYPES = {  # Of Paddle 2, and of the binary format in every version.
     0: "bool", 1: "int16", 2: "int32", 3: "int64", 4: "float16", 5: "float32", 6: "float64",
     20: "uint8", 21: "int8", 22: "bfloat16", 23: "complex64", 24: "complex128",
 }  # fmt: skip
+VAR_CODES = {label: code for code, label in VAR_TYPES.items()}
 DATA_TYPES = {  # Of Paddle 3.
     1: "bool", 2: "uint8", 3: "int8", 5: "int16", 6: "uint32", 7: "int32", 8: "uint64",
     9: "int64", 10: "float32", 11: "float64", 12: "complex64", 13: "complex128",

@@ -13,15 +13,18 @@ from typing import Any, NamedTuple
 
 from .._core.dtypes import as_dtype
 from .._core.shapes import Spec
-from .messages import ATTRIBUTE_FIELDS, SCALAR_FIELDS, TYPE_FIELDS, parsed
-from .numbering import VAR_TYPES
-from .programs import MAX_DEPTH, MAX_OPERATIONS, TOO_DEEP, TOO_MANY, check_size
+from .messages import ATTRIBUTE_FIELDS, SCALAR_FIELDS, TYPE_FIELDS, encoded, parsed
+from .numbering import VAR_CODES, VAR_TYPES
+from .programs import MAX_DEPTH, MAX_OPERATIONS, TOO_DEEP, TOO_MANY, Tagged, check_size
 from .source import BadFile
 
 MAX_PARTS = 20 * MAX_OPERATIONS  # Blocks, variables, slots, attributes and the items in those.
 MAX_RANK = 64
 _JSON = re.compile(rb"\s*\{[^\x08]")  # After a length that looks like "{", a block has its index.
 _NOTES = (b"op_callstack", b"op_role_var")
+_VERSION = 2_006_002  # Of the Paddle whose operators are written.
+_KINDS = {name: kind for kind, name in ATTRIBUTE_FIELDS.items()}
+_TYPES = {name: kind for kind, name in TYPE_FIELDS.items()} | {"feed": 9, "fetch": 10, "scopes": 11}
 
 
 @dataclass(eq=False, slots=True)
@@ -31,6 +34,8 @@ class Variable:
     spec: Spec | None = None  # As declared, with -1 for an open size. Of an array: its items'.
     is_array: bool = False  # A list of tensors.
     is_stored: bool = False  # Among the weights.
+    is_tracked: bool = False  # For writing: a gradient can reach it.
+    role: str = ""  # For writing: "feed", "fetch" or "scopes", if it is the executor's own.
 
 
 @dataclass(eq=False)
@@ -150,3 +155,74 @@ def read_old_program(data: bytes) -> OldProgram:
     except (KeyError, ValueError) as error:
         cause = f"an attribute is of the kind {error}" if isinstance(error, KeyError) else error
         raise BadFile(f"is cut short or damaged, or is not an exported program ({cause})") from None
+
+
+def _declaration(variable: Variable) -> bytes:
+    kind = variable.role or ("array" if variable.is_array else "tensor")
+    described: dict[str, Any] = {"kind": _TYPES[kind]}
+    if variable.spec is not None:
+        shape, dtype = variable.spec
+        described[kind] = {"spec": {"dtype": VAR_CODES[dtype._label], "shape": shape}}
+    return encoded(
+        "Variable",
+        name=variable.name.encode(),
+        type=described,
+        persists=variable.is_stored or kind in ("feed", "fetch"),
+        stops_gradient=not variable.is_tracked,
+    )
+
+
+def _attribute(name: str, value: Any) -> bytes:
+    """A `Tagged` one names its field. Otherwise numbers have 32 bits."""
+    if isinstance(value, Tagged):
+        kind, value = value
+    elif isinstance(value, Variable):
+        kind, value = "variable", value.name
+    else:
+        sample, ending = ((value or [0])[0], "s") if isinstance(value, list) else (value, "")
+        kind = {bool: "bool", int: "int", float: "float", str: "text"}[type(sample)] + ending
+    data = {kind: value.encode() if isinstance(value, str) else value}
+    return encoded("Attribute", name=name.encode(), kind=_KINDS[kind], **data)
+
+
+def _named(slots: dict[str, list[Variable]]) -> list[bytes]:
+    return [
+        encoded("Slot", name=name.encode(), variables=[each.name.encode() for each in variables])
+        for name, variables in sorted(slots.items())
+    ]
+
+
+def write_old_program(calls: list[Call]) -> bytes:
+    """A variable is declared in the block of its depth around its uses. An attribute may be one."""
+    blocks: list[bytes] = []
+    scopes: list[dict[Variable, None]] = []
+
+    def block(calls: list[Call], parent: int) -> int:
+        index = len(blocks)
+        blocks.append(b"")
+        scopes.append({})
+        written = [call(each, index) for each in calls]
+        declared = map(_declaration, scopes.pop())
+        blocks[index] = encoded(
+            "Block", index=index, parent=parent, variables=declared, calls=written
+        )
+        return index
+
+    def call(call: Call, index: int) -> bytes:
+        attributes = dict(call.attributes)
+        settings = [each for each in attributes.values() if isinstance(each, Variable)]
+        for variables in (*call.inputs.values(), *call.outputs.values(), settings):
+            for variable in variables:
+                scopes[variable.depth][variable] = None
+        if call.block is not None:
+            attributes["sub_block"] = Tagged("block", block(call.block, index))
+        return encoded(
+            "Call",
+            name=call.name.encode(),
+            inputs=_named(call.inputs),
+            outputs=_named(call.outputs),
+            attributes=[_attribute(*each) for each in sorted(attributes.items())],
+        )
+
+    block(calls, -1)
+    return encoded("Program", blocks=blocks, version={"number": _VERSION})

@@ -49,7 +49,7 @@ define_all(
         x, y, upper, transpose, unitriangular
     ),
 )
-were_named(det="determinant")
+were_named(det="determinant", slogdet="slogdeterminant")
 
 
 @implements("spectral_norm")

@@ -1,4 +1,4 @@
-"""Paddle's run-time flags. They tune its allocators and libraries, so here they are only kept."""
+"""Paddle's run-time flags. Most tune its allocators and libraries, so here they are only kept."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ _DEFAULTS: dict[str, Any] = {
     "FLAGS_check_nan_inf_level": 0,
     "FLAGS_cudnn_deterministic": False,
     "FLAGS_eager_delete_tensor_gb": 0.0,
-    "FLAGS_enable_pir_api": True,
     "FLAGS_enable_pir_in_executor": True,
     "FLAGS_fraction_of_cpu_memory_to_use": 1.0,
     "FLAGS_fraction_of_gpu_memory_to_use": 0.92,
@@ -33,7 +32,14 @@ _DEFAULTS: dict[str, Any] = {
 # To change one of these changes what a program does, so it cannot be taken as a hint.
 _FIXED = ("FLAGS_check_nan_inf", "FLAGS_set_to_1d", "FLAGS_use_stride_kernel")
 
-_chosen: dict[str, Any] = {}
+# It chooses the format of exports. As in Paddle, a later change of the environment does not count.
+_PIR, _OFF = "FLAGS_enable_pir_api", ("0", "f", "false", "n", "no", "off")
+_chosen: dict[str, Any] = {_PIR: os.environ.get(_PIR, "").lower() not in _OFF}
+
+
+def use_pir_api() -> bool:
+    """Whether models are exported as Paddle 3's `.json`, and not as Paddle 2's `.pdmodel`."""
+    return str(_chosen[_PIR]).lower() not in _OFF
 
 
 def set_flags(flags: Mapping[str, Any]) -> None:

@@ -9,6 +9,7 @@ from .._core.devices import current_device
 from .._core.dtypes import DType, DTypeLike, as_dtype
 from .._framework import in_dynamic_mode
 from .._ops.arguments import Function
+from .._ops.flags import use_pir_api
 from .._ops.places import Place, as_device, place_of
 from ._layer_helper import LayerHelper
 
@@ -30,12 +31,9 @@ def in_pir_mode() -> bool:
     return not in_dynamic_mode()
 
 
-def use_pir_api() -> bool:
+def in_dynamic_or_pir_mode() -> bool:
     """Always True: the older kind of static graph does not exist."""
     return True
-
-
-in_dynamic_or_pir_mode = use_pir_api
 
 
 def dygraph_only(func: Function) -> Function:

@@ -5,23 +5,19 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from .._compiler.trees import leaves_of, mapped
 from .._core.signals import held
 from .._core.state import state, using
 from .._core.tensor import Tensor
-from .._exchange.export import exported
-from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX
+from .._exchange.export import exported, write_files
 from .._formats.programs import read_program
-from .._formats.weights import write_weights
 from .._ir.program import Program
 from .._tracing.guards import layers_in
 from ..nn import Layer
 from ..static import InputSpec
-from ..utils._files import replace_together
 from ._function import StaticFunction
 from .translated_layer import TranslatedLayer
 
@@ -97,10 +93,6 @@ def _other_methods(layer: Any, with_called: bool) -> dict[str, tuple[Any, Sequen
     return found
 
 
-def _write_bytes(data: bytes, file: IO[bytes]) -> None:
-    file.write(data)
-
-
 def _arguments(layer: Any, input_spec: Sequence[Any] | None) -> Sequence[Any]:
     function = layer.forward if isinstance(layer, Layer) else layer
     if input_spec is None and isinstance(function, StaticFunction):
@@ -145,7 +137,8 @@ def _exporting(function: Any) -> Iterator[list[Tensor]]:
 def program_of(function: StaticFunction) -> Program:
     arguments = _arguments(function, None)
     with _exporting(function.dygraph_function) as tensors:
-        return read_program(exported(function.dygraph_function, arguments, tensors).program)
+        export = exported(function.dygraph_function, arguments, tensors, as_json=True)
+    return read_program(export.program)
 
 
 def save(
@@ -158,6 +151,7 @@ def save(
 
     `layer`, or a function, is exported as it runs in evaluation mode. Sizes of None stay open.
     A layer's other converted methods go to `path + ".method.json"`, and so on.
+    With `FLAGS_enable_pir_api=0`, each program is a `.pdmodel` of Paddle 2 instead.
     """
     wanted = configs.pop("output_spec", None)
     if wanted is not None and not (type(wanted) in (list, tuple) and {*map(type, wanted)} == {int}):
@@ -177,13 +171,10 @@ def save(
     methods = {"": (function, arguments)}
     for name, (method, spec) in _other_methods(layer, with_called=input_spec is None).items():
         methods[f".{name}"] = method, _arguments(method, spec)
-    writers: dict[str, Callable[[IO[bytes]], None] | None] = {}
+    exports = {}
     with _exporting(function) as tensors:
         for infix, (method, arguments) in methods.items():
             cuts = (None, ()) if infix else (wanted, optional)
-            program, arrays = exported(method, arguments, tensors, *cuts)
-            writers[infix + PROGRAM_SUFFIX] = partial(_write_bytes, program)
-            weights = partial(write_weights, arrays=arrays)
-            # Paddle cannot load a program beside weights that are of no use.
-            writers[infix + WEIGHTS_SUFFIX] = weights if arrays else None
-    replace_together(prefix, writers)
+            exports[infix] = exported(method, arguments, tensors, *cuts)
+    named = [*layer.named_parameters(), *layer.named_buffers()] if isinstance(layer, Layer) else []
+    write_files(prefix, exports, {x.name: key for key, x in named})

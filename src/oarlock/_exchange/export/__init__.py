@@ -8,3 +8,4 @@ each course is followed. Those that end without an error become the arms of an `
 
 from . import detection, functions, layers, quantization  # noqa: F401  They add rules.
 from .exporter import exported as exported
+from .files import write_files as write_files

@@ -14,13 +14,17 @@ from ..._compiler.trees import leaves_of, mapped, opened
 from ..._core.shapes import Spec
 from ..._core.state import open_to, recording, state, using
 from ..._core.tensor import Tensor, wrap
+from ..._formats.old_programs import read_old_program, write_old_program
 from ..._formats.programs import Tagged, read_program, write_program
 from ..._formats.source import BadFile
 from ..._ir.program import Program, walk
+from ..._ops.flags import use_pir_api
 from ..._tracing.session import translated
 from ...nn import Layer
 from ...static import InputSpec
+from .. import paddle2
 from ..interpreter import check
+from ..models import OLD_SUFFIX, PROGRAM_SUFFIX
 from .branches import explored
 from .builder import PLACE, Builder, declared, dtype_attribute
 from .errors import NoCounterpart
@@ -32,6 +36,8 @@ from .translator import Translator
 class Exported(NamedTuple):
     program: bytes
     arrays: dict[str, np.ndarray]
+    suffix: str  # Of the program's file.
+    trainable: frozenset[str]  # The names of the arrays that training would change.
 
 
 def _flattened(results: Any) -> Iterator[Any]:
@@ -115,17 +121,30 @@ def _drop_unread(program: Program, names: Collection[str]) -> None:
             program.operations[:] = [other for other in program.operations if other is not each]
 
 
+def _encoded(b: Builder, as_json: bool) -> tuple[bytes, str]:
+    """The program's file, once it is seen to load, and its suffix."""
+    text = write_program(b.program, b.types, b.tracked)
+    check(program := read_program(text))
+    if as_json:
+        return text, PROGRAM_SUFFIX
+    data = write_old_program(paddle2.as_calls(program, b.types, b.tracked))
+    check(paddle2.translated(read_old_program(data)))
+    return data, OLD_SUFFIX
+
+
 def exported(
     function: Callable[..., Any],
     arguments: Sequence[Any],
     kept: Iterable[Tensor],
     wanted: Sequence[int] | None = None,
     optional: Collection[str] = (),
+    as_json: bool = False,
 ) -> Exported:
     """`arguments` hold an `InputSpec` for each tensor, and `wanted` are positions of outputs.
 
     The tensors that are `kept` have their names in the program. Inputs whose names are `optional`
-    are left out if nothing reads them.
+    are left out if nothing reads them. Unless it is wanted `as_json`, `FLAGS_enable_pir_api`
+    chooses its format.
     """
     b = Builder(state.backend)
     t = Translator(b, kept)
@@ -133,12 +152,12 @@ def exported(
         with using(t), open_to(b.facts), recording(False):
             _write(t, function, arguments, wanted)
         _drop_unread(b.program, optional)
-        text = write_program(b.program, b.types, b.tracked)
-        check(read_program(text))
+        data, suffix = _encoded(b, as_json or use_pir_api())
     except NoCounterpart as problem:
         raise problem.as_error() from None
     except BadFile as fault:
         raise NotImplementedError(f"jit.save: the program for this model {fault}.") from None
     finally:
         t.release()
-    return Exported(text, b.arrays)
+    trainable = frozenset(each.name for each in b.program.weights.values() if each.is_trainable)
+    return Exported(data, b.arrays, suffix, trainable)

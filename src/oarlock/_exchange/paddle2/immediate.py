@@ -10,7 +10,7 @@ from ..._autograd.writes import apply_in_place
 from ..._core.dtypes import DType
 from ..._core.tensor import Tensor
 from ..._core.views import detach
-from ..._formats.numbering import VAR_TYPES
+from ..._formats.numbering import VAR_CODES
 from ..._formats.old_programs import Call, Variable
 from ..._operators import OPERATORS, keywords_of
 from ..._operators.direct import apart_from, as_operand
@@ -23,7 +23,6 @@ from .matching import attributes_of, bare, held, operator_of, operators_by_old_n
 from .rewrites import REWRITES, rewritten
 from .table import ROWS, SIGNATURES, Setting
 
-_CODES = {label: code for code, label in VAR_TYPES.items()}
 _RESHAPE = ("flatten2", "flatten_contiguous_range", "reshape2", "squeeze2", "unsqueeze2")
 _Values = dict[Variable, Any]  # A variable of a slot with a `*` in `outputs` holds a whole list.
 
@@ -38,7 +37,7 @@ def _listed(value: Any) -> list[Any]:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, DType):
-        return _CODES[value._label]
+        return VAR_CODES[value._label]
     return list(value) if isinstance(value, (list, tuple)) else value
 
 

@@ -8,11 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..._formats.numbering import VAR_TYPES
+from ..._formats.numbering import VAR_CODES
 from ..._formats.old_programs import MAX_RANK, Call, Variable
 from ..._formats.programs import MAX_DEPTH
 
-_CODES = {label: code for code, label in VAR_TYPES.items()}
 _LISTS_BY_DTYPE = [f"{kind}_values" for kind in ("bool", "fp16", "fp32", "fp64", "int32", "int64")]
 
 
@@ -95,7 +94,7 @@ for _name in ("reshape", "squeeze", "transpose", "unsqueeze"):
 
 
 def _integer(r: _Rewriting, value: int) -> list[Variable]:
-    return r.before("fill_constant", {}, value=value, dtype=_CODES["int64"])
+    return r.before("fill_constant", {}, value=value, dtype=VAR_CODES["int64"])
 
 
 def _align(r: _Rewriting, slot: str, rank: int, axis: int) -> None:
@@ -139,7 +138,7 @@ def _values(r: _Rewriting) -> None:
 def _range(r: _Rewriting) -> None:
     (start,), (out,) = r.inputs["Start"], r.call.outputs["Out"]
     if spec := out.spec or start.spec:
-        r.attributes.setdefault("dtype", _CODES[spec.dtype._label])
+        r.attributes.setdefault("dtype", VAR_CODES[spec.dtype._label])
 
 
 @_rewrites("eye")
@@ -257,7 +256,7 @@ def _strided_slice(r: _Rewriting) -> None:
 
 
 def _open_end(r: _Rewriting, end: list[Variable], stride: list[Variable]) -> list[Variable]:
-    end, stride = (r.before("cast", {"X": x}, out_dtype=_CODES["int64"]) for x in (end, stride))
+    end, stride = (r.before("cast", {"X": x}, out_dtype=VAR_CODES["int64"]) for x in (end, stride))
     is_last = r.before("equal", {"X": end, "Y": _integer(r, -1)})
     goes_back = r.before("less_than", {"X": stride, "Y": _integer(r, 0)})
     is_open = r.before("logical_and", {"X": is_last, "Y": goes_back})
@@ -293,10 +292,10 @@ def _resize(r: _Rewriting) -> None:
     shape = r.before("shape", {"Input": r.inputs["X"]})
     bounds = {"axes": [0], "starts": [first], "ends": [first + len(r.shape("X")) - 2]}
     r.inputs["OutSize"] = r.before("slice", {"Input": shape}, **bounds)
-    r.on("OutSize", "cast", out_dtype=_CODES["float32"])
+    r.on("OutSize", "cast", out_dtype=VAR_CODES["float32"])
     factor = {"ScaleTensor": tensor} if tensor else {}
     r.inputs["OutSize"] = r.before("scale", {"X": r.inputs["OutSize"], **factor}, scale=scale)
-    r.on("OutSize", "cast", out_dtype=_CODES["int32"])
+    r.on("OutSize", "cast", out_dtype=VAR_CODES["int32"])
 
 
 @_rewrites("print")

@@ -116,13 +116,16 @@ _rows(
 )
 _rows("add_n", "X*")
 _rows("atan2", "X1 X2")
+_rows("i0 i0e i1 i1e", "x", out="out")
+_rows("nextafter", "x y", out="out")
+_rows("polygamma", "x", out="out", n=REQUIRED)
 _rows("cast", "X", dtype=_dtype(old="out_dtype"))
 _rows("celu elu", "X", alpha=1.0)
 _rows("clip", "X", Setting("min", "Min"), Setting("max", "Max"))
 _rows("gelu", "X", approximate=False)
 _rows("hardshrink", "X", threshold=0.5)
 _rows("hardsigmoid", "X", slope=0.2, offset=0.5)
-_rows("hardswish", "X", only={"threshold": 6, "scale": 6, "offset": 3})
+_rows("hardswish", "X", only={"threshold": 6.0, "scale": 6.0, "offset": 3.0})
 _rows("hardtanh", "X", t_min=0.0, t_max=24.0)
 _rows("increment", "X", value=Was("step", 1.0))
 _rows("leaky_relu", "X", negative_slope=Was("alpha", 0.02))
@@ -132,14 +135,14 @@ _rows("logit", "X", eps=1e-6)
 _rows("mish", "X", **_Shared({"lambda": Was("threshold", 20.0)}))
 _rows("pow", "X", y=Was("factor", 1.0))
 _rows("prelu", "X Alpha", data_format="NCHW", mode="all")
-_rows("relu6", "X", only={"threshold": 6})
+_rows("relu6", "X", only={"threshold": 6.0})
 _rows("round", "X", decimals=0)
 _rows("scale", "X", Setting("scale", "ScaleTensor", 1.0), bias=0.0, bias_after_scale=True)
 _rows("selu", "X", **_required("scale alpha"))
 _rows("softplus", "X", beta=1.0, threshold=20.0)
 _rows("softshrink", "X", threshold=Was("lambda", 0.5))
 _rows("stanh", "X", **_required("scale_a scale_b"))
-_rows("swish", "X", only={"beta": 1})
+_rows("swish", "X", only={"beta": 1.0})
 _rows("thresholded_relu", "X", threshold=1.0, value=0.0)
 _rows("where", "Condition X Y")
 
@@ -270,7 +273,13 @@ _rows(
 )  # fmt: skip
 _rows("addmm", "Input X Y", beta=Was("Beta", 1.0), alpha=Was("Alpha", 1.0))
 _rows("cholesky", "X", upper=False)
-_rows("det", "Input")
+_rows("det slogdet", "Input")
+_rows("eig", "X", out="Eigenvalues Eigenvectors")
+_rows("eigh", "X", out="Eigenvalues Eigenvectors", UPLO="L")
+_rows("lu", "X", out="Out Pivots Infos", pivot=Was("pivots", True))
+_rows("qr", "X", out="Q R", mode="reduced")
+_rows("svd", "X", out="U S VH", full_matrices=False)
+_rows("triangular_solve", "X Y", upper=True, transpose=False, unitriangular=False)
 _rows("einsum", "Operands*", equation=REQUIRED)
 _rows("inverse", "Input", out="Output")
 _rows("matmul", "X Y", transpose_x=Was("trans_x", False), transpose_y=Was("trans_y", False))
@@ -482,6 +491,28 @@ SIGNATURES = {
         StridesTensorList""",
     "top_k": "> Out Indices",
 }
+
+# By an operator's old name, the attributes that are not stored as numbers of 32 bits, or that may
+# be an empty list of floats.
+FIELDS = {
+    name: dict.fromkeys(attributes.split(), field)
+    for names, field, attributes in [
+        ("arg_max arg_min", "long", "axis"),
+        ("assert", "long", "summarize"),
+        ("eye", "long", "num_columns num_rows"),
+        ("fft_c2c fft_r2c", "longs", "axes"),
+        ("fill_constant gaussian_random randint uniform_random", "longs", "shape"),
+        ("lookup_table_v2", "long", "padding_idx"),
+        ("reduce_all reduce_amax reduce_amin reduce_any", "longs", "dim"),
+        ("roll", "longs", "axis shifts"),
+        ("set_value", "longs", "axes decrease_axes ends none_axes starts steps"),
+        ("box_coder", "floats", "variance"),
+        ("prior_box", "floats", "aspect_ratios max_sizes variances"),
+        ("bicubic_interp_v2 bilinear_interp_v2 linear_interp_v2", "floats", "scale"),
+        ("nearest_interp_v2 trilinear_interp_v2", "floats", "scale"),
+    ]
+    for name in names.split()
+} | {"fft_c2r": {"axes": "longs", "last_dim_size": "long"}}
 
 # Until Paddle 2.5 every tensor had an axis. Where these now give none, the file declares one.
 GAVE_ONE_AXIS = frozenset(

@@ -16,6 +16,7 @@ from ..._formats.old_programs import Call, OldProgram, Variable, calls_in
 from ..._formats.programs import MAX_OPERATIONS, TOO_MANY
 from ..._formats.source import BadFile
 from ..._ir.program import ABSENT, Block, Operation, Program, Weight
+from ..._operators import operator_for
 from ..interpreter import refuse_unknown
 from .matching import (
     attributes_of,
@@ -55,8 +56,14 @@ def _restated(calls: list[Call], counter: Iterator[int]) -> list[Call]:
     return found
 
 
+def _is_known(call: Call) -> bool:
+    return call.name in _STRUCTURAL or call.name in operators_by_old_name()
+
+
 def _results(call: Call) -> list[Variable]:
     """The variables that a call of an operator assigns."""
+    if not _is_known(call):
+        return [*itertools.chain(*call.outputs.values())]
     with _blaming(call.name):
         slots = ["Out"] if call.name in _STRUCTURAL else ROWS[operator_of(call)].results
     return [variable for slot in slots for variable in call.outputs.get(bare(slot), [])]
@@ -212,10 +219,21 @@ class _Translator:
         operands = (self._read(variable),)
         self._operations.append(Operation("fetch", operands, (), {"name": variable.name}))
 
+    def _unknown(self, call: Call) -> None:
+        """An operator that exists only in today's form must not pass for that."""
+        name = f"{call.name}(old)" if operator_for(call.name) else call.name
+        operands = tuple(map(self._passed, itertools.chain(*call.inputs.values())))
+        results = self._fresh(len(variables := _results(call)))
+        self._operations.append(Operation(name, operands, results, call.attributes))
+        self.values.update(zip(variables, results))
+
     def translate(self, calls: list[Call]) -> None:
         plain = {"feed": self._feed, "fetch": self._fetch, "select_input": self._select}
         nesting = {"while": self._loop} | dict.fromkeys(_BRANCHES, self._branch)
         for call in calls:
+            if not _is_known(call):
+                self._unknown(call)
+                continue
             with _blaming(call.name):
                 if (call.block is not None) != (call.name in nesting):
                     raise ValueError("it has the wrong number of blocks")
@@ -243,17 +261,17 @@ def _in_order(calls: list[Call], name: str) -> list[Call]:
         return sorted((x for x in calls if x.name == name), key=lambda x: x.attributes["col"])
 
 
-def translated(old: OldProgram) -> Program:
-    """`old` is used up."""
+def translated(old: OldProgram, to_describe: bool = False) -> Program:
+    """`old` is used up. A program `to_describe` keeps the calls that cannot run."""
     calls = _restated(old.calls, itertools.count())
-    known = _STRUCTURAL | operators_by_old_name().keys()
-    refuse_unknown({call.name for call in calls_in(calls)} - known)
+    if not to_describe:
+        refuse_unknown({call.name for call in calls_in(calls) if not _is_known(call)})
     outputs = {x for call in calls_in(calls) for each in call.outputs.values() for x in each}
     translator = _Translator(outputs)
     others = [call for call in calls if call.name not in ("feed", "fetch")]
     translator.translate([*_in_order(calls, "feed"), *others, *_in_order(calls, "fetch")])
     for variable in translator.weights:
-        if variable in translator.values:
+        if variable in translator.values and not to_describe:
             raise NotImplementedError(
                 f"changes its weight {variable.name[:80]!r} from run to run, which Oarlock's "
                 "models cannot do"
