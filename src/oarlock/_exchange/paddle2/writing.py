@@ -59,7 +59,7 @@ def _outer(calls: list[Call], depth: int) -> tuple[list[Variable], list[Variable
     )
 
 
-class _Writer:
+class Writer:
     def __init__(self, program: Program, types: Mapping[int, Any], tracked: set[int]) -> None:
         self._types, self._tracked = types, tracked
         self._blocks: list[list[Call]] = [[]]  # Those that are open.
@@ -112,7 +112,7 @@ class _Writer:
 
     # Calls.
 
-    def _append(self, call: Call) -> None:
+    def append(self, call: Call) -> None:
         for name, field in FIELDS.get(call.name, {}).items():
             if isinstance(value := call.attributes.get(name), (int, list)):
                 call.attributes[name] = Tagged(field, value)
@@ -120,7 +120,7 @@ class _Writer:
 
     def emit(self, name: str, spec: Spec, inputs: Any, /, **attributes: Any) -> list[Variable]:
         out = [self.variable(spec)]
-        self._append(Call(name, inputs, {"Out": out}, attributes))
+        self.append(Call(name, inputs, {"Out": out}, attributes))
         return out
 
     def cast(self, x: list[Variable], dtype: Any) -> list[Variable]:
@@ -128,8 +128,8 @@ class _Writer:
         codes = {"in_dtype": VAR_CODES[own._label], "out_dtype": VAR_CODES[dtype._label]}
         return x if own is dtype else self.emit("cast", Spec(shape, dtype), {"X": x}, **codes)
 
-    def _assign(self, target: Variable, source: Variable) -> None:
-        self._append(Call("assign", {"X": [source]}, {"Out": [target]}))
+    def assign(self, target: Variable, source: Variable) -> None:
+        self.append(Call("assign", {"X": [source]}, {"Out": [target]}))
 
     def _setting(self, call: Call, setting: Setting, value: int) -> None:
         slots = sorted(setting.slots.split(), key=lambda slot: "*" in slot)
@@ -179,19 +179,19 @@ class _Writer:
         self._internals(call, row)
         if problem := respelled(call, self):
             _refuse(f"Paddle 2's {call.name} {problem}")
-        self._append(call)
+        self.append(call)
 
     # What has no row.
 
     def data(self, operation: Operation) -> None:
         (variable,) = self._define(operation.results[0])
         variable.name, place = operation.attributes["name"], {"col": next(self._columns)}
-        self._append(Call("feed", {"X": [self._feed]}, {"Out": [variable]}, place))
+        self.append(Call("feed", {"X": [self._feed]}, {"Out": [variable]}, place))
 
     def fetch(self, operation: Operation) -> None:
         (variable,), column = self._read(operation.operands[0]), operation.attributes["col"]
         variable.name = _OUTPUT.format(column)
-        self._append(Call("fetch", {"X": [variable]}, {"Out": [self._fetch]}, {"col": column}))
+        self.append(Call("fetch", {"X": [variable]}, {"Out": [self._fetch]}, {"col": column}))
 
     def constant(self, operation: Operation) -> None:
         self._constants[operation.results[0]] = operation, self._depth
@@ -204,10 +204,9 @@ class _Writer:
         self._values.update((value, [item]) for value, item in zip(operation.results, items))
 
     def create_array(self, operation: Operation) -> None:
-        """Paddle may keep a block's variables from one run to the next, so there it is emptied."""
+        """Paddle may keep a variable from one run of its block to the next, so it is emptied."""
         (array,) = self._define(value := operation.results[0])
-        if self._depth:
-            self._assign(array, self.variable(self._types[value]))
+        self.assign(array, self.variable(self._types[value]))
 
     def shape64(self, operation: Operation) -> None:
         (x,), (value,) = operation.operands, operation.results
@@ -236,44 +235,44 @@ class _Writer:
             with self._inside(block) as (calls, yielded):
                 for pair, source in zip(pairs, yielded):
                     pair[side].spec = source.spec
-                    self._assign(pair[side], source)
+                    self.assign(pair[side], source)
             used, assigned = _outer(calls, self._depth)
             inputs, outputs = {"Cond": test, "Input": used}, {"Out": assigned}
             outputs["Scope"], settings = self._scopes(), {"is_scalar_condition": True}
-            self._append(Call("conditional_block", inputs, outputs, settings, calls))
+            self.append(Call("conditional_block", inputs, outputs, settings, calls))
         mask = self.cast(condition, int32) if pairs else []
         for pair, value in zip(pairs, operation.results):
-            self._append(Call("select_input", {"X": pair, "Mask": mask}, {"Out": self._define(value)}))
+            self.append(Call("select_input", {"X": pair, "Mask": mask}, {"Out": self._define(value)}))
 
     def loop(self, operation: Operation) -> None:
         (body,), test = operation.blocks, self.variable(Spec((), bool_))
         variables = [test, *(x for value in operation.results for x in self._define(value))]
         self._values.update((value, [x]) for value, x in zip(body.arguments, variables[1:]))
         for variable, value in zip(variables, operation.operands):
-            self._assign(variable, *self._read(value))
+            self.assign(variable, *self._read(value))
         with self._inside(body) as (calls, yielded):
             changes = {x: source for x, source in zip(variables, yielded) if source is not x}
             for x, source in changes.items():
                 if source in changes and source.spec:  # It may be overwritten before its turn.
                     (changes[x],) = self.emit("assign", source.spec, {"X": [source]})
             for x, source in changes.items():
-                self._assign(x, source)
+                self.assign(x, source)
         used, assigned = _outer(calls, self._depth)
         inputs = {"Condition": [test], "X": [*dict.fromkeys([*used, *assigned])]}
         outputs = {"Out": assigned, "StepScopes": self._scopes()}
-        self._append(Call("while", inputs, outputs, {"is_test": True}, calls))
+        self.append(Call("while", inputs, outputs, {"is_test": True}, calls))
 
     def write(self, operations: Sequence[Operation]) -> list[Call]:
         for operation in operations:
-            _WITHOUT_ROW.get(operation.name, _Writer._operator)(self, operation)
+            _WITHOUT_ROW.get(operation.name, Writer._operator)(self, operation)
         return self._blocks[-1]
 
 
 _WITHOUT_ROW = {
-    **dict.fromkeys(_CONSTANTS, _Writer.constant),
-    "combine": _Writer.combine, "create_array": _Writer.create_array, "data": _Writer.data,
-    "fetch": _Writer.fetch, "if": _Writer.branch, "shape64": _Writer.shape64,
-    "unpack": _Writer.unpack, "while": _Writer.loop,
+    **dict.fromkeys(_CONSTANTS, Writer.constant),
+    "combine": Writer.combine, "create_array": Writer.create_array, "data": Writer.data,
+    "fetch": Writer.fetch, "if": Writer.branch, "shape64": Writer.shape64,
+    "unpack": Writer.unpack, "while": Writer.loop,
 }  # fmt: skip
 
 
@@ -282,5 +281,5 @@ def as_calls(program: Program, types: Mapping[int, Any], tracked: set[int]) -> l
     names = {each.name for each in walk(program.operations)}
     if lacking := sorted(names - {*ROWS, *_WITHOUT_ROW, "yield"}):
         _refuse(f"Paddle 2 lacks its operators {', '.join(lacking)}")
-    calls = _Writer(program, types, tracked).write(program.operations)
+    calls = Writer(program, types, tracked).write(program.operations)
     return sorted(calls, key=lambda call: {"feed": -1, "fetch": 1}.get(call.name, 0))
