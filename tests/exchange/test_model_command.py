@@ -71,6 +71,14 @@ def test_a_model_that_cannot_load_is_described(model, tmp_path, command):
     assert status == 1 and "unsupported novel" in text and "= novel(%" in text
 
 
+@pytest.mark.parametrize(("name", "shown"), [(b"mull", "mull"), (b"rint", "rint(old)")])
+def test_so_is_one_of_paddle_2(name, shown, older, tmp_path, command):
+    program = (older / "classifier.pdmodel").read_bytes()
+    (tmp_path / "m.pdmodel").write_bytes(program.replace(b"\x1a\x04relu", b"\x1a\x04" + name))
+    status, text = command(tmp_path / "m.pdmodel", "--program")
+    assert status == 1 and f"unsupported {shown}\n" in text and "conv2d=" in text
+
+
 def test_failures(model, tmp_path, command):
     def fails(status, message, *arguments):
         found, text = command(*arguments)

@@ -23,6 +23,7 @@ MAX_RANK = 64
 _JSON = re.compile(rb"\s*\{[^\x08]")  # After a length that looks like "{", a block has its index.
 _NOTES = (b"op_callstack", b"op_role_var")
 _VERSION = 2_006_002  # Of the Paddle whose operators are written.
+_DOUBLE = next(kind for kind, name in SCALAR_FIELDS.items() if name == "double")
 _KINDS = {name: kind for kind, name in ATTRIBUTE_FIELDS.items()}
 _TYPES = {name: kind for kind, name in TYPE_FIELDS.items()} | {"feed": 9, "fetch": 10, "scopes": 11}
 
@@ -181,6 +182,8 @@ def _attribute(name: str, value: Any) -> bytes:
     else:
         sample, ending = ((value or [0])[0], "s") if isinstance(value, list) else (value, "")
         kind = {bool: "bool", int: "int", float: "float", str: "text"}[type(sample)] + ending
+    if kind == "scalars":
+        value = [encoded("Scalar", kind=_DOUBLE, double=each) for each in value]
     data = {kind: value.encode() if isinstance(value, str) else value}
     return encoded("Attribute", name=name.encode(), kind=_KINDS[kind], **data)
 

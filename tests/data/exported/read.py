@@ -2,6 +2,8 @@
 
 OARLOCK_PYTHON read.py FOLDER    writes them
 PADDLE_PYTHON read.py FOLDER     compares their outputs with the eager models'
+
+With FLAGS_enable_pir_api=0 for both, they are `.pdmodel` programs, which Paddle 2.6 can read too.
 """
 
 import contextlib
@@ -14,6 +16,7 @@ import paddle
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import exported_calls as calls
+import old_format_cases
 from exported_cases import CASES, arrays_of, inputs_of, model_of, spec_of
 
 WRITES = hasattr(paddle.version, "oarlock_version")
@@ -29,10 +32,14 @@ for name in CASES:
 
 # Paddle's eager mode refuses some of these calls, so they are compared with Oarlock's results.
 # Empty inputs are left out, for many of Paddle's kernels fail on them.
-for name, function in (calls.CASES | calls.RANDOM).items():
+for name, function in (calls.CASES | old_format_cases.CASES | calls.RANDOM).items():
     prefix = f"{sys.argv[1]}/call_{name}"
     if WRITES:
-        paddle.jit.save(function, prefix, calls.spec_of(function))
+        try:
+            paddle.jit.save(function, prefix, calls.spec_of(function))
+        except NotImplementedError as error:
+            assert ".pdmodel" in str(error), error
+            continue
     for sizes in filter(all, calls.SIZES):
         inputs = map(paddle.to_tensor, calls.inputs_of(function, sizes))
         record = Path(f"{prefix}_{sizes[0]}_{sizes[1]}.npz")
@@ -43,5 +50,5 @@ for name, function in (calls.CASES | calls.RANDOM).items():
             results = calls.arrays_of(paddle.jit.load(prefix)(*inputs))
             for found, expected in zip(results, np.load(record).values(), strict=True):
                 assert (found.shape, found.dtype) == (expected.shape, expected.dtype), name
-                if name in calls.CASES:
+                if name not in calls.RANDOM:
                     np.testing.assert_allclose(found, expected, 5e-4, 5e-4, err_msg=name)

@@ -27,9 +27,7 @@ def _notes(exports: Iterable[Exported], keys: Mapping[str, str]) -> dict[str, di
     }
 
 
-def write_files(
-    prefix: str, exports: Mapping[str, Exported], keys: Mapping[str, str]
-) -> None:
+def write_files(prefix: str, exports: Mapping[str, Exported], keys: Mapping[str, str]) -> None:
     """`exports` are by what follows `prefix` in their names, which is "" for the main one.
 
     `keys` has the key in a state dict of each weight's name. It goes into a `.pdmodel`'s notes on

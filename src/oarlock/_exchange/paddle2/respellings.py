@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..._core.dtypes import bool_, int32
+import numpy as np
+
+from ..._core.dtypes import DType, bool_, float64, int32, int64
 from ..._core.shapes import Spec
-from ..._formats.numbering import VAR_CODES, VAR_TYPES
+from ..._formats.numbering import VAR_CODES
 from ..._formats.old_programs import Call, Variable
 from ..._formats.programs import Tagged
+from .rewrites import BROADCASTING
 
 if TYPE_CHECKING:
     from .writing import Writer
@@ -17,6 +21,10 @@ if TYPE_CHECKING:
 Respelling = Callable[[Call, "Writer"], "str | None"]
 _RESPELLINGS: dict[str, Respelling] = {}
 _END = 2**31 - 1
+_LISTS = {
+    float64: ("fp64_values", "doubles"), int32: ("int32_values", "ints"),
+    int64: ("int64_values", "longs"),
+}  # fmt: skip
 
 # Attributes that came with Paddle 3, with what Paddle 2 does. It would ignore another value.
 _LATER: dict[str, dict[str, Any]] = {
@@ -31,7 +39,7 @@ _LATER: dict[str, dict[str, Any]] = {
 def respelled(call: Call, writer: Writer) -> str | None:
     """Changes `call`, and may write others before it. Returns what it cannot do, if anything."""
     for name, value in _LATER.get(call.name, {}).items():
-        if call.attributes.pop(name) != value:
+        if call.attributes[name] != value:
             return f"has no {name}"
     return _RESPELLINGS[call.name](call, writer) if call.name in _RESPELLINGS else None
 
@@ -49,6 +57,11 @@ def _spec(variables: list[Variable]) -> Spec:
     return variables[0].spec
 
 
+@_respells(BROADCASTING)
+def _broadcast(call: Call, _: Writer) -> None:
+    call.attributes["axis"] = -1
+
+
 @_respells("cast")
 def _cast(call: Call, _: Writer) -> None:
     call.attributes["in_dtype"] = VAR_CODES[_spec(call.inputs["X"]).dtype._label]
@@ -59,12 +72,28 @@ def _range(call: Call, _: Writer) -> None:
     del call.attributes["dtype"]
 
 
+def fits_float32(value: float) -> bool:
+    with np.errstate(over="ignore"):
+        return math.isnan(value) or float(np.float32(value)) == value
+
+
+def _listed(writer: Writer, numbers: list[Any], dtype: DType) -> list[Variable]:
+    slot, field = _LISTS[dtype]
+    settings = {"shape": [len(numbers)], "dtype": VAR_CODES[dtype._label]}
+    if dtype is float64:  # Paddle 3 looks for these only here.
+        settings["values"] = Tagged("scalars", numbers)
+    spec = Spec((len(numbers),), dtype)
+    return writer.emit("assign_value", spec, {}, **settings, **{slot: Tagged(field, numbers)})
+
+
 @_respells("fill_constant")
-def _exact_value(call: Call, _: Writer) -> None:
-    if (value := call.attributes.get("value")) is not None:
-        is_float = "float" in VAR_TYPES[call.attributes["dtype"]]
-        call.attributes["str_value"] = repr(float(value) if is_float else int(value))
-        call.attributes["value"] = float(value)
+def _exact_value(call: Call, writer: Writer) -> None:
+    """The attribute has 32 bits, and Paddle 3 ignores the text that would have more."""
+    value, dtype = call.attributes.get("value", 0.0), _spec(call.outputs["Out"]).dtype
+    if dtype in _LISTS and not fits_float32(value):
+        number = value if dtype is float64 else int(value)
+        call.inputs["ValueTensor"], value = _listed(writer, [number], dtype), 0.0
+    call.attributes["value"] = float(value)
 
 
 @_respells("assign_value")
@@ -114,7 +143,7 @@ def _open_bounds(call: Call, _: Writer) -> None:
 
 @_respells("strided_slice")
 def _backwards(call: Call, writer: Writer) -> None:
-    """Going backwards, an end of -1 would mean none. Any later one selects nothing, as it should."""
+    """Going backwards, an end of -1 would mean none. A later one selects nothing, as it must."""
     _open_bounds(call, writer)
     goes_back = [step < 0 for step in call.attributes["strides"]]
     if "ends" in call.attributes:
@@ -122,14 +151,10 @@ def _backwards(call: Call, writer: Writer) -> None:
         call.attributes["ends"] = [_END if back and end == -1 else end for end, back in pairs]
     elif any(goes_back):
         spec = _spec(ends := call.inputs["EndsTensor"])
-
-        def constant(numbers: list[int]) -> list[Variable]:
-            settings = {"shape": [*spec.shape], "int64_values": Tagged("longs", numbers)}
-            return writer.emit("assign_value", spec, {}, dtype=VAR_CODES["int64"], **settings)
-
-        last = constant([-1 if back else _END for back in goes_back])
+        last = _listed(writer, [-1 if back else _END for back in goes_back], int64)
+        beyond = _listed(writer, [_END] * len(goes_back), int64)
         is_last = writer.emit("equal", Spec(spec.shape, bool_), {"X": ends, "Y": last})
-        choice = {"Condition": is_last, "X": constant([_END] * len(goes_back)), "Y": ends}
+        choice = {"Condition": is_last, "X": beyond, "Y": ends}
         call.inputs["EndsTensor"] = writer.emit("where", spec, choice)
 
 

@@ -12,6 +12,9 @@ from ..._formats.numbering import VAR_CODES
 from ..._formats.old_programs import MAX_RANK, Call, Variable
 from ..._formats.programs import MAX_DEPTH
 
+BROADCASTING = """elementwise_add elementwise_div elementwise_floordiv elementwise_fmax
+    elementwise_fmin elementwise_max elementwise_min elementwise_mod elementwise_mul elementwise_pow
+    elementwise_sub equal greater_equal greater_than less_equal less_than not_equal"""
 _LISTS_BY_DTYPE = [f"{kind}_values" for kind in ("bool", "fp16", "fp32", "fp64", "int32", "int64")]
 
 
@@ -107,11 +110,7 @@ def _align(r: _Rewriting, slot: str, rank: int, axis: int) -> None:
         r.on(slot, "unsqueeze2", axes=list(range(own, own + missing)))
 
 
-@_rewrites(
-    """elementwise_add elementwise_div elementwise_floordiv elementwise_fmax elementwise_fmin
-    elementwise_max elementwise_min elementwise_mod elementwise_mul elementwise_pow elementwise_sub
-    equal greater_equal greater_than less_equal less_than not_equal"""
-)
+@_rewrites(BROADCASTING)
 def _broadcast(r: _Rewriting) -> None:
     if (axis := r.attributes.pop("axis", -1)) != -1:
         (least, smaller), (rank, _) = sorted((len(r.shape(slot)), slot) for slot in "XY")

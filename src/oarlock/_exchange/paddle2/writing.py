@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..._core.dtypes import bool_, float64, int32, int64
+from ..._core.dtypes import bool_, int32, int64
 from ..._core.shapes import Spec
 from ..._formats.numbering import VAR_CODES
 from ..._formats.old_programs import Call, Variable, calls_in
@@ -18,11 +18,11 @@ from ..._formats.programs import Growing, Tagged
 from ..._ir.program import ABSENT, Block, Operation, Program, walk
 from ..._operators import OPERATORS
 from .matching import bare
-from .respellings import respelled
+from .respellings import fits_float32, respelled
 from .table import FIELDS, REQUIRED, ROWS, SIGNATURES, Row, Setting
 
 _CONSTANTS = ("full", "full_int_array")
-_OUTPUT = "save_infer_model/scale_{}.tmp_0"  # Scripts look for Paddle's names.
+_SEEDING = ("fix_seed", "seed")  # Hints that Paddle 3 insists on.
 
 
 def _refuse(problem: str) -> NoReturn:
@@ -37,13 +37,14 @@ def _is_exact(constant: Operation) -> bool:
     value, dtype = constant.attributes["value"], constant.attributes["dtype"]
     if "int" in dtype:
         return all(-(2**31) <= each < 2**31 for each in np.ravel(value))
-    with np.errstate(over="ignore"):
-        return dtype != float64._label or float(np.float32(value)) == value
+    return dtype != "float64" or fits_float32(value)
 
 
 def _number(constant: Operation) -> Any:
     value = constant.attributes["value"]
-    return int(value) if constant.name == "full" and "int" in constant.attributes["dtype"] else value
+    return (
+        int(value) if constant.name == "full" and "int" in constant.attributes["dtype"] else value
+    )
 
 
 def _outer(calls: list[Call], depth: int) -> tuple[list[Variable], list[Variable]]:
@@ -67,11 +68,9 @@ class Writer:
         self._constants: dict[int, tuple[Operation, int]] = {}  # With their depths.
         self._feed, self._fetch = (Variable(role, 0, role=role) for role in ("feed", "fetch"))
         self._columns = itertools.count()
-        names = [
-            *(each.attributes["name"] for each in program.named("data")),
-            *(each.name for each in program.weights.values()),
-            *map(_OUTPUT.format, range(len(program.named("fetch")))),
-        ]
+        ends = [*program.named("data"), *program.named("fetch")]
+        names = [each.attributes["name"] for each in ends]
+        names += [each.name for each in program.weights.values()]
         taken = collections.Counter(["feed", "fetch", *names])
         for name in (name for name in taken if taken[name] > 1):
             _refuse(f"the name {name!r} would stand for two things")
@@ -154,7 +153,7 @@ class Writer:
         like = next(iter(call.inputs.values()), [])
         for slot in SIGNATURES.get(call.name, "").partition(">")[2].split():
             if slot not in map(bare, row.results) and (spec := like[0].spec):
-                shape = (0, *spec.shape) if slot == "XShape" else (-1,)
+                shape = (0, *spec.shape) if slot == "XShape" else ()
                 fresh = [self.variable(Spec(shape, spec.dtype)) for _ in like]
                 call.outputs[slot] = call.inputs.get(slot.removesuffix("Out"), fresh)
 
@@ -162,6 +161,7 @@ class Writer:
         name, operands, results, attributes, _ = operation
         row = ROWS[name]
         call = Call((OPERATORS[name].old or [name])[0], {}, {}, dict(row.only))
+        call.attributes |= {key: attributes[key] for key in _SEEDING if key in attributes}
         for key, (old, default, is_dtype) in row.attributes.items():
             value = attributes.get(key, default)
             if value is not None and value is not REQUIRED:
@@ -190,7 +190,7 @@ class Writer:
 
     def fetch(self, operation: Operation) -> None:
         (variable,), column = self._read(operation.operands[0]), operation.attributes["col"]
-        variable.name = _OUTPUT.format(column)
+        variable.name = operation.attributes["name"]
         self.append(Call("fetch", {"X": [variable]}, {"Out": [self._fetch]}, {"col": column}))
 
     def constant(self, operation: Operation) -> None:
@@ -206,7 +206,9 @@ class Writer:
     def create_array(self, operation: Operation) -> None:
         """Paddle may keep a variable from one run of its block to the next, so it is emptied."""
         (array,) = self._define(value := operation.results[0])
-        self.assign(array, self.variable(self._types[value]))
+        empty = self.variable(self._types[value])
+        empty.depth = 0
+        self.assign(array, empty)
 
     def shape64(self, operation: Operation) -> None:
         (x,), (value,) = operation.operands, operation.results
@@ -228,7 +230,10 @@ class Writer:
 
     def branch(self, operation: Operation) -> None:
         """As Paddle does it: a block for each arm, and then a choice between their results."""
-        condition, kinds = self._read(operation.operands[0]), map(self._types.get, operation.results)
+        condition, kinds = (
+            self._read(operation.operands[0]),
+            map(self._types.get, operation.results),
+        )
         opposite = self.emit("logical_not", Spec((), bool_), {"X": condition})
         pairs = [[self.variable(kind, True), self.variable(kind, True)] for kind in kinds]
         for side, test, block in zip((1, 0), (condition, opposite), operation.blocks):
@@ -242,7 +247,9 @@ class Writer:
             self.append(Call("conditional_block", inputs, outputs, settings, calls))
         mask = self.cast(condition, int32) if pairs else []
         for pair, value in zip(pairs, operation.results):
-            self.append(Call("select_input", {"X": pair, "Mask": mask}, {"Out": self._define(value)}))
+            self.append(
+                Call("select_input", {"X": pair, "Mask": mask}, {"Out": self._define(value)})
+            )
 
     def loop(self, operation: Operation) -> None:
         (body,), test = operation.blocks, self.variable(Spec((), bool_))
@@ -282,4 +289,6 @@ def as_calls(program: Program, types: Mapping[int, Any], tracked: set[int]) -> l
     if lacking := sorted(names - {*ROWS, *_WITHOUT_ROW, "yield"}):
         _refuse(f"Paddle 2 lacks its operators {', '.join(lacking)}")
     calls = Writer(program, types, tracked).write(program.operations)
-    return sorted(calls, key=lambda call: {"feed": -1, "fetch": 1}.get(call.name, 0))
+    feeds, fetches = ([x for x in calls if x.name == name] for name in ("feed", "fetch"))
+    others = [call for call in calls if call.name not in ("feed", "fetch")]
+    return [*feeds[::-1], *others, *fetches]  # Paddle's `jit.load` expects the last input first.
