@@ -42,6 +42,7 @@ def nested_branches(x, y):
 def assigned_between(x):
     x = x.clone()
     x[: x.shape[0] // 2 + 1, -1:] = 7
+    x[x.shape[0] // 2 :: -2, 0] = x[: x.shape[0] // 2 + 1 : 2, 1] * 2
     return x
 
 
@@ -50,7 +51,10 @@ CASES = {
         each.__name__: each
         for each in (swapping, lists_in_a_loop, list_in_branches, nested_branches, assigned_between)
     },
-    "backwards": lambda v: paddle.concat([v, v[::-2], v[2:-1:-1], v[2 : v.shape[0] - 4 : -2]]),
+    "backwards": lambda v: paddle.concat([v[::-2], v[9:-9:-3], v[v.shape[0] // 2 :: -1]]),
+    "backwards_empty": lambda v: paddle.concat([v, v[2:-1:-1], v[2 : v.shape[0] - 4 : -2]]),
+    "halves": lambda x: ((x * 6).floor() / 2).round() + x.round(),
+    "negative_integers": lambda j: ((j - 5) // 2, (j + 1) // -2, (j - 5) % 3, (j + 1) % -3),
     "long_numbers": lambda i: (i + 2**40 + 1, (i * 2**33).clip(2**32, 2**34)),
     "exact_limits": lambda x: (x.astype("float64").clip(-0.1, 0.1) - 0.1) * 1e9 % 7,
     "infinite": lambda x: paddle.where(x > 0, x, paddle.full_like(x, float("-inf"))),

@@ -98,7 +98,7 @@ def test_it_has_what_only_paddle_needs(tmp_path):
 @pytest.mark.parametrize(
     ("function", "spec", "words"),
     [
-        (lambda x: paddle.copysign(x, -x), ROWS, "lacks its operators copysign"),
+        (lambda x: paddle.gammaincc(x, x), ROWS, "lacks its operators gammaincc"),
         (
             lambda x: F.max_pool2d(x, 2, ceil_mode=True, return_mask=True),
             [InputSpec([1, 1, 5, 5])],
@@ -164,8 +164,8 @@ def test_a_json_file_that_is_no_program_is_left_alone(tmp_path):
 
 
 def test_a_program_that_is_only_looked_at_may_have_any_operator():
-    function = paddle.jit.to_static(lambda x: paddle.copysign(x, -x), ROWS, full_graph=True)
-    assert "copysign" in str(function.main_program)
+    function = paddle.jit.to_static(lambda x: paddle.gammaincc(x, x), ROWS, full_graph=True)
+    assert "gammaincc" in str(function.main_program)
 
 
 def test_the_environment_counts_at_import():

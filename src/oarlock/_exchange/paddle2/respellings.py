@@ -1,7 +1,11 @@
-"""What Paddle 2 wants of a call besides its row. `rewrites` undoes it when the call is read."""
+"""What real Paddle wants of a call in a `.pdmodel`, besides its row.
+
+Where Paddle 2.6 and 3.3 would compute different results, calls are chosen on which they agree.
+"""
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -20,7 +24,6 @@ if TYPE_CHECKING:
 
 Respelling = Callable[[Call, "Writer"], "str | None"]
 _RESPELLINGS: dict[str, Respelling] = {}
-_END = 2**31 - 1
 _LISTS = {
     float64: ("fp64_values", "doubles"), int32: ("int32_values", "ints"),
     int64: ("int64_values", "longs"),
@@ -31,7 +34,6 @@ _LATER: dict[str, dict[str, Any]] = {
     "cumprod": {"exclusive": False, "reverse": False},
     "max_pool2d_with_index": {"ceil_mode": False},
     "max_pool3d_with_index": {"ceil_mode": False},
-    "repeat_interleave": {"output_size": -1},
     "round": {"decimals": 0},
 }
 
@@ -42,6 +44,11 @@ def respelled(call: Call, writer: Writer) -> str | None:
         if call.attributes[name] != value:
             return f"has no {name}"
     return _RESPELLINGS[call.name](call, writer) if call.name in _RESPELLINGS else None
+
+
+def fits_float32(value: float) -> bool:
+    with np.errstate(over="ignore"):
+        return math.isnan(value) or float(np.float32(value)) == value
 
 
 def _respells(names: str) -> Callable[[Respelling], Respelling]:
@@ -55,6 +62,30 @@ def _respells(names: str) -> Callable[[Respelling], Respelling]:
 def _spec(variables: list[Variable]) -> Spec:
     assert variables[0].spec is not None
     return variables[0].spec
+
+
+def _then(call: Call, writer: Writer, spec: Spec, name: str, /, **attributes: Any) -> None:
+    """Write `call` with a result of `spec`, and make it a call of `name` on that."""
+    result = [writer.variable(spec)]
+    writer.append(dataclasses.replace(call, outputs=call.outputs | {"Out": result}))
+    call.name, call.attributes = name, attributes
+    call.inputs, call.outputs = {"X": result}, {"Out": call.outputs["Out"]}
+
+
+def _listed(writer: Writer, numbers: list[Any], dtype: DType) -> list[Variable]:
+    attribute, field = _LISTS[dtype]
+    settings = {"shape": [len(numbers)], "dtype": VAR_CODES[dtype._label]}
+    settings[attribute] = Tagged(field, numbers)
+    if dtype is float64:  # Paddle 3 looks for these only here.
+        settings["values"] = Tagged("scalars", numbers)
+    return writer.emit("assign_value", Spec((len(numbers),), dtype), {}, **settings)
+
+
+def _scaled(writer: Writer, x: list[Variable], scale: float, bias: float = 0.0) -> list[Variable]:
+    return writer.emit("scale", _spec(x), {"X": x}, scale=scale, bias=bias, bias_after_scale=True)
+
+
+# Attributes that no row has.
 
 
 @_respells(BROADCASTING)
@@ -72,18 +103,27 @@ def _range(call: Call, _: Writer) -> None:
     del call.attributes["dtype"]
 
 
-def fits_float32(value: float) -> bool:
-    with np.errstate(over="ignore"):
-        return math.isnan(value) or float(np.float32(value)) == value
+@_respells("assign_value")
+def _integers(call: Call, _: Writer) -> None:
+    """Only these are written so. Other constants are among the weights."""
+    call.attributes["int64_values"] = Tagged("longs", call.attributes.pop("values"))
 
 
-def _listed(writer: Writer, numbers: list[Any], dtype: DType) -> list[Variable]:
-    slot, field = _LISTS[dtype]
-    settings = {"shape": [len(numbers)], "dtype": VAR_CODES[dtype._label]}
-    if dtype is float64:  # Paddle 3 looks for these only here.
-        settings["values"] = Tagged("scalars", numbers)
-    spec = Spec((len(numbers),), dtype)
-    return writer.emit("assign_value", spec, {}, **settings, **{slot: Tagged(field, numbers)})
+@_respells("clip pad3d")
+def _placeholders(call: Call, _: Writer) -> None:
+    """These attributes are needed even beside their tensors."""
+    unused: Any = {"min": 0.0, "max": 0.0} if call.name == "clip" else {"paddings": [0] * 6}
+    call.attributes = unused | call.attributes
+
+
+@_respells("slice")
+def _open_bounds(call: Call, _: Writer) -> None:
+    """Shapes are inferred from the attributes, unless it is said that tensors have the bounds."""
+    flag = -1 if len(call.inputs) > 1 else 1
+    call.attributes["infer_flags"] = [flag] * len(call.attributes["axes"])
+
+
+# Results that would be wrong.
 
 
 @_respells("fill_constant")
@@ -96,16 +136,10 @@ def _exact_value(call: Call, writer: Writer) -> None:
     call.attributes["value"] = float(value)
 
 
-@_respells("assign_value")
-def _integers(call: Call, _: Writer) -> None:
-    """Only these are written so. Other constants are among the weights."""
-    call.attributes["int64_values"] = Tagged("longs", call.attributes.pop("values"))
-
-
 @_respells("index_put")
 def _in_place(call: Call, writer: Writer) -> None:
     """The kernel takes a result that is left from an earlier run for a copy of `x`."""
-    writer.assign(*call.outputs["out"], *call.inputs["x"])
+    writer.assign(call.outputs["out"][0], call.inputs["x"][0])
     call.inputs["x"] = call.outputs["out"]
 
 
@@ -114,48 +148,60 @@ def _flatten(call: Call, writer: Writer) -> None:
     """It has no kernel for truth values."""
     shape, dtype = _spec(call.outputs["Out"])
     if dtype is bool_:
-        wide = {"X": writer.cast(call.inputs["X"], int32)}
-        flat = [writer.variable(Spec(shape, int32))]
-        writer.append(Call(call.name, wide, call.outputs | {"Out": flat}, call.attributes))
-        call.name, call.inputs, call.outputs = "cast", {"X": flat}, {"Out": call.outputs["Out"]}
-        call.attributes = {"in_dtype": VAR_CODES["int32"], "out_dtype": VAR_CODES["bool"]}
+        call.inputs["X"] = writer.cast(call.inputs["X"], int32)
+        codes = {"in_dtype": VAR_CODES["int32"], "out_dtype": VAR_CODES["bool"]}
+        _then(call, writer, Spec(shape, int32), "cast", **codes)
 
 
-@_respells("clip pad3d")
-def _placeholders(call: Call, _: Writer) -> None:
-    """These attributes are needed even beside their tensors."""
-    unused: Any = {"min": 0.0, "max": 0.0} if call.name == "clip" else {"paddings": [0] * 6}
-    call.attributes = unused | call.attributes
-
-
-@_respells("set_value")
-def _set_value(call: Call, _: Writer) -> None:
-    call.attributes["dtype"] = VAR_CODES[_spec(call.inputs["Input"]).dtype._label]
-
-
-@_respells("slice")
-def _open_bounds(call: Call, _: Writer) -> None:
-    """Shapes are inferred from the attributes, unless it is said that tensors have the bounds."""
-    call.attributes["infer_flags"] = [-1 if len(call.inputs) > 1 else 1] * len(
-        call.attributes["axes"]
+@_respells("round")
+def _to_even(call: Call, writer: Writer) -> None:
+    """Paddle 2 rounds a half away from zero. Half of such a number is no tie."""
+    spec = _spec(x := call.inputs["X"])
+    nearest, half = (
+        writer.emit("round", spec, {"X": each}, decimals=0) for each in (x, _scaled(writer, x, 0.5))
     )
+    error = writer.emit("elementwise_sub", spec, {"X": x, "Y": nearest}, axis=-1)
+    excess = _scaled(writer, writer.emit("abs", spec, {"X": error}), 1.0, -0.5)
+    is_plain, even = writer.cast(excess, bool_), _scaled(writer, half, 2.0)
+    call.name, call.attributes = "where", {}
+    call.inputs = {"Condition": is_plain, "X": nearest, "Y": even}
+
+
+def _forwards(call: Call, writer: Writer, steps: str) -> list[int]:
+    """Flip the axes along which a slice goes backwards, whose bounds Paddle 2 clamps otherwise."""
+    signs = [-1 if step < 0 else 1 for step in call.attributes[steps]]
+    if not (axes := [axis for axis, sign in zip(call.attributes["axes"], signs) if sign < 0]):
+        return []
+    x, shifts = call.inputs["Input"], [min(sign, 0) for sign in signs]
+    call.inputs["Input"] = writer.emit("flip", _spec(x), {"X": x}, axis=axes)
+    call.attributes[steps] = list(map(abs, call.attributes[steps]))
+    for name in ("Starts", "Ends"):  # The index i becomes -1 - i.
+        if whole := call.inputs.get(f"{name}Tensor"):
+            for operator, numbers in (("elementwise_mul", signs), ("elementwise_add", shifts)):
+                operands = {"X": whole, "Y": _listed(writer, numbers, int64)}
+                whole = writer.emit(operator, _spec(whole), operands, axis=-1)
+            call.inputs[f"{name}Tensor"] = whole
+        elif parts := call.inputs.get(f"{name}TensorList"):
+            pairs = zip(parts, signs)
+            parts[:] = [_scaled(writer, [i], -1.0, -1.0)[0] if s < 0 else i for i, s in pairs]
+        else:
+            bounds = zip(call.attributes[name.lower()], signs)
+            call.attributes[name.lower()] = [-1 - i if s < 0 else i for i, s in bounds]
+    return axes
 
 
 @_respells("strided_slice")
-def _backwards(call: Call, writer: Writer) -> None:
-    """Going backwards, an end of -1 would mean none. A later one selects nothing, as it must."""
+def _strided_slice(call: Call, writer: Writer) -> None:
     _open_bounds(call, writer)
-    goes_back = [step < 0 for step in call.attributes["strides"]]
-    if "ends" in call.attributes:
-        pairs = zip(call.attributes["ends"], goes_back)
-        call.attributes["ends"] = [_END if back and end == -1 else end for end, back in pairs]
-    elif any(goes_back):
-        spec = _spec(ends := call.inputs["EndsTensor"])
-        last = _listed(writer, [-1 if back else _END for back in goes_back], int64)
-        beyond = _listed(writer, [_END] * len(goes_back), int64)
-        is_last = writer.emit("equal", Spec(spec.shape, bool_), {"X": ends, "Y": last})
-        choice = {"Condition": is_last, "X": beyond, "Y": ends}
-        call.inputs["EndsTensor"] = writer.emit("where", spec, choice)
+    _forwards(call, writer, "strides")
+
+
+@_respells("set_value")
+def _set_value(call: Call, writer: Writer) -> None:
+    spec = _spec(call.inputs["Input"])
+    call.attributes["dtype"] = VAR_CODES[spec.dtype._label]
+    if axes := _forwards(call, writer, "steps"):
+        _then(call, writer, spec, "flip", axis=axes)
 
 
 @_respells("dequantize_linear quantize_linear")
