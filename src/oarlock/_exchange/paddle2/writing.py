@@ -230,10 +230,8 @@ class Writer:
 
     def branch(self, operation: Operation) -> None:
         """As Paddle does it: a block for each arm, and then a choice between their results."""
-        condition, kinds = (
-            self._read(operation.operands[0]),
-            map(self._types.get, operation.results),
-        )
+        condition = self._read(operation.operands[0])
+        kinds = [self._types[value] for value in operation.results]
         opposite = self.emit("logical_not", Spec((), bool_), {"X": condition})
         pairs = [[self.variable(kind, True), self.variable(kind, True)] for kind in kinds]
         for side, test, block in zip((1, 0), (condition, opposite), operation.blocks):
