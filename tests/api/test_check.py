@@ -32,6 +32,7 @@ CASES = {
         "3 nn.X",
     ],
     "import paddle\ntry: paddle.absent\nexcept KeyError: pass": ["2 absent"],
+    "try: from paddle import nn as a\nexcept: from paddle import io as a\na.Layer": [],
     "import paddle\npaddle.enable_static()": ["2 enable_static"],
     "import paddle\nx.to_sparse_csr()": ["2 Tensor.to_sparse_csr?"],
     "x.to_sparse_csr()": [],

@@ -219,3 +219,19 @@ def test_each_count_of_fit_must_be_positive(name):
     with pytest.raises(ValueError, match=f"{name}.* must be positive"):
         prepared().fit(DATA, verbose=0, **{name: 0})
     prepared().fit(DATA, batch_size=10, verbose=0, **{name: 1})
+
+
+def test_libraries_count_operations_with_our_hooks(capsys):
+    from oarlock.hapi import dynamic_flops, static_flops
+
+    layer = paddle.nn.Linear(3, 2)
+    for name in ("total_ops", "total_params"):
+        layer.register_buffer(name, paddle.zeros([1], "int64"))
+    layer.register_forward_post_hook(dynamic_flops.register_hooks[type(layer)])
+    layer.register_forward_post_hook(dynamic_flops.count_parameters)
+    layer.register_forward_post_hook(dynamic_flops.count_io_info)
+    layer(paddle.ones([4, 3]))
+    table = static_flops.Table(list(layer._buffers))
+    table.add_row([each.tolist() for each in layer._buffers.values()])
+    table.print_table()
+    assert "[24][8][4,3][4,2]" in capsys.readouterr().out.replace(" ", "")

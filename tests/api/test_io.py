@@ -369,3 +369,11 @@ def test_without_fork_data_that_cannot_be_sent_is_loaded_here(member, monkeypatc
     with pytest.warns(UserWarning, match="loaded in this process"):
         assert listed(loader) == [[0], [1], [2]]
     assert listed(loader) == [[0], [1], [2]]
+
+
+def test_a_batch_sampler_joins_the_batches_of_accumulated_steps():
+    plain = paddle.io.BatchSampler(range(5), batch_size=2)
+    shared = paddle.io.DistributedBatchSampler(range(10), 2, num_replicas=2, rank=1)
+    plain._acc_steps = shared._acc_steps = 2
+    assert (list(plain), len(plain)) == ([[0, 1, 2, 3], [4]], 2)
+    assert (list(shared), len(shared)) == ([[2, 3, 6, 7], [9]], 2)

@@ -125,9 +125,17 @@ def stages(repo, data):
         def read(folder, log):
             boxes = sorted(json.loads((folder / path).read_text()), key=lambda box: -box["score"])
             precision = re.findall(f"Average Precision.*= {N}", log)[:1]
-            return [*(box["score"] for box in boxes[:5]), *boxes[0]["bbox"], *precision]
+            scores = [box["score"] for box in boxes[:5]]
+            is_tied = scores[0] - scores[1] < 1e-6  # Then rounding decides which boxes are kept.
+            return scores if is_tied else [*scores, *boxes[0]["bbox"], *precision]
 
         return read
+
+    def printed(_, log):  # The script's --save_results fails on any framework.
+        found = re.findall(rf"confidence:{N}, left_top:\[{N},{N}\],right_bottom:\[{N},{N}", log)
+        boxes = sorted(([*map(float, row)] for row in found), reverse=True)
+        _, left, top, right, bottom = boxes[0]
+        return [*(box[0] for box in boxes[:5]), left, top, right - left, bottom - top]
 
     def family(name, base, batch_transforms, changes):
         reader = {"batch_size": 4, "sample_transforms": transforms(128)}
@@ -175,9 +183,8 @@ def stages(repo, data):
         data / "0.png",
         "--output_dir",
         "seen",
-        "--save_images",
-        False,
-        "--save_results",
+        "--threshold",
+        0.3,
     ]
     return [
         Stage("train", [*train, "-o", "save_dir=out", "worker_num=1"], losses),
@@ -210,7 +217,7 @@ def stages(repo, data):
             exists("export/pico/model.json"),
         ),
         serve("@/export/pico/model", 1, 3, 192, 192),
-        Stage("deploy", deploy, best("seen/bbox.json"), 0.005, like="predict"),
+        Stage("deploy", deploy, printed, 0.005, like="predict"),
         Stage("amp", [*resume, "--amp"], losses, 0.05, like="resume"),
         Stage("two ranks", [*TWO_RANKS, *resume], losses, like="resume"),
         *(stage for name, row in FAMILIES.items() for stage in family(name, *row)),

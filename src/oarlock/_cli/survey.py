@@ -210,7 +210,9 @@ class _Reader(ast.NodeVisitor):
         self._guards -= guarded
         fallback_is_idle = len(self._survey.missing) == before
         self._guards += fallback_is_idle
+        bound = {name: dotted for name, dotted in self._scopes[-1].items() if dotted}
         self._visit_all(node.handlers)
+        self._scopes[-1].update(bound if fallback_is_idle else {})
         self._guards -= fallback_is_idle
         self._visit_all([*node.orelse, *node.finalbody])
 

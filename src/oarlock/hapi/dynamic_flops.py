@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import nn
 from .._core.tensor import Tensor
+from .._ops.conversion import to_tensor
 from .._ops.creation import zeros
 from ._probe import print_table, probe
 from .model_summary import _shapes
@@ -35,6 +36,26 @@ _RULES: dict[tuple[type, ...], Callable[[Any, Tensor, Tensor], int]] = {
     (nn.AdaptiveAvgPool1D, nn.AdaptiveAvgPool2D, nn.AdaptiveAvgPool3D): _adaptive_mean,
     (nn.ReLU, nn.ReLU6, nn.Dropout): lambda *_: 0,
 }
+
+
+def _adding(rule: Callable[[Any, Tensor, Tensor], int]) -> Callable[..., None]:
+    def hook(m: Any, x: Sequence[Tensor], y: Tensor) -> None:
+        m.total_ops += rule(m, x[0], y)
+
+    return hook
+
+
+# Libraries count for themselves with these hooks, which fill buffers of the layer.
+register_hooks = {kind: _adding(rule) for kinds, rule in _RULES.items() for kind in kinds}
+
+
+def count_parameters(m: Any, x: Any, y: Any) -> None:
+    m.total_params[0] = sum(each.size for each in m.parameters())
+
+
+def count_io_info(m: nn.Layer, x: Sequence[Tensor], y: Any) -> None:
+    m.register_buffer("input_shape", to_tensor(x[0].shape))
+    m.register_buffer("output_shape", to_tensor((y if isinstance(y, Tensor) else y[0]).shape))
 
 
 def _custom(count: Callable[..., Any], layer: nn.Layer, inputs: Any, outputs: Any) -> int:
