@@ -313,3 +313,8 @@ def test_power_pooling_is_the_norm_of_each_window(power):
 def test_power_pooling_needs_a_power():
     with pytest.raises(ValueError, match="norm_type must not be 0"):
         F.lp_pool1d(ramp(1), 0, 2)
+
+
+def test_a_subclass_reads_an_adaptive_pools_settings_under_paddles_names():
+    pool = paddle.nn.AdaptiveAvgPool2D(1, name="mean")
+    assert (pool._output_size, pool._data_format, pool._name) == (1, "NCHW", "mean")

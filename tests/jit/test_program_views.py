@@ -47,3 +47,10 @@ def test_a_loaded_program_has_a_block_for_each_arm(tmp_path):
     assert ["pd_op.exp" in each for each in names] == [False, True, False]
     with pytest.raises(ValueError, match="the methods are"):
         model.program("other")
+
+
+def test_a_predictor_finds_a_program_under_its_name_in_paddle_2(tmp_path):
+    paddle.jit.save(converted(), tmp_path / "model", [{}])
+    files = (str(tmp_path / f"model.{suffix}") for suffix in ("pdmodel", "pdiparams"))
+    predictor = paddle.inference.create_predictor(paddle.inference.Config(*files))
+    assert predictor.get_input_names() == ["image", "scale"]

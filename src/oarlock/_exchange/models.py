@@ -131,6 +131,11 @@ def read_model(
 
     `to_train` also reads which weights are frozen, where a file of its own says so.
     """
+    if isinstance(program_source, str) and program_source.endswith(OLD_SUFFIX):
+        # Scripts from Paddle 2 still give this name to what `jit.save` has written.
+        newer = files_at(program_source.removesuffix(OLD_SUFFIX))[0]
+        if not os.path.exists(program_source) and os.path.isfile(newer):
+            program_source = newer
     sources = program_source, weights_source
     with opened_together(*(each for each in sources if isinstance(each, str))) as opened:
         files = [opened.pop(0) if isinstance(each, str) else io.BytesIO(each) for each in sources]

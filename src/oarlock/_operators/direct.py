@@ -93,7 +93,8 @@ def _call_in_place(operator: Definition, *args: Any) -> Any:
     position = operator.positions.index("_") if "_" in operator.positions else 0
     if len(args) <= position:
         return _call(operator, *args)  # It raises.
-    target, others = tensor_argument(operator.name, args[position]), []
+    target = tensor_argument(operator.name, args[position])
+    others: list[Any] = []
 
     def first_result(x: Tensor, *rest: Any) -> Tensor:
         found = _call(operator, x, *rest)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,5 @@ class LayerHelper:
         outputs: Mapping[str, Any] | None = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> None:
-        from .._exchange.paddle2.immediate import append  # It would slow down `import paddle`.
-
-        append(type, dict(inputs or {}), outputs or {}, dict(attrs or {}))
+        immediate = import_module("oarlock._exchange.paddle2.immediate")  # It is slow to import.
+        immediate.append(type, dict(inputs or {}), outputs or {}, dict(attrs or {}))

@@ -145,12 +145,14 @@ class AvgPool3D(_AvgPool):
 
 class _AdaptiveAvgPool(_Pool):
     _shown = ("output_size",)
+    _default_format: ClassVar[str]
     _output_size, _data_format = attribute_alias("output_size"), attribute_alias("data_format")
 
     def __init__(
         self, output_size: Sizes, data_format: str | None = None, name: str | None = None
     ) -> None:
-        super().__init__(output_size=output_size, data_format=data_format)
+        super().__init__(output_size=output_size, data_format=data_format or self._default_format)
+        self._name = name  # Subclasses in libraries read it.
 
 
 class AdaptiveAvgPool1D(_Pool):
@@ -165,24 +167,25 @@ class AdaptiveAvgPool1D(_Pool):
 class AdaptiveAvgPool2D(_AdaptiveAvgPool):
     """Means that bring an image of any size to `output_size`."""
 
-    _function = pooling.adaptive_avg_pool2d
+    _function, _default_format = pooling.adaptive_avg_pool2d, "NCHW"
 
 
 class AdaptiveAvgPool3D(_AdaptiveAvgPool):
     """Means that bring a volume of any size to `output_size`."""
 
-    _function = pooling.adaptive_avg_pool3d
+    _function, _default_format = pooling.adaptive_avg_pool3d, "NCDHW"
 
 
 class _AdaptiveMaxPool(_Pool):
     _shown = ("output_size", "return_mask")
-    return_indices = attribute_alias("return_mask")
+    return_indices, _output_size = attribute_alias("return_mask"), attribute_alias("output_size")
 
     @aliases(return_indices="return_mask")
     def __init__(
         self, output_size: Sizes, return_mask: bool = False, name: str | None = None
     ) -> None:
         super().__init__(output_size=output_size, return_mask=return_mask)
+        self._name = name
 
 
 class AdaptiveMaxPool1D(_AdaptiveMaxPool):
