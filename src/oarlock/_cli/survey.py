@@ -14,7 +14,6 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from .._core.tensor import Tensor
-from ..framework import enable_static
 from ..nn import Layer
 from .sources import files_under, trees_of
 
@@ -53,8 +52,6 @@ def _missing_part(dotted: str) -> Gap | None:
             found = getattr(found, part)
         except (AttributeError, ImportError) as error:
             return Gap(path, getattr(error, "feature", None))
-        if found is enable_static:  # It exists, and only raises.
-            return Gap(path, "hand-built static programs")
         if isinstance(found, (ModuleType, type)) and "_feature" in vars(found):
             return Gap(path, found._feature)  # type: ignore[union-attr]
     return None

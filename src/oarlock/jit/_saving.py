@@ -19,8 +19,8 @@ from .._formats.programs import read_program
 from .._formats.weights import write_weights
 from .._ir.program import Program
 from .._tracing.guards import layers_in
+from .._tracing.input_spec import InputSpec
 from ..nn import Layer
-from ..static import InputSpec
 from ..utils._files import replace_together
 from ._function import StaticFunction
 from .translated_layer import TranslatedLayer

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...._compiler.fusion import scheduled
 from ...._compiler.simplify import simplified, without_dead_code
-from ...._ir.graph import Graph
+from ...._ir.graph import Call, Graph
 from ..codegen.targets import Target
 from ..plan import Unsupported
 from .executable import Blueprint, CompiledGraph
@@ -20,15 +20,20 @@ from .roles import role_of
 __all__ = ["CompiledGraph", "blueprint_of"]
 
 
+def _gives_nothing(graph: Graph, call: Call) -> bool:
+    return not call.primitive.fallible and all(0 in graph.specs[v].shape for v in call.results)
+
+
 def blueprint_of(
     graph: Graph, inputs: Sequence[np.ndarray], exact: bool, target: Target, threads: int
 ) -> Blueprint:
     graph = simplified(expanded(without_dead_code(graph), exact, target), exact)
-    steps = list(graph.calls) if exact else scheduled(graph, lambda call: role_of(graph, call))
     graph.verify()
+    graph.calls = [call for call in graph.calls if not _gives_nothing(graph, call)]
+    steps = list(graph.calls) if exact else scheduled(graph, lambda call: role_of(graph, call))
     if any(stride % array.itemsize for array in inputs for stride in array.strides):
         raise Unsupported("a stride is not a whole number of elements")
-    used = {*graph.kept, *(v for call in graph.calls for v in (*call.operands, *call.results))}
+    used = {*graph.writes, *(v for call in graph.calls for v in (*call.operands, *call.results))}
     if any(0 in graph.specs[value].shape for value in used):
         raise Unsupported("a tensor is empty")
     linked = steps if exact else with_relays(graph, steps, threads)

@@ -157,7 +157,7 @@ class Places(dict[int, Place]):
         value, views = self.graph.outputs[position]
         spec, slot = self.graph.specs[value], _FIRST_INPUT_SLOT + len(self.graph.inputs) + position
         place = _whole(slot, 0, spec, dense_strides(spec.shape, order))
-        if not all(map(place.within, views)):
+        if 0 not in spec.shape and not all(map(place.within, views)):
             return None
         self.outputs[position] = place
         return place
