@@ -83,3 +83,12 @@ def test_exported_random_numbers_are_drawn_anew_from_their_distributions(tmp_pat
 def test_a_call_that_is_not_exported_is_named(function, error, words, tmp_path):
     with pytest.raises(error, match=words):
         paddle.jit.save(function, tmp_path / "m", [InputSpec([None, None])])
+
+
+def test_a_size_may_be_a_slice_whose_length_is_open(tmp_path):
+    def repeated(x, counts):
+        return x.expand([counts[1:2], 2])
+
+    paddle.jit.save(repeated, tmp_path / "model", [InputSpec([2]), InputSpec([None], "int32")])
+    found = paddle.jit.load(tmp_path / "model")(paddle.ones([2]), np.array([5, 3], "int32"))
+    assert found.shape == [3, 2]

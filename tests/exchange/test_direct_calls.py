@@ -203,3 +203,18 @@ def test_a_trace_repeats_the_calls_of_a_layer_helper():
         x = paddle.to_tensor([value], stop_gradient=False)
         assert (doubled(x).item(), paddle.grad(doubled(x), x)[0].item()) == (2 * value + 1, 2)
     assert "Python runs" not in paddle.jit.explain(doubled)
+
+
+def test_operators_join_a_static_program():
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(program := paddle.static.Program()):
+            boxes = paddle.static.data("boxes", [None, 24, 4])
+            scores = C.scale(paddle.static.data("scores", [None, 3, 24]), 0.9, 0.0, True)
+            outputs = suppressed(boxes, legacy.relu(scores))
+        feed = dict(zip(["boxes", "scores"], _cases.SHARED))
+        found = paddle.static.Executor().run(program, feed, list(outputs))
+    finally:
+        paddle.disable_static()
+    boxes, scores = map(paddle.to_tensor, _cases.SHARED)
+    same(list(map(paddle.to_tensor, found)), suppressed(boxes, scores * 0.9))

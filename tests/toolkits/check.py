@@ -43,7 +43,7 @@ TOOLKITS = ["seg", "clas", "det", "nlp", "rec", "science"]
 def run(python, stage, folder, source, repo, limit):
     """The numbers that the stage gives, or its error as a string."""
     command = [re.sub("(^|=)@/", rf"\1../{source}/", str(part)) for part in stage.command]
-    path = [str(repo), *filter(None, [os.getenv("PYTHONPATH")])]
+    path = [str(folder.with_name("data")), str(repo), *filter(None, [os.getenv("PYTHONPATH")])]
     env = dict(
         os.environ,
         PYTHONPATH=os.pathsep.join(path),

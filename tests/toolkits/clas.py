@@ -83,8 +83,9 @@ def stages(repo, data):
             serve(f"@/{name}/inference", 2, 3, side, side, name=f"{name} serve"),
         ]
 
+    (data / "paddleclas").symlink_to(repo)  # The deployment script wants the toolkit installed.
     deployed = [
-        f"Global.infer_imgs={data}",
+        f"Global.infer_imgs={data / '0.png'}",
         "Global.inference_model_dir=export",
         "Global.use_gpu=False",
         "Global.enable_benchmark=False",

@@ -32,7 +32,7 @@ FAMILIES = {
         "rtdetr/rtdetr_r18vd_6x_coco",
         _CENTRED,
         {
-            "RTDETRTransformer": {"num_queries": 50, "num_decoder_layers": 1, "num_denoising": 8},
+            "RTDETRTransformer": {"num_queries": 50, "num_decoder_layers": 2, "num_denoising": 8},
             "DETRPostProcess": {"num_top_queries": 50},
         },
     ),

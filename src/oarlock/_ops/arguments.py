@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._autograd.writes import apply_in_place
-from .._core.dims import Dim
+from .._core.dims import Dim, is_open
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
+from .._core.views import reshape
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -82,8 +83,18 @@ def tensor_argument(name: str, x: Any) -> Tensor:
     return x
 
 
+def lone(name: str, x: Tensor) -> Tensor:
+    """`x`, which must have one element, in a shape that is not open."""
+    if not is_open(x._shape):
+        return x
+    if any(size != 1 for size in x._shape):
+        raise ShapeError(f"{name}: the tensor must have one element, but has shape {[*x._shape]}.")
+    return reshape(x, shape=())
+
+
 def as_int(name: str, value: Any) -> int:
     """A Python int from an int, a NumPy integer or a one-element integer tensor."""
+    value = lone(name, value) if isinstance(value, Tensor) else value
     try:
         number = value._array().item() if isinstance(value, Tensor) else value
         return number if type(number) is Dim else operator.index(number)

@@ -19,7 +19,7 @@ from .._core.tensor import Tensor, from_numbers, literal, wrap
 from .._core.views import copy, detach
 from .._primitives import elementwise
 from .._primitives.movement import filled
-from .arguments import as_ints, in_place, method, tensor_argument
+from .arguments import as_ints, in_place, lone, method, tensor_argument
 from .attributes import (
     is_complex,
     is_empty,
@@ -247,7 +247,7 @@ def tolist(x: Tensor) -> Any:
 
 
 def _only_element(name: str, x: Tensor) -> Any:
-    array = x._array()
+    array = lone(name, x)._array()
     if array.size != 1:
         raise ShapeError(f"{name}: the tensor must have one element, but has shape {[*x._shape]}.")
     return array.item()

@@ -11,8 +11,20 @@ import numpy as np
 from .._compiler.trees import leaves_of
 from .._core.dtypes import DType, DTypeLike, as_dtype
 from .._core.tensor import Tensor, wrap
+from .._framework import is_static
 from .._ops.operators import delegating
+from .._ops.public import assign
 from ..nn._parameter import create_parameter
+
+
+def _assign_variable(result: Tensor, target: Any) -> None:
+    from ..static._program import Step, default_main_program  # Static mode has imported it.
+
+    if (stops := vars(target).pop("_blank_stops", None)) is None:
+        assign(result, target)
+        return
+    target._typed, target.stop_gradient = result._spec, stops or result.stop_gradient
+    default_main_program().append(Step("assign", assign, ((result,), {}), target))
 
 
 class LayerHelper:
@@ -37,7 +49,12 @@ class LayerHelper:
         self, dtype: DTypeLike | None, stop_gradient: bool = False, shape: Any = None
     ) -> Tensor:
         """An empty tensor, until it is an output. `shape` is a hint."""
-        blank = wrap(np.empty(0, as_dtype("float32" if dtype is None else dtype)._numpy))
+        dtype = as_dtype("float32" if dtype is None else dtype)
+        blank = wrap(np.empty(0, dtype._numpy))
+        if is_static():
+            from ..static._program import new_variable
+
+            blank = new_variable(blank._spec, self.layer_type, False)
         vars(blank)["_blank_stops"] = stop_gradient
         return blank
 
@@ -62,4 +79,5 @@ class LayerHelper:
         attrs: Mapping[str, Any] | None = None,
     ) -> None:
         immediate = import_module("oarlock._exchange.paddle2.immediate")  # It is slow to import.
-        immediate.append(type, dict(inputs or {}), outputs or {}, dict(attrs or {}))
+        call = type, dict(inputs or {}), outputs or {}, dict(attrs or {})
+        immediate.append(*call, *[_assign_variable] * is_static())

@@ -111,7 +111,11 @@ def _announced(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def append(
-    name: str, inputs: dict[str, Any], outputs: Mapping[str, Any], attributes: dict[str, Any]
+    name: str,
+    inputs: dict[str, Any],
+    outputs: Mapping[str, Any],
+    attributes: dict[str, Any],
+    store: Callable[[Tensor, Tensor], None] = _store,
 ) -> None:
     """`run`, with the results stored in the tensors that `outputs` has for each slot."""
     found = _announced(run, name, inputs, attributes, list(outputs))
@@ -120,7 +124,7 @@ def append(
         if results and len(targets) != len(results):
             raise ValueError(f"{name}: {slot} has {len(results)} results, not {len(targets)}.")
         for result, target in zip(results, targets):
-            _store(result, target)
+            store(result, target)
 
 
 def _signature(name: str) -> tuple[list[str], list[str]]:
