@@ -36,7 +36,17 @@ FAMILIES = {
             "DETRPostProcess": {"num_top_queries": 50},
         },
     ),
-    "ppyoloe": ("ppyoloe/ppyoloe_plus_crn_s_80e_coco", [{"PadGT": {}}], {}),
+    "ppyoloe": (
+        "ppyoloe/ppyoloe_plus_crn_s_80e_coco",
+        [{"PadGT": {}}],
+        # Its head starts at zero. Without large steps, every score stays at the threshold.
+        {
+            "LearningRate": {
+                "base_lr": 0.02,
+                "schedulers": [{"name": "CosineDecay", "max_epochs": 9}],
+            }
+        },
+    ),
     "ppyolo": (
         "ppyolo/ppyolo_r18vd_coco",
         [

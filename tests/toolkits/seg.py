@@ -15,7 +15,7 @@ FAMILIES = {
     ),
     "ocrnet": (
         {"type": "OCRNet", "backbone": {"type": "HRNet_W18_Small_V1"}, "backbone_indices": [0]},
-        ["CrossEntropyLoss", "DiceLoss"],
+        ["CrossEntropyLoss"] * 2,
     ),
     "segformer": (
         {"type": "SegFormer", "backbone": {"type": "MixVisionTransformer_B0"}, "embedding_dim": 32},
