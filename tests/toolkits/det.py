@@ -166,7 +166,7 @@ def stages(repo, data):
                     TestDataset=where,
                     TrainDataset=dict(where, image_dir=""),
                     EvalDataset=dict(where, image_dir=""),
-                    TrainReader=dict(reader, batch_transforms=batch_transforms),
+                    TrainReader=dict(reader, batch_transforms=batch_transforms, mixup_epoch=-1),
                     EvalReader=reader,
                     TestReader={"inputs_def": {"image_shape": [3, 128, 128]}},
                     **changes,
