@@ -123,6 +123,10 @@ def check(name, args):
 
     def on_paddle(stage):
         key, start = fingerprint(stage, work / "data"), time.time()
+        if key not in passed and stage.name.endswith("train"):  # Its family gets new weights.
+            for each in stages.values():
+                if each.name.rpartition(" ")[0] == stage.name.rpartition(" ")[0]:
+                    passed.pop(fingerprint(each, work / "data"), None)
         wanted = passed.get(key) or on("paddle", stage, "paddle")
         if show(stage.name, "paddle", wanted, start):
             passed[key] = wanted

@@ -43,7 +43,7 @@ FAMILIES = {
         {
             "LearningRate": {
                 "base_lr": 0.02,
-                "schedulers": [{"name": "CosineDecay", "max_epochs": 9}],
+                "schedulers": [{"name": "CosineDecay", "max_epochs": 9, "use_warmup": False}],
             }
         },
     ),
