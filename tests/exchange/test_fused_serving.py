@@ -6,6 +6,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 import pytest
+from converted import python_calls
 from harness import RUNNABLE, backend_for, kernels
 from paddle import nn
 from paddle.quantization import PTQ, QuantConfig
@@ -111,6 +112,21 @@ def test_a_layer_norm_is_one_launch_after_its_residual(target, tmp_path, monkeyp
     served = Served(net, [None, None, 37], tmp_path, target)
     assert served.error(2, 5, 37) < 1e-5
     assert [names for _, names in served.launches(monkeypatch)] == [["gemm"], ["layer_norm"]]
+
+
+def test_an_empty_cache_leaves_the_rest_compiled(tmp_path):
+    def forward(x, project):
+        cache = paddle.zeros([x.shape[0], 0, 5])
+        return paddle.concat([cache, F.relu(project(x))], 1), cache
+
+    net, prefix = Net(forward, nn.Linear(7, 5)), str(tmp_path / "m")
+    paddle.jit.save(net, prefix, [paddle.static.InputSpec([None, None, 7])])
+    server = Server(read_model(f"{prefix}.json", f"{prefix}.pdiparams"), backend_for(RUNNABLE[0]))
+    for x in (paddle.randn([2, 3, 7]), paddle.randn([4, 6, 7])):
+        with python_calls() as names:
+            found, cache = server.serve([x.numpy()])
+        assert (cache.shape, names.count("NativeStage.__call__")) == ((len(found), 0, 5), 1)
+        np.testing.assert_allclose(found, net(x)[0].numpy(), atol=1e-5)
 
 
 def separable():

@@ -43,7 +43,7 @@ TOOLKITS = ["seg", "clas", "det", "nlp", "rec", "science"]
 def run(python, stage, folder, source, repo, limit):
     """The numbers that the stage gives, or its error as a string."""
     command = [re.sub("(^|=)@/", rf"\1../{source}/", str(part)) for part in stage.command]
-    path = [str(repo), *filter(None, [os.getenv("PYTHONPATH")])]
+    path = [str(folder.with_name("data")), str(repo), *filter(None, [os.getenv("PYTHONPATH")])]
     env = dict(
         os.environ,
         PYTHONPATH=os.pathsep.join(path),
@@ -123,6 +123,10 @@ def check(name, args):
 
     def on_paddle(stage):
         key, start = fingerprint(stage, work / "data"), time.time()
+        if key not in passed and stage.name.endswith("train"):  # Its family gets new weights.
+            for each in stages.values():
+                if each.name.rpartition(" ")[0] == stage.name.rpartition(" ")[0]:
+                    passed.pop(fingerprint(each, work / "data"), None)
         wanted = passed.get(key) or on("paddle", stage, "paddle")
         if show(stage.name, "paddle", wanted, start):
             passed[key] = wanted

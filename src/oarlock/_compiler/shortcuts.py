@@ -12,7 +12,7 @@ from .._core.views import copy, reshape
 from .._ir.graph import Call, Graph
 from .._primitives.assignment import put, store
 from .._primitives.elementwise import cast, divide, multiply
-from .._primitives.movement import broadcast, transpose
+from .._primitives.movement import broadcast, concat, transpose
 from .._primitives.reduction import reduce_sum
 
 Values: TypeAlias = Sequence[int] | None
@@ -74,6 +74,13 @@ def _factor_of_one(graph: Graph, call: Call, before: Call | None) -> Values:
     x, factor = call.operands[0], graph.constants.get(call.operands[1])
     is_one = factor is not None and not factor.ndim and surely(factor.item() == 1)
     return [x] if is_one and graph.specs[x].dtype._kind == "float" else None
+
+
+@_shortcut(concat)
+def _empty_parts(graph: Graph, call: Call, before: Call | None) -> Values:
+    axis = call.params["axis"]
+    parts = [value for value in call.operands if not surely(graph.specs[value].shape[axis] == 0)]
+    return graph.add(concat, *parts, axis=axis) if 0 < len(parts) < len(call.operands) else None
 
 
 @_shortcut(reshape)

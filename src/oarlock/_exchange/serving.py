@@ -32,6 +32,7 @@ class _Stretch:
         reads = (value for step in steps for value in step.operation.operands)
         outer = dict.fromkeys(reads).keys() - {ABSENT, *made, *server.constants}
         self.inputs, self.outputs = sorted(outer), [value for value in made if value in needed]
+        self.dying = [value for step in steps for value in step.dying]
         self.piece: Piece | None = None
         self.parts: list[_Stretch] | None = None  # Once it has been cut.
         self._latest = 0  # The step that is being captured.
@@ -69,7 +70,10 @@ class _Stretch:
     def run(self, values: dict[int, Any]) -> None:
         waiting = [self]  # Cuts may be nested more deeply than Python recurses.
         while waiting:
-            waiting += reversed(waiting.pop()._run_whole(values))
+            stretch = waiting.pop()
+            waiting += reversed(parts := stretch._run_whole(values))
+            for value in () if parts else stretch.dying:
+                values.pop(value, None)
 
     def _run_whole(self, values: dict[int, Any]) -> Sequence[_Stretch]:
         """Returns the parts to run instead, if it has been cut."""
@@ -133,8 +137,7 @@ class Server(Runner):
         for is_straight, group in itertools.groupby(reversed(body.steps), _is_straight):
             steps = list(group)[::-1]
             if is_straight:
-                dying = [value for step in steps for value in step.dying]
-                plan.appendleft((_Stretch(self, steps, set(needed)), dying))
+                plan.appendleft((_Stretch(self, steps, set(needed)), []))
             else:
                 plan.extendleft((step, step.dying) for step in reversed(steps))
             inner = walk([step.operation for step in steps])
@@ -175,4 +178,6 @@ class Server(Runner):
 
 
 def _is_straight(step: Step) -> bool:
-    return step.operator is not None and Effect.LISTS not in step.operator.effect
+    if step.operator is None or Effect.LISTS in step.operator.effect:
+        return False
+    return Effect.DRAWS not in step.operator.effect or bool(step.keywords.get("is_test"))

@@ -16,8 +16,8 @@ from .._exchange.export import exported, write_files
 from .._formats.programs import read_program
 from .._ir.program import Program
 from .._tracing.guards import layers_in
+from .._tracing.input_spec import InputSpec
 from ..nn import Layer
-from ..static import InputSpec
 from ._function import StaticFunction
 from .translated_layer import TranslatedLayer
 

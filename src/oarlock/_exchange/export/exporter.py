@@ -19,9 +19,9 @@ from ..._formats.programs import Tagged, read_program, write_program
 from ..._formats.source import BadFile
 from ..._ir.program import Program, walk
 from ..._ops.flags import use_pir_api
+from ..._tracing.input_spec import InputSpec
 from ..._tracing.session import translated
 from ...nn import Layer
-from ...static import InputSpec
 from .. import paddle2
 from ..interpreter import check
 from ..models import OLD_SUFFIX, PROGRAM_SUFFIX
