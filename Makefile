@@ -39,6 +39,13 @@ graphnet: .venv/has-dev
 ocr: .venv/has-dev
 	$(BIN)/python tests/ocr_pages.py $(MODELS) $(PADDLE)
 
+# Whether the toolkits' own commands work as on real Paddle. ARGS=--help says what they need.
+# make toolkits CHECKOUTS=~/src PADDLE=~/paddle/bin/python OARLOCK=~/oarlock/bin/python ARGS=seg
+.PHONY: toolkits
+toolkits: .venv/has-dev
+	$(BIN)/python tests/toolkits/check.py --paddle $(PADDLE) --oarlock $(OARLOCK) \
+		--checkouts $(CHECKOUTS) --work build/toolkits $(ARGS)
+
 # Whether paddlex's networks and pipelines give what they give on Paddle. ARGS=--help says more.
 # make pipelines PADDLE=~/paddle/bin/python OARLOCK=~/ocr/bin/python DETECTION=~/PaddleDetection
 pipelines:

@@ -38,3 +38,4 @@ _entries.make_members_operators(Tensor)
 _entries.make_members_operators(nn._parameter.Parameter)
 
 __version__ = version.full_version  # Programs check it for Paddle's features.
+__git_commit__ = version.commit

@@ -15,6 +15,7 @@ _HOMES = {
     "oarlock.DataParallel": "oarlock.distributed",
     "oarlock.Model": "oarlock.hapi",
     "oarlock.autocast": "oarlock.amp",
+    "oarlock.base.core.AmpLevel": "oarlock.amp._tracer",
     "oarlock.base.core.ParallelStrategy": "oarlock.distributed.parallel",
     "oarlock.enable_static": "oarlock.static",
     "oarlock.framework.enable_static": "oarlock.static",
@@ -25,26 +26,36 @@ _HOMES = {
     "oarlock.get_autocast_gpu_dtype": "oarlock.amp",
     "oarlock.is_autocast_enabled": "oarlock.amp",
     "oarlock.nn.layer.layers.in_declarative_mode": "oarlock.base.dygraph",
+    "oarlock.static.amp.fp16_guard": "oarlock.amp._static",
     "oarlock.summary": "oarlock.hapi",
 }
 
 # Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
-_FEATURES = frozenset({"audio", "cuda", "geometric", "hub", "onnx"})
+_FEATURES = frozenset({"audio", "cuda", "hub", "onnx"})
 
 # What is left out on purpose, and its names: paths, or last parts in any namespace or class.
 _LEFT_OUT = {
     "the layers of Paddle 1": "base.layers fluid.layers",
     "auto-parallel training": """
-        Partial ProcessMesh Replicate Shard auto_parallel dtensor_from_fn placements process_mesh
-        reshard shard_dataloader shard_layer shard_optimizer shard_tensor sharded_state_dict""",
+        ProcessMesh auto_parallel dtensor_from_fn placements process_mesh reshard shard_dataloader
+        shard_layer shard_optimizer shard_tensor sharded_state_dict switch_job_schedule_profiler
+        distributed.fleet.auto""",
+    "sharded, tensor, pipeline or expert parallelism": """
+        LocalSharedLayerDesc _HYBRID_PARALLEL_GROUP _c_concat _c_identity _c_lookup_table _c_split
+        _mp_allreduce deep_ep meta_optimizers parallel_layers sequence_parallel_utils
+        distributed.checkpoint distributed.fleet.layers distributed.fleet.meta_parallel.sharding
+        distributed.fleet.model""",
     "parameter servers": """
         CountFilterEntry InMemoryDataset ProbabilityEntry QueueDataset ShowClickEntry init_server
-        init_worker ps run_server stop_worker""",
+        init_worker ps run_server stop_worker DatasetFactory GraphGpuWrapper PSGPU data_generator
+        init_coordinator is_coordinator make_fl_strategy save_cache_table distributed.fleet.dataset
+        distributed.fleet.load_model distributed.fleet.proto distributed.fleet.save_persistables
+        distributed.fleet.shrink""",
     "sparse tensors": """
         coalesce cols crows dense_dim is_coalesced nnz sparse sparse_dim to_sparse_coo
         to_sparse_csr""",
     "quantising static programs; use paddle.quantization.PTQ": "static.quantization",
-    "C++ extensions or Paddle's C++ operators": "_C_ops _legacy_C_ops _pir_ops cpp_extension",
+    "C++ extensions": "cpp_extension",
 }
 _REASONS = {name: feature for feature, names in _LEFT_OUT.items() for name in names.split()}
 

@@ -15,6 +15,7 @@ from ..device import (
 )
 from ..framework import Parameter, disable_signal_handler, get_flags, in_dynamic_mode, set_flags
 from ..framework._queries import *  # noqa: F403
+from ..optimizer._hooks import Block
 from ..static import (
     Program,
     default_main_program,

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 from .._core.devices import current_device
 from .._core.dtypes import DType, DTypeLike, as_dtype
 from .._framework import in_dynamic_mode
 from .._ops.arguments import Function
+from .._ops.flags import use_pir_api
 from .._ops.places import Place, as_device, place_of
+from ._layer_helper import LayerHelper
 
 __all__ = [
     "LayerHelper", "_current_expected_place", "_current_expected_place_", "_get_paddle_place",
@@ -16,17 +19,11 @@ __all__ = [
     "in_pir_mode", "use_pir_api",
 ]  # fmt: skip
 
+__all__ += ["_dygraph_tracer", "_no_check_dy2st_diff", "_stride_in_no_check_dy2st_diff"]
+
+# They switch off Paddle's check that conversion keeps the meaning of views. Here it always does.
+_no_check_dy2st_diff = _stride_in_no_check_dy2st_diff = contextlib.nullcontext
 in_dygraph_mode = in_dynamic_mode
-
-
-class LayerHelper:
-    """Libraries import this for their static branch, so it exists. It cannot be used."""
-
-    def __init__(self, layer_type: str, **kwargs: Any) -> None:
-        raise NotImplementedError(
-            f"LayerHelper: Oarlock does not support hand-built static programs, or Paddle's C++ "
-            f"operators such as {layer_type!r}."
-        )
 
 
 def in_pir_mode() -> bool:
@@ -34,12 +31,9 @@ def in_pir_mode() -> bool:
     return not in_dynamic_mode()
 
 
-def use_pir_api() -> bool:
+def in_dynamic_or_pir_mode() -> bool:
     """Always True: the older kind of static graph does not exist."""
     return True
-
-
-in_dynamic_or_pir_mode = use_pir_api
 
 
 def dygraph_only(func: Function) -> Function:
@@ -60,3 +54,9 @@ def _get_paddle_place(place: Place | str | None) -> Place | None:
 
 def convert_np_dtype_to_dtype_(np_dtype: DTypeLike) -> DType:
     return as_dtype(np_dtype)
+
+
+def _dygraph_tracer() -> Any:
+    from ..amp._tracer import Tracer  # `amp` is loaded on first use.
+
+    return Tracer()

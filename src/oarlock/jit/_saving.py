@@ -5,27 +5,26 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from .._compiler.trees import leaves_of, mapped
 from .._core.signals import held
 from .._core.state import state, using
 from .._core.tensor import Tensor
-from .._exchange.export import exported
-from .._exchange.models import PROGRAM_SUFFIX, WEIGHTS_SUFFIX
-from .._formats.weights import write_weights
+from .._exchange.export import exported, write_files
+from .._formats.programs import read_program
+from .._ir.program import Program
 from .._tracing.guards import layers_in
 from .._tracing.input_spec import InputSpec
 from ..nn import Layer
-from ..utils._files import replace_together
 from ._function import StaticFunction
 from .translated_layer import TranslatedLayer
 
 __all__ = ["save"]
 
-# They tune Paddle's own writer. Here the weights are always in one file, and no input is pruned.
+# They tune Paddle's own writer. Here the weights are always in one file, and an input that is
+# asked for is kept.
 _HINTS = ("clip_extra", "combine_params", "skip_prune_program")
 
 
@@ -94,10 +93,6 @@ def _other_methods(layer: Any, with_called: bool) -> dict[str, tuple[Any, Sequen
     return found
 
 
-def _write_bytes(data: bytes, file: IO[bytes]) -> None:
-    file.write(data)
-
-
 def _arguments(layer: Any, input_spec: Sequence[Any] | None) -> Sequence[Any]:
     function = layer.forward if isinstance(layer, Layer) else layer
     if input_spec is None and isinstance(function, StaticFunction):
@@ -111,6 +106,41 @@ def _arguments(layer: Any, input_spec: Sequence[Any] | None) -> Sequence[Any]:
     return mapped(_as_spec, tuple(input_spec))
 
 
+def _names_in(arguments: Any) -> list[str | None]:
+    return [each.name for each in leaves_of(arguments) if isinstance(each, InputSpec)]
+
+
+def _with_optional(layer: Any, given: Sequence[Any]) -> tuple[Sequence[Any], set[Any]]:
+    """Specs may name only some of those that `to_static` has. The rest are dropped if unused."""
+    function = layer.forward if isinstance(layer, Layer) else layer
+    if not isinstance(function, StaticFunction) or function.input_spec is None:
+        return given, set()
+    declared = _arguments(function, None)
+    named, known = {*_names_in(given)}, {*_names_in(declared)}
+    if None in known or not named < known:
+        return given, set()
+    own = {each.name: each for each in leaves_of(given) if isinstance(each, InputSpec)}
+    merged = mapped(lambda x: own.get(x.name, x) if isinstance(x, InputSpec) else x, declared)
+    return merged, known - named
+
+
+@contextlib.contextmanager
+def _exporting(function: Any) -> Iterator[list[Tensor]]:
+    """Gives the parameters and buffers of the layers that `function` has."""
+    layers = layers_in(function, getattr(function, "__self__", None))
+    members = (x for each in layers for x in (*each._parameters.values(), *each._buffers.values()))
+    tensors = [x for x in members if x is not None]
+    with held, _evaluating(layers), _on_host(tensors):
+        yield tensors
+
+
+def program_of(function: StaticFunction) -> Program:
+    arguments = _arguments(function, None)
+    with _exporting(function.dygraph_function) as tensors:
+        export = exported(function.dygraph_function, arguments, tensors, as_json=True)
+    return read_program(export.program)
+
+
 def save(
     layer: Any,
     path: str | os.PathLike[str],
@@ -121,6 +151,7 @@ def save(
 
     `layer`, or a function, is exported as it runs in evaluation mode. Sizes of None stay open.
     A layer's other converted methods go to `path + ".method.json"`, and so on.
+    With `FLAGS_enable_pir_api=0`, each program is a `.pdmodel` of Paddle 2 instead.
     """
     wanted = configs.pop("output_spec", None)
     if wanted is not None and not (type(wanted) in (list, tuple) and {*map(type, wanted)} == {int}):
@@ -136,18 +167,14 @@ def save(
     if not callable(layer):
         raise TypeError(f"jit.save: expected a Layer or a function, but got {layer!r}.")
     function = getattr(layer, "dygraph_function", layer)
-    layers = layers_in(function, getattr(function, "__self__", None))
-    members = (x for each in layers for x in (*each._parameters.values(), *each._buffers.values()))
-    tensors = [x for x in members if x is not None]
-    methods = {"": (function, _arguments(layer, input_spec))}
+    arguments, optional = _with_optional(layer, _arguments(layer, input_spec))
+    methods = {"": (function, arguments)}
     for name, (method, spec) in _other_methods(layer, with_called=input_spec is None).items():
         methods[f".{name}"] = method, _arguments(method, spec)
-    writers: dict[str, Callable[[IO[bytes]], None] | None] = {}
-    with held, _evaluating(layers), _on_host(tensors):
+    exports = {}
+    with _exporting(function) as tensors:
         for infix, (method, arguments) in methods.items():
-            program, arrays = exported(method, arguments, tensors, None if infix else wanted)
-            writers[infix + PROGRAM_SUFFIX] = partial(_write_bytes, program)
-            weights = partial(write_weights, arrays=arrays)
-            # Paddle cannot load a program beside weights that are of no use.
-            writers[infix + WEIGHTS_SUFFIX] = weights if arrays else None
-    replace_together(prefix, writers)
+            cuts = (None, ()) if infix else (wanted, optional)
+            exports[infix] = exported(method, arguments, tensors, *cuts)
+    named = [*layer.named_parameters(), *layer.named_buffers()] if isinstance(layer, Layer) else []
+    write_files(prefix, exports, {x.name: key for key, x in named})
