@@ -13,13 +13,14 @@ _YOLO_TARGETS = {
     "anchors": [[10, 14], [23, 27], [37, 58], [81, 82], [135, 169], [344, 319]],
     "downsample_ratios": [32, 16],
 }
-_CENTRED = [{"NormalizeBox": {}}, {"BboxXYXY2XYWH": {}}]
+_PERMUTE = {"Permute": {}}
+_CENTRED = [{"NormalizeBox": {}}, {"BboxXYXY2XYWH": {}}, _PERMUTE]
 
 # A configuration, the transforms of its batches in training, and changes that make it smaller.
 FAMILIES = {
     "rcnn": (
         "faster_rcnn/faster_rcnn_r34_fpn_1x_coco",
-        [{"PadBatch": {"pad_to_stride": 32}}],
+        [_PERMUTE, {"PadBatch": {"pad_to_stride": 32}}],
         {
             "ResNet": {"depth": 18, "freeze_norm": False},
             "FPN": {"out_channel": 32},
@@ -38,7 +39,7 @@ FAMILIES = {
     ),
     "ppyoloe": (
         "ppyoloe/ppyoloe_plus_crn_s_80e_coco",
-        [{"PadGT": {}}],
+        [_PERMUTE, {"PadGT": {}}],
         # Its head starts at zero. Without large steps, every score stays at the threshold.
         {
             "LearningRate": {
@@ -52,7 +53,7 @@ FAMILIES = {
         [
             _CENTRED[0],
             {"PadBox": {"num_max_boxes": 4}},
-            _CENTRED[1],
+            *_CENTRED[1:],
             {"Gt2YoloTarget": _YOLO_TARGETS},
         ],
         {},
@@ -87,7 +88,7 @@ def stages(repo, data):
 
     def transforms(side):
         resize = {"target_size": [side, side], "keep_ratio": False, "interp": 2}
-        return [{"Decode": {}}, {"Resize": resize}, _NORMALIZE, {"Permute": {}}]
+        return [{"Decode": {}}, {"Resize": resize}, _NORMALIZE, _PERMUTE]
 
     steps = transforms(192)
     config = [
@@ -166,7 +167,12 @@ def stages(repo, data):
                     TestDataset=where,
                     TrainDataset=dict(where, image_dir=""),
                     EvalDataset=dict(where, image_dir=""),
-                    TrainReader=dict(reader, batch_transforms=batch_transforms, mixup_epoch=-1),
+                    TrainReader=dict(
+                        reader,
+                        sample_transforms=transforms(128)[:-1],
+                        batch_transforms=batch_transforms,
+                        mixup_epoch=-1,
+                    ),
                     EvalReader=reader,
                     TestReader={"inputs_def": {"image_shape": [3, 128, 128]}},
                     **changes,

@@ -43,7 +43,6 @@ _INNER = {
     "incubate.nn.layer": dict.fromkeys(
         ["fused_dropout_add", "fused_dropout_nd", "fused_linear"], "incubate.nn.layer"
     ),
-    "static": {"amp": "amp._static"},
     "utils": dict.fromkeys(
         ["environments", "install_check", "layers_utils", "lazy_import"], "utils"
     ),

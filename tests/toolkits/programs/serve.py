@@ -17,6 +17,6 @@ for name in predictor.get_input_names():
     predictor.get_input_handle(name).copy_from_cpu(given)
 predictor.run()
 y = predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
-if "scale_factor" in predictor.get_input_names():  # Boxes of nearly equal score may swap places.
-    y = np.sort(y[:, 1])
+if "scale_factor" in predictor.get_input_names():  # Rounding decides among boxes of equal score.
+    y = np.sort(y[:, 1])[-10:]
 print("RESULT", *y.shape, *y.ravel()[:: y.size // 50 | 1])
