@@ -174,20 +174,58 @@ def stages(repo, data):
                         mixup_epoch=-1,
                     ),
                     EvalReader=reader,
-                    TestReader={"inputs_def": {"image_shape": [3, 128, 128]}},
+                    TestReader={
+                        "inputs_def": {"image_shape": [3, 128, 128]},
+                        "sample_transforms": transforms(128),
+                    },
                     **changes,
                 ),
             ),
         ]
         trained = ["-o", f"weights=@/{name}/model_final"]
+        export = [repo / "tools/export_model.py", *own, "--output_dir", "export", *trained]
+        learn = Stage(
+            f"{name} train", [train[0], *own, *train[3:], "-o", f"save_dir={name}"], losses
+        )
+        save = Stage(f"{name} export", export, exists(f"export/{name}/model.json"))
+        if name != "ppyolo":
+            return [
+                learn,
+                save,
+                serve(f"@/export/{name}/model", 1, 3, 128, 128, name=f"{name} serve"),
+            ]
+        # Paddle 3.3.1 cannot export its `LayerHelper`, so our export is held to eager mode.
+        predict = [
+            repo / "tools/infer.py",
+            *own,
+            "--infer_img",
+            data / "0.png",
+            "--output_dir",
+            "seen",
+            "--visualize",
+            False,
+            "--save_results",
+            True,
+            *trained,
+        ]
+        deploy = [
+            repo / "deploy/python/infer.py",
+            "--model_dir",
+            f"export/{name}",
+            "--image_file",
+            data / "0.png",
+            "--output_dir",
+            "seen",
+            "--threshold",
+            0.01,
+        ]
         return [
-            Stage(f"{name} train", [train[0], *own, *train[3:], "-o", f"save_dir={name}"], losses),
+            learn,
+            Stage(f"{name} predict", predict, lambda *x: best("seen/bbox.json")(*x)[:5], 0.005),
+            save._replace(like=learn.name),
             Stage(
-                f"{name} export",
-                [repo / "tools/export_model.py", *own, "--output_dir", "export", *trained],
-                exists(f"export/{name}/model.json"),
+                f"{name} deploy", deploy, lambda *x: printed(*x)[:5], 0.005, like=f"{name} predict"
             ),
-            serve(f"@/export/{name}/model", 1, 3, 128, 128, name=f"{name} serve"),
         ]
 
     resume = [*train, "-r", "@/out/model_final", "-o", "epoch=16", "save_dir=more"]
