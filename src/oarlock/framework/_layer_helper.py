@@ -10,8 +10,8 @@ import numpy as np
 
 from .._compiler.trees import leaves_of
 from .._core.dtypes import DType, DTypeLike, as_dtype
+from .._core.hooks import is_static
 from .._core.tensor import Tensor, wrap
-from .._framework import is_static
 from .._ops.operators import delegating
 from .._ops.public import assign
 from ..nn._parameter import create_parameter
