@@ -13,13 +13,14 @@ _YOLO_TARGETS = {
     "anchors": [[10, 14], [23, 27], [37, 58], [81, 82], [135, 169], [344, 319]],
     "downsample_ratios": [32, 16],
 }
-_CENTRED = [{"NormalizeBox": {}}, {"BboxXYXY2XYWH": {}}]
+_PERMUTE = {"Permute": {}}
+_CENTRED = [{"NormalizeBox": {}}, {"BboxXYXY2XYWH": {}}, _PERMUTE]
 
 # A configuration, the transforms of its batches in training, and changes that make it smaller.
 FAMILIES = {
     "rcnn": (
         "faster_rcnn/faster_rcnn_r34_fpn_1x_coco",
-        [{"PadBatch": {"pad_to_stride": 32}}],
+        [_PERMUTE, {"PadBatch": {"pad_to_stride": 32}}],
         {
             "ResNet": {"depth": 18, "freeze_norm": False},
             "FPN": {"out_channel": 32},
@@ -38,7 +39,7 @@ FAMILIES = {
     ),
     "ppyoloe": (
         "ppyoloe/ppyoloe_plus_crn_s_80e_coco",
-        [{"PadGT": {}}],
+        [_PERMUTE, {"PadGT": {}}],
         # Its head starts at zero. Without large steps, every score stays at the threshold.
         {
             "LearningRate": {
@@ -52,7 +53,7 @@ FAMILIES = {
         [
             _CENTRED[0],
             {"PadBox": {"num_max_boxes": 4}},
-            _CENTRED[1],
+            *_CENTRED[1:],
             {"Gt2YoloTarget": _YOLO_TARGETS},
         ],
         {},
@@ -87,7 +88,7 @@ def stages(repo, data):
 
     def transforms(side):
         resize = {"target_size": [side, side], "keep_ratio": False, "interp": 2}
-        return [{"Decode": {}}, {"Resize": resize}, _NORMALIZE, {"Permute": {}}]
+        return [{"Decode": {}}, {"Resize": resize}, _NORMALIZE, _PERMUTE]
 
     steps = transforms(192)
     config = [
@@ -166,22 +167,65 @@ def stages(repo, data):
                     TestDataset=where,
                     TrainDataset=dict(where, image_dir=""),
                     EvalDataset=dict(where, image_dir=""),
-                    TrainReader=dict(reader, batch_transforms=batch_transforms, mixup_epoch=-1),
+                    TrainReader=dict(
+                        reader,
+                        sample_transforms=transforms(128)[:-1],
+                        batch_transforms=batch_transforms,
+                        mixup_epoch=-1,
+                    ),
                     EvalReader=reader,
-                    TestReader={"inputs_def": {"image_shape": [3, 128, 128]}},
+                    TestReader={
+                        "inputs_def": {"image_shape": [3, 128, 128]},
+                        "sample_transforms": transforms(128),
+                    },
                     **changes,
                 ),
             ),
         ]
         trained = ["-o", f"weights=@/{name}/model_final"]
+        export = [repo / "tools/export_model.py", *own, "--output_dir", "export", *trained]
+        learn = Stage(
+            f"{name} train", [train[0], *own, *train[3:], "-o", f"save_dir={name}"], losses
+        )
+        save = Stage(f"{name} export", export, exists(f"export/{name}/model.json"))
+        if name != "ppyolo":
+            return [
+                learn,
+                save,
+                serve(f"@/export/{name}/model", 1, 3, 128, 128, name=f"{name} serve"),
+            ]
+        # Paddle 3.3.1 cannot export its `LayerHelper`, so our export is held to eager mode.
+        predict = [
+            repo / "tools/infer.py",
+            *own,
+            "--infer_img",
+            data / "0.png",
+            "--output_dir",
+            "seen",
+            "--visualize",
+            False,
+            "--save_results",
+            True,
+            *trained,
+        ]
+        deploy = [
+            repo / "deploy/python/infer.py",
+            "--model_dir",
+            f"export/{name}",
+            "--image_file",
+            data / "0.png",
+            "--output_dir",
+            "seen",
+            "--threshold",
+            0.01,
+        ]
         return [
-            Stage(f"{name} train", [train[0], *own, *train[3:], "-o", f"save_dir={name}"], losses),
+            learn,
+            Stage(f"{name} predict", predict, lambda *x: best("seen/bbox.json")(*x)[:5], 0.005),
+            save._replace(like=learn.name),
             Stage(
-                f"{name} export",
-                [repo / "tools/export_model.py", *own, "--output_dir", "export", *trained],
-                exists(f"export/{name}/model.json"),
+                f"{name} deploy", deploy, lambda *x: printed(*x)[:5], 0.005, like=f"{name} predict"
             ),
-            serve(f"@/export/{name}/model", 1, 3, 128, 128, name=f"{name} serve"),
         ]
 
     resume = [*train, "-r", "@/out/model_final", "-o", "epoch=16", "save_dir=more"]
