@@ -94,8 +94,8 @@ def _fixed_dtype(policy: Policy, function: str) -> DType | None:
         return policy.dtype
     if level == "OD" or names & amp_lists.black_list()[label][level]:
         return float32
-    if level == "O1":
-        # Paddle composes most losses from black operators, so they end in float32 with those.
-        is_loss = function.endswith(("_loss", "_div", "_cost")) or "cross_entropy" in function
-        return float32 if is_loss else None
-    return None if policy.promotes else policy.dtype
+    # Paddle composes most losses from black operators, or from ones with no kernel for bfloat16.
+    is_loss = function.endswith(("_loss", "_div", "_cost")) or "cross_entropy" in function
+    if is_loss and (level == "O1" or policy.dtype is bfloat16):
+        return float32
+    return None if level == "O1" or policy.promotes else policy.dtype

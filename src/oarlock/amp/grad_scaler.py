@@ -138,6 +138,7 @@ class AmpScaler:
         start = _checked("init_loss_scaling", init_loss_scaling) if enable else 1.0
         self._init_loss_scaling, self._scale = start, _variable(start)
         self._good_steps, self._bad_steps = _variable(0), _variable(0)
+        self._cache_found_inf = _variable(False, np.bool_)  # Whether the last step was skipped.
         self._progress: weakref.WeakKeyDictionary[Any, _Progress] = weakref.WeakKeyDictionary()
         self._earlier_policy = _latest_policy()
 
@@ -145,6 +146,7 @@ class AmpScaler:
         return {**vars(self), "_progress": None}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
+        self._cache_found_inf = _variable(False, np.bool_)
         vars(self).update(attributes, _progress=weakref.WeakKeyDictionary())
         self._earlier_policy = _latest_policy()
 
@@ -225,6 +227,7 @@ class AmpScaler:
         else:
             result = step() if progress.finite else None
         _assign(progress.stage, OptimizerState.STEPPED.value)
+        update(store, self._cache_found_inf, ~progress.finite)
         if not self._use_dynamic_loss_scaling:
             progress.reset()
         return result

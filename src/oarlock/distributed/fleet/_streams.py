@@ -12,14 +12,18 @@ from ..._ops.sampling import get_rng_state, seed, set_rng_state
 
 class RNGStatesTracker:
     def __init__(self) -> None:
-        self.states_: dict[str, Any] = {}
+        self.reset()
 
     def reset(self) -> None:
-        self.states_ = {}
+        self.states_: dict[str, Any] = {}
+        self.seeds_: set[int] = set()
 
     def add(self, name: str, seed: int) -> None:
         if name in self.states_:
             raise ValueError(f"There is a stream of random numbers named {name!r} already.")
+        if seed in self.seeds_:
+            raise ValueError(f"There is a stream of random numbers with the seed {seed} already.")
+        self.seeds_.add(seed)
         self.states_[name] = _state_for(seed)
 
     def get_states_tracker(self) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from ....nn.functional._operands import in_range, refuse
 from ....nn.functional.flash_attention import lags
 from ._blocks import check_compute_dtype, plus
 
-__all__ = ["block_multihead_attention", "masked_multihead_attention"]
+__all__ = ["blha_get_max_len", "block_multihead_attention", "masked_multihead_attention"]
 
 
 def masked_multihead_attention(
@@ -88,6 +88,15 @@ def masked_multihead_attention(
     )
     mixed, _ = attend(query, keys, values, mask, scale=width**-0.5)
     return reshape(mixed, shape=(batch, heads * width)), cache
+
+
+def blha_get_max_len(
+    seq_lens_encoder: Tensor, seq_lens_decoder: Tensor, batch_size: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The longest of each kind, among as many sequences as `batch_size` has rows."""
+    count = batch_size._shape[0]
+    encoder, decoder = (x[:count].max().reshape([1]) for x in (seq_lens_encoder, seq_lens_decoder))
+    return encoder, decoder
 
 
 def block_multihead_attention(

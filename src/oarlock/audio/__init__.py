@@ -1,0 +1,3 @@
+"""Of Paddle's audio tools, the windows."""
+
+from . import functional as functional
