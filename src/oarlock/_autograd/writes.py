@@ -175,6 +175,27 @@ def check_writable(target: Tensor) -> None:
         )
 
 
+def part_from_leaf(target: Tensor, value: Tensor) -> None:
+    """Let a view of a leaf be assigned to. The leaf gets the values, and only the view the history.
+
+    That would cut any other leaf behind `value` off from later uses of this one, so it is refused.
+    """
+    view = target._fresh()._view
+    if view is None or not state.recording or state.watcher is not None or target.is_leaf:
+        return
+    if view.family.edge is None or not isinstance(leaf := view.family.edge[0], Leaf):
+        return
+    edges = [value._fresh()._edge]
+    seen: set[Node] = {leaf}
+    while edges:
+        if (edge := edges.pop()) is not None and edge[0] not in seen:
+            if isinstance(edge[0], Leaf):
+                return
+            seen.add(edge[0])
+            edges += edge[0].edges
+    target._view = view.branch(target._edge)
+
+
 def record_write(target: Tensor, incoming: Edge | None, shape: Shape) -> None:
     """Put on the tape that `target` now holds a value of `shape`, with history `incoming`."""
     view = target._view

@@ -225,8 +225,11 @@ def _initialize(
 
 
 @method
-def numpy(self: Tensor) -> np.ndarray:
-    """A row-major copy of the values. bfloat16 comes as its bits, in uint16."""
+def numpy(self: Tensor, set_to_1d: bool = False, /) -> np.ndarray:
+    """A row-major copy of the values. bfloat16 comes as its bits, in uint16.
+
+    `set_to_1d` is left from Paddle 2.5, and has no effect in Paddle 3 either.
+    """
     array = self._array().copy()
     return array.view(np.uint16) if self.dtype is dtypes.bfloat16 else array
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._autograd.writes import modify, write
+from .._autograd.writes import modify, part_from_leaf, write
 from .._core.dims import Dim, same_shape, surely
 from .._core.dtypes import bool_, int32, int64
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
@@ -231,6 +231,8 @@ def selected_shape(x: Tensor, indices: Sequence[Tensor]) -> Shape:
 def set_item(target: Tensor, index: Any, value: Any, add: bool = False) -> None:
     """`target[index] = value`, or with `add` a sum in which repeated indices count each time."""
     value = as_value("assignment", value, target)
+    if target._view is not None:
+        part_from_leaf(target, value)
     view, picks = _apply_basic(target, index)
     if not picks:
         value = _fitted(value, view._shape)

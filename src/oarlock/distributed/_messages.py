@@ -24,6 +24,7 @@ from .._core.devices import placed
 from .._core.dtypes import DType, as_dtype
 from .._core.tensor import Size, Tensor, literal
 from .._formats.stand_ins import NARROW_FLOATS
+from .._ops.sampling import GeneratorState
 from ..nn._parameter import Parameter
 
 _LENGTH_BYTES = 8
@@ -120,6 +121,7 @@ _KINDS: dict[type, _Kind] = {
         _default_dict_parts, lambda index, items: collections.defaultdict(_FACTORIES[index], items)
     ),
     np.ndarray: _Kind(_array_parts, _array),
+    GeneratorState: _fields(GeneratorState, "seed", "draws"),
     DType: _fields(as_dtype, "_label"),
 }
 _BUILDERS = {kind.__name__: entry.build for kind, entry in _KINDS.items()}
