@@ -345,3 +345,14 @@ def test_a_view_made_under_no_grad_stays_without_history():
         view = y[:1]
     y.scale_(2)
     assert (view.tolist(), view.stop_gradient) == ([2], True)
+
+
+def test_assigning_through_a_view_of_a_leaf():
+    x = leaf([[1, 1], [1, 1]])
+    flat = x.reshape([-1])
+    with pytest.raises(ValueError, match="leaf"):
+        flat[0] = leaf(3)
+    flat[0] = flat[0] + 5
+    flat[1] = 4
+    (flat * flat).sum().backward()
+    assert (x.is_leaf, x.tolist(), x.grad.tolist()) == (True, [[6, 4], [1, 1]], [[12, 0], [2, 2]])

@@ -17,6 +17,9 @@ from oarlock.distributed._messages import decoded
 GRID = np.arange(6).reshape(2, 3)
 
 
+Point = collections.namedtuple("Point", "x y")
+
+
 def carried(value):
     paddle.distributed.all_gather_object(received := [], value)
     return received[0]
@@ -58,6 +61,14 @@ def test_tensors_arrive_as_tensors():
     assert (type(ours), ours.name, ours.stop_gradient) == (type(weight), weight.name, False)
     assert (ours.tolist(), theirs.tolist()) == (weight.tolist(), GRID.T.tolist())
     assert (theirs.dtype, theirs.stop_gradient, shape, size) == (paddle.bfloat16, True, [3, 2], 6)
+
+
+def test_named_tuples_arrive_if_their_class_is_loaded():
+    states = paddle.get_rng_state()
+    assert repr(carried([Point(1, [2]), states])) == repr([Point(1, [2]), states])
+    for name in (b'"builtins", "print"', b'"os", "_wrap_close"', b'"this", "s"'):
+        with pytest.raises(RuntimeError, match="has not defined"):
+            decoded(np.frombuffer(framed(b'{"_NamedTuple": [%s, 1]}' % name), np.uint8))
 
 
 def endless():

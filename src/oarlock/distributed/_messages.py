@@ -14,6 +14,7 @@ import enum
 import fractions
 import json
 import pathlib
+import sys
 import types
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -24,7 +25,6 @@ from .._core.devices import placed
 from .._core.dtypes import DType, as_dtype
 from .._core.tensor import Size, Tensor, literal
 from .._formats.stand_ins import NARROW_FLOATS
-from .._ops.sampling import GeneratorState
 from ..nn._parameter import Parameter
 
 _LENGTH_BYTES = 8
@@ -97,6 +97,27 @@ def _tensor(values: np.ndarray, is_parameter: bool, stop_gradient: bool, name: A
     return x
 
 
+class _NamedTuple:
+    """The kind of a named tuple whose class stands at the top of a module that is loaded."""
+
+
+def _home_of(kind: type) -> tuple[str, str]:
+    return kind.__module__, kind.__name__
+
+
+def _tuple_class(module: str, name: str) -> Any:
+    """That class, or None. Finding it imports nothing, and its instances run no code unasked."""
+    kind = vars(sys.modules[module]).get(name) if module in sys.modules else None
+    is_plain = type(kind) is type and kind.__bases__ == (tuple,) and "_fields" in vars(kind)
+    return kind if is_plain and "__del__" not in vars(kind) else None
+
+
+def _named_tuple(module: str, name: str, *items: Any) -> Any:
+    if (kind := _tuple_class(module, name)) is None or len(kind._fields) != len(items):
+        raise RuntimeError(f"Another rank sent a {module}.{name}, which this one has not defined.")
+    return tuple.__new__(kind, items)
+
+
 # Any subclass of these travels as the class itself. That of any other would lose its behaviour.
 _FAMILIES: dict[type, _Kind] = {
     Tensor: _Kind(_tensor_parts, _tensor),
@@ -121,7 +142,7 @@ _KINDS: dict[type, _Kind] = {
         _default_dict_parts, lambda index, items: collections.defaultdict(_FACTORIES[index], items)
     ),
     np.ndarray: _Kind(_array_parts, _array),
-    GeneratorState: _fields(GeneratorState, "seed", "draws"),
+    _NamedTuple: _Kind(lambda x: (*_home_of(type(x)), *x), _named_tuple),
     DType: _fields(as_dtype, "_label"),
 }
 _BUILDERS = {kind.__name__: entry.build for kind, entry in _KINDS.items()}
@@ -130,6 +151,8 @@ _BUILDERS = {kind.__name__: entry.build for kind, entry in _KINDS.items()}
 def _kind_of(value: Any) -> type:
     if type(value) in _KINDS:
         return type(value)
+    if isinstance(value, tuple) and _tuple_class(*_home_of(type(value))) is type(value):
+        return _NamedTuple
     for family in _FAMILIES:
         if isinstance(value, family) and not isinstance(value, enum.Enum):
             return family

@@ -137,9 +137,9 @@ def convolve_transposed(
     sizes = _transposed_sizes(name, x, weight, geometry, output_padding, output_size)
     result = conv_input(x, weight, shape=(x._shape[0], channels, *sizes), geometry=geometry)
     if bias is not None:
-        if tensor_argument(name, bias)._shape != (channels,):
+        if tensor_argument(name, bias)._shape not in ((channels,), (1,)):
             raise ShapeError(f"{name}: the bias must be [{channels}], but got {[*bias._shape]}.")
-        result = add(result, reshape(bias, shape=(channels, *[1] * axes)))
+        result = add(result, reshape(bias, shape=(*bias._shape, *[1] * axes)))
     return restored(result, last)
 
 
