@@ -22,8 +22,8 @@ import oarlock, paddle
 assert paddle is oarlock and F is oarlock.nn.functional is sys.modules["paddle.nn.functional"]
 assert (paddle.__spec__.name, F.__spec__.name) == ("oarlock", "oarlock.nn.functional")
 assert pickle.loads(b"cpaddle.optimizer.lr\\nStepDecay\\n.") is StepDecay
-assert importlib.util.find_spec("paddle.pir") is None
-for statement in ["import paddle.pir.core", "from paddle import pir"]:
+assert importlib.util.find_spec("paddle.static.quantization") is None
+for statement in ["import paddle.static.quantization.passes", "from paddle.static import quantization"]:
     try:
         exec(statement)
     except ImportError as error:
@@ -97,8 +97,8 @@ def python(*arguments, first=()):
 def test_paddle_is_oarlock():
     run = python("-W", "error", "-c", CHECKS)
     message = (
-        "paddle.pir is missing, because Oarlock does not support hand-built static programs; "
-        "compile a dynamic model with paddle.jit.to_static.\n"
+        "paddle.static.quantization is missing, because Oarlock does not support quantising "
+        "static programs; use paddle.quantization.PTQ.\n"
     )
     assert (run.stderr, run.stdout) == ("", message * 2)
 

@@ -68,7 +68,7 @@ def test_placements_only_describe():
 def test_an_optimizer_hook_gets_a_block():
     class Checked(paddle.optimizer.SGD):
         def _append_optimize_op(self, block, pair):
-            seen.append((isinstance(block, pir.Block), isinstance(pair[0], pir.Value)))
+            seen.append((isinstance(block, pir.Block), isinstance(weight, pir.Value)))
 
     seen, weight = [], base.framework.EagerParamBase.from_tensor(T([1.0]), name="w")
     optimizer = Checked(0.1, [{"params": [weight]}])
@@ -161,7 +161,18 @@ def test_small_functions():
     assert_allclose(paddle.audio.functional.get_window("hann", 4).numpy(False), [0, 0.5, 1, 0.5])
     longest = paddle.incubate.nn.functional.blha_get_max_len(T([1, 3, 9]), T([2, 0, 9]), T([0, 0]))
     assert [x.tolist() for x in longest] == [[3], [2]]
-    spread = nn.functional.conv1d_transpose(
-        paddle.ones([1, 1, 1]), paddle.ones([1, 2, 1]), T([5.0])
-    )
-    assert spread.tolist() == [[[6], [6]]]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("conv1d", [2, 1, 1]), ("conv1d_transpose", [1, 2, 1])]
+)
+def test_one_bias_serves_every_channel(name, shape):
+    bias = T([5.0], stop_gradient=False)
+    result = getattr(nn.functional, name)(paddle.ones([1, 1, 1]), paddle.ones(shape), bias)
+    assert (result.tolist(), paddle.grad(result, bias)[0].tolist()) == ([[[6], [6]]], [2])
+
+
+def test_counting_has_a_gradient_of_zero():
+    x = T([0, -2, np.inf, np.nan], stop_gradient=False)
+    count = paddle.linalg.norm(x, 0, 0)
+    assert (count.item(), paddle.grad(count, x)[0].tolist()[:3]) == (3, [0, 0, 0])

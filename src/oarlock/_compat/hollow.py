@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from ..utils._unsupported import refusals
+from .forwarding import forwarded, is_forwarded
 from .missing import paddle_name
 
 _EXTENSIONS = """BuildExtension CUDAExtension CppExtension _import_module_from_library
@@ -87,7 +88,9 @@ def hollow(name: str) -> ModuleType:
         return module
     feature = next(each for path, (each, _) in _MODULES.items() if path.startswith(name))
 
-    def missing(attribute: str) -> NoReturn:
+    def missing(attribute: str) -> ModuleType:
+        if is_forwarded(f"{name}.{attribute}"):
+            return forwarded(f"{name}.{attribute}")
         path = paddle_name(f"{name}.{attribute}")
         raise AttributeError(f"{path} is missing, because Oarlock does not support {feature}.")
 

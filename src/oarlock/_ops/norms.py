@@ -11,7 +11,7 @@ from .._core.errors import ShapeError
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._primitives.composite import Formula
-from .._primitives.elementwise import astype, equal, keep, like, not_equal, where
+from .._primitives.elementwise import astype, equal, keep, like, not_equal, sign, where
 from .._primitives.linalg.systems import inverted
 from .._primitives.reduction import reduce_max, reduce_min, reduce_sum
 from .arguments import aliases, as_axes, as_axis, as_ints, method, tensor_argument
@@ -36,7 +36,9 @@ def _p_norm(x: Tensor, p: float, axes: Shape) -> Tensor:
         return root(reduce_sum(x * x, axes=axes))
     sizes = abs(x)
     if p == 0:
-        return reduce_sum(astype(not_equal(x, like(x, 0)), sizes.dtype), axes=axes)
+        # `sign` keeps the count on the tape, with a gradient of zero. A NaN counts.
+        ones = where(not_equal(sizes, sizes), like(sizes, 1), sign(sizes))
+        return reduce_sum(ones, axes=axes)
     if p == 1 or (p == math.inf and any(x._shape[axis] == 0 for axis in axes)):
         return reduce_sum(sizes, axes=axes)
     if math.isinf(p):

@@ -72,7 +72,9 @@ def _convolution(axes: int, default_format: str) -> Callable[..., Tensor]:
         geometry = _geometry(label, x, weight, stride, padding, dilation, groups, last)
         if bias is None:
             return restored(conv(x, weight, geometry=geometry), last)
-        return restored(conv(x, weight, tensor_argument(label, bias), geometry=geometry), last)
+        if tensor_argument(label, bias)._shape == (1,) != weight._shape[:1]:
+            bias = bias.expand(weight._shape[:1])
+        return restored(conv(x, weight, bias, geometry=geometry), last)
 
     convolve.__name__ = convolve.__qualname__ = label
     return aliases(input="x")(convolve)
