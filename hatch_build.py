@@ -122,6 +122,8 @@ def namespaces() -> dict[str, dict[str, Origin]]:
     """Every public module, with the names that load on first use too."""
     found = {module: exports(module) for module in FILES if is_public(module)}
     made = {module: home for module, home in forwarded_modules() if module not in found}
+    packages = found.keys() | made.keys()  # That of a feature which is left out has no stubs.
+    made = {module: home for module, home in made.items() if module.rpartition(".")[0] in packages}
     for module, home in made.items():
         found[module] = {name: at for name, at in exports(home).items() if name != "__version__"}
     for module in sorted(found.keys() - {"oarlock"}):

@@ -23,7 +23,7 @@ assert paddle is oarlock and F is oarlock.nn.functional is sys.modules["paddle.n
 assert (paddle.__spec__.name, F.__spec__.name) == ("oarlock", "oarlock.nn.functional")
 assert pickle.loads(b"cpaddle.optimizer.lr\\nStepDecay\\n.") is StepDecay
 assert importlib.util.find_spec("paddle.static.quantization") is None
-for statement in ["import paddle.static.quantization.passes", "from paddle.static import quantization"]:
+for statement in ["import paddle.static.quantization.x", "from paddle.static import quantization"]:
     try:
         exec(statement)
     except ImportError as error:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import NoReturn
 
 from ..utils._unsupported import refusals
 from .forwarding import forwarded, is_forwarded
