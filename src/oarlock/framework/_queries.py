@@ -12,12 +12,20 @@ from .._ops.arguments import Function
 from .._ops.places import Place, as_device, place_of
 
 __all__ = [
-    "LayerHelper", "_current_expected_place", "_current_expected_place_", "_get_paddle_place",
-    "convert_np_dtype_to_dtype_", "dygraph_only", "in_dygraph_mode", "in_dynamic_or_pir_mode",
-    "in_pir_mode", "use_pir_api",
+    "LayerHelper",
+    "_current_expected_place",
+    "_current_expected_place_",
+    "_dygraph_tracer",
+    "_get_paddle_place",
+    "_no_check_dy2st_diff",
+    "_stride_in_no_check_dy2st_diff",
+    "convert_np_dtype_to_dtype_",
+    "dygraph_only",
+    "in_dygraph_mode",
+    "in_dynamic_or_pir_mode",
+    "in_pir_mode",
+    "use_pir_api",
 ]  # fmt: skip
-
-__all__ += ["_dygraph_tracer", "_no_check_dy2st_diff", "_stride_in_no_check_dy2st_diff"]
 
 # They switch off Paddle's check that conversion keeps the meaning of views. Here it always does.
 _no_check_dy2st_diff = _stride_in_no_check_dy2st_diff = contextlib.nullcontext
