@@ -109,3 +109,9 @@ def test_report_and_status(tmp_path, capsys, monkeypatch):
     assert not (tmp_path / "ran").exists()
     with pytest.raises(SystemExit, match="2"):
         main(["check", "nowhere"])
+
+
+def test_a_module_that_its_function_hides_is_read(tmp_path):
+    (tmp_path / "a.py").write_text("from paddle.amp.auto_cast import amp_state, amp_stat")
+    missing = survey([tmp_path]).missing
+    assert [use.gap.name for use in missing] == ["paddle.amp.auto_cast.amp_stat"]

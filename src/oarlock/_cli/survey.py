@@ -6,6 +6,7 @@ import ast
 import functools
 import importlib
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -46,6 +47,9 @@ def _missing_part(dotted: str) -> Gap | None:
     found: Any = importlib.import_module("oarlock")
     path, *parts = dotted.split(".")
     for part in parts:
+        hidden = sys.modules.get("oarlock" + path.removeprefix("paddle"))
+        if hidden is not None and part in vars(hidden):  # A function may hide its module.
+            found = hidden
         if not isinstance(found, (ModuleType, type)):
             return None
         path = f"{path}.{part}"
