@@ -72,7 +72,9 @@ def _convolution(axes: int, default_format: str) -> Callable[..., Tensor]:
         geometry = _geometry(label, x, weight, stride, padding, dilation, groups, last)
         if bias is None:
             return restored(conv(x, weight, geometry=geometry), last)
-        return restored(conv(x, weight, tensor_argument(label, bias), geometry=geometry), last)
+        if tensor_argument(label, bias)._shape == (1,) != weight._shape[:1]:
+            bias = bias.expand(weight._shape[:1])
+        return restored(conv(x, weight, bias, geometry=geometry), last)
 
     convolve.__name__ = convolve.__qualname__ = label
     return aliases(input="x")(convolve)
@@ -137,9 +139,9 @@ def convolve_transposed(
     sizes = _transposed_sizes(name, x, weight, geometry, output_padding, output_size)
     result = conv_input(x, weight, shape=(x._shape[0], channels, *sizes), geometry=geometry)
     if bias is not None:
-        if tensor_argument(name, bias)._shape != (channels,):
+        if tensor_argument(name, bias)._shape not in ((channels,), (1,)):
             raise ShapeError(f"{name}: the bias must be [{channels}], but got {[*bias._shape]}.")
-        result = add(result, reshape(bias, shape=(channels, *[1] * axes)))
+        result = add(result, reshape(bias, shape=(*bias._shape, *[1] * axes)))
     return restored(result, last)
 
 
