@@ -1,5 +1,6 @@
 """Each rule of the compiler has a program that it makes shorter, and leaves right."""
 
+import math
 import re
 
 import pytest
@@ -37,11 +38,11 @@ PROGRAMS = {
 
 
 def _length(function):
-    """Of the graph and of the list of kernels, together."""
+    """Of the graph and of the list of kernels, together. Endless if it is not compiled."""
     x, converted = tensor((4, 6), grad=False), paddle.jit.to_static(function, full_graph=True)
     for _ in range(2):
         assert_same(converted(x).astype("float32"), function(x).astype("float32"))
-    return len(re.findall(r"%\d+: .* = |kernel: ", paddle.explain(converted)))
+    return len(re.findall(r"%\d+: .* = |kernel: ", paddle.explain(converted))) or math.inf
 
 
 @pytest.mark.parametrize("name", [*SHORTCUTS, *FUSIONS])

@@ -26,7 +26,6 @@ _HOMES = {
     "oarlock.get_autocast_gpu_dtype": "oarlock.amp",
     "oarlock.is_autocast_enabled": "oarlock.amp",
     "oarlock.nn.layer.layers.in_declarative_mode": "oarlock.base.dygraph",
-    "oarlock.static.amp.fp16_guard": "oarlock.amp._static",
     "oarlock.summary": "oarlock.hapi",
 }
 

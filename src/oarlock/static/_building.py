@@ -35,7 +35,16 @@ from ._scope import global_scope
 from ._typing import Typed, types_of
 
 _COMPUTING = tuple(
-    f"{PACKAGE}.{name}" for name in ("_ops.", "_primitives.", "fft", "nn.functional", "signal")
+    f"{PACKAGE}.{name}"
+    for name in (
+        "_exchange.paddle2.",
+        "_operators.",
+        "_ops.",
+        "_primitives.",
+        "fft",
+        "nn.functional",
+        "signal",
+    )
 )
 # They concern Python, or give a parameter its values now.
 _AT_ONCE = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,7 +16,7 @@ from ._building import add_call
 from ._program import Program, default_main_program
 from ._training import Pairs, add_update, append_backward
 
-__all__ = ["AutoMixedPrecisionLists", "CustomOpLists", "decorate"]
+__all__ = ["AutoMixedPrecisionLists", "CustomOpLists", "decorate", "fp16_guard"]
 
 
 class AutoMixedPrecisionLists:
@@ -37,6 +38,11 @@ class AutoMixedPrecisionLists:
 
 
 CustomOpLists = AutoMixedPrecisionLists
+
+
+def fp16_guard() -> contextlib.nullcontext[None]:
+    """A mark that only `decorate(use_fp16_guard=True)`, which is refused, would read."""
+    return contextlib.nullcontext()
 
 
 class _Decorated:
