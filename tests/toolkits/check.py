@@ -7,7 +7,7 @@ Nothing is fetched or installed. Besides their framework, both interpreters (Pyt
         pyarrow==21.0.0 opencv-python-headless==4.10.0.84 "setuptools<80" "scikit-learn<1.5" \\
         scikit-image pyyaml filelock prettytable ujson easydict faiss-cpu gast typeguard shapely \\
         terminaltables pycocotools einops h5py hydra-core meshio==5.3.4 pyevtk \\
-        scikit-optimize seaborn sympy wget
+        scikit-optimize seaborn sympy wget pip
     pip install --no-deps imgaug==0.4.0
 
 The toolkits need NumPy 1: paddlenlp pins it, and imgaug and meshio do not import under NumPy 2.
@@ -43,7 +43,8 @@ TOOLKITS = ["seg", "clas", "det", "nlp", "rec", "science"]
 def run(python, stage, folder, source, repo, limit):
     """The numbers that the stage gives, or its error as a string."""
     command = [re.sub("(^|=)@/", rf"\1../{source}/", str(part)) for part in stage.command]
-    path = [str(folder.with_name("data")), str(repo), *filter(None, [os.getenv("PYTHONPATH")])]
+    # An inherited PYTHONPATH could make both interpreters import the same framework.
+    path = [str(folder.with_name("data")), str(repo)]
     env = dict(
         os.environ,
         PYTHONPATH=os.pathsep.join(path),
@@ -155,6 +156,12 @@ def check(name, args):
             yield show(stage.name + " <-", "oarlock", found, start) and good
 
 
+def is_oarlock(python):
+    probe = [python, "-c", "import paddle; print(paddle.__name__)"]
+    env = os.environ | {"PYTHONPATH": ""}
+    return subprocess.check_output(probe, env=env, text=True).split()[-1] == "oarlock"
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -178,6 +185,8 @@ def main():
             or not (args.checkouts / importlib.import_module(name).CHECKOUT).is_dir()
         ):
             parser.error(f"{name}: no such toolkit, or its checkout is missing")
+    if is_oarlock(args.paddle) or not is_oarlock(args.oarlock):
+        parser.error("--paddle must import real Paddle, and --oarlock must import Oarlock")
     results = [result for name in args.names for result in check(name, args)]
     if None in results:
         print(f"{results.count(None)} stages fail on Paddle itself and are not counted")
