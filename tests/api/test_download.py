@@ -181,3 +181,11 @@ def test_files_of_data_sets(served):
     assert common.download(f"{address}/w", "a", None, "b") == str(folder / "data/a/b")
     with pytest.raises(ValueError, match="outside"):
         common.download(f"{address}/w", "../a", None)
+
+
+def test_a_read_only_home_serves_only_with_a_cache_of_data_sets(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.path.expanduser", lambda _: str(tmp_path))
+    monkeypatch.setattr("os.access", lambda *_: False)
+    assert common._home() != str(tmp_path)
+    (tmp_path / ".cache/paddle/dataset").mkdir(parents=True)
+    assert common._home() == str(tmp_path)

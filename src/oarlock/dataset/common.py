@@ -10,10 +10,18 @@ from ..utils import _transfer
 
 __all__ = ["DATA_HOME", "download", "md5file"]
 
-HOME = os.path.expanduser("~")
-if not os.access(HOME, os.W_OK):
-    HOME = tempfile.gettempdir()
-DATA_HOME = os.path.join(HOME, ".cache", "paddle", "dataset")
+_CACHE = os.path.join(".cache", "paddle", "dataset")
+
+
+def _home() -> str:
+    """A home that is read-only still serves if its cache was filled beforehand."""
+    home = os.path.expanduser("~")
+    serves = os.access(home, os.W_OK) or os.path.isdir(os.path.join(home, _CACHE))
+    return home if serves else tempfile.gettempdir()
+
+
+HOME = _home()
+DATA_HOME = os.path.join(HOME, _CACHE)
 
 
 def md5file(fname: str | os.PathLike[str]) -> str:
