@@ -20,7 +20,7 @@ ids = random.integers(3, 64, (32, 12))
 
 
 def show(values):
-    print("\\nRESULT", *np.ravel(values).tolist())
+    print("\nRESULT", *np.ravel(values).tolist())
 
 
 def fill(model):
