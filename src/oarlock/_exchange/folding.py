@@ -138,9 +138,10 @@ class _Folder:
     def _note_levels(self, operation: Operation, is_weight: bool) -> None:
         (x, scale, *_), options = operation.operands, operation.attributes
         highest = options.get("qmax") or highest_level(options.get("bit_length", 8))
-        units, axis = self.constants[scale] / highest, options.get("quant_axis", 0)
-        if options.get("only_observer") or units.dtype != np.float32:
+        if options.get("only_observer") or self.constants[scale].dtype != np.float32:
             return
+        # Beside a Python number, NumPy 1 would widen a scale that has no axes.
+        units, axis = self.constants[scale] / np.float32(highest), options.get("quant_axis", 0)
         if not is_weight and axis < 0 and x in self.quantized:
             self.levels[operation.results[0]] = x, units.item()
         elif is_weight and (self.constants[x] % 1 == 0).all():
