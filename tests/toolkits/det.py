@@ -61,6 +61,13 @@ FAMILIES = {
 }
 
 
+def predicting(repo, data, config, weights):
+    """It draws no boxes, which would download a font."""
+    files = ["--infer_img", data / "0.png", "--output_dir", "seen"]
+    results = ["--visualize", False, "--save_results", True]
+    return [repo / "tools/infer.py", *config, *files, *results, *weights]
+
+
 def stages(repo, data):
     rows = list(enumerate(pictures(data, 192, 8), 1))
     write(
@@ -195,19 +202,7 @@ def stages(repo, data):
                 serve(f"@/export/{name}/model", 1, 3, 128, 128, name=f"{name} serve"),
             ]
         # Paddle 3.3.1 cannot export its `LayerHelper`, so our export is held to eager mode.
-        predict = [
-            repo / "tools/infer.py",
-            *own,
-            "--infer_img",
-            data / "0.png",
-            "--output_dir",
-            "seen",
-            "--visualize",
-            False,
-            "--save_results",
-            True,
-            *trained,
-        ]
+        predict = predicting(repo, data, own, trained)
         deploy = [
             repo / "deploy/python/infer.py",
             "--model_dir",
@@ -246,22 +241,9 @@ def stages(repo, data):
         Stage(
             "evaluate", [repo / "tools/eval.py", *config, *weights], best("bbox.json"), 0.005, "own"
         ),
-        # Drawing the boxes would download a font.
         Stage(
             "predict",
-            [
-                repo / "tools/infer.py",
-                *config,
-                "--infer_img",
-                data / "0.png",
-                "--output_dir",
-                "seen",
-                "--visualize",
-                False,
-                "--save_results",
-                True,
-                *weights,
-            ],
+            predicting(repo, data, config, weights),
             best("seen/bbox.json"),
             0.005,
         ),
