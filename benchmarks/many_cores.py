@@ -17,7 +17,8 @@ from compare import WORKLOADS, show
 
 from oarlock._backends.cpu import program
 from oarlock._backends.cpu.graphs.executable import NativeStage
-from oarlock._backends.cpu.runtime import driver, threads
+from oarlock._backends.cpu.runtime import driver
+from oarlock._backends.cpu.runtime.extension import extension
 
 import common
 
@@ -32,7 +33,7 @@ def launches(workload, cores):
     def run_apart(stage, arrays):
         for number, (name, table) in enumerate(program.steps_of(stage._table)):
             table[driver.PROGRAM_HEADER.POOL] = 0
-            launch, start = threads.launcher(stage._target, table), time.perf_counter()
+            launch, start = extension(stage._target).launcher(table), time.perf_counter()
             launch(*arrays)
             times[stage, number, name, int(table[TASKS])].append(time.perf_counter() - start)
 

@@ -16,8 +16,9 @@ from oarlock._backends.cpu.backend import CpuBackend
 from oarlock._backends.cpu.codegen.targets import TARGETS, runnable_targets
 from oarlock._backends.cpu.graphs import executable
 from oarlock._backends.cpu.kernels import gemm
-from oarlock._backends.cpu.runtime import threads
+from oarlock._backends.cpu.runtime import allocator
 from oarlock._backends.cpu.runtime.driver import PROGRAM_HEADER, STEP_HEADER
+from oarlock._backends.cpu.runtime.extension import Extension
 from oarlock._core.dtypes import as_dtype
 from oarlock._core.state import using
 
@@ -56,8 +57,8 @@ def fenced(size):
     return memory[end - size : end]
 
 
-def _fenced_allocator(shape, dtype, strides, size):
-    return lambda: np.ndarray(shape, dtype, fenced(size), 0, strides)
+def _fenced_source(size, pooled):
+    return *[lambda: fenced(size)] * 2, []
 
 
 def _pair_dot(x, y, total, native=gemm.pair_dot):
@@ -82,8 +83,7 @@ def kernels(target, count=2):
     """Run on `target`'s kernels, with every result and workspace in fenced memory."""
     with (
         using(backend_for(target, count)),
-        mock.patch.object(program, "allocator", _fenced_allocator),
-        mock.patch.object(program, "plain_allocator", _fenced_allocator),
+        mock.patch.object(allocator, "_source", _fenced_source),
         mock.patch.object(executable, "take_working", fenced),
         mock.patch.object(executable, "return_working", id),
         mock.patch.object(gemm, "pair_dot", _pair_dot),
@@ -98,7 +98,7 @@ def _bits(array):
     return array[..., None].view(np.uint8)
 
 
-def _isolating_launcher(count, target, table):
+def _isolating_launcher(count, table):
     def launch(*arrays):
         slots = np.array([0, *(array.ctypes.data for array in arrays)], np.int64)
         memory = [_bits(array) for array in arrays if array.flags.writeable]
@@ -122,6 +122,15 @@ def _isolating_launcher(count, target, table):
     return launch
 
 
+def _isolating_executor(extension, job):
+    def execute(operands):
+        workspace, *results = (extension.allocator(r)() if r else np.empty(0) for r in job.recipes)
+        extension.launcher(job.table)(workspace, *operands, *results)
+        return results[0] if job.gives_one else tuple(results)
+
+    return execute
+
+
 @contextlib.contextmanager
 def isolated_threads(target, count):
     """As `kernels`, but no thread sees another's writes until the step ends, and none may overlap.
@@ -130,8 +139,12 @@ def isolated_threads(target, count):
     """
     backend = CpuBackend()
     backend.target, backend.threads = TARGETS[target], count
-    launcher = functools.partial(_isolating_launcher, count)
-    with kernels(target), using(backend), mock.patch.object(threads, "launcher", launcher):
+    launcher = staticmethod(functools.partial(_isolating_launcher, count))
+    with (
+        kernels(target),
+        using(backend),
+        mock.patch.multiple(Extension, launcher=launcher, executor=_isolating_executor),
+    ):
         yield
 
 

@@ -16,7 +16,7 @@ from oarlock._backends.cpu.codegen.targets import TARGETS
 from oarlock._backends.cpu.kernel import Callee
 from oarlock._backends.cpu.kernels.epilogue import _emit_epilogue
 from oarlock._backends.cpu.plan import Unsupported
-from oarlock._backends.cpu.runtime import cores, driver
+from oarlock._backends.cpu.runtime import cores, driver, extension
 from oarlock._core.dtypes import float32
 from oarlock._ir import reference
 
@@ -83,11 +83,10 @@ def test_every_family_of_kernels_links(triple, name, monkeypatch, pytestconfig):
     for kernel in kernels:
         assert link(kernel.source(target), settings, f"{kernel.name}_kernel", C_FUNCTIONS)
     monkeypatch.setattr(driver, "_KNOWS_CORES", False)
-    assert link(
-        driver.source(target), settings, "launch", [*driver._PYTHON_FUNCTIONS, "yield_core"]
-    )
+    module = extension.module_for(target)
+    assert link(str(module), settings, "execute", extension.imports_of(module))
     with pytest.raises(RuntimeError):
-        link(driver.source(target), settings, "launch", [])
+        link(str(module), settings, "execute", [])
 
 
 def write(root, files):

@@ -77,6 +77,7 @@ class Sizes:
     """Makes expressions, and is asked what Python needs to know of them. Subclasses answer."""
 
     has_examples = False  # Whether each expression has a value at hand.
+    is_faithful = False  # Whether a plan for them must compute the bits of one for known sizes.
 
     def __init__(self) -> None:
         self.expressions: list[Any] = []

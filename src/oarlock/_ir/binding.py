@@ -21,6 +21,7 @@ _FORMULAS: dict[Any, str] = {
     operator.truediv: "{} / {}", operator.floordiv: "{} // {}", operator.mod: "{} % {}",
     operator.getitem: "{}[{}]", min: "{0} if {0} < {1} else {1}", max: "{0} if {0} > {1} else {1}",
 }  # fmt: skip
+_FEW = 100  # Polynomials. Python evaluates so many faster than NumPy starts.
 
 
 class GuardedSizes(Sizes):
@@ -31,7 +32,7 @@ class GuardedSizes(Sizes):
         self.inputs: list[Dim] = []
         self.guards: dict[Condition, bool] = {}
 
-    def input(self, example: int, low: int, high: int) -> Any:
+    def input(self, example: int, low: int, high: float) -> Any:
         """A size whose bounds are its caller's to keep."""
         self.inputs.append(self.unknown(low, high, example))
         return self.inputs[-1]
@@ -120,6 +121,8 @@ class _Source:
         return f"{self.object(each.function)}({', '.join(map(self.value, each.operands))})"
 
     def polynomials(self, numbers: Sequence[Any]) -> str:
+        if len(numbers) <= _FEW:
+            return f"{self.object(np.array)}([{', '.join(map(self.value, numbers))}], 'int64')"
         table = _Polynomials(numbers)
         return f"{self.object(table)}([{', '.join(map(self.product, table.monomials))}])"
 
@@ -164,7 +167,10 @@ class _Source:
             else:
                 groups["== 0" if holds else "!= 0"].append(number)
         for test, numbers in groups.items():
-            if numbers:
+            if len(numbers) <= _FEW:
+                for number in numbers:
+                    self.lines.append(f"if not {self.value(number)} {test}: return")
+            else:
                 self.lines.append(f"if not ({self.polynomials(numbers)} {test}).all(): return")
 
 

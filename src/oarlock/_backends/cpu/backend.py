@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
-import operator
 import os
 import platform
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,20 +24,25 @@ from ..._ir.graph import Graph
 from ..._ir.interpreter import Interpreter
 from ..._primitives.elementwise import astype
 from .codegen.targets import Target, chosen_target
-from .runtime import allocator, cores, threads
+from .lowering import needs_widening
+from .plan import Unsupported
+from .program import Program
+from .runtime import allocator, cores, driver
+from .runtime.extension import extension
+from .templates import Templates
 
 _MAX_PLAN_BYTES = 1 << 26  # Kernels are kept regardless, so a forgotten plan never compiles again.
 _BYTES_PER_PLAN = 4096  # Its key and its Python objects, roughly.
 _LARGEST_PLANS_KEPT = 8  # Or the tables of a long signal would evict each other at every step.
 _log = logging.getLogger("oarlock.cpu")
 
-_LAYOUT = operator.attrgetter("shape", "strides", "dtype")
 _Runner = Callable[[list[Any]], Any]
 
 
 class CpuBackend(reference.NumpyBackend):
     def __init__(self) -> None:
         self._plans: dict[tuple[Any, ...], _Runner] = {}
+        self._templates = Templates()
         self._plan_bytes = self._largest_plan = 0
         self.epoch = 0
         self._threads = 0
@@ -50,8 +54,8 @@ class CpuBackend(reference.NumpyBackend):
         """The instruction set, or None if the NumPy references are to do all the work."""
         try:
             target = chosen_target()
-            if target is not None:
-                threads.check_driver(target)
+            if target is not None:  # An empty program, so that a system that forbids one says so.
+                extension(target).launcher(np.zeros(driver.PROGRAM_HEADER.SIZE, np.int64))()
             elif os.environ.get("OARLOCK_TARGET") != "numpy":
                 raise OSError(f"there are no kernels for {platform.machine()}")
         except (ImportError, OSError, RuntimeError) as error:
@@ -63,6 +67,11 @@ class CpuBackend(reference.NumpyBackend):
             )
             return None
         return target
+
+    @functools.cached_property
+    def layouts(self) -> Callable[[list[Any]], Hashable | None]:
+        """From arrays to all that a plan may depend on, or to None if one is not NumPy's."""
+        return _layouts if self.target is None else extension(self.target).layouts
 
     @property
     def threads(self) -> int:
@@ -83,6 +92,7 @@ class CpuBackend(reference.NumpyBackend):
 
     def _forget_plans(self) -> None:
         self._plans.clear()
+        self._templates = Templates()
         self.epoch += 1
 
     def run(
@@ -93,29 +103,29 @@ class CpuBackend(reference.NumpyBackend):
         in_place: bool = False,
     ) -> Any:
         # Kernels trust their plan, so the key holds all that the plan was made from.
-        key: tuple[Any, ...] = (
-            (primitive, in_place, *params.items()) if params else (primitive, in_place)
+        layouts = self.layouts(arrays)
+        key = (
+            (primitive, in_place, layouts, *params.items())
+            if params
+            else (primitive, in_place, layouts)
         )
-        try:
-            if len(arrays) == 2:  # The commonest case, in a third less time.
-                x, y = arrays
-                key = (key, x.shape, x.strides, x.dtype, y.shape, y.strides, y.dtype)
-            else:
-                key = (key, *map(_LAYOUT, arrays))
-        except AttributeError:  # Left by a recording, on the tape for example.
-            return self.run(primitive, list(map(resolved, arrays)), params, in_place)
-        executable = self._plans.get(key)
-        if executable is None:
-            executable, size = self._prepare(primitive, arrays, params, in_place)
-            self._remember(key, executable, size)
-        return executable(arrays)
+        runner = self._plans.get(key)
+        if runner is None:
+            if layouts is None:  # Left by a recording, on the tape for example.
+                return self.run(primitive, _on_host(primitive, arrays), params, in_place)
+            runner, size = self._prepare(primitive, arrays, params, in_place)
+            self._remember(key, runner, size)
+        return runner(arrays)
+
+    def read(self, array: Any) -> np.ndarray:
+        self._templates.round += 1
+        return resolved(array)
 
     def update(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> None:
         self.run(primitive, arrays, params, True)
 
     def compile(self, graph: Graph, inputs: Sequence[np.ndarray], exact: bool) -> Executable:
         from .graphs import CompiledGraph, blueprint_of
-        from .plan import Unsupported
 
         if self.target is None:
             return super().compile(graph, inputs, exact)
@@ -129,7 +139,6 @@ class CpuBackend(reference.NumpyBackend):
     ) -> Callable[..., Executable | None]:
         from ..._ir.binding import binder
         from .graphs import CompiledGraph, blueprint_of
-        from .plan import Unsupported
 
         if self.target is not None:
             with contextlib.suppress(Unsupported):
@@ -152,40 +161,54 @@ class CpuBackend(reference.NumpyBackend):
         self, primitive: Primitive, arrays: list[Any], params: dict[str, Any], in_place: bool
     ) -> tuple[_Runner, int]:
         """How to run the primitive on operands like these, and the bytes that this holds."""
-        from . import kernels
-        from .lowering import needs_widening
-        from .plan import Unsupported
-        from .program import Program
-
-        if not all(isinstance(array, np.ndarray) for array in arrays):
-            raise ValueError(
-                f"{primitive.name}: this runs on the CPU, but a tensor is on another device. "
-                "Move it with .cpu()."
-            )
+        target, dtypes = self.target, [BY_NUMPY[array.dtype] for array in arrays]
+        if target is not None and not needs_widening(primitive, dtypes):
+            plan = functools.partial(self._program, primitive, in_place)
+            try:
+                program = self._templates.program((primitive, in_place), arrays, params, plan)
+                return program.runner(
+                    target, functools.partial(_explain_failure, primitive, params)
+                )
+            except Unsupported as reason:
+                _log.debug("%s runs on NumPy: %s", primitive.name, reason)
+                target = None
         specs = reference.infer(primitive, arrays, params)
-        evaluate = reference.evaluate_in_place if in_place else reference.evaluate
-
-        def by_reference(arrays: list[Any]) -> Any:
-            return evaluate(primitive, arrays, params, specs)
-
-        def explain_failure(arrays: list[Any]) -> None:
-            reference.evaluate(primitive, arrays, params, specs)  # It raises the precise error.
-            raise IndexError(f"{primitive.name}: an index is out of range.")
-
-        if self.target is None:
-            return by_reference, 0
-        if needs_widening(primitive, [BY_NUMPY[array.dtype] for array in arrays]):
+        if target is not None:
             return functools.partial(_in_float32, primitive, params, specs), 0
-        try:
-            plan = kernels.plan_for(
-                primitive, arrays, params, specs, in_place, self.target, self.threads
-            )
-        except Unsupported as reason:
-            _log.debug("%s runs on NumPy: %s", primitive.name, reason)
-            return by_reference, 0
-        program = Program(plan, explain_failure)
-        has_one_result = not in_place and type(specs) is not list
-        return program.run_for_one if has_one_result else program.run, program.nbytes
+        evaluate = reference.evaluate_in_place if in_place else reference.evaluate
+        return functools.partial(evaluate, primitive, params=params, specs=specs), 0
+
+    def _program(
+        self, primitive: Primitive, in_place: bool, arrays: list[Any], params: dict[str, Any]
+    ) -> Program:
+        from .kernels import plan_for
+
+        assert self.target is not None
+        specs = reference.infer(primitive, arrays, params)
+        plan = plan_for(primitive, arrays, params, specs, in_place, self.target, self.threads)
+        return Program.of(plan, gives_one=not in_place and type(specs) is not list)
+
+
+def _layouts(arrays: list[Any]) -> Hashable | None:
+    if all(isinstance(array, np.ndarray) for array in arrays):
+        return tuple((array.shape, array.strides, array.dtype) for array in arrays)
+    return None
+
+
+def _on_host(primitive: Primitive, arrays: list[Any]) -> list[np.ndarray]:
+    arrays = list(map(resolved, arrays))
+    if not all(isinstance(array, np.ndarray) for array in arrays):
+        raise ValueError(
+            f"{primitive.name}: this runs on the CPU, but a tensor is on another device. "
+            "Move it with .cpu()."
+        )
+    return arrays
+
+
+def _explain_failure(primitive: Primitive, params: dict[str, Any], arrays: list[Any]) -> None:
+    """The reference raises the precise error."""
+    reference.evaluate(primitive, arrays, params, reference.infer(primitive, arrays, params))
+    raise IndexError(f"{primitive.name}: an index is out of range.")
 
 
 @functools.cache

@@ -2,38 +2,43 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.dims import computed, surely
+from ..._core.dims import computed
+from ..._core.shapes import Shape
 from ..._core.state import state
 from .buffers import Buffer
+from .codegen.targets import Target
 from .kernel import NAMES, Addresses, load
 from .plan import TASK_CYCLES, Plan, Step
 from .runtime import threads
-from .runtime.allocator import allocator, plain_allocator
+from .runtime.allocator import recipe
 from .runtime.driver import PROGRAM_HEADER, STEP_HEADER
+from .runtime.extension import Job, extension
 
 _TASKS_PER_THREAD = 16  # So that a thread that falls behind leaves most of its share to others.
-_NO_WORKSPACE = np.empty(0)
+_BYTE, _SIZE = np.dtype(np.uint8), operator.attrgetter("nbytes")
 
 
 class Code(NamedTuple):
-    """The words of a plan's steps, in which numbers may be open."""
+    """The words of a plan's table, in which numbers may be open."""
 
-    pool: int
     length: int  # How many steps run.
     parts: list[tuple[np.ndarray, np.ndarray | None, int]]  # Of a loop: two rounds, and how many.
 
     def table(self) -> np.ndarray:
+        if len(self.parts) == 1:
+            return self.parts[0][0]
         words = (
             first if second is None else (first + np.arange(n)[:, None] * (second - first)).ravel()
             for first, second, n in self.parts
         )
-        return np.concatenate([[self.pool, self.length], *words], dtype=np.int64)
+        return np.concatenate([*words])
 
 
 def _task_count(cycles: float, units: int, threads: int) -> int:
@@ -50,24 +55,30 @@ def _words(plan: Plan, steps: Sequence[Step], addresses: Addresses) -> Iterator[
         yield from (addresses[step.kernel], STEP_HEADER.SIZE + len(rest), step.units, tasks, *rest)
 
 
-def _encoded(plan: Plan, steps: Sequence[Step], addresses: Addresses) -> np.ndarray:
-    return np.array([*_words(plan, steps, addresses)], np.int64 if state.sizes is None else object)
+def _pool_for(pool: int, *cycles: float) -> int:
+    return pool if max(cycles, default=0) >= 2 * TASK_CYCLES else 0
 
 
 def code_of(plan: Plan) -> Code:
-    parts: list[tuple[np.ndarray, np.ndarray | None, int]] = []
     steps = (each for step in plan.steps for each in (step, *step.inner))
     used = (code for step in steps for code in (step.kernel, step.callee) if code)
-    addresses, done = load(used, plan.target, plan.threads), 0
-    encoded = functools.partial(_encoded, plan, addresses=addresses)
+    addresses = load(used, plan.target, plan.threads)
+    pool = threads.pool(plan.target, plan.threads)
+    if not plan.loops:
+        pool = computed(_pool_for, pool, *(step.cycles for step in plan.steps))
+
+    def encoded(steps: Sequence[Step], header: Sequence[int] = ()) -> np.ndarray:
+        words = [*header, *_words(plan, steps, addresses)]
+        return np.array(words, np.int64 if state.sizes is None else object)
+
+    parts: list[tuple[np.ndarray, np.ndarray | None, int]] = []
+    header, done = [pool, plan.length], 0
     for start, rounds, second in plan.loops:
-        first = encoded(plan.steps[start : start + len(second)])
-        parts.append((encoded(plan.steps[done:start]), None, 1))
-        parts.append((first, encoded(second), rounds))
-        done = start + len(second)
-    parts.append((encoded(plan.steps[done:]), None, 1))
-    is_short = not plan.loops and all(surely(s.cycles < 2 * TASK_CYCLES) for s in plan.steps)
-    return Code(0 if is_short else threads.pool(plan.target, plan.threads), plan.length, parts)
+        parts.append((encoded(plan.steps[done:start], header), None, 1))
+        header, done = [], start + len(second)
+        parts.append((encoded(plan.steps[start:done]), encoded(second), rounds))
+    parts.append((encoded(plan.steps[done:], header), None, 1))
+    return Code(plan.length, parts)
 
 
 def steps_of(table: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
@@ -82,41 +93,34 @@ def steps_of(table: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         position += len(step)
 
 
-def allocator_for(buffer: Buffer, pooled: bool = True) -> Callable[[], np.ndarray]:
+def layout_of(buffer: Buffer) -> tuple[Shape, np.dtype, Shape, int]:
+    """What a `recipe` for an array like `buffer` takes."""
     itemsize = buffer.dtype.itemsize
     strides = tuple(stride * itemsize for stride in buffer.strides)
-    make = allocator if pooled else plain_allocator
-    return make(buffer.shape, buffer.dtype._numpy, strides, buffer.size * itemsize)
+    return buffer.shape, buffer.dtype._numpy, strides, buffer.size * itemsize
 
 
-def byte_allocator(size: int) -> Callable[[], np.ndarray]:
-    return allocator((size,), np.dtype(np.uint8), (1,), size)
+class Program(NamedTuple):
+    """All that remains of one primitive's plan. Sizes may still be open."""
 
+    code: Code
+    workspace_bytes: int
+    results: list[tuple[Shape, np.dtype, Shape, int]]
+    gives_one: bool
+    constants: list[np.ndarray]
 
-class Program:
-    """Making one compiles the kernels that are new. `on_failure` gets the operands, and raises."""
+    @classmethod
+    def of(cls, plan: Plan, gives_one: bool) -> Program:
+        """It compiles the kernels that are new."""
+        results, constants = list(map(layout_of, plan.results)), list(plan.constants.values())
+        return cls(code_of(plan), plan.workspace_bytes, results, gives_one, constants)
 
-    def __init__(self, plan: Plan, on_failure: Callable[[list[Any]], None]) -> None:
-        table, size = code_of(plan).table(), plan.workspace_bytes
-        self._launch = threads.launcher(plan.target, table)
-        self._constants = list(plan.constants.values())  # The table holds their addresses.
-        self._results = [allocator_for(buffer) for buffer in plan.results]
-        self._workspace = byte_allocator(size) if size else None
-        self._on_failure = on_failure
-        self.nbytes = table.nbytes + sum(array.nbytes for array in self._constants)
-
-    def run(self, operands: list[Any]) -> tuple[np.ndarray, ...]:
-        """The results, for operands that are laid out exactly as planned."""
-        results = tuple([allocate() for allocate in self._results]) if self._results else ()
-        workspace = self._workspace() if self._workspace else _NO_WORKSPACE
-        if self._launch(workspace, *operands, *results):
-            self._on_failure(operands)
-        return results
-
-    def run_for_one(self, operands: list[Any]) -> np.ndarray:
-        """`run` for a single result: the common case, which is worth its own shortcut."""
-        result = self._results[0]()
-        workspace = self._workspace() if self._workspace else _NO_WORKSPACE
-        if self._launch(workspace, *operands, result):
-            self._on_failure(operands)
-        return result
+    def runner(
+        self, target: Target, on_failure: Callable[[list[Any]], None]
+    ) -> tuple[Callable[[list[Any]], Any], int]:
+        """A function of operands that are laid out exactly as planned, and the bytes it holds."""
+        code, size, results, gives_one, constants = self
+        workspace = recipe((size,), _BYTE, (1,), size) if size else None
+        recipes, table = (workspace, *itertools.starmap(recipe, results)), code.table()
+        job = Job._make((table, recipes, gives_one, on_failure, constants))
+        return extension(target).executor(job), sum(map(_SIZE, constants), table.nbytes)

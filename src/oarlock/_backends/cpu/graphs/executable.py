@@ -20,8 +20,8 @@ from ...._ir.graph import Call, Graph
 from .. import program
 from ..buffers import Buffer
 from ..codegen.targets import Target
-from ..runtime import threads
-from ..runtime.allocator import return_working, take_working
+from ..runtime.allocator import recipe, return_working, take_working
+from ..runtime.extension import extension
 from .places import Site
 
 
@@ -77,7 +77,7 @@ class NativeStage:
     def __init__(self, launches: Launches, target: Target) -> None:
         code, self._checks, self._origin = launches
         self.length, self._target, self._table = code.length, target, code.table()
-        self._launch = threads.launcher(target, self._table)
+        self._launch = extension(target).launcher(self._table)
         self._apart: list[tuple[timing.Work, list[tuple[int, str, Any]]]] = []
 
     def __call__(self, arrays: tuple[np.ndarray, ...]) -> None:
@@ -94,7 +94,7 @@ class NativeStage:
         """The same launches, one at a time."""
         if not self._apart:
             launches = [
-                (number, name, threads.launcher(self._target, table))
+                (number, name, extension(self._target).launcher(table))
                 for number, (name, table) in enumerate(program.steps_of(self._table), 1)
             ]
             sections = self._origin.sections
@@ -135,7 +135,8 @@ class CompiledGraph:
         target, graph = self._summary.target, self._summary.graph
         self._stages = [NativeStage(s, target) if isinstance(s, Launches) else s for s in stages]
         self._arena, self._bytes = sizes[0], sum(sizes)
-        self._outputs = [program.allocator_for(buffer, pooled) for buffer in outputs]
+        recipes = (recipe(*program.layout_of(buffer), pooled) for buffer in outputs)
+        self._outputs = list(map(extension(target).allocator, recipes))
         # Its writes happen all or not at all. No handler runs inside a single native call.
         self._hold = held if graph.writes and len(stages) > 1 else contextlib.nullcontext()
 

@@ -19,6 +19,7 @@ It computes `c[row, :] (+)= sum over k of a[row, k] * b[k, :]` for a block of ro
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -46,6 +47,7 @@ class Tile(NamedTuple):
         return self.vectors * self.lanes
 
 
+@functools.lru_cache(maxsize=1024)
 def tile_for(
     target: Target, itemsize: int, columns: int, rows: int = 1 << 20, has_levels: bool = False
 ) -> Tile:

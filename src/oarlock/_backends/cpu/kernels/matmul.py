@@ -18,6 +18,7 @@ from ...._core.state import state
 from ...._primitives.levels import level_matmul
 from ...._primitives.matmul import matmul
 from ..buffers import Buffer, merged
+from ..codegen.targets import Target
 from ..kernel import At, Varying, block_size
 from ..lowering import expect, lowers
 from ..plan import TASK_CYCLES, Plan, Unsupported
@@ -125,18 +126,26 @@ def _rounded(size: int) -> int:
 
 @functools.lru_cache(maxsize=4096)
 def _unit_counts(rows: int, columns: int, depth: int, batch: int, tile: Tile, *rest: Any) -> Shape:
-    widest, threads, packs = rest
+    widest, threads, *options = rest
     is_long = batch * rows * columns * depth / tile.lanes >= 2 * TASK_CYCLES
     size = _Split(rows, columns, depth)
-    unit = _split(size, batch, tile, widest, threads if is_long else 1, packs, False)
-    return -(-rows // unit.rows), -(-columns // unit.columns)
+    unit = _split(size, batch, tile, widest, threads if is_long else 1, *options)
+    return tuple(-(-total // part) for total, part in zip(size, unit))
+
+
+def _depth_parts(target: Target, itemsize: int, threads: int, *sizes: int) -> int:
+    """Into how many parts sums are split. That bears on results, so only the sizes have a say."""
+    rows, columns, depth, batch = map(_rounded, sizes)
+    tile = tile_for(target, itemsize, columns)
+    widest = max(target.l2_bytes // 2 // min(depth * itemsize, _DEPTH_BYTES), tile.columns)
+    return _unit_counts(rows, columns, depth, batch, tile, widest, threads, True, True)[2]
 
 
 def _open_split(size: _Split, batch: int, tile: Tile, widest: int, *rest: Any) -> _Split:
-    """`_split` where sizes may be open. Sums are not split, so it bears on no result."""
+    """`_split` where sizes may be open. It splits no sums, so it bears on no result."""
     rough = (computed(_rounded, n) if is_open(n) else n for n in (*size, batch, widest))
     *sizes, widest = rough
-    counts = postponed(_unit_counts, *sizes, tile, widest, *rest)
+    counts = postponed(_unit_counts, *sizes, tile, widest, *rest, False)
     rows, columns = (
         -(-total // (computed(operator.getitem, counts, axis, low=1) * side)) * side
         for axis, (total, side) in enumerate(zip(size, (tile.rows, tile.columns)))
@@ -203,13 +212,19 @@ def contract(
         count = math.prod(c.shape[:outer])
         cycles = count * size.depth * size.columns * (size.rows / tile.lanes + 0.3) + c.size / 2
         widest = larger(fitting, 1) * tile.columns
+        may_split = bias is None and not (accumulate or plan.slices) and plan.threads > 1
+        share, sums = size, 1
+        if may_split and (state.sizes is None or state.sizes.is_faithful):
+            options = plan.target, dtype.itemsize, plan.threads
+            if (found := computed(_depth_parts, *options, *size, count, low=1)) > 1:
+                share, sums = size._replace(depth=-(-size.depth // found)), found
         if plan.slices:
             unit = _open_split(size, 1, tile, widest, 1, packs)
         elif state.sizes is None:
-            threads, is_bare = plan.threads if cycles >= 2 * TASK_CYCLES else 1, bias is None
-            unit = _split(size, count, tile, widest, threads, packs, is_bare and not accumulate)
+            threads = plan.threads if cycles >= 2 * TASK_CYCLES else 1
+            unit = _split(share, count * sums, tile, widest, threads, packs, False)
         else:
-            unit = _open_split(size, count, tile, widest, plan.threads, packs)
+            unit = _open_split(share, count * sums, tile, widest, plan.threads, packs)
         parts = _Split(*(-(-total // part) for total, part in zip(size, unit)))
         out = plan.temporary((parts.depth, *c.shape), dtype) if parts.depth > 1 else None
         target = c if out is None else out.item(0)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import math
+import functools
 import os
+import struct
 import threading
-import weakref
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ...._core.shapes import Shape
+from .extension import Recipe
 
 ALIGNMENT = 64
 _SMALLEST = 1 << 14  # Below this, NumPy's own allocator is faster and does not fault.
@@ -18,30 +19,18 @@ _HUGE_PAGE = 1 << 21
 _SLACK = 1 << 26  # Idle memory may reach this, plus half of the most that was ever in use.
 
 
-class _Lease(weakref.ref):
-    """Joins its list of idle blocks when the last array on its block dies.
-
-    The callback is `list.append` itself: Python code there would swallow a Ctrl-C.
-    """
-
-    __slots__ = ("block",)
-
-    block: memoryview
-
-
 class _Pool:
     def __init__(self) -> None:
-        self.idle: dict[int, list[_Lease]] = {}
-        self.leases: dict[int, _Lease] = {}  # By the block's id. Only a live one calls back.
+        self.idle: dict[int, list[np.ndarray]] = {}
         self.peak = self.held = 0
         self.renew_lock()
 
     def renew_lock(self) -> None:
         self.lock = threading.Lock()
 
-    def grow(self, size: int) -> memoryview:
+    def grow(self, size: int) -> np.ndarray:
         with self.lock:
-            idle = sum(each * len(leases) for each, leases in list(self.idle.items()))
+            idle = sum(each * len(blocks) for each, blocks in list(self.idle.items()))
             in_use = self.held - idle + size
             self._shrink(self.held + size - max(self.peak, in_use) * 3 // 2 - _SLACK)
             try:
@@ -58,25 +47,25 @@ class _Pool:
         self._shrink(self.held)
 
     def _shrink(self, excess: int) -> None:
-        for size, leases in sorted(self.idle.items(), reverse=True) if excess > 0 else ():
+        for size, blocks in sorted(self.idle.items(), reverse=True) if excess > 0 else ():
             while excess > 0:
                 try:
-                    del self.leases[id(leases.pop(0).block)]
+                    del blocks[0]
                 except IndexError:
                     break
                 self.held -= size
                 excess -= size
 
 
-def _new_block(size: int) -> memoryview:
+def _new_block(size: int) -> np.ndarray:
     # NumPy asks for huge pages from 4 MiB on; only the aligned ones among them can be had.
     alignment = _HUGE_PAGE if size >= _HUGE_PAGE else ALIGNMENT
     try:
         memory = np.empty(size + alignment, np.uint8)
     except (MemoryError, ValueError):
-        raise MemoryError from None
+        raise MemoryError(f"Cannot allocate {size / 2**30:,.1f} GiB of memory.") from None
     start = -memory.ctypes.data % alignment
-    return memory[start : start + size].data
+    return memory[start : start + size]
 
 
 _pool = _Pool()
@@ -84,40 +73,23 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.renew_lock)
 
 
-def plain_allocator(
-    shape: Shape, dtype: np.dtype, strides: Shape, size: int
-) -> Callable[[], np.ndarray]:
-    return lambda: np.ndarray(shape, dtype, None, 0, strides)
-
-
-def allocator(shape: Shape, dtype: np.dtype, strides: Shape, size: int) -> Callable[[], np.ndarray]:
-    """A function that returns uninitialised arrays of one dense layout of `size` bytes."""
-    if size < _SMALLEST:
-        return plain_allocator(shape, dtype, strides, size)
-    step = 1 << (size.bit_length() - 3)  # Four sizes to each doubling.
-    size = -(-size // step) * step
+@functools.cache
+def _blocks(size: int) -> tuple[Any, ...]:
     idle = _pool.idle.setdefault(size, [])
-    take, give_back, leases = idle.pop, idle.append, _pool.leases
+    return idle.pop, functools.partial(_pool.grow, size), idle
 
-    def allocate() -> np.ndarray:
-        try:
-            block = take().block
-        except IndexError:
-            try:
-                block = _pool.grow(size)
-            except MemoryError:
-                gibibytes = math.prod(shape) * dtype.itemsize / 2**30
-                raise MemoryError(
-                    f"Cannot allocate {gibibytes:,.1f} GiB for {dtype} data of shape {list(shape)}."
-                ) from None
-        # NumPy makes every view of `owner` refer to it, as long as its own base is not an array.
-        owner = np.frombuffer(block, np.uint8)
-        lease = _Lease(owner, give_back)
-        lease.block = block
-        leases[id(block)] = lease
-        return np.ndarray(shape, dtype, owner, 0, strides)
 
-    return allocate
+def _source(size: int, pooled: bool) -> tuple[Any, ...]:
+    if size < _SMALLEST or not pooled:
+        return None, None, None
+    step = 1 << (size.bit_length() - 3)  # Four sizes to each doubling.
+    return _blocks(-(-size // step) * step)
+
+
+def recipe(shape: Shape, dtype: np.dtype, strides: Shape, size: int, pooled: bool = True) -> Recipe:
+    """For uninitialised arrays of one dense layout of `size` bytes."""
+    words = struct.pack(f"{2 * len(shape) + 1}q", len(shape), *shape, *strides)
+    return Recipe._make((dtype, words, *_source(size, pooled)))
 
 
 _working: list[np.ndarray] = []  # As many as have been in use at once.
@@ -134,10 +106,7 @@ def take_working(size: int) -> np.ndarray:
         del block
     except IndexError:
         pass
-    try:
-        return np.frombuffer(_new_block(size + size // 8), np.uint8)  # Untouched pages are free.
-    except MemoryError:
-        raise MemoryError(f"Cannot allocate {size / 2**30:,.1f} GiB of working memory.") from None
+    return _new_block(size + size // 8)  # Untouched pages are free.
 
 
 return_working = _working.append

@@ -7,37 +7,17 @@ import ctypes
 import functools
 import os
 import signal
-from collections.abc import Callable, Iterator
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterator
 
 from ..codegen.targets import Target
 from . import driver
-
-
-def _c_function(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
-
+from .extension import c_function, extension
 
 _ADDRESS = ctypes.c_void_p
-_allocate = _c_function("PyMem_RawCalloc", _ADDRESS, ctypes.c_size_t, ctypes.c_size_t)
-_new_lock = _c_function("PyThread_allocate_lock", _ADDRESS)
-_acquire = _c_function("PyThread_acquire_lock", ctypes.c_int, _ADDRESS, ctypes.c_int)
-_start_thread = _c_function("PyThread_start_new_thread", ctypes.c_ulong, _ADDRESS, _ADDRESS)
-_new_function = _c_function(
-    "PyCFunction_NewEx", ctypes.py_object, _ADDRESS, ctypes.py_object, _ADDRESS
-)
-
-
-def launcher(target: Target, program: np.ndarray) -> Callable[..., int]:
-    """A built-in function that runs `program` on arrays, at a twentieth of a ctypes call's cost."""
-    return _new_function(ctypes.addressof(driver.load(target).launch), program, None)
-
-
-def check_driver(target: Target) -> None:
-    """Load the driver and run an empty program, so that a system that forbids either says so."""
-    launcher(target, np.zeros(driver.PROGRAM_HEADER.SIZE, np.int64))()
+_allocate = c_function("PyMem_RawCalloc", _ADDRESS, ctypes.c_size_t, ctypes.c_size_t)
+_new_lock = c_function("PyThread_allocate_lock", _ADDRESS)
+_acquire = c_function("PyThread_acquire_lock", ctypes.c_int, _ADDRESS, ctypes.c_int)
+_start_thread = c_function("PyThread_start_new_thread", ctypes.c_ulong, _ADDRESS, _ADDRESS)
 
 
 @functools.cache
@@ -56,7 +36,7 @@ def pool(target: Target, count: int) -> int:
             words[record + driver.POOL], words[record + driver.NUMBER] = address, number
             words[record + driver.LOCK] = lock = _new_lock()
             _acquire(lock, 1)
-            _start_thread(driver.load(target).worker, address + 8 * record)
+            _start_thread(extension(target).worker, address + 8 * record)
     return address
 
 
