@@ -123,6 +123,9 @@ class Dim(Numeric):
     def atoms(self, monomial: Monomial) -> list[Any]:
         return [self.sizes.expressions[index] for index in monomial]
 
+    def bit_length(self) -> Any:
+        return self.sizes.atom(int.bit_length, (self,), 0, 64)
+
     def __invert__(self) -> Any:
         return -1 - self
 

@@ -8,6 +8,7 @@ The guess bears on speed alone: a template computes the same bits as a plan for 
 from __future__ import annotations
 
 import collections
+import itertools
 import logging
 import math
 import operator
@@ -70,17 +71,18 @@ def _with_sizes(setting: Any, sizes: Iterator[Any]) -> Any:
 
 
 class _Call(NamedTuple):
-    """One that was planned, and the positions of the sizes that were left open for it."""
+    """One that was planned, and the positions of the numbers that were left open for it."""
 
     round: int
-    sizes: _Numbers
+    numbers: _Numbers
     open: frozenset[int]
 
 
 class _Family:
     """Calls that differ only in their numbers."""
 
-    def __init__(self) -> None:
+    def __init__(self, sizes: int) -> None:
+        self.sizes = sizes  # How many of the numbers are not strides.
         self.calls: collections.deque[_Call] = collections.deque(maxlen=_MOST_CALLS)
         # By the positions of the numbers that are open, and then by the other numbers.
         self.templates: dict[_Numbers, dict[_Numbers, list[_Template]]] = {}
@@ -96,20 +98,21 @@ class _Family:
                     return None
         return None
 
-    def changing(self, sizes: _Numbers, now: int) -> frozenset[int]:
-        """The fewest positions that alone tell `sizes` from a template or from two other rounds."""
+    def changing(self, numbers: _Numbers, now: int) -> frozenset[int]:
+        """The fewest positions that tell `numbers` from a template, or from two other rounds."""
         rounds: dict[frozenset[int], set[int]] = collections.defaultdict(set)
+        positions = range(len(numbers))
         for call in list(self.calls):
             if call.round != now or call.open:
-                differing = {
-                    i for i, pair in enumerate(zip(sizes, call.sizes)) if pair[0] != pair[1]
-                }
-                is_kin = call.open and call.open >= differing
-                rounds[call.open | differing] |= {-1, -2} if is_kin else {call.round}
-        fewest = min(
-            (each for each in rounds if each and len(rounds[each]) > 1), key=len, default=()
-        )
-        return frozenset(position for position in fewest if sizes[position] > 1)
+                differs = map(operator.ne, numbers, call.numbers)
+                differing = call.open.union(itertools.compress(positions, differs))
+                rounds[differing] |= {-1, -2} if differing == call.open else {call.round}
+        repeated = (each for each in rounds if each and len(rounds[each]) > 1)
+        fewest: Any = min(repeated, key=self._distance, default=())
+        return frozenset(position for position in fewest if numbers[position] > 1)
+
+    def _distance(self, positions: frozenset[int]) -> tuple[int, int]:
+        return sum(position < self.sizes for position in positions), len(positions)
 
 
 def _parted(numbers: _Numbers, positions: _Numbers) -> tuple[list[int], _Numbers]:
@@ -124,7 +127,7 @@ class _Opening:
 
     def __init__(self, numbers: _Numbers, changing: frozenset[int], count: int) -> None:
         self.sizes, self.positions, self._numbers = _FaithfulSizes(), list[int](), numbers
-        alike: dict[int, Any] = {}
+        self._changing, alike = changing, dict[int, Any]()
         self.extents = [
             self._tied(position, alike) if position in changing else numbers[position]
             for position in range(count)
@@ -143,10 +146,11 @@ class _Opening:
         strides: list[Any] = list(array.strides)
         extent: Any = array.itemsize
         for stride, _, axis in sorted(zip(array.strides, array.shape, range(array.ndim))):
-            if stride > 1 and is_open(extent):
+            if stride > 1 and (is_open(extent) or first + axis in self._changing):
                 given = self._input(first + axis)
                 whole = given // array.itemsize * array.itemsize
-                strides[axis] = _guarded(given, extent if stride == extent.example else whole)
+                follows = is_open(extent) and stride == extent.example
+                strides[axis] = _guarded(given, extent if follows else whole)
             extent = strides[axis] * shape[axis] if stride > 0 else extent
         return Layout(tuple(shape), tuple(strides), array.dtype)
 
@@ -174,25 +178,25 @@ class Templates:
         for array in arrays:
             key += array.dtype, array.ndim
             found += array.shape
-        sizes = tuple(found)
+        family = self._family(tuple(key), len(found))
         for array in arrays:
             found += array.strides
-        numbers, family = tuple(found), self._family(tuple(key))
+        numbers = tuple(found)
         if (program := family.bound(numbers)) is not None:
             return program
         self._misses += 1
         now = self.round + self._misses // _LONGEST_ROUND
-        if changing := family.changing(sizes, now):
+        if changing := family.changing(numbers, now):
             program = _from_new_template(family, numbers, changing, arrays, params, plan)
         program = program or plan(arrays, params)
-        family.calls.append(_Call(now, sizes, changing))
+        family.calls.append(_Call(now, numbers, changing))
         return program
 
-    def _family(self, key: Hashable) -> _Family:
+    def _family(self, key: Hashable, sizes: int) -> _Family:
         if (family := self._families.get(key)) is None:
             if len(self._families) >= _MOST_FAMILIES:
                 self._families.clear()
-            family = self._families[key] = _Family()
+            family = self._families[key] = _Family(sizes)
         return family
 
 
@@ -205,7 +209,7 @@ def _from_new_template(
     params: dict[str, Any],
     plan: Planner,
 ) -> Program | None:
-    first = len(numbers) - sum(array.ndim for array in arrays)
+    first = family.sizes
     if any(stride % array.itemsize for array in arrays for stride in array.strides):
         return None
     opening, layouts = _Opening(numbers, changing, first), []

@@ -199,9 +199,9 @@ def _add_repeated_rows(
     Returns what tells them from the rest: the chains' lengths, the hash's mask, and the limit.
     """
     count, width = updates.shape
-    longest = int(min(indexing.most_plain_terms(table.dtype), count))
-    if count <= longest:
+    if count <= indexing.most_plain_terms(table.dtype):
         return []
+    longest = int(indexing.most_plain_terms(table.dtype))
     slots = 1 << (count if longest < _CHAINED else count // _CHAINED).bit_length()
     lengths, heads, links = (plan.temporary([size], int64) for size in (slots, slots, count))
     plan.launch(

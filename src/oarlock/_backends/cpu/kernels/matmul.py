@@ -298,7 +298,8 @@ def _right_operand(
         if b.is_run(-1) and rows.rank == 1:
             step = rows.strides[0]
             as_good_as_packed = (abs(step) <= 2 * tile.columns) | (size.rows <= 2 * tile.rows)
-            in_place = surely(as_good_as_packed & (size.columns % tile.columns == 0))
+            is_whole = not is_open(size.columns) and size.columns % tile.columns == 0
+            in_place = is_whole and surely(as_good_as_packed)
             return b, [step, tile.columns], b.dtype._narrow or not in_place
         if is_open(size.columns):  # The kernel then sees to the last panel.
             dense = copied(
