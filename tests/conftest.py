@@ -12,6 +12,8 @@ import pytest
 from harness import RUNNABLE, is_wine
 
 import oarlock as paddle
+from oarlock._backends.cpu import recalls
+from oarlock._compiler import deferring
 from oarlock._core.devices import manager
 
 
@@ -19,6 +21,12 @@ def pytest_addoption(parser):
     parser.addoption("--device", help="make this the current device")
     parser.addoption("--compile-with", help="under emulation: a native Python that runs LLVM")
     parser.addoption("--full", action="store_true", help="run every case of the sampled tables")
+    parser.addoption("--sightings", type=int, help="recall a call once it has come so often")
+
+
+def pytest_configure(config):
+    recalls.SIGHTINGS = config.getoption("--sightings") or recalls.SIGHTINGS
+    deferring.REPAYING_BYTES = 0  # Or tensors as small as the tests' would never be compiled.
 
 
 def _is_in_sample(item):

@@ -20,7 +20,7 @@ from oarlock._backends.cpu.runtime import allocator
 from oarlock._backends.cpu.runtime.driver import PROGRAM_HEADER, STEP_HEADER
 from oarlock._backends.cpu.runtime.extension import Extension
 from oarlock._core.dtypes import as_dtype
-from oarlock._core.state import using
+from oarlock._core.state import called, using
 
 RUNNABLE = [target.name for target in runnable_targets()]
 # It takes the paths of a target with a bfloat16 dot product, and emulates just that instruction.
@@ -57,8 +57,15 @@ def fenced(size):
     return memory[end - size : end]
 
 
+_given_back = []
+
+
 def _fenced_source(size, pooled):
-    return *[lambda: fenced(size)] * 2, []
+    def take():
+        _given_back.clear()
+        return fenced(size)
+
+    return take, take, _given_back
 
 
 def _pair_dot(x, y, total, native=gemm.pair_dot):
@@ -75,6 +82,25 @@ def _pair_dot(x, y, total, native=gemm.pair_dot):
 def backend_for(target, count=2):
     backend = CpuBackend()
     backend.target, backend.threads = TARGETS.get(target, PAIRS), count
+    return backend
+
+
+class _Untemplated:
+    round = 0
+
+    def program(self, operation, arrays, params, plan):
+        return plan(arrays, params)
+
+
+class _Plain(CpuBackend):
+    compiling_host, recall = None, staticmethod(called)
+
+
+@functools.cache
+def plain_backend():
+    """One that plans each size for itself, and runs every operator and rule in Python."""
+    backend = _Plain()
+    backend._templates = _Untemplated()
     return backend
 
 

@@ -22,6 +22,7 @@ from oarlock._primitives import recurrent, roi
 from oarlock._primitives.convolution import Geometry, conv, conv_input, conv_weight
 from oarlock._primitives.linalg.notation import adjoint
 from oarlock._primitives.movement import select, transpose
+from oarlock._primitives.totals import square_term
 from oarlock._primitives.windows import Taps
 
 _package = importlib.import_module("oarlock._primitives")
@@ -583,6 +584,9 @@ TABLE = [
         lambda d, n: ([d(3, 7, n + 1), np.array([2, 1])], {"region": (0, range(4, -1, -2))}),
         False,
     ),
+    Row("square_term", lambda d, n: ([d(3, n)], {})),
+    Row("zero_term", lambda d, n: ([d(3, n)], {})),
+    Row("total", lambda d, n: ([d(3, n), d(n + 2), d()], {"term": square_term})),
     Row(
         "put_window",
         lambda d, n: (

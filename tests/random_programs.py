@@ -14,6 +14,7 @@ import traceback
 import numpy as np
 
 import oarlock as paddle
+from oarlock._compiler import deferring
 from oarlock._core.errors import add_note
 from oarlock.device.cuda.cuda_graphed_layer import CUDAGraphedLayer
 
@@ -263,7 +264,7 @@ def _compare(actual, expected, tolerance):
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:3])
     paddle.set_device(sys.argv[3] if len(sys.argv) > 3 else "cpu")
-    totals = collections.Counter()
+    totals, deferring.REPAYING_BYTES = collections.Counter(), 0
     for seed in range(first, first + count):
         try:
             totals.update(check(seed))

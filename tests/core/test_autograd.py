@@ -472,7 +472,8 @@ def without_gc():
 class TestLifetime:
     def test_saved_tensors_are_freed_during_backward(self):
         x, sizes = paddle.ones([1000]).requires_grad_(), []
-        x.sin().backward()
+        for _ in range(20):  # What is remembered of these calls takes memory too.
+            x.sin().sin().backward(x.detach())
         y = x * 1
         y.register_hook(lambda _: sizes.append(tracemalloc.get_traced_memory()[0]))
         tracemalloc.start()

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
-from oarlock._core.state import using
+from oarlock._core.state import called, using
 from oarlock._ir.reference import REFERENCE
 
 nn = paddle.nn
 
 
 class Recorder:
-    defers = False
+    defers, compiling_host, recall = False, None, staticmethod(called)
     literal = read = staticmethod(np.asarray)
 
     def __init__(self):

@@ -9,8 +9,10 @@ import pytest
 from converted import assert_same, count, events, python_calls, tensor
 
 import oarlock as paddle
+from oarlock._compiler import deferring
 from oarlock._core.dtypes import float32
 from oarlock._core.shapes import Spec
+from oarlock._core.state import state
 from oarlock._ir import timing
 from oarlock._ir.graph import Graph
 from oarlock._primitives.elementwise import exp
@@ -198,3 +200,19 @@ def test_an_epilogue_takes_a_number_a_row_or_a_matrix(shape, rows):
     shapes = (rows, 8), (8, 40), tuple(rows if size < 0 else size for size in shape)
     fused = launched(lambda x, w, other: F.relu(x @ w) * other, *shapes)
     assert fused == launched(paddle.matmul, *shapes[:2])
+
+
+@pytest.mark.parametrize(("size", "is_compiled"), [(8, False), (1 << 18, True)])
+def test_the_default_way_queues_only_what_repays_it(size, is_compiled, monkeypatch):
+    monkeypatch.setattr(deferring, "REPAYING_BYTES", 1 << 17)
+    queued = []
+
+    @paddle.jit.to_static
+    def function(x):
+        queued.append(state.backend.defers)
+        return (x * x + x).tanh()
+
+    for _ in range(3):
+        assert function(paddle.zeros([size])).tolist()[:2] == [0, 0]
+    assert queued == [True, is_compiled, is_compiled]
+    assert function._journal.compilations == is_compiled

@@ -39,6 +39,10 @@ class _Overwrite(Node):
         rest = self._zeroed(grads[0]) if needs[0] else None
         return rest, replay(grads[0], self.steps) if needs[1] else None
 
+    def rule(self, saved: list[Any]) -> Hashable | None:
+        looks = ((step.primitive, *step.params.items()) for step in self.steps)
+        return _Overwrite, *self.shapes, *looks
+
     def _zeroed(self, grad: Tensor) -> Tensor:
         rest, zero = copy(grad), constant(0, grad.dtype)
         part = replay(rest, self.steps)

@@ -15,7 +15,7 @@ from .._core.devices import HOST, Device, transfer
 from .._core.pending import resolved, within
 from .._core.primitive import Primitive
 from .._core.signals import holding
-from .._core.state import Backend, Executable, Host, using
+from .._core.state import Backend, Executable, Host, called, using
 from .._core.views import ViewPrimitive, copy
 from .._ir.graph import Call, Graph
 from .._ir.interpreter import Interpreter
@@ -51,11 +51,17 @@ class Router:
         self._bind()
 
     def _bind(self) -> None:
+        vars(self).pop("recall", None)
         for name in _DIRECT:
             if self._accelerators:
                 vars(self).pop(name, None)
             else:
                 vars(self)[name] = getattr(self._host, name)
+
+    def recall(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
+        """It gives way to the host's at its first call, since that one has to be compiled."""
+        recall = vars(self)["recall"] = called if self._accelerators else self._host.recall
+        return recall(function, args, kwargs)
 
     def time_calls(self, is_on: bool) -> None:
         self._host = TimedHost(self._plain_host) if is_on else self._plain_host
@@ -91,6 +97,10 @@ class Router:
     @property
     def device(self) -> Device | None:
         return (self._choice.device or self._default) if self._accelerators else None
+
+    @property
+    def compiling_host(self) -> Any:
+        return None if self._accelerators else self._host.compiling_host
 
     def choose(self, device: Device) -> None:
         if self._choice.device is None:

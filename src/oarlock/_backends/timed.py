@@ -9,7 +9,7 @@ from typing import Any
 from .._core.dtypes import BY_NUMPY
 from .._core.primitive import Primitive
 from .._core.shapes import Spec
-from .._core.state import Backend, state, using
+from .._core.state import Backend, called, state, using
 from .._ir import timing
 
 
@@ -18,6 +18,9 @@ def _specs(arrays: Sequence[Any]) -> list[Spec]:
 
 
 class TimedHost:
+    compiling_host = None
+    recall = staticmethod(called)
+
     def __init__(self, host: Backend) -> None:
         self._host = host
 

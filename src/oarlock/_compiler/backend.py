@@ -14,7 +14,7 @@ from .._core.pending import Looks, Pending
 from .._core.primitive import Primitive
 from .._core.repeating import owner_of
 from .._core.shapes import Spec
-from .._core.state import Backend, Executable, Host
+from .._core.state import Backend, Executable, Host, called
 from .._core.views import ViewPrimitive
 from .._ir.graph import Graph, Output
 from .._ir.recorder import Recorder, Results
@@ -32,6 +32,8 @@ class RecordingBackend(Recorder[Pending]):
 
     defers = True
     epoch = 0
+    compiling_host = None
+    recall = staticmethod(called)
 
     def __init__(self, inner: Backend) -> None:
         self.inner = inner

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -14,11 +15,16 @@ from .._core.repeating import SHARED, owner_of
 from .._core.signals import held
 from .._core.state import Backend, Executable, state, using
 from .._core.views import ViewPrimitive
+from .._ir.graph import Graph
 from .._ir.interpreter import Interpreter
+from .._primitives.elementwise import Elementwise
 from .backend import RecordingBackend
 from .journal import Budget, Journal, user_location
 
 _LONGEST = 8192  # Calls in one segment, so that a loop that never reads a value still ends.
+# Queueing a call takes about as long as writing and reading so many bytes, which fusion spares.
+REPAYING_BYTES = 1 << 17
+_PAUSE = 512  # Calls that run eagerly after one in which queueing did not repay itself.
 
 
 class Segments:
@@ -28,13 +34,19 @@ class Segments:
         self.journal = journal
         self._compiled: dict[Hashable, Executable] = {}
         self._budget = Budget(eagerly=32, most=128)
+        self._gain = self._pause = 0
 
     def executable(self, recorder: RecordingBackend) -> Executable:
         graph, arrays, backend = recorder.graph, recorder.arrays, recorder.inner
+        cost = REPAYING_BYTES * len(graph.calls) if backend.compiling_host else 0
+        self._gain -= cost
+        if (spared := _passing_bytes(graph)) < cost:
+            return Interpreter(graph, backend, "its operations are too small")
         layouts = ((array.shape, array.strides, array.dtype) for array in arrays)
         key = recorder.structure(backend, backend.epoch, *layouts)
         found = self._compiled.get(key)
         if found is not None:
+            self._gain += spared
             return found
         if not self._budget.allows(self._budget.sight(hash(key))):
             reason = "the operations or their shapes keep changing"
@@ -43,19 +55,34 @@ class Segments:
         if self._compiled:
             self.journal.note("compilation", f"new operations or shapes, at {user_location()}")
         self._budget.spent += 1
+        self._gain += spared
         found = self._compiled[key] = backend.compile(graph, arrays, False)
         self.journal.add(f"segment {len(self._compiled)}", found)
         return found
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """`function(*args, **kwargs)`. All that it computed has values when this returns."""
+        if self._pause > 0:
+            self._pause -= 1
+            return function(*args, **kwargs)
         with held:
-            backend = _Deferring(state.backend, self)
+            backend, self._gain = _Deferring(state.backend, self), 0
             try:
                 with using(backend), held.lifted():
                     return function(*args, **kwargs)
             finally:
                 backend.finish()
+                if self._gain < 0:
+                    self._pause = _PAUSE
+                    self.journal.note("fallback", "queueing saves less than it costs: runs eagerly")
+
+
+def _passing_bytes(graph: Graph) -> int:
+    """Of the values that elementwise calls only hand on, and that fusion need not store."""
+    fusing = (call for call in graph.calls if isinstance(call.primitive, Elementwise))
+    taken = {value for call in fusing for value in call.operands}.difference(graph.outputs)
+    specs = (graph.specs[v] for call in graph.calls for v in call.results if v in taken)
+    return sum(math.prod(spec.shape) * spec.dtype.itemsize for spec in specs)
 
 
 class _Deferring(RecordingBackend):

@@ -21,16 +21,22 @@ if TYPE_CHECKING:
 _reference = weakref.ref
 
 
+class Claims(dict["weakref.ref[Claim]", None]):
+    """A weak set. It is its references' callback, since a bound method for each would cost more."""
+
+    __slots__ = ()
+    __call__: Any = dict.pop
+
+
 class Claim:
     __slots__ = ("__weakref__", "order", "storage")
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
         self.order = next_order()  # Its place among the nodes of the tape.
-        claims = storage.claims
-        if claims is None:
-            claims = storage.claims = {}
-        claims[_reference(self, claims.pop)] = None
+        if (claims := storage.claims) is None:
+            claims = storage.claims = Claims()
+        claims[_reference(self, claims)] = None
 
 
 class Saved(Claim):
@@ -41,9 +47,9 @@ class Saved(Claim):
     def __init__(self, data: Any, storage: Storage, behind: int = 0) -> None:
         self.data, self.version = data, storage.version - behind
         self.storage, self.order = storage, next_order()  # As `Claim` does, without the call.
-        if storage.claims is None:
-            storage.claims = {}
-        storage.claims[_reference(self, storage.claims.pop)] = None
+        if (claims := storage.claims) is None:
+            claims = storage.claims = Claims()
+        claims[_reference(self, claims)] = None
 
     @property
     def behind(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from .errors import DTypeError
+from .state import state
 
 Kind: TypeAlias = Literal["bool", "int", "float", "complex"]
 DTypeLike: TypeAlias = "DType | str | np.dtype | type"
@@ -100,16 +101,15 @@ def as_dtype(value: DTypeLike) -> DType:
     raise DTypeError(f"{value!r} is not a dtype. Use one of: {', '.join(_BY_NAME)}.")
 
 
-_default = float32
-
-
 def default_float() -> DType:
-    return _default
+    return state.default_float
 
 
 def set_default_float(dtype: DType) -> None:
-    global _default
-    _default = dtype
+    type(state).default_float = dtype
+
+
+set_default_float(float32)
 
 
 def widened(dtype: DType) -> DType:

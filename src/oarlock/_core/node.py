@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .state import state
@@ -48,6 +48,12 @@ class Node:
         """A gradient or None per edge, from the gradients of the outputs that have one."""
         raise NotImplementedError
 
+    def rule(self, saved: list[Any]) -> Hashable | None:
+        """Equal for nodes whose `backward` does the same to the arrays that this adds to `saved`.
+
+        It is None if only Python can run the node.
+        """
+
     def release(self) -> None:
         """Let go of saved tensors."""
 
@@ -62,6 +68,9 @@ class Identity(Node):
 
     def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
         return (grads[0],)
+
+    def rule(self, saved: list[Any]) -> Hashable | None:
+        return type(self), *self.shapes
 
 
 class Leaf(Node):
@@ -79,3 +88,6 @@ class Leaf(Node):
         # Each is called as soon as `backward` has added to `grad`. It may return a function, which
         # is called when that backward pass has ended, once however often it was returned.
         self.listeners: tuple[Callable[[], Callable[[], None] | None], ...] = ()
+
+    def rule(self, saved: list[Any]) -> Hashable | None:
+        return None if self.listeners else Leaf

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from .claims import Saved
 from .errors import DTypeError, GraphFreedError, ShapeError
-from .node import Edge, Node, Replacement
+from .node import Edge, Node, Replacement, next_order
 from .shapes import Shape, Spec, describe
 from .state import state
 from .tensor import Storage, Tensor, wrap
@@ -74,7 +75,7 @@ class Primitive:
         self.moves_only = moves_only  # No arithmetic, so 16-bit operands need no widening.
         self.fallible = fallible or screen is not None
         self.screen = screen
-        self._recipes: dict[tuple[tuple[bool, ...], int], _Recipe] = {}
+        self._recipes: dict[int, Recipe] = {}
         if PRIMITIVES.setdefault(name, self) is not self:
             raise ValueError(f"There is a primitive named {name} already.")
 
@@ -126,15 +127,14 @@ class Primitive:
         rules = self.vjp if isinstance(self.vjp, Sequence) else [self.vjp]
         return [(rule, tuple(inspect.signature(rule).parameters) if rule else ()) for rule in rules]
 
-    def _recipe(self, needs: tuple[bool, ...], result_count: int) -> _Recipe:
+    def _recipe(self, needs: tuple[bool, ...], result_count: int) -> Recipe:
         rules = self._rules
         if isinstance(self.vjp, Sequence):
             rules = [rule for rule, need in zip(rules, needs) if need]
         wanted = {name for _, names in rules for name in names}
         saved = _positions(self.operand_names, wanted, len(needs))
         saved += [(name, ~i) for name, i in _positions(self.result_names, wanted, result_count)]
-        recipe = self._recipes[needs, result_count] = _Recipe(saved, "dtypes" in wanted)
-        return recipe
+        return Recipe(self, result_count, saved, "dtypes" in wanted)
 
 
 def _positions(names: Sequence[str], wanted: set[str], count: int) -> list[tuple[str, int]]:
@@ -146,9 +146,12 @@ def _positions(names: Sequence[str], wanted: set[str], count: int) -> list[tuple
     ]
 
 
-class _Recipe(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Recipe:
     """What the rules in use ask to be kept."""
 
+    primitive: Primitive
+    result_count: int
     saved: list[tuple[str, int]]  # Names and positions, which for results are negative.
     dtypes: bool
 
@@ -162,7 +165,7 @@ def _packed(saved: Saved) -> Any:
 class Application(Node):
     """One call of a primitive. It saves memory, not handles, which could be rebound or cyclic."""
 
-    __slots__ = ("params", "primitive", "result_count", "saved")
+    __slots__ = ("params", "recipe", "saved")
 
     def __init__(
         self,
@@ -171,33 +174,47 @@ class Application(Node):
         params: dict[str, Any],
         results: Sequence[Tensor],
     ) -> None:
+        # This runs for every operation, so it does without comprehensions and `Node.__init__`.
+        # It makes few containers too, since the garbage collector visits each several times.
         edges: list[Edge | None] = []
         shapes: list[Shape] = []
-        flags = []
+        key = len(results) << 1 | 1  # And then two bits for each operand.
         for operand in operands:
-            edges.append(operand._edge)
+            edges.append(edge := operand._edge)
             shapes.append(operand._data.shape)
-            flags.append(operand._edge is not None)
-        Node.__init__(self, edges, shapes)
-        needs = tuple(flags)
-        key = (needs, len(results))
-        recipe = primitive._recipes.get(key) or primitive._recipe(*key)
-        saved = []
-        for name, position in recipe.saved:
+            key = key << 2 | (0 if edge is None else 2)
+        self.edges, self.shapes, self.hooks = edges, tuple(shapes), None
+        self.order, self.owner = next_order(), state.layer
+        if (recipe := primitive._recipes.get(key)) is None:
+            recipe = primitive._recipe(tuple(map(bool, edges)), len(results))
+            primitive._recipes[key] = recipe
+        saved: list[Any] = []
+        for _, position in recipe.saved:
             x = operands[position] if position >= 0 else results[~position]
-            saved.append((name, position, Saved(x._data, x._storage)))
+            saved.append(Saved(x._data, x._storage))
         if saved and state.packer is not None:
-            saved = [(name, position, _packed(each)) for name, position, each in saved]
+            saved = list(map(_packed, saved))
         if recipe.dtypes:
-            params = {**params, "dtypes": [operand.dtype for operand in operands]}
-        self.primitive = primitive
-        self.params = params
-        self.result_count = len(results)
-        self.saved: list[tuple[str, int, Any]] | None = saved  # A `Saved` or a `Packed`.
+            params = {**params, "dtypes": tuple([operand.dtype for operand in operands])}
+        self.recipe, self.params = recipe, params
+        self.saved: tuple[Any, ...] | None = tuple(saved)  # Each is a `Saved` or a `Packed`.
+
+    @property
+    def primitive(self) -> Primitive:
+        return self.recipe.primitive
 
     def replace_saved(self, replacement: Replacement) -> None:
         if self.saved:
-            self.saved = [(name, place, replacement(saved)) for name, place, saved in self.saved]
+            self.saved = tuple(map(replacement, self.saved))
+
+    def rule(self, saved: list[Any]) -> Hashable | None:
+        if self.saved is None:
+            return None
+        for each in self.saved:
+            if type(each) is not Saved or each.version != each.storage.version:
+                return None
+            saved.append(each.data)
+        return self.recipe, self.shapes, *self.params.items()
 
     def release(self) -> None:
         if self.saved:
@@ -210,9 +227,10 @@ class Application(Node):
     def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
         known = self._restore()
         known["shapes"], known["needs"], known["settings"] = self.shapes, needs, self.params
-        if self.result_count > 1 or self.primitive.result_names[0][0] == "*":
-            known["g"] = list(map(grads.get, range(self.result_count)))
-        elif self.primitive.holomorphic and grads[0]._data.dtype.kind == "c":
+        primitive, count = self.recipe.primitive, self.recipe.result_count
+        if count > 1 or primitive.result_names[0][0] == "*":
+            known["g"] = list(map(grads.get, range(count)))
+        elif primitive.holomorphic and grads[0]._data.dtype.kind == "c":
             conj = PRIMITIVES["conj"]
             known["g"] = conj(grads[0])
             return [None if grad is None else conj(grad) for grad in self._apply(known, needs)]
@@ -221,7 +239,8 @@ class Application(Node):
         return self._apply(known, needs)
 
     def _apply(self, known: dict[str, Any], needs: tuple[bool, ...]) -> Sequence[Any]:
-        vjp, rules, lookup = self.primitive.vjp, self.primitive._rules, known.__getitem__
+        primitive = self.recipe.primitive
+        vjp, rules, lookup = primitive.vjp, primitive._rules, known.__getitem__
         if callable(vjp):
             return vjp(*map(lookup, rules[0][1]))
         grads = []
@@ -235,9 +254,9 @@ class Application(Node):
                 f"backward: an earlier backward pass freed the tensors that {self.primitive.name} "
                 "saved. Pass retain_graph=True to that pass, or run the forward pass again."
             )
-        known = self.params.copy()
-        limit = self.primitive.differentiable or self.result_count
-        for name, position, saved in self.saved:
+        known, recipe = self.params.copy(), self.recipe
+        limit = recipe.primitive.differentiable or recipe.result_count
+        for (name, position), saved in zip(recipe.saved, self.saved):
             if type(saved) is not Saved:
                 saved = saved.opened()
             data, storage, version = saved.data, saved.storage, saved.version

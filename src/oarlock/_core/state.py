@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,6 +15,13 @@ if TYPE_CHECKING:
     from .primitive import Primitive
     from .tensor import Tensor
     from .views import ViewPrimitive
+
+Recall: TypeAlias = Callable[[Callable[..., Any], tuple[Any, ...], "dict[str, Any] | None"], Any]
+
+
+def called(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
+    """The `recall` of a back end that remembers nothing."""
+    return function(*args, **kwargs) if kwargs else function(*args)
 
 
 class Executable(Protocol):
@@ -33,6 +40,17 @@ class Backend(Protocol):
     @property
     def epoch(self) -> Hashable:
         """Changes when what it has compiled should no longer be used."""
+
+    @property
+    def compiling_host(self) -> Any:
+        """The host's back end, if it does all the work, unwatched, and has kernels. Else None."""
+
+    @property
+    def recall(self) -> Recall:
+        """Calls a function that only computes, or has the same effect in a faster way.
+
+        It may depend on nothing but its arguments, except as it tells a `Watcher`.
+        """
 
     @property
     def device(self) -> Device | None:
@@ -116,6 +134,7 @@ class Watcher(Protocol):
 class _State(threading.local):
     recording = True
     backend: Backend
+    default_float: Any  # All threads have the same.
     watcher: Watcher | None = None
     autocast: Any = None  # The policy of `auto_cast`. It is hashable.
     layer: str | None = None  # The innermost one that is running, by its full name.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from .claims import Claim, give_notice
+from .claims import Claims, give_notice
 from .dims import OPEN_TYPES
 from .dtypes import BY_NUMPY, DType
 from .node import Edge, Leaf
@@ -17,8 +17,6 @@ from .shapes import Shape, Spec
 from .state import state
 
 if TYPE_CHECKING:
-    import weakref
-
     from . import attached
     from .views import View
 
@@ -32,7 +30,7 @@ class Storage:
 
     version = 0  # In-place operations. A saved tensor is unusable once this has moved.
     writes = 0  # Those, and also `set_value` and optimizer steps, which Paddle does not count.
-    claims: dict[weakref.ref[Claim], None] | None = None  # A weak set, which every tape adds to.
+    claims: Claims | None = None
 
 
 class Size(list[int]):
@@ -81,6 +79,7 @@ class Tensor(Attached):
     _storage: Storage
     _edge: Edge | None  # Where the gradient goes. None is `stop_gradient=True`.
     _view: View | None
+    _is_plain = True  # A subclass says so again if operators treat it like any other tensor.
     _parked: Edge | None = None  # The edge that `stop_gradient = True` took away.
     _retained: Leaf | None = None  # Holds `.grad` after `retain_grads()`.
 
@@ -185,7 +184,7 @@ def constant(value: complex, dtype: DType) -> Tensor:
     """A 0-d tensor. As in C, a number too large for `dtype` wraps around or becomes infinite."""
     if type(value) in OPEN_TYPES:
         return from_numbers(value, dtype)
-    if dtype._kind == "float" and -6e4 < value < 6e4:  # type: ignore[operator]
-        return literal(np.array(value, dtype._numpy))
+    if dtype._kind == "float" and not 6e4 < abs(value) < math.inf:
+        return wrap(state.backend.literal(np.array(value, dtype._numpy)))
     with np.errstate(all="ignore"):
         return literal(np.array(value).astype(dtype._numpy))

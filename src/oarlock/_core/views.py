@@ -28,6 +28,8 @@ from .signals import held
 from .state import state
 from .tensor import Tensor, wrap
 
+_new, _new_tuple = object.__new__, tuple.__new__  # Several times as fast as the constructors.
+
 copy = Primitive(
     "copy",  # Into row-major order.
     infer=lambda x: x,
@@ -129,27 +131,27 @@ class ViewPrimitive(Primitive):
 
     def __call__(self, *operands: Tensor, **params: Any) -> Any:
         (x,) = operands
-        return self._derive(x, self._checked_look(x._fresh(), x._data, params), params, False)
-
-    def _checked_look(self, x: Tensor, data: Any, params: dict[str, Any]) -> Any:
         try:
-            return state.backend.view(self, data, params)
+            data = state.backend.view(self, x._fresh()._data, params)
         except (ValueError, IndexError):
             self.check([x._spec], params)
             raise
+        return self._derive(x, data, params, False)
 
     def _derive(self, x: Tensor, data: Any, params: dict[str, Any], copied: bool) -> Tensor:
         storage, source = x._storage, x._view
         if source is None:
-            family = Family(x._data, None, x._data.shape, x._edge)
-            source = x._view = View(family, None, x._data.shape, False, storage.writes)
-        result = wrap(data, storage)
+            shape = x._data.shape
+            family = Family(x._data, None, shape, x._edge)
+            source = x._view = View(family, None, shape, False, storage.writes)
+        result = _new(Tensor)
+        result._data, result._storage, result._edge = data, storage, None
         if x._edge is not None:
             if state.recording:
                 result._edge = (Application(self, (x,), params, (result,)), 0)
             else:
                 source = source.branch(None)
-        step = Step(source.step, self, params)
+        step = _new_tuple(Step, (source.step, self, params))
         result._view = View(source.family, step, data.shape, source.mirror or copied, source.seen)
         return result
 
@@ -176,8 +178,8 @@ class LayoutView(ViewPrimitive):
         (x,) = operands
         data = x._fresh()._data
         try:
-            copied = not self.shows(layout_of(data), **params)
-            if not self.shares(x, **params):
+            copied = not self.shows(data if type(data) is np.ndarray else layout_of(data), **params)
+            if x._view is not None and not self.shares(x, **params):
                 return self(copy(x), **params)
             view = state.backend.view(
                 self, state.backend.run(copy, [data], {}) if copied else data, params
@@ -247,7 +249,7 @@ def _shows_shape(x: Any, *, shape: Shape) -> bool:
     if type(x) is Layout:
         _infer_reshape(Spec(x.shape, BY_NUMPY[x.dtype]), shape=shape)
         return x.reshaped(shape) is not None
-    if math.prod(shape) != x.size or min(shape, default=0) < 0:
+    if math.prod(shape) != x.size or (shape and min(shape) < 0):
         raise ValueError("The shape rule says why.")
     return x.flags.c_contiguous or reshaped_strides(x.shape, x.strides, shape) is not None
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from .._core.devices import HOST, Device
 from .._core.dtypes import BY_NUMPY
-from .._core.pending import resolved
+from .._core.pending import Pending, resolved
 from .._core.primitive import Primitive
 from .._core.shapes import Spec, describe
-from .._core.state import Executable, Host, plainly, using
+from .._core.state import Executable, Host, called, plainly, using
 from .._core.tensor import wrap
 from .._core.views import ViewPrimitive
 from .graph import Graph
@@ -84,6 +84,8 @@ class NumpyBackend:
     defers = False
     epoch = 0
     device = None
+    compiling_host: Any = None
+    recall = staticmethod(called)
 
     def device_of(self, array: Any) -> Device | None:
         return HOST
@@ -97,7 +99,7 @@ class NumpyBackend:
         evaluate_in_place(primitive, arrays, params, infer(primitive, arrays, params))
 
     def view(self, primitive: ViewPrimitive, array: Any, params: dict[str, Any]) -> Any:
-        return primitive.look(resolved(array), **params)
+        return primitive.look(array.resolved() if type(array) is Pending else array, **params)
 
     def literal(self, array: np.ndarray) -> Any:
         return array

@@ -14,10 +14,13 @@ from .._autograd.writes import apply_in_place
 from .._core.dims import Dim, is_open
 from .._core.errors import DTypeError, OutOfRangeError, ShapeError
 from .._core.shapes import Shape
+from .._core.state import state
 from .._core.tensor import Tensor
 from .._core.views import reshape
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ONLY_INT = frozenset({int})
 
 
 def method(function: Function) -> Function:
@@ -85,7 +88,7 @@ def tensor_argument(name: str, x: Any) -> Tensor:
 
 def lone(name: str, x: Tensor) -> Tensor:
     """`x`, which must have one element, in a shape that is not open."""
-    if not is_open(x._shape):
+    if state.sizes is None or not is_open(x._shape):
         return x
     if any(size != 1 for size in x._shape):
         raise ShapeError(f"{name}: the tensor must have one element, but has shape {[*x._shape]}.")
@@ -104,6 +107,8 @@ def as_int(name: str, value: Any) -> int:
 
 def as_ints(name: str, values: Any) -> Shape:
     """Python ints from one integer, a tensor of them, or a sequence of either."""
+    if isinstance(values, (list, tuple)) and _ONLY_INT.issuperset(map(type, values)):
+        return tuple(values)
     if isinstance(values, Tensor):
         values = values._array()
     if isinstance(values, np.ndarray):
@@ -115,7 +120,7 @@ def as_ints(name: str, values: Any) -> Shape:
 
 def as_axis(name: str, axis: Any, rank: int) -> int:
     """`axis` counted from the front. A 0-d tensor accepts 0 and -1, both giving 0."""
-    axis, limit = axis if type(axis) is int else int(as_int(name, axis)), max(rank, 1)
+    axis, limit = axis if type(axis) is int else int(as_int(name, axis)), rank or 1
     if not -limit <= axis < limit:
         raise OutOfRangeError(f"{name}: axis {axis} is out of range for a tensor of {rank} axes.")
     return axis % limit
@@ -123,7 +128,11 @@ def as_axis(name: str, axis: Any, rank: int) -> int:
 
 def as_axes(name: str, axes: Any, rank: int) -> Shape:
     """Distinct axes in ascending order. None or an empty list means all."""
-    given = () if axes is None else as_ints(name, axes)
+    if axes is None:
+        return tuple(range(rank))
+    if type(axes) is int and rank:
+        return (as_axis(name, axes, rank),)
+    given = as_ints(name, axes)
     result = sorted({as_axis(name, axis, rank) for axis in given})
     if len(result) != len(given):
         raise ValueError(f"{name}: the axes {list(given)} repeat.")

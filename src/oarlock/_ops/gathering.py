@@ -93,9 +93,8 @@ def elements_at(name: str, x: Tensor, index: Tensor, axis: Any, broadcast: bool)
             f"{name}: an index of shape {list(index._shape)} does not fit shape {list(old)} on the "
             f"axes other than {axis}."
         )
-    indices = positions(old if broadcast else index._shape, 0)
-    indices[axis] = index
-    return indices
+    sizes = old if broadcast else index._shape
+    return [*positions(sizes[:axis], len(old) - axis), index, *positions(sizes[axis + 1 :], 0)]
 
 
 def coordinates(name: str, x: Tensor, index: Tensor) -> tuple[Tensor, list[Tensor]]:

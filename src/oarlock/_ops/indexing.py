@@ -24,7 +24,7 @@ from .._core.tensor import Tensor, constant, literal
 from .._primitives.elementwise import astype, where
 from .._primitives.indexing import gather, scatter
 from .._primitives.movement import iota, narrow, reshape, select, transpose
-from .._primitives.reduction import nonzero
+from .._primitives.reduction import nonzero, relabelled
 from .arguments import as_int, attribute
 from .conversion import loose_tensor
 
@@ -45,7 +45,7 @@ def as_index(name: str, index: Any) -> Tensor:
 def positions(sizes: Shape, trailing: int) -> list[Tensor]:
     """Indices that take all of axes of `sizes`, ahead of `trailing` further axes of the result."""
     return [
-        reshape(iota(size=size), shape=(size, *[1] * (len(sizes) - 1 - axis + trailing)))
+        relabelled(iota(size=size), (size, *[1] * (len(sizes) - 1 - axis + trailing)))
         for axis, size in enumerate(sizes)
     ]
 

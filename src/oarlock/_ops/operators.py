@@ -35,15 +35,39 @@ _NO_OPERATORS = {
     "__getattr__", "__hash__", "__init__", "__init_subclass__", "__reduce_ex__", "dtype", "name",
     "ndim",
 }  # fmt: skip
+# The modules whose operators only compute, so that a back end may `recall` them.
+_PURE = {
+    *(f"_ops.{name}" for name in (
+        "arithmetic", "broadcasting", "creation", "einsum", "families", "gathering", "indexing",
+        "joining", "logic", "norms", "permuting", "products", "reductions", "reshaping",
+        "scattering", "search",
+    )),
+    *(f"nn.functional._{name}" for name in (
+        "activation", "attention", "classification", "common", "conv", "loss", "norm", "padding",
+        "pooling", "resize",
+    )),
+    "_primitives.elementwise",
+}  # fmt: skip
 
 _entries: dict[Callable[..., Any], Callable[..., Any]] = {}  # By function, and by entry.
 
 
+def _is_pure(function: Callable[..., Any], name: str) -> bool:
+    works_in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
+    return function.__module__.partition(".")[2] in _PURE and not works_in_place
+
+
 def _entry(function: Function, name: str, casts_as: str | None, is_whole: bool) -> Function:
+    is_pure = _is_pure(function, name)
+
     @functools.wraps(function)
     def entry(*args: Any, **kwargs: Any) -> Any:
         hook = state.hook or state.autocast
-        return function(*args, **kwargs) if hook is None else hook.call(operator, args, kwargs)
+        if hook is not None:
+            return hook.call(operator, args, kwargs)
+        return (
+            state.backend.recall(function, args, kwargs) if is_pure else function(*args, **kwargs)
+        )
 
     operator = vars(entry)["_operator"] = Operator(name, function, entry, casts_as, is_whole)
     return cast(Function, entry)
@@ -55,7 +79,9 @@ def _symbol_entry(method: Callable[[Any, Any], Any], name: str) -> Callable[[Any
     @functools.wraps(method)
     def entry(self: Tensor, other: Any, /) -> Any:
         hook = state.hook or state.autocast
-        return method(self, other) if hook is None else hook.call(operator, (self, other), {})
+        if hook is not None:
+            return hook.call(operator, (self, other), {})
+        return state.backend.recall(method, (self, other), None)
 
     casts_as = _CAST_SYMBOLS.get(name)
     operator = vars(entry)["_operator"] = Operator(name, method, entry, casts_as, bool(casts_as))

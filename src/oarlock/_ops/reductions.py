@@ -23,7 +23,7 @@ from .arguments import aliases, as_axes, in_place, method, tensor_argument
 from .families import Operation, Reduction, published
 from .hints import Axes
 from .operands import along_axis, dtype_or, inexact, require_kind, widen
-from .results import deliver, reduced, with_rank_of
+from .results import deliver, with_rank_of
 
 __all__ = [
     "all", "amax", "amin", "any", "count_nonzero", "cumprod", "cumprod_", "cumsum", "cumsum_",
@@ -31,15 +31,22 @@ __all__ = [
     "var",
 ]  # fmt: skip
 
-_Reducer = Callable[..., Tensor]  # Takes a tensor and `axes=`, which it keeps with size 1.
+_Reducer = Callable[..., Tensor]  # From a tensor and `axes=` to a new one, where those have size 1.
 
 _squared_gap = Formula("squared_gap", lambda x, centre: (x - centre) ** 2)
 _shifted_exp = Formula("shifted_exp", lambda x, shift: exp(x - shift))
 
 
 def _reduce(name: str, reducer: _Reducer, x: Tensor, axis: Any, keepdim: bool) -> Tensor:
-    axes = as_axes(name, axis, tensor_argument(name, x).ndim)
-    return reduced(reducer(x, axes=axes), x._shape, axes, keepdim)
+    shape = tensor_argument(name, x)._data.shape
+    axes = as_axes(name, axis, len(shape))
+    result = reducer(x, axes=axes)
+    if keepdim or not axes:
+        return result
+    kept = list(shape)
+    for each in reversed(axes):
+        del kept[each]
+    return reduction.relabelled(result, tuple(kept))
 
 
 def _converted(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
@@ -77,8 +84,10 @@ def reduce_as(x: Tensor, target: Tensor, name: str | None = None) -> Tensor:
 
 
 def _mean(x: Tensor, axes: Shape) -> Tensor:
-    wide = astype(x, float64) if x.dtype._kind in INTEGRAL else widen(x)
-    return astype(reduction.mean(wide, axes), x.dtype)
+    if (dtype := x.dtype) is float32:
+        return reduction.mean(x, axes)
+    wide = astype(x, float64) if dtype._kind in INTEGRAL else widen(x)
+    return astype(reduction.mean(wide, axes), dtype)
 
 
 @method

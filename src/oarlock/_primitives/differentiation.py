@@ -12,6 +12,7 @@ from typing import Any
 from .._core.dtypes import DType, widened
 from .._core.node import Edge, Identity, Leaf, Node
 from .._core.pending import Pending
+from .._core.primitive import Application
 from .._core.shapes import Shape
 from .._core.state import exactly, recording, state
 from .._core.tensor import Storage, Tensor, wrap
@@ -87,6 +88,22 @@ def _include(slots: dict[int, Any], index: int, grad: Any, shape: Shape) -> None
     earlier.include(grad)
 
 
+def _fitted(node: Node, found: Sequence[Any], needs: tuple[bool, ...]) -> list[Any]:
+    """The gradients that are needed, summed over the axes along which inputs were broadcast."""
+    fitted = []
+    for grad, need, shape in zip(found, needs, node.shapes):
+        if need and type(grad) is Tensor:
+            grad = grad if grad._data.shape == shape else sum_to(grad, shape)
+            if grad._view is not None and not state.recording:  # Nothing will write through it.
+                grad = wrap(grad._fresh()._data, grad._storage)
+        fitted.append(grad if need else None)
+    return fitted
+
+
+def _input_gradients(node: Node, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> list[Any]:
+    return _fitted(node, node.backward(grads, needs), needs)
+
+
 class BackwardPass:
     """Carries gradients from some outputs towards the leaves, newest node first."""
 
@@ -113,10 +130,14 @@ class BackwardPass:
         if slots is None:
             is_awaited = type(node) is Leaf and node.listeners
             heapq.heappush(self.queue, (self._turn_of(node) if is_awaited else node.order, node))
-            if type(grad) is Tensor and grad._data.shape == shape:  # By far the commonest case.
-                self.pending[node] = {index: grad}
-                return
             slots = self.pending[node] = {}
+        if type(grad) is Tensor and grad._data.shape == shape:  # By far the commonest case.
+            if (earlier := slots.get(index)) is None:
+                slots[index] = grad
+                return
+            if type(earlier) is Tensor and grad._data.dtype.itemsize > 2:
+                slots[index] = state.backend.recall(add, (earlier, grad), None)
+                return
         _include(slots, index, grad, shape)
 
     def _turn_of(self, leaf: Node) -> float:
@@ -141,25 +162,27 @@ class BackwardPass:
         follows: Callable[[Edge | None], bool],
         retain_graph: bool,
     ) -> None:
-        hook = state.hook
-        while self.queue:
-            node = heapq.heappop(self.queue)[1]
+        hook, recall, queue, send = state.hook, state.backend.recall, self.queue, self.send
+        while queue:
+            node = heapq.heappop(queue)[1]
             grads = self._collect(node)
             arrive(node, grads)
             if not node.edges or True not in (needs := tuple(map(follows, node.edges))):
                 continue
             state.layer = node.owner
-            if hook is None:
-                results = node.backward(grads, needs)
+            if hook is not None:
+                results = _fitted(node, hook.call_backward(node, grads, needs), needs)
+            elif type(node) is Application:
+                results = recall(_input_gradients, (node, grads, needs), None)
             else:
-                results = hook.call_backward(node, grads, needs)
+                results = _input_gradients(node, grads, needs)
             if not retain_graph:
                 node.release()
             if node.runs_user_code:
                 self.held.update(g._storage for g in (*grads.values(), *results) if g is not None)
-            for edge, need, grad, shape in zip(node.edges, needs, results, node.shapes):
-                if need and grad is not None:
-                    self.send(edge, grad, shape)  # type: ignore[arg-type]
+            for edge, grad, shape in zip(node.edges, results, node.shapes):
+                if grad is not None:
+                    send(edge, grad, shape)  # type: ignore[arg-type]
             del grads, results, grad
 
     def _collect(self, node: Node) -> dict[int, Tensor]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.dims import is_open
-from .._core.dtypes import ANY, FLOATING, INEXACT, INTEGRAL, REAL, DType, Kind
+from .._core.dtypes import ANY, BY_NUMPY, FLOATING, INEXACT, INTEGRAL, REAL, DType, Kind
 from .._core.errors import DTypeError
 from .._core.primitive import Primitive, Rule
 from .._core.shapes import Spec, broadcast_shapes, common_dtype, describe
@@ -107,7 +107,7 @@ def keep(condition: Tensor, x: Tensor) -> Tensor:
 
 def astype(x: Tensor, dtype: DType) -> Tensor:
     """`x` itself if it has `dtype`. No gradient flows from floats to integers."""
-    if x.dtype is dtype:
+    if BY_NUMPY[x._data.dtype] is dtype:
         return x
     result = cast(x, dtype=dtype)
     if dtype._kind in INTEGRAL:
@@ -271,6 +271,8 @@ def as_operand(value: Any) -> Tensor | complex | None:
 
 def promoted(name: str, x: Any, y: Any) -> tuple[Tensor, Tensor]:
     """Two tensors of one dtype, by Paddle's rules, from tensors, arrays or one Python number."""
+    if isinstance(x, Tensor) and isinstance(y, Tensor) and x._data.dtype is y._data.dtype:
+        return x, y
     a, b = as_operand(x), as_operand(y)
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         dtype = dtypes.promote(a.dtype, not a.ndim, b.dtype, not b.ndim)

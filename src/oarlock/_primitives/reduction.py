@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from .._core.dtypes import ANY, REAL, Kind, accumulator, int64, widened
-from .._core.node import Node
-from .._core.primitive import Primitive, Rule
+from .._core.node import Identity
+from .._core.primitive import Application, Primitive, Rule
 from .._core.shapes import Shape, Spec, collapsed, common_dtype, require, require_axes
 from .._core.spans import sliced
 from .._core.state import state
 from .._core.tensor import Tensor, wrap
 from .._core.views import detach
-from .elementwise import NUMERIC, astype, divide, equal, keep, like
+from .elementwise import NUMERIC, astype, binary, divide, equal, keep, like
 from .movement import broadcast, concat, filled, narrow, reshape
 
 
@@ -129,15 +129,19 @@ def flip(x: Tensor, axis: int) -> Tensor:
 
 
 def mean(x: Tensor, axes: Shape) -> Tensor:
-    return reduce_sum(x, axes=axes) / math.prod(x._shape[axis] for axis in axes)
+    return binary(divide, reduce_sum(x, axes=axes), math.prod(map(x._shape.__getitem__, axes)))
 
 
-def _without_axes(total: Tensor, shape: Shape) -> Tensor:
-    """A cheap `reshape` that drops axes of size 1, for a result without holder or history."""
-    return wrap(state.backend.view(reshape, total._data, {"shape": shape}))
+def relabelled(x: Tensor, shape: Shape) -> Tensor:
+    """A cheap `reshape` that adds or drops axes of size 1, for a tensor that nobody else holds."""
+    params = {"shape": shape}
+    result = wrap(state.backend.view(reshape, x._data, params), x._storage)
+    if x._edge is not None and state.recording:
+        result._edge = (Application(reshape, (x,), params, (result,)), 0)
+    return result
 
 
-class _OverallMean(Node):
+class _OverallMean(Identity):
     __slots__ = ()
 
     def backward(self, grads: dict[int, Tensor], needs: tuple[bool, ...]) -> Sequence[Any]:
@@ -148,7 +152,7 @@ class _OverallMean(Node):
 def overall_mean(x: Tensor) -> Tensor:
     """The 0-d mean of float32 or float64 values. Every loss ends in it, so it is a single node."""
     values, shape = detach(x), x._shape
-    total = _without_axes(reduce_sum(values, axes=tuple(range(len(shape)))), ())
+    total = relabelled(reduce_sum(values, axes=tuple(range(len(shape)))), ())
     result = divide(total, like(total, math.prod(shape)))
     if x._edge is not None and state.recording:
         result._edge = (_OverallMean([x._edge], [shape]), 0)
@@ -168,5 +172,4 @@ def sum_to(x: Tensor, shape: Shape) -> Any:
     total = reduce_sum(x, axes=axes) if axes else x
     if len(full) == len(shape):
         return total
-    is_unseen = axes and total._edge is None
-    return _without_axes(total, shape) if is_unseen else reshape(total, shape=shape)
+    return relabelled(total, shape) if axes else reshape(total, shape=shape)

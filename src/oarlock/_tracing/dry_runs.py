@@ -16,7 +16,7 @@ from .._core.node import Edge, Leaf, next_order
 from .._core.pending import Pending
 from .._core.primitive import Primitive
 from .._core.repeating import owner_of
-from .._core.state import Backend, state
+from .._core.state import Backend, called, state
 from .._core.tensor import Tensor, wrap
 from .._ir.reference import infer
 from .script import Branch, Call, Frame, Loop
@@ -28,6 +28,8 @@ class Skipped(BaseException):
 
 class _Forwarding:
     defers = True  # So nothing is compiled for it.
+    compiling_host = None
+    recall = staticmethod(called)
 
     def __init__(self, inner: Backend) -> None:
         self.inner = inner

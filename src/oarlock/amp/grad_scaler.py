@@ -24,8 +24,8 @@ from .._ops.arguments import tensor_argument
 from .._primitives.assignment import store
 from .._primitives.composite import Formula
 from .._primitives.elementwise import astype, equal, like, maximum, where
-from .._primitives.movement import copy, reshape
-from .._primitives.reduction import reduce_sum
+from .._primitives.movement import copy
+from .._primitives.totals import total_of, zero_term
 from ..optimizer import Optimizer
 from ..optimizer._hooks import is_built_in
 from ..optimizer._rule import hyperparameters
@@ -203,14 +203,12 @@ class AmpScaler:
         with recording(False):
             is_due = equal(progress.stage, like(progress.stage, OptimizerState.INIT.value))
             factor = where(is_due, 1 / self._scale, like(self._scale, 1))
-            total = constant(0, float32)  # Zero times a number is NaN unless it is finite.
-            for parameter in _parameters_of(optimizer):
-                if (grad := gradient_of(parameter)) is not None:
-                    wide = widened(grad.dtype)
-                    update(_unscale, grad, astype(factor, wide))
-                    part = reduce_sum(astype(grad, wide) * 0.0, axes=tuple(range(grad.ndim)))
-                    total = total + astype(reshape(part, shape=()), float32)
-            update(store, progress.finite, progress.finite & equal(total, total))
+            grads = [x for x in map(gradient_of, _parameters_of(optimizer)) if x is not None]
+            for grad in grads:
+                update(_unscale, grad, astype(factor, widened(grad.dtype)))
+            if grads:
+                total = total_of(zero_term, grads)
+                update(store, progress.finite, progress.finite & equal(total, total))
             _assign(progress.stage, OptimizerState.UNSCALED.value)
 
     def _step(self, optimizer: Optimizer, step: Callable[[], Any]) -> Any:

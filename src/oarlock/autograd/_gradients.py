@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._autograd import backward as engine
+from .._compiler import tapes
 from .._core.errors import DTypeError, ShapeError
 from .._core.node import Hook, Identity, Leaf
 from .._core.shapes import describe
@@ -66,7 +67,7 @@ def backward(
     """Add the gradients of `tensors` to the `.grad` of every leaf that they depend on."""
     _refuse_dump(dump_backward_graph_path)
     outputs = _listed("backward", tensors)
-    engine.backward(outputs, _seeds("backward", outputs, grad_tensors), retain_graph)
+    tapes.backward(outputs, _seeds("backward", outputs, grad_tensors), retain_graph)
 
 
 def grad(

@@ -16,10 +16,9 @@ from .._core.state import exactly
 from .._core.tensor import Tensor
 from .._primitives.activation import clip
 from .._primitives.composite import Formula
-from .._primitives.elementwise import add, astype, binary, like, maximum, multiply, sqrt, where
+from .._primitives.elementwise import astype, like, maximum, multiply, sqrt, where
 from .._primitives.indexing import SelectedRows
-from .._primitives.movement import reshape
-from .._primitives.reduction import reduce_sum
+from .._primitives.totals import square_term, total_of
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 
@@ -39,10 +38,8 @@ def _limit(name: str, clip_norm: float) -> float:
     return float(clip_norm)
 
 
-def _square_norm(grad: Tensor) -> Tensor:
-    wide = astype(summed(grad) if isinstance(grad, SelectedRows) else grad, widened(grad.dtype))
-    total = reduce_sum(multiply(wide, wide), axes=tuple(range(wide.ndim)))
-    return reshape(total, shape=())
+def _square_norm(*grads: Tensor) -> Tensor:
+    return total_of(square_term, [summed(x) if type(x) is SelectedRows else x for x in grads])
 
 
 def _shrinkage(square_norm: Tensor, limit: Tensor) -> Tensor:
@@ -142,10 +139,11 @@ class ClipGradByGlobalNorm(ClipGradBase):
     def _dygraph_clip(self, params_grads: Pairs) -> Pairs:
         grads = [grad for parameter, grad in params_grads if _wants_clipping(parameter)]
         if grads:
-            total = functools.reduce(functools.partial(binary, add), map(_square_norm, grads))
+            total = _square_norm(*grads)
             factor = _shrinkage(total, self._operand("clip_norm", total.dtype))
+            factors = functools.cache(lambda dtype: astype(factor, widened(dtype)))
             for grad in grads:
-                update(_rescale, grad, astype(factor, widened(grad.dtype)))
+                update(_rescale, grad, factors(grad.dtype))
         return params_grads
 
     def __str__(self) -> str:

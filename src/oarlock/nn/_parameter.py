@@ -75,6 +75,7 @@ class Parameter(Tensor):
     optimize_attr: dict[str, Any]
     regularizer: Any
     need_clip: bool
+    _is_plain = True
     block = None  # Its part of a static program, which libraries pass on to initializers.
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:

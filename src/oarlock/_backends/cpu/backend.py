@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import logging
 import os
 import platform
@@ -17,7 +18,7 @@ from ..._core.dtypes import BY_NUMPY, float32
 from ..._core.pending import resolved
 from ..._core.primitive import Primitive
 from ..._core.shapes import Spec
-from ..._core.state import Executable, plainly
+from ..._core.state import Executable, Recall, called, plainly
 from ..._core.tensor import wrap
 from ..._ir import reference
 from ..._ir.graph import Graph
@@ -27,6 +28,7 @@ from .codegen.targets import Target, chosen_target
 from .lowering import needs_widening
 from .plan import Unsupported
 from .program import Program
+from .recalls import Recalls
 from .runtime import allocator, cores, driver
 from .runtime.extension import extension
 from .templates import Templates
@@ -42,7 +44,7 @@ _Runner = Callable[[list[Any]], Any]
 class CpuBackend(reference.NumpyBackend):
     def __init__(self) -> None:
         self._plans: dict[tuple[Any, ...], _Runner] = {}
-        self._templates = Templates()
+        self._templates, self._recalls = Templates(), Recalls(self)
         self._plan_bytes = self._largest_plan = 0
         self.epoch = 0
         self._threads = 0
@@ -73,6 +75,14 @@ class CpuBackend(reference.NumpyBackend):
         """From arrays to all that a plan may depend on, or to None if one is not NumPy's."""
         return _layouts if self.target is None else extension(self.target).layouts
 
+    @functools.cached_property
+    def recall(self) -> Recall:  # type: ignore[override]
+        return extension(self.target).recaller(self._recalls.memory) if self.target else called
+
+    @property
+    def compiling_host(self) -> CpuBackend | None:
+        return None if self.target is None else self
+
     @property
     def threads(self) -> int:
         self._threads = self._threads or cores.default_count()
@@ -92,6 +102,7 @@ class CpuBackend(reference.NumpyBackend):
 
     def _forget_plans(self) -> None:
         self._plans.clear()
+        self._recalls.forget()
         self._templates = Templates()
         self.epoch += 1
 
@@ -104,11 +115,7 @@ class CpuBackend(reference.NumpyBackend):
     ) -> Any:
         # Kernels trust their plan, so the key holds all that the plan was made from.
         layouts = self.layouts(arrays)
-        key = (
-            (primitive, in_place, layouts, *params.items())
-            if params
-            else (primitive, in_place, layouts)
-        )
+        key = (primitive, in_place, layouts, *params.items())
         runner = self._plans.get(key)
         if runner is None:
             if layouts is None:  # Left by a recording, on the tape for example.
@@ -116,6 +123,11 @@ class CpuBackend(reference.NumpyBackend):
             runner, size = self._prepare(primitive, arrays, params, in_place)
             self._remember(key, runner, size)
         return runner(arrays)
+
+    def job_for(self, primitive: Primitive, arrays: list[Any], params: dict[str, Any]) -> Any:
+        """The `Job` that `run` has just used, if any. Its results always have the same layouts."""
+        runner = self._plans.get((primitive, False, self.layouts(arrays), *params.items()))
+        return runner.__self__ if inspect.isbuiltin(runner) else None
 
     def read(self, array: Any) -> np.ndarray:
         self._templates.round += 1
@@ -154,6 +166,7 @@ class CpuBackend(reference.NumpyBackend):
         self._largest_plan = max(self._largest_plan, size)
         if self._plan_bytes > max(_MAX_PLAN_BYTES, _LARGEST_PLANS_KEPT * self._largest_plan):
             self._plans.clear()  # Those still in use are soon made again.
+            self._recalls.forget()
             self._plan_bytes, self._largest_plan = size + _BYTES_PER_PLAN, size
         self._plans[key] = executable
 

@@ -52,10 +52,12 @@ def linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
 ) -> Tensor:
     """`x @ weight + bias`, where `weight` is [in, out]."""
-    if tensor_argument("linear", x).ndim >= 2 and tensor_argument("linear", weight).ndim == 2:
+    rows, table = tensor_argument("linear", x)._data, tensor_argument("linear", weight)._data
+    if len(rows.shape) >= 2 == len(table.shape):
         if bias is None:
             return matmul(x, weight, transpose_x=False, transpose_y=False)
-        if tensor_argument("linear", bias)._shape == weight._shape[1:] and bias.dtype is x.dtype:
+        added = tensor_argument("linear", bias)._data
+        if added.shape == table.shape[1:] and added.dtype == rows.dtype:
             return matmul(x, weight, bias, transpose_x=False, transpose_y=False)
     return x @ weight if bias is None else x @ weight + bias
 

@@ -30,7 +30,7 @@ def blueprint_of(
     graph = simplified(expanded(without_dead_code(graph), exact, target), exact)
     graph.verify()
     graph.calls = [call for call in graph.calls if not _gives_nothing(graph, call)]
-    steps = list(graph.calls) if exact else scheduled(graph, lambda call: role_of(graph, call))
+    steps = scheduled(graph, lambda call: role_of(graph, call, exact))
     if any(stride % array.itemsize for array in inputs for stride in array.strides):
         raise Unsupported("a stride is not a whole number of elements")
     used = {*graph.writes, *(v for call in graph.calls for v in (*call.operands, *call.results))}

@@ -22,7 +22,7 @@ from ..kernels.reduction import reduce
 from ..plan import Epilogue, Plan, Unsupported
 from ..program import code_of
 from .executable import Blueprint, HostStage, Launches, Origin, Summary
-from .places import Block, Place, Places
+from .places import Block, Place, Places, outline
 from .relays import Relay, calls_of
 from .roles import MONOIDS, Chain
 
@@ -237,8 +237,9 @@ class Linker:
             others = (self._graph.specs[value].shape for value in inputs if value != product)
             has_gaps &= len(group.outputs) == 1 and group.product.primitive is not resample
             has_gaps &= not any(same_shape(shape, group.shape) for shape in others)
+            takers = [] if self._exact and self._turns_layout(group, order) else outputs
             place = places.get(product) or self._place_product(
-                group, product, outputs, order, has_gaps
+                group, product, takers, order, has_gaps
             )
             self._place_outputs(group, outputs, place.buffer.order)
             plan.epilogue = Epilogue(
@@ -270,13 +271,27 @@ class Linker:
                 return places.assign(product, places.fresh(value, order, has_gaps))
         return places.fresh(product, order)
 
+    def _eager_buffers(self, group: Group, order: Order) -> dict[int, Buffer]:
+        """The layouts that the group's values have in eager mode, where its product has `order`."""
+        found: dict[int, Buffer] = {}
+        for call in group.members:
+            if call is not group.product:
+                operands = [found.get(v) or self._places[v].buffer for v in call.operands]
+                order = common_order(operands, group.shape)
+            found |= {v: outline(self._graph.specs[v], order) for v in call.results}
+        return found
+
+    def _turns_layout(self, group: Group, order: Order) -> bool:
+        return len({each.strides for each in self._eager_buffers(group, order).values()}) > 1
+
     def _place_outputs(self, group: Group, outputs: list[int], order: Shape) -> None:
-        places = self._places
+        places, eager = self._places, self._eager_buffers(group, order) if self._exact else {}
         shared = [*group.product.operands, *group.product.results] if group.product else []
         spare = [places[value] for value in group.loop_inputs if places[value].block.is_temporary]
         for value in outputs:
             if value in places:
                 continue
+            order = eager[value].order if eager else order
             home = [places.homes[value]] if value in places.homes else []
             candidates = home + [place for place in spare if place.buffer.order == order]
             free = functools.partial(places.can_overwrite, value=value, shared=shared)

@@ -80,6 +80,11 @@ def _whole(slot: int, start: int, spec: Spec, strides: Shape) -> Place:
     return Place(Block(buffer), (), buffer)
 
 
+def outline(spec: Spec, order: Sequence[int] | None) -> Buffer:
+    """A dense buffer that lies nowhere."""
+    return _whole(0, 0, spec, dense_strides(spec.shape, order)).buffer
+
+
 def _element_strides(array: np.ndarray) -> Shape:
     return tuple(stride // array.itemsize for stride in array.strides)
 

@@ -29,7 +29,10 @@ def _trace(graph: Graph, call: Call) -> Trace:
     return trace_for(call.primitive, operands, results, call.params)
 
 
-def role_of(graph: Graph, call: Call) -> Role:
+def role_of(graph: Graph, call: Call, exact: bool) -> Role:
+    """Fusing changes no bit, except where it gives a sum another order or an update a layout."""
+    if exact and (call.primitive in MONOIDS or call.primitive.overwrites):
+        return None
     dtype = graph.specs[call.results[0]].dtype
     if call.primitive in (matmul, conv, conv_input, resample, level_conv, level_matmul):
         return "product" if dtype in FLOATS else None

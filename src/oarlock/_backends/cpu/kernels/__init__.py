@@ -23,6 +23,7 @@ from . import (  # noqa: F401  They fill LOWERINGS.
     recurrent,
     reduction,
     softmax,
+    totals,
     trellis,
     warp,
     windows,

@@ -153,13 +153,13 @@ def _emit_share(module: Module) -> None:
                 b.when(_exchange("xchg", record + _ASLEEP, 0).differs(0)),
             ):
                 b.call(None, "PyThread_release_lock", as_address(record[LOCK]))
-        thread, spins = b.variable(0), b.variable(0)
+        owner, spins = b.variable(0), b.variable(0)
         with b.loop() as proceed:
-            with b.when(thread.value < sharers):
-                b.call(None, "work", pool.address, _record(pool, thread.value).address, zero)
+            with b.when(owner.value < sharers):
+                b.call(None, "work", pool.address, _record(pool, owner.value).address, zero)
             proceed(_read(pool + _DONE) < given)
-            thread.value += 1
-            with b.when(thread.value >= sharers):
+            owner.value += 1
+            with b.when(owner.value >= sharers):
                 _pause(b)
                 spins.value += 1
             with b.when(spins.value > _SPINS // 10):  # The worker may be waiting for this core.

@@ -1,36 +1,50 @@
 """A CPython extension that is generated at run time: the path from NumPy arrays to the driver.
 
-Its functions are built-ins, each bound to the object that it works from. They use only the stable
-parts of Python's and NumPy's C interfaces.
+Its functions are built-ins, each bound to the object that it works from.
 """
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import enum
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..codegen.ir import I32, I64, PTR, Builder, Module, Value
-from ..codegen.memory import Pointer, as_word
+from ..codegen.memory import Pointer
 from ..codegen.targets import Target
-from . import driver
+from . import driver, recalling
 from .driver import words_at
+from .objects import (
+    ARRAY,
+    WRITEABLE,
+    failing_unless,
+    field,
+    fields,
+    is_none,
+    is_null,
+    item,
+    new_array,
+    new_reference,
+    null,
+    rank_of,
+    release,
+    symbol,
+    type_of,
+    words_in,
+    write_layout,
+)
 
-_Array = enum.IntEnum("_Array", "DATA RANK SHAPE STRIDES BASE DTYPE", start=0)  # NumPy's struct.
-_DTYPE_CODE = 1  # The word of a dtype's struct that has its kind, its byte order and its number.
-_WRITEABLE = 0x400
 _NO_ARGUMENTS, _ONE_ARGUMENT, _FAST_CALL = 0x4, 0x8, 0x80
 _FUNCTIONS = {
     "allocate": _NO_ARGUMENTS,
     "execute": _ONE_ARGUMENT,
     "launch": _FAST_CALL,
     "layouts": _ONE_ARGUMENT,
+    "recall": _FAST_CALL,
 }
 _NUMPY_SLOTS = {"PyArray_Type": 2, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 
@@ -55,44 +69,6 @@ class Job(NamedTuple):
     constants: Any  # The table holds their addresses.
 
 
-def _fields(instance: Value) -> Pointer:
-    return words_at(instance) + object.__basicsize__ // 8
-
-
-def _symbol(b: Builder, name: str) -> Value:
-    b.module.declarations[name] = f"@{name} = external global i8"
-    return Value(b, PTR, f"@{name}")
-
-
-def _null(b: Builder) -> Value:
-    return Value(b, PTR, "null")
-
-
-def _is(a: Value, b: Value) -> Value:
-    return as_word(a).equals(as_word(b))
-
-
-def _item(items: Value, position: Value | int) -> Value:
-    return items.builder.call(PTR, "PyTuple_GetItem", items, *items.builder.unify(position))
-
-
-def _field(instance: Value, kind: Any, name: str) -> Value:
-    return _item(instance, kind._fields.index(name))
-
-
-def _new_reference(instance: Value) -> Value:
-    instance.builder.call(None, "Py_IncRef", instance)
-    return instance
-
-
-@contextlib.contextmanager
-def _failing_unless(result: Value) -> Iterator[None]:
-    """If `result` is null, the body cleans up and the function passes the exception on."""
-    with result.builder.when(_is(result, _null(result.builder))):
-        yield
-        result.builder.finish(result)
-
-
 def _slots(b: Builder, count: Value) -> Pointer:
     slots = words_at(b.emit(PTR, f"alloca i64, {count + 1}", "slots"))
     slots[0] = 0
@@ -108,64 +84,56 @@ def _emit_layouts(module: Module) -> None:
         arrays, size = b.arguments[1], b.variable(0)
         count = b.call(I64, "PyList_Size", arrays)
         with b.when(count < 0):
-            b.finish(_null(b))
+            b.finish(null(b))
         for index in b.range(0, count):
             array = b.call(PTR, "PyList_GetItem", arrays, index)
-            kind = words_at(_fields(array)[-1]).address
-            with b.when(b.call(I32, "PyType_IsSubtype", kind, _symbol(b, "PyArray_Type")) < 1):
-                b.finish(_new_reference(_symbol(b, "none")))
-            size.value += 2 + 2 * (_fields(array)[_Array.RANK] & 0xFFFFFFFF)
-        result = b.call(PTR, "PyBytes_FromStringAndSize", _null(b), size.value * 8)
-        with _failing_unless(result):
+            kind = type_of(array)
+            with b.when(b.call(I32, "PyType_IsSubtype", kind, symbol(b, "PyArray_Type")) < 1):
+                b.finish(new_reference(symbol(b, "none")))
+            size.value += 2 + 2 * rank_of(array)
+        result = b.call(PTR, "PyBytes_FromStringAndSize", null(b), size.value * 8)
+        with failing_unless(result):
             pass
-        words, size.value = words_at(b.call(PTR, "PyBytes_AsString", result)), 0
+        words, size.value = words_in(result), 0
         for index in b.range(0, count):
-            fields = _fields(b.call(PTR, "PyList_GetItem", arrays, index))
-            own, rank = words + size.value, fields[_Array.RANK] & 0xFFFFFFFF
-            own[0], own[1] = _fields(fields[_Array.DTYPE])[_DTYPE_CODE], rank
-            for axis in b.range(0, rank):
-                own[axis + 2] = words_at(fields[_Array.SHAPE])[axis]
-                own[axis + rank + 2] = words_at(fields[_Array.STRIDES])[axis]
-            size.value += 2 + 2 * rank
+            size.value += write_layout(
+                b.call(PTR, "PyList_GetItem", arrays, index), words + size.value
+            )
         b.finish(result)
 
 
 def _emit_give_back(module: Module) -> None:
     """A block's capsule dies. Python code at this point would swallow a Ctrl-C."""
     with module.function("give_back", None, capsule=PTR) as b:
-        block = b.call(PTR, "PyCapsule_GetPointer", b.arguments[0], _null(b))
+        block = b.call(PTR, "PyCapsule_GetPointer", b.arguments[0], null(b))
         idle = b.call(PTR, "PyCapsule_GetContext", b.arguments[0])
         b.call(I32, "PyList_Append", idle, block)
-        for each in (block, idle):
-            b.call(None, "Py_DecRef", each)
+        release(block, idle)
 
 
 def _emit_allocate(module: Module) -> None:
     with module.function("allocate", PTR, recipe=PTR, unused=PTR) as b:
-        recipe, null = b.arguments[0], _null(b)
+        recipe = b.arguments[0]
 
-        def new_array(data: Value, flags: int) -> Value:
-            words = words_at(b.call(PTR, "PyBytes_AsString", _field(recipe, Recipe, "words")))
-            layout = words[0].to("i32"), (words + 1).address, (words + 1 + words[0]).address
-            kinds = _symbol(b, "PyArray_Type"), _new_reference(_field(recipe, Recipe, "dtype"))
-            rest = data, b.constant(flags, I32), null
-            return b.call(PTR, "PyArray_NewFromDescr", *kinds, *layout, *rest)
+        def made_at(data: Value, flags: int) -> Value:
+            layout = words_in(field(recipe, Recipe, "words"))
+            return new_array(field(recipe, Recipe, "dtype"), layout, data, b.constant(flags))
 
-        with b.when(_is(take := _field(recipe, Recipe, "take"), _symbol(b, "none"))):
-            b.finish(new_array(null, 0))
+        with b.when(is_none(take := field(recipe, Recipe, "take"))):
+            b.finish(made_at(null(b), 0))
         taken = b.variable(b.call(PTR, "PyObject_CallNoArgs", take))
-        with b.when(_is(taken.value, null)):
+        with b.when(is_null(taken.value)):
             b.call(None, "PyErr_Clear")
-            taken.value = b.call(PTR, "PyObject_CallNoArgs", _field(recipe, Recipe, "grow"))
-        with _failing_unless(block := taken.value):
+            taken.value = b.call(PTR, "PyObject_CallNoArgs", field(recipe, Recipe, "grow"))
+        with failing_unless(block := taken.value):
             pass
-        capsule = b.call(PTR, "PyCapsule_New", block, null, Value(b, PTR, "@give_back"))
-        with _failing_unless(capsule):
-            b.call(None, "Py_DecRef", block)
-        b.call(I32, "PyCapsule_SetContext", capsule, _new_reference(_field(recipe, Recipe, "idle")))
-        array = new_array(words_at(_fields(block)[_Array.DATA]).address, _WRITEABLE)
-        with _failing_unless(array):
-            b.call(None, "Py_DecRef", capsule)
+        capsule = b.call(PTR, "PyCapsule_New", block, null(b), Value(b, PTR, "@give_back"))
+        with failing_unless(capsule):
+            release(block)
+        b.call(I32, "PyCapsule_SetContext", capsule, new_reference(field(recipe, Recipe, "idle")))
+        array = made_at(words_at(fields(block)[ARRAY.DATA]).address, WRITEABLE)
+        with failing_unless(array):
+            release(capsule)
         b.call(I32, "PyArray_SetBaseObject", array, capsule)  # Views then refer to `array`.
         b.finish(array)
 
@@ -174,37 +142,37 @@ def _emit_execute(module: Module) -> None:
     """A `Job`, on a list of operands that are laid out exactly as planned."""
     with module.function("execute", PTR, job=PTR, operands=PTR) as b:
         job, operands = b.arguments
-        recipes, given = _field(job, Job, "recipes"), b.call(I64, "PyList_Size", operands)
+        recipes, given = field(job, Job, "recipes"), b.call(I64, "PyList_Size", operands)
         count = b.call(I64, "PyTuple_Size", recipes)
         slots = _slots(b, given + count)
-        with _failing_unless(made := b.call(PTR, "PyTuple_New", count)):
+        with failing_unless(made := b.call(PTR, "PyTuple_New", count)):
             pass
         for index in b.range(0, count):
-            recipe = _item(recipes, index)
-            with b.when(~_is(recipe, _symbol(b, "none"))):
-                with _failing_unless(array := b.call(PTR, "allocate", recipe, _null(b))):
-                    b.call(None, "Py_DecRef", made)
+            recipe = item(recipes, index)
+            with b.when(~is_none(recipe)):
+                with failing_unless(array := b.call(PTR, "allocate", recipe, null(b))):
+                    release(made)
                 b.call(I32, "PyTuple_SetItem", made, index, array)
-                slots[index.equals(0).select(1, given + index + 1)] = _fields(array)[_Array.DATA]
+                slots[index.equals(0).select(1, given + index + 1)] = fields(array)[ARRAY.DATA]
         for index in b.range(0, given):
-            slots[index + 2] = _fields(b.call(PTR, "PyList_GetItem", operands, index))[_Array.DATA]
-        table = words_at(_fields(_field(job, Job, "table"))[_Array.DATA])
+            slots[index + 2] = fields(b.call(PTR, "PyList_GetItem", operands, index))[ARRAY.DATA]
+        table = words_at(fields(field(job, Job, "table"))[ARRAY.DATA])
         with b.when(b.call(I64, "run", table.address, slots.address).differs(0)):
-            b.call(None, "Py_DecRef", made)
+            release(made)
             arguments = b.call(PTR, "PyTuple_New", b.constant(1))
-            with _failing_unless(arguments):
+            with failing_unless(arguments):
                 pass
-            b.call(I32, "PyTuple_SetItem", arguments, b.constant(0), _new_reference(operands))
-            failure = b.call(PTR, "PyObject_CallObject", _field(job, Job, "on_failure"), arguments)
-            b.call(None, "Py_DecRef", arguments)
+            b.call(I32, "PyTuple_SetItem", arguments, b.constant(0), new_reference(operands))
+            failure = b.call(PTR, "PyObject_CallObject", field(job, Job, "on_failure"), arguments)
+            release(arguments)
             b.finish(failure)
-        gives_one = b.call(I32, "PyObject_IsTrue", _field(job, Job, "gives_one")) > 0
-        result = b.variable(_null(b))
+        gives_one = b.call(I32, "PyObject_IsTrue", field(job, Job, "gives_one")) > 0
+        result = b.variable(null(b))
         with b.when(gives_one):
-            result.value = _new_reference(_item(made, 1))
+            result.value = new_reference(item(made, 1))
         with b.when(~gives_one):
             result.value = b.call(PTR, "PyTuple_GetSlice", made, b.constant(1), count)
-        b.call(None, "Py_DecRef", made)
+        release(made)
         b.finish(result.value)
 
 
@@ -214,8 +182,8 @@ def _emit_launch(module: Module) -> None:
         table, arrays, count = b.arguments
         slots = _slots(b, count)
         for index in b.range(0, count):
-            slots[index + 1] = _fields(words_at(arrays)[index])[_Array.DATA]
-        failed = b.call(I64, "run", words_at(_fields(table)[_Array.DATA]).address, slots.address)
+            slots[index + 1] = fields(words_at(arrays)[index])[ARRAY.DATA]
+        failed = b.call(I64, "run", words_at(fields(table)[ARRAY.DATA]).address, slots.address)
         b.finish(b.call(PTR, "PyLong_FromLongLong", failed))
 
 
@@ -224,6 +192,7 @@ def module_for(target: Target) -> Module:
     driver.emit(module)
     for emit in (_emit_layouts, _emit_give_back, _emit_allocate, _emit_execute, _emit_launch):
         emit(module)
+    recalling.emit(module)
     return module
 
 
@@ -288,6 +257,9 @@ class Extension:
 
     def launcher(self, table: np.ndarray) -> Callable[..., int]:
         return self._bind("launch", table)
+
+    def recaller(self, memory: recalling.Memory) -> Callable[..., Any]:
+        return self._bind("recall", memory)
 
 
 extension = functools.cache(Extension)
