@@ -7,6 +7,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from .._core import gpus
+
 GRACE_SECONDS = 5.0  # Between asking a rank to end and killing it.
 POLL_SECONDS = 0.05
 FIRST_PORT = 6070
@@ -25,6 +27,18 @@ def require_posix(name: str) -> None:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def device_numbers(asked: Sequence[str] | None) -> list[str]:
+    """The GPUs for a host's ranks, by default all. As in Paddle, they are asked for by the names
+    that `CUDA_VISIBLE_DEVICES` has for them, and ranks get their positions in that list.
+    """
+    labels, names = gpus.labels(), [name.strip() for name in asked or ()]
+    if not labels:
+        return names
+    if unknown := [name for name in names if name not in labels]:
+        raise ValueError(f"GPU {unknown[0]} is not among the visible ones, {','.join(labels)}.")
+    return [str(labels.index(name)) for name in names or labels]
 
 
 def environment(

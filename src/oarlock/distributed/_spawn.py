@@ -155,7 +155,7 @@ def spawn(
     daemon: bool = False,
     **options: Any,
 ) -> MultiprocessContext:
-    """Call `func(*args)` in each of `nprocs` new processes: by default, one for each core.
+    """Call `func(*args)` in each of `nprocs` new processes: by default, one for each GPU, or core.
 
     A list of devices, such as `gpus="0,1"`, gives each its own, and sets that default instead.
     Whatever `backend` names, MPI does the work.
@@ -167,9 +167,8 @@ def spawn(
                 f"spawn: {name}={value!r} is not supported. It starts fresh processes on this "
                 "host; for several hosts, use `python -m paddle.distributed.launch`."
             )
-    devices: list[str] = next(
-        (options[name].split(",") for name in _DEVICE_OPTIONS if options.get(name)), []
-    )
+    asked = (options[name].split(",") for name in _DEVICE_OPTIONS if options.get(name))
+    devices = _ranks.device_numbers(next(asked, None))
     if nprocs == -1:
         nprocs = len(devices) or _ranks.usable_cores()
     if nprocs < 1:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._ranks import FIRST_PORT
+from .._ranks import FIRST_PORT, device_numbers
 from .._unsupported import ONLY_DATA_PARALLEL
 
 _TRUE, _FALSE = ("1", "true", "t", "yes", "y", "on"), ("0", "false", "f", "no", "n", "off")
@@ -49,7 +49,7 @@ def _address(text: str) -> tuple[str, int]:
 # A flag, its type, its default and its help. As in Paddle, PADDLE_<FLAG> overrides each.
 _FLAGS: list[tuple[str, Callable[[str], Any], Any, str]] = [
     ("nproc_per_node", _at_least(1), None, "ranks on this host (default: one for each device)"),
-    ("devices", _listed, None, "device numbers, such as 0,1; each gets a rank"),
+    ("devices", _listed, None, "GPUs, such as 0,1; each gets a rank (default: all visible)"),
     ("nnodes", _at_least(1), None, "hosts in the job, each of which runs a launcher (default: 1)"),
     ("master", _address, None, "ip:port on one of the hosts, where the launchers meet"),
     ("rank", _at_least(-1), -1, "this host's position (default: the master's host is first)"),
@@ -90,6 +90,10 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     if options.ips:
         options.master = options.master or (options.ips[0], options.start_port)
     options.nnodes = options.nnodes or len(options.ips or [None])
+    try:
+        options.devices = device_numbers(options.devices)
+    except ValueError as error:
+        parser.error(f"--gpus: {error}")
     options.nproc_per_node = options.nproc_per_node or len(options.devices or [None])
     if problem := _problem(options):
         parser.error(problem)
