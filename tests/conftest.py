@@ -5,6 +5,7 @@ Cases on this machine's best CPU target always run.
 """
 
 import contextlib
+import os
 import zlib
 
 import native_compiler
@@ -27,6 +28,9 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     recalls.SIGHTINGS = config.getoption("--sightings") or recalls.SIGHTINGS
     deferring.REPAYING_BYTES = 0  # Or tensors as small as the tests' would never be compiled.
+    if not (config.getoption("--device") or "").startswith(("gpu", "cuda")):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # A GPU would be the default, in subprocesses too.
+    paddle.set_device("cpu")  # For the tensors that modules make as they are collected.
 
 
 def _is_in_sample(item):

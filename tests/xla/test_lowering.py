@@ -6,8 +6,9 @@ from harness import TOLERANCE, assert_close, in_dtype
 from primitive_table import IDS, TABLE, Row, rows, ties
 
 import oarlock as paddle
-from oarlock._backends.xla.lowering import is_lowered
-from oarlock._core.devices import placed
+from oarlock._backends.xla.lowering import Target, is_lowered
+from oarlock._core import devices
+from oarlock._core.devices import current_device, manager, placed
 from oarlock._core.dtypes import BY_NUMPY
 from oarlock._core.primitive import PRIMITIVES
 from oarlock._core.shapes import Spec
@@ -16,6 +17,7 @@ from oarlock._core.tensor import wrap
 from oarlock._ir.graph import Graph, Output
 from oarlock._ir.reference import REFERENCE
 
+F = paddle.nn.functional
 ON_HOST = """to_levels
     bincount cholesky cofactors decode_jpeg eig eigh eigvalsh gamma_drift
     gammainc gammainc_slope generate_proposals lu lu_order matrix_exp matrix_nms multiclass_nms nms
@@ -106,6 +108,80 @@ def test_special_values_come_out_as_in_numpy():
     ]
     for case, got in zip(cases, on_device(cases)):
         np.testing.assert_allclose(got, expected_of(*case)[0], 2e-5, 1e-30, err_msg=case[0].name)
+
+
+def test_topk_orders_special_values_and_ties_as_the_cpu_does():
+    floats = np.array([0.0, np.nan, -0.0, 1, -np.nan, -np.inf, 0, 1, np.inf, -0.0], "float32")
+    ints = np.array([-(2**63), 5, 2**63 - 1, 5, 0, -1, 0, 9, 9, 1])
+    cases = [
+        (PRIMITIVES["topk"], [np.stack([x, x[::-1]], 1)], {"axis": 0, "k": k, "descending": down})
+        for x, k in [(floats, 9), (np.tile(floats, 200), 8), (ints, 7)]
+        for down in (False, True)
+    ]
+    for case, got in zip(cases, on_device(cases)):
+        np.testing.assert_array_equal(got, expected_of(*case)[0])
+
+
+POOLS = {
+    "max": lambda x: F.max_pool2d(x, 3, 2, 1, return_mask=True),
+    "max_ceil": lambda x: F.max_pool2d(x, (2, 3), (3, 2), ceil_mode=True, return_mask=True),
+    "max_dense": lambda x: F.max_pool2d(x, (5, 2), 1, (2, 0), return_mask=True),
+    "average": lambda x: [F.avg_pool2d(x, 3, 2, 1), F.avg_pool2d(x, 2, 3, ceil_mode=True)],
+    "inclusive": lambda x: [F.avg_pool2d(x, 3, 1, 1, exclusive=False)],
+    "nearest": lambda x: [F.interpolate(x, scale_factor=2)],
+}
+
+
+def lowered_for_cuda(function, *arrays):
+    """The results of a function, and its segments as StableHLO."""
+    accelerator = manager().open(current_device())
+    results = function(*map(paddle.to_tensor, arrays))
+    values = [each.numpy() for each in results]
+    target, programs = Target("gpu", devices.numerics, False), accelerator._programs.values()
+    return values, "".join(each.lowered(target, "cuda").as_text() for each in programs)
+
+
+@pytest.mark.parametrize("pool", POOLS.values(), ids=POOLS)
+def test_sliding_windows_need_no_gather_or_scatter(pool):
+    def both_passes(x):
+        x.stop_gradient = False
+        results = pool(x)
+        weights = paddle.arange(results[0].size, dtype="float32").reshape(results[0].shape)
+        return [*results, *paddle.grad(results[0], x, weights)]
+
+    x = np.random.default_rng(0).integers(0, 4, (2, 2, 8, 7)).astype("float32")
+    x[0, 0, :4, :4], x[1, 1, 3, 2:4] = -np.inf, np.nan
+    found, text = lowered_for_cuda(both_passes, x)
+    assert "reduce_window" in text and "gather" not in text and "scatter" not in text
+    with paddle.device.device_guard("cpu"):
+        for ours, theirs in zip(found, both_passes(paddle.to_tensor(x)), strict=True):
+            np.testing.assert_allclose(ours, theirs.numpy(), 1e-5)
+
+
+def test_topk_needs_no_sort():
+    _, text = lowered_for_cuda(lambda x: (x * 2).topk(2), np.ones((2, 9), "float32"))
+    assert "chlo.top_k" in text and "stablehlo.sort" not in text
+
+
+@pytest.mark.parametrize("flag", ["cublas", "cudnn"])
+def test_each_flag_allows_tf32_for_its_own_operation(flag, flags):
+    flags(**{f"FLAGS_{flag}_allow_tf32": True})
+    _, text = lowered_for_cuda(lambda x: [F.conv2d(x @ x, x)], np.ones((1, 1, 2, 2), "float32"))
+    exact = [line for line in text.splitlines() if "HIGHEST" in line]
+    assert len(exact) == 1 and {"cublas": "convolution", "cudnn": "dot_general"}[flag] in exact[0]
+
+
+def test_attention_falls_back_if_cudnn_refuses(monkeypatch):
+    def refuse(*operands, **options):
+        raise RuntimeError("no such kernel")
+
+    accelerator = manager().open(current_device())
+    eager = accelerator.target(devices.numerics)._replace(has_cudnn_attention=True)
+    monkeypatch.setattr(accelerator, "target", lambda numerics: eager)
+    monkeypatch.setattr("jax.nn.dot_product_attention", refuse)
+    x = paddle.full([1, 4, 2, 8], 3, "bfloat16")
+    with pytest.warns(UserWarning, match="without cuDNN.*no such kernel"):
+        assert F.scaled_dot_product_attention(x, x, x).astype("float32").mean().item() == 3
 
 
 def test_only_the_listed_primitives_go_through_the_host():

@@ -9,7 +9,7 @@ import pytest
 import random_programs
 
 import oarlock as paddle
-from oarlock._backends.xla import accelerator
+from oarlock._backends.xla import accelerator, piecewise
 from oarlock.device.cuda.cuda_graphed_layer import CUDAGraphedLayer
 from oarlock.device.cuda.graphs import CUDAGraph
 
@@ -96,10 +96,83 @@ def test_a_compiled_step_refuses_a_bad_id_and_changes_nothing(sparse):
         step(paddle.to_tensor([1, 1, 3]))
     state = [table.weight, *optimizer.state_dict().values()]
     before = [each.numpy() for each in state]
+    for ids in ([1, 7, -9], [1, 1, 3], [8, 1, 3]):  # No step waits to find out.
+        step(paddle.to_tensor(ids))
     with pytest.raises(IndexError, match="id 7 is out of range for a size of 5"):
-        step(paddle.to_tensor([1, 7, -9]))
+        table.weight.numpy()
     np.testing.assert_equal([each.numpy() for each in state], before)
+    step(paddle.to_tensor([1, 1, 3]))
+    assert (table.weight.numpy() != before[0]).any()
     assert "one XLA program" in paddle.jit.explain(step)
+
+
+@pytest.mark.parametrize("compiles_update", [False, True])
+def test_a_bad_label_in_a_compiled_loss_never_reaches_the_optimizer(compiles_update):
+    model, x = nn.Linear(30, 20), paddle.randn([2, 30])
+    optimizer = paddle.optimizer.Momentum(0.1, parameters=model.parameters())
+    loss = paddle.jit.to_static(lambda y: F.cross_entropy(model(x), y), full_graph=True)
+    update = paddle.jit.to_static(lambda: optimizer.step(), full_graph=True)
+
+    def step(label):
+        loss(paddle.to_tensor([0, label])).backward()
+        try:
+            (update if compiles_update else optimizer.step)()
+        finally:
+            optimizer.clear_grad()
+        return [each.numpy() for each in (*model.parameters(), *optimizer.state_dict().values())]
+
+    before = [step(1) for _ in range(4)][-1]
+    with pytest.raises(IndexError, match="label 20 is out of range"):
+        step(20)
+    np.testing.assert_equal([each.numpy() for each in model.parameters()], before[:2])
+    assert (step(1)[0] != before[0]).any()
+
+
+def test_a_bad_label_outlasts_the_capture_of_other_code():
+    loss = paddle.jit.to_static(lambda x, y: F.cross_entropy(x, y), full_graph=True)
+    other = paddle.jit.to_static(lambda x: x * float(paddle.ones([]) / 2))
+    x = paddle.ones([1, 3])
+    for label in (0, 0, 0, 3):
+        loss(x, paddle.to_tensor([label]))
+    with pytest.raises(IndexError, match="label 3"):
+        for _ in range(3):
+            other(x)
+        paddle.device.synchronize()
+
+
+def test_changing_sizes_stop_compiling_and_one_that_stays_is_compiled():
+    def train(lengths, counts):
+        paddle.seed(0)
+        model = nn.Sequential(nn.Embedding(9, 20), nn.Linear(20, 20), nn.LayerNorm(20))
+        optimizer = paddle.optimizer.Adam(0.01, parameters=model.parameters())
+        for length in lengths:
+            ids = paddle.arange(2 * length).reshape([2, length]) % 9
+            scores = model(ids).transpose([1, 0, 2])[1:]
+            scores[0] *= 2
+            loss = F.cross_entropy(scores.flatten(0, 1), ids[:, 1:].flatten())
+            loss.backward()
+            optimizer.step()
+            optimizer.clear_grad()
+            assert float(loss) > 0
+            counts.append(compilations(device))
+        return model[1].weight.numpy()
+
+    device, lengths, counts = paddle.get_device(), [*range(3, 15), *[20] * 8], []
+    found = train(lengths, counts)
+    assert counts[5] == counts[12] == counts[-1] - 1
+    with paddle.device.device_guard("cpu"):
+        np.testing.assert_allclose(found, train(lengths, []), 1e-3, 1e-5)
+
+
+def test_a_call_that_is_much_work_gets_a_program_of_its_own(monkeypatch):
+    monkeypatch.setattr(piecewise, "_FREE_VARIANTS", 0)
+    monkeypatch.setattr(piecewise, "_FLOPS", 5000)
+    values, before = np.arange(600.0).reshape(20, 30), compilations()
+    x = paddle.to_tensor(values)
+    for rows in (3, 4):
+        result = (x.T @ x)[:rows] + 1
+        np.testing.assert_allclose(result.numpy(), (values.T @ values)[:rows] + 1)
+    assert compilations() == before + 1
 
 
 def test_explain_shows_what_goes_through_the_host(device):

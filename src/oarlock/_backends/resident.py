@@ -28,6 +28,7 @@ class Resident(Indirect):
     """Row-major memory, or a view of it. Devices never write in place, so a write replaces values.
 
     The present values are in `host`, in `buffer`, in both, or still to be computed as `value`.
+    If their computation has failed, they are nowhere.
     """
 
     __slots__ = ("buffer", "device", "host", "keeper", "receipt")
@@ -67,6 +68,10 @@ class Resident(Indirect):
     def looked(self, primitive: ViewPrimitive, settings: Settings) -> Resident:
         (spec,) = results_of(primitive, settings, self.spec).specs
         return Resident(spec, base=self.whole, looks=(*self.looks, (primitive, settings)))
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
 
     @property
     def is_sliver(self) -> bool:

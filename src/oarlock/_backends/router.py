@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._compiler.simplify import rewritten
+from .._core import devices as settings
+from .._core import gpus
 from .._core.devices import HOST, Device, transfer
 from .._core.pending import resolved, within
 from .._core.primitive import Primitive
@@ -21,6 +23,7 @@ from .._ir.graph import Call, Graph
 from .._ir.interpreter import Interpreter
 from .resident import Resident, on_host
 from .timed import TimedHost
+from .xla import available, default_device, opened
 
 if TYPE_CHECKING:
     from .xla.accelerator import XlaAccelerator
@@ -42,11 +45,13 @@ class Router:
         self._host: Any = host
         self._is_forked = False
         self._keep_to_host()
+        self._may_default_to_gpu = gpus.has_plugin()  # Which the first tensor finds out.
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
 
     def _keep_to_host(self) -> None:
         self._accelerators: dict[Device, XlaAccelerator] = {}
+        self._may_default_to_gpu = False
         self._default, self._choice, self._lock = HOST, _Choice(), threading.Lock()
         self._bind()
 
@@ -70,13 +75,12 @@ class Router:
     def _after_fork(self) -> None:
         """A device's threads and driver stay behind, so a child computes on the host."""
         self._is_forked = bool(self._accelerators)
+        self._may_default_to_gpu &= not self._is_forked
         self._default, self._choice, self._lock = HOST, _Choice(), threading.Lock()
         for accelerator in self._accelerators.values():
             accelerator.abandon()
 
     def available(self, kind: str) -> Sequence[Device]:
-        from .xla import available
-
         return [HOST] if kind == HOST.kind else available(kind)
 
     def open(self, device: Device) -> XlaAccelerator:
@@ -86,8 +90,6 @@ class Router:
                 "Keep the dataset in NumPy arrays or CPU tensors, or use num_workers=0."
             )
         if device not in self._accelerators:
-            from .xla import opened
-
             with self._lock:
                 if device not in self._accelerators:
                     self._accelerators[device] = opened(device, self._plain_host)
@@ -96,6 +98,9 @@ class Router:
 
     @property
     def device(self) -> Device | None:
+        if self._may_default_to_gpu and self._choice.device is None:
+            with self.choosing(HOST):
+                self._default, self._may_default_to_gpu = default_device(self.open), False
         return (self._choice.device or self._default) if self._accelerators else None
 
     @property
@@ -104,7 +109,7 @@ class Router:
 
     def choose(self, device: Device) -> None:
         if self._choice.device is None:
-            self._default = device
+            self._default, self._may_default_to_gpu = device, False
         else:
             self._choice.device = device
 
@@ -118,11 +123,16 @@ class Router:
 
     @property
     def epoch(self) -> Hashable:
-        return (self._host.epoch, self.device) if self._accelerators else self._host.epoch
+        device = self.device
+        return self._host.epoch if device is None else (self._host.epoch, device, settings.numerics)
 
     def end_step(self) -> None:
         for accelerator in self._accelerators.values():
             accelerator.end_step()
+
+    def synchronize(self) -> None:
+        for accelerator in () if self._is_forked else self._accelerators.values():
+            accelerator.synchronize()
 
     def settle(self, reason: str) -> None:
         """An accelerator catches up by itself when its values are needed."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._autograd.writes import preserve
 from .._core.claims import Saved
+from .._core.devices import manager
 from .._core.errors import GraphFreedError
 from .._core.guessing import WrongGuess, attempted
 from .._core.node import Leaf, Node
@@ -354,6 +355,7 @@ class Replayer:
     def _capture(
         self, key: Hashable, static: Hashable, tensors: list[Tensor], reason: str | None
     ) -> Replay | None:
+        manager().synchronize()  # An error of earlier work must not pass for a refusal.
         try:
             recorded = self.record(static, tensors)
         except Unprepared:

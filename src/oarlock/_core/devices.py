@@ -7,9 +7,9 @@ on which device it runs.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .primitive import Primitive
 from .state import state
@@ -37,6 +37,17 @@ class Usage(NamedTuple):
     total: int
 
 
+class Numerics(NamedTuple):
+    """How an accelerator may trade exactness for speed."""
+
+    is_deterministic: bool = False
+    has_tf32_products: bool = False
+    has_tf32_convolutions: bool = False
+
+
+numerics = Numerics()  # For all threads. Paddle's flags replace it.
+
+
 class Accelerator(Protocol):
     """A device other than the host, once it is open."""
 
@@ -48,12 +59,21 @@ class Accelerator(Protocol):
     def reset_peaks(self) -> None: ...
     def explanation(self) -> list[str]: ...
 
+    def mark(self) -> Callable[[bool], bool]:
+        """Start the work so far. The result says whether that is done; given True, it waits."""
+
+    def exported(self, array: Any) -> Any:
+        """A copy of one of its arrays, which has `__dlpack__`."""
+
+    def imported(self, source: Any) -> Any:
+        """Its own array, with a copy of what `source` offers on this device by `__dlpack__`."""
+
 
 class Manager(Protocol):
     """Knows the machine's devices. The back ends provide it."""
 
     def available(self, kind: str) -> Sequence[Device]:
-        """The usable devices of a kind."""
+        """The usable devices of a kind. One rank may ask alone."""
 
     def open(self, device: Device) -> Accelerator:
         """Make `device` usable, or raise a ValueError that says what it needs."""
@@ -66,6 +86,9 @@ class Manager(Protocol):
 
     def time_calls(self, is_on: bool) -> None:
         """Whether to report each eager call on the host to `timing`."""
+
+    def synchronize(self) -> None:
+        """Wait for every open accelerator, and raise what its work so far has to raise."""
 
     def end_step(self) -> None:
         """A training step has ended, so here is a good place to end a segment."""

@@ -10,6 +10,7 @@ import os
 import warnings
 from typing import NamedTuple, Protocol
 
+from . import gpus
 from .tensor import Tensor
 
 # The rank, the number of ranks, and the rank on this host.
@@ -85,8 +86,7 @@ def device_number() -> int:
     """Which of its host's accelerators to use. Lone tasks spread over them as ranks do."""
     if (number := selected_device()) is not None:
         return number
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")  # Slurm may show each task only its own.
-    return _task_on_host() % len(visible.split(",")) if visible else _task_on_host()
+    return _task_on_host() % (len(gpus.labels()) or 1)  # Slurm may show each task only its own.
 
 
 class Job(NamedTuple):
@@ -96,13 +96,14 @@ class Job(NamedTuple):
     size: int
     is_on_one_host: bool
     coordinator: str  # The address at which rank 0 is to listen.
+    shares_devices: bool  # Whether two ranks have the same one.
 
 
 class Peers(Protocol):
     """The other ranks, for the layers below `distributed`. Every rank must make each call."""
 
-    def meeting(self) -> Job:
-        """Where the ranks' devices are to meet."""
+    def meeting(self, device: str) -> Job:
+        """Where the ranks' devices are to meet. `device` names this one's within its host."""
 
     def total(self, x: Tensor, what: str) -> Tensor:
         """The sum of every rank's `x`, through which gradients flow."""

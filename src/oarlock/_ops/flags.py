@@ -6,6 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._core import devices
+
 __all__ = ["get_flags", "set_flags"]
 
 # The flags that programs read, with Paddle's defaults.
@@ -15,8 +17,11 @@ _DEFAULTS: dict[str, Any] = {
     "FLAGS_call_stack_level": 1,
     "FLAGS_check_nan_inf": False,
     "FLAGS_check_nan_inf_level": 0,
+    "FLAGS_cublas_allow_tf32": False,
+    "FLAGS_cudnn_allow_tf32": False,  # Paddle's is True.
     "FLAGS_cudnn_deterministic": False,
     "FLAGS_eager_delete_tensor_gb": 0.0,
+    "FLAGS_embedding_deterministic": 0,
     "FLAGS_enable_pir_in_executor": True,
     "FLAGS_fraction_of_cpu_memory_to_use": 1.0,
     "FLAGS_fraction_of_gpu_memory_to_use": 0.92,
@@ -52,6 +57,18 @@ def set_flags(flags: Mapping[str, Any]) -> None:
         if flag in _FIXED and value != _DEFAULTS[flag]:
             raise NotImplementedError(f"set_flags: Oarlock does not support {flag}={value}.")
     _chosen.update(flags)
+    _set_numerics()
+
+
+def _set_numerics() -> None:
+    def is_on(name: str) -> bool:
+        return str(_value(f"FLAGS_{name}") or 0).lower() not in _OFF
+
+    devices.numerics = devices.Numerics(
+        is_on("cudnn_deterministic") or is_on("embedding_deterministic"),
+        is_on("cublas_allow_tf32"),
+        is_on("cudnn_allow_tf32"),
+    )
 
 
 def _value(flag: str) -> Any:
@@ -70,3 +87,6 @@ def _value(flag: str) -> Any:
 def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
     """The values of one flag or several: as set, or else from the environment or by default."""
     return {flag: _value(flag) for flag in ([flags] if isinstance(flags, str) else flags)}
+
+
+_set_numerics()

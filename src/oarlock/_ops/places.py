@@ -129,7 +129,7 @@ def _parsed(name: str, place: Any) -> Device:
         raise _unknown(name, place)
     if number is not None:
         return Device(kind, 0 if number == "cpu" else int(number))
-    if kind == current_device().kind:
+    if kind in ("gpu", "tpu") and kind == current_device().kind:  # To ask may open a GPU.
         return current_device()
     return Device(kind, device_number() if kind == "gpu" else 0)
 

@@ -10,11 +10,12 @@ from ._primitives import sum_over_ranks
 from .collective import communicator_of
 
 
-def meeting() -> Job:
+def meeting(device: str) -> Job:
     world = communicator_of("set_device", None)
     assert world is not None
     what, everyone = "the first use of an accelerator", range(world.size)
-    hosts = world.exchange_objects(what, dict.fromkeys(everyone, socket.gethostname()))
+    seats = world.exchange_objects(what, dict.fromkeys(everyone, (socket.gethostname(), device)))
+    hosts = [host for host, _ in seats]
     is_on_one_host = len(set(hosts)) == 1
     address = "127.0.0.1" if is_on_one_host else hosts[0]
     offer = {}
@@ -23,7 +24,8 @@ def meeting() -> Job:
             probe.bind(("127.0.0.1" if is_on_one_host else "", 0))
             offer = dict.fromkeys(everyone, probe.getsockname()[1])
     (port,) = world.exchange_objects(what, offer)
-    return Job(world.rank, world.size, is_on_one_host, f"{address}:{port}")
+    is_shared = len(set(seats)) < len(seats)
+    return Job(world.rank, world.size, is_on_one_host, f"{address}:{port}", is_shared)
 
 
 def total(x: Tensor, what: str) -> Tensor:

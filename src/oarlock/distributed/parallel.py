@@ -9,6 +9,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from .._core import gpus
+from .._core.devices import current_device
 from .._core.job import is_undecided, join, position, selected_device
 from .._core.shapes import describe
 from .._core.state import state
@@ -31,20 +33,22 @@ _MEBIBYTE = 1 << 20
 
 
 def init_parallel_env(nccl_config: Any = None) -> Group | None:
-    """Join the job, waiting for all its ranks. A lone process gets None."""
+    """Join the job, waiting for all its ranks, each on its own GPU. A lone process gets None."""
     if is_undecided() and _groups:
         raise RuntimeError(
             "init_parallel_env: call it before DataParallel, new_group and any collective. Under "
             "srun or mpiexec, those that came earlier have reached no other rank."
         )
     join()
-    return _get_global_group() if position().size > 1 else None
+    group = _get_global_group() if position().size > 1 else None
+    current_device()  # GPUs meet as they are opened, which every rank must do.
+    return group
 
 
 class ParallelEnv:
     """This process's place in the job. As in Paddle, `local_rank` is its rank in the whole job."""
 
-    device_type, nrings = "cpu", 1
+    nrings = 1
 
     def __init__(self) -> None:
         self.rank, self.world_size = self.local_rank, self.nranks = position()
@@ -52,6 +56,10 @@ class ParallelEnv:
         self.current_endpoint = os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
         self.trainer_endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
         self.pg_timeout = round(default_timeout() * 1000)
+
+    @property
+    def device_type(self) -> str:
+        return "gpu" if gpus.identities() else "cpu"
 
 
 @dataclasses.dataclass

@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from .._backends.cpu import get_num_threads, set_num_threads
+from .._core.devices import HOST, manager
 from .._primitives.random import generator
 from ._fetcher import Exhausted, Fetcher, as_arrays
 
@@ -118,6 +119,7 @@ def serve(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent's handler may not exit.
     if get_num_threads() > 1:
         set_num_threads(1)
+    manager().choose(HOST)  # Or each worker that starts afresh would open the GPU.
     tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     _relay(connection.recv_bytes, tasks.put)

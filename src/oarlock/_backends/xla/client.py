@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 
-from ..._core import job
+from ..._core import gpus, job
 from ..._core.devices import Device
 
 _PLATFORMS = {"xla": "cpu", "gpu": "gpu", "tpu": "tpu"}
@@ -46,22 +46,31 @@ def sharding_on(handle: Any) -> Any:
     return (make or jax.sharding.SingleDeviceSharding)(handle)
 
 
-def devices(kind: str) -> dict[Device, Any]:
-    """This process's devices of a kind, with jax's handle on each."""
+def start(device: Device | None = None) -> None:
+    """Settle what jax reads once. In a job, the ranks meet here for the `device` of each."""
     global _is_started
-    if not _is_started:
-        if jax.__version_info__[:2] < _OLDEST:
-            raise ImportError(f"Oarlock needs jax 0.10 or later, but this is {jax.__version__}.")
-        # As Paddle does, take memory as it is needed rather than three quarters of it at once.
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        if not jax.distributed.is_initialized() and job.position().size > 1:
-            _join(job.peers.meeting(), kind)
-        _is_started = True
-    return _devices(kind)
+    if _is_started:
+        return
+    if jax.__version_info__[:2] < _OLDEST:
+        raise ImportError(f"Oarlock needs jax 0.10 or later, but this is {jax.__version__}.")
+    # As Paddle does, take memory as it is needed, up to all that CUDA's own libraries can spare.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:
+        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.97")
+    # XLA's CPU devices never meet: Gloo would listen at the host's own name.
+    is_in_job = job.position().size > 1
+    if device and device.kind != "xla" and is_in_job and not jax.distributed.is_initialized():
+        identity = dict(enumerate(gpus.identities())).get(device.number, str(device))
+        meeting = job.peers.meeting(identity if device.kind == "gpu" else str(os.getpid()))
+        if not meeting.shares_devices:  # NCCL refuses ranks that do.
+            _join(meeting, device)
+    _is_started = True
 
 
 @functools.cache
-def _devices(kind: str) -> dict[Device, Any]:
+def devices(kind: str) -> dict[Device, Any]:
+    """This process's devices of a kind, with jax's handle on each."""
+    start()
     try:
         handles = jax.local_devices(backend=_PLATFORMS[kind])
     except RuntimeError as error:
@@ -74,34 +83,19 @@ def _devices(kind: str) -> dict[Device, Any]:
     return {Device(kind, number): each for number, each in enumerate(handles)}
 
 
-def _join(meeting: job.Job, kind: str) -> None:
+def _join(meeting: job.Job, device: Device) -> None:
     """jax must meet the other ranks before it starts any device."""
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    jax.config.update("jax_cpu_collectives_implementation", None)
     port = meeting.coordinator.rpartition(":")[2]
     jax.distributed.initialize(
         meeting.coordinator,
         meeting.size,
         meeting.rank,
-        local_device_ids=[job.device_number()] if kind == "gpu" else None,
+        local_device_ids=[device.number] if device.kind == "gpu" else None,
         cluster_detection_method="deactivate",  # It would ask a cloud's metadata server.
         coordinator_bind_address=meeting.coordinator if meeting.is_on_one_host else f"[::]:{port}",
     )
-    if kind != "xla":
-        jax.config.update("jax_cpu_collectives_implementation", None)
     if meeting.is_on_one_host:
         os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
-    if meeting.is_on_one_host and kind == "xla":
-        _keep_gloo_to_loopback()
-    joined.add(kind)
-
-
-def _keep_gloo_to_loopback() -> None:
-    """By default it listens at the host's own name, and jax has no public way to say otherwise."""
-    from jax._src import distributed, xla_bridge
-    from jax.extend.backend import register_backend_factory
-    from jaxlib._jax import make_gloo_tcp_collectives
-
-    def make_client() -> Any:
-        client: Any = distributed.global_state.client
-        return xla_bridge.make_cpu_client(make_gloo_tcp_collectives(client, hostname="127.0.0.1"))
-
-    register_backend_factory("cpu", make_client, priority=0, fail_quietly=False)
+    joined.add(device.kind)

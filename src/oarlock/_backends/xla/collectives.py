@@ -1,4 +1,4 @@
-"""Reducing over the ranks' devices with XLA: by NCCL on GPUs, and by Gloo on its CPU device."""
+"""Reducing over the ranks' devices with XLA: on GPUs, by NCCL."""
 
 from __future__ import annotations
 

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..._core import devices
 from ..._core.signals import held
 from ..._ir.graph import Graph
 from ..._primitives.assignment import store
@@ -40,39 +41,44 @@ class XlaExecutable:
             inputs=[*graph.inputs, *large],
             constants={v: array for v, array in graph.constants.items() if v not in large},
         )
-        self._program = Program(graph, self._small, accelerator.handle, is_checked=True)
+        target = accelerator.target(devices.numerics)
+        with accelerator.launcher.allocating():
+            self._program = Program(graph, self._small, accelerator.handle, target, may_check=True)
         graph = self._program.graph
         self._specs = [graph.specs[output.value] for output in graph.outputs]
-        self._written = list(map(graph.inputs.index, graph.writes))
         self.describe = self._program.describe
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
-        accelerator = self._accelerator
+        accelerator, program, small = self._accelerator, self._program, self._small
         with held, accelerator.lock:
             inputs = inputs + self._constants
             wholes = [
                 x
-                if i in self._small or (type(x) is Resident and x.keeper is accelerator)
+                if (type(x) is Resident and x.keeper is accelerator) or i in small
                 else self._whole(x)
                 for i, x in enumerate(inputs)
             ]
             accelerator.flush("compiled code is called")
+            if program.donated and not program.is_checked:  # It would not heed a verdict.
+                accelerator.launcher.raise_error()
             operands = [
-                on_host(x) if i in self._small else accelerator.buffer_of(x)
+                on_host(x)
+                if i in small
+                else accelerator.buffer_of(x)
+                if x.buffer is None
+                else x.buffer
                 for i, x in enumerate(wholes)
             ]
-            buffers, error = accelerator.launch(self._program, operands)
-            for position, buffer in zip(self._written, buffers):
-                whole = wholes[position]
+            donors = [wholes[position] for position in program.donated]
+            buffers = accelerator.launcher.launch(program, operands, donors)
+            for position, whole, buffer in zip(program.donated, donors, buffers):
                 whole.buffer, whole.host = buffer, None
                 if whole is not inputs[position]:
                     accelerator.update(store, [inputs[position], whole], {})
-            if error is not None:
-                raise error
             device = accelerator.device
             return [
                 accelerator.fill(Resident(spec, device, accelerator), buffer)
-                for spec, buffer in zip(self._specs, buffers[len(self._written) :])
+                for spec, buffer in zip(self._specs, buffers[len(donors) :])
             ]
 
     def _whole(self, array: Any) -> Resident:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._core import devices
 from ..._core.dtypes import BY_NUMPY
 from ..._core.pending import Looks, Settings
 from ..._core.primitive import Primitive
@@ -32,12 +33,14 @@ class Segment(Recorder[Resident]):
     def __init__(self, keeper: XlaAccelerator) -> None:
         super().__init__()  # Its arrays are buffers, or small NumPy arrays.
         self.has_step_ended = False
+        self.numerics = devices.numerics
+        self.earlier: dict[int, int] = {}  # For each value that was written, the one it replaced.
         self._keeper = keeper
         self._views: dict[tuple[int, Looks], int] = {}
         self._entered: weakref.WeakKeyDictionary[Resident, int] = weakref.WeakKeyDictionary()
 
     def _first_value(self, whole: Resident) -> int:
-        is_small = whole.buffer is None and whole.size <= SMALL
+        is_small = whole.buffer is None and whole.host is not None and whole.size <= SMALL
         array = whole.host if is_small else self._keeper.buffer_of(whole)
         value = self._entered[whole] = self._new_input(whole.spec, array)
         self.define(whole, value)
@@ -70,9 +73,10 @@ class Segment(Recorder[Resident]):
         return self.append(primitive, settings, values, results.specs)[0]
 
     def write(self, target: Resident, value: int) -> None:
-        self.value_of(target.whole)
+        whole = target.whole
+        before = self.value_of(whole)
         super().write(target, value)
-        target.whole.host = None
+        self.earlier[self.value_of(whole)], whole.host = before, None
 
     def is_at_start_again(self, primitive: Primitive, specs: Sequence[Spec]) -> bool:
         """Whether a call is like the first one that computes, as where a loop comes round."""
@@ -81,15 +85,14 @@ class Segment(Recorder[Resident]):
             self.graph.specs[v] for v in first.operands
         ]
 
-    def close(self) -> tuple[Hashable, list[Resident], list[Resident]]:
-        """Its structure, the wholes that get its writes and then its outputs, and all that live."""
-        graph, made, written, living = self.graph, [], [], []
+    def close(self) -> tuple[Hashable, list[Resident]]:
+        """Its structure, and the wholes that get its writes and then its outputs."""
+        graph, made, written = self.graph, [], []
         graph.outputs, graph.writes = [], {}
         for whole in dict.fromkeys(self.living()):  # One that was moved may have entered twice.
             first = self._entered.get(whole)
             if whole.value is None or whole.keeper is not self._keeper:
                 continue
-            living.append(whole)
             if first is None or (first != whole.value and whole.buffer is None):
                 made.append(whole)
                 graph.outputs.append(Output(whole.value))
@@ -98,7 +101,13 @@ class Segment(Recorder[Resident]):
                 graph.writes[first] = whole.value
         written.sort(key=self._entered.__getitem__)
         specs = map(graph.specs.__getitem__, graph.inputs)
-        return self.structure(*specs, *self.small_positions()), written + made, living
+        return self.structure(self.numerics, *specs, *self.small_positions()), written + made
+
+    def release(self) -> None:
+        """It has run, so its values' numbers mean nothing any more."""
+        for whole in self.living():
+            if whole.keeper is self._keeper:
+                whole.value = None
 
     def small_positions(self) -> list[int]:
         return [i for i, operand in enumerate(self.arrays) if type(operand) is np.ndarray]

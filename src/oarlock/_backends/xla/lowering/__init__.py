@@ -1,7 +1,15 @@
 """Primitives as jax functions."""
 
-from . import elementwise, indexing, linear, movement, reduction  # noqa: F401  They fill the table.
+from . import (  # noqa: F401  They fill the table.
+    attention,
+    elementwise,
+    indexing,
+    linear,
+    movement,
+    reduction,
+    windows,
+)
 from .checks import Checks
-from .evaluation import evaluate, is_lowered
+from .evaluation import Target, evaluate, is_lowered, lowering_for
 
-__all__ = ["Checks", "evaluate", "is_lowered"]
+__all__ = ["Checks", "Target", "evaluate", "is_lowered", "lowering_for"]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from jax import lax
 
 from ...._compiler.capturing import Capturing
 from ...._compiler.simplify import without_dead_code
+from ...._core.devices import Numerics
 from ...._core.dtypes import BY_NUMPY, widened
 from ...._core.pending import Settings
 from ...._core.primitive import Primitive
@@ -25,6 +28,26 @@ from ...._ir.reference import REFERENCE
 from .checks import Checks
 
 Function = Callable[..., Any]
+
+
+class Target(NamedTuple):
+    """What the rules know of the device, and of what the user has asked for."""
+
+    platform: str
+    numerics: Numerics
+    has_cudnn_attention: bool
+
+
+target: contextvars.ContextVar[Target] = contextvars.ContextVar("target")
+
+
+@contextlib.contextmanager
+def lowering_for(chosen: Target) -> Iterator[None]:
+    token = target.set(chosen)
+    try:
+        yield
+    finally:
+        target.reset(token)
 
 
 class _Rule(NamedTuple):
@@ -86,10 +109,32 @@ def _expansion(function: Function, settings: Settings, *specs: Spec) -> Graph:
     return without_dead_code(graph)
 
 
+def _expanded(function: Function, arrays: Sequence[Any], settings: Settings) -> Graph:
+    return _expansion(function, settings, *(Spec(x.shape, BY_NUMPY[x.dtype]) for x in arrays))
+
+
 def expand(function: Function, arrays: Sequence[Any], **params: Any) -> list[Any]:
     """A function of tensors, on jax's arrays. Whatever it indexes is known to be in range."""
-    specs = (Spec(x.shape, BY_NUMPY[x.dtype]) for x in arrays)
-    return evaluate(_expansion(function, tuple(params.items()), *specs), arrays, Checks(False))
+    return evaluate(_expanded(function, arrays, tuple(params.items())), arrays, Checks())
+
+
+def _update_in_turn(call: Call, operands: list[Any], checks: Checks) -> list[Any] | None:
+    """An optimizer's rule, each of whose results is final before the next one uses it.
+
+    XLA's CPU compiler would compute the moments again for the weight, from copies of the old ones.
+    """
+    function, olds = call.primitive.decomposition, [operands[i] for i in call.primitive.overwrites]
+    if function is None or len(olds) < 2 or target.get().platform != "cpu":
+        return None
+    graph = _expanded(function, operands, call.settings)
+    copied = {each.results[0]: each.operands[0] for each in graph.calls if each.primitive is copy}
+    finishes = {
+        copied[value]: lambda new, old=old: apart(checks.unless_failed(new, old))
+        for (value, _), old in zip(graph.outputs, olds)
+        if graph.specs[value] == Spec(old.shape, BY_NUMPY[old.dtype]) and value in copied
+    }
+    is_whole = len(finishes.keys() - graph.inputs) == len(olds)
+    return evaluate(graph, operands, Checks(), finishes) if is_whole else None
 
 
 def _apply(call: Call, operands: list[Any], checks: Checks) -> Any:
@@ -102,27 +147,33 @@ def _apply(call: Call, operands: list[Any], checks: Checks) -> Any:
     return rule.function(*[checks] * rule.takes_checks, *operands, **call.params)
 
 
-def evaluate(graph: Graph, inputs: Sequence[Any], checks: Checks) -> list[Any]:
-    """The final values of the written inputs, then the outputs."""
+def evaluate(
+    graph: Graph, inputs: Sequence[Any], checks: Checks, finishes: Mapping[int, Function] = {}
+) -> list[Any]:
+    """The final values of the written inputs, then the outputs. `finishes` change some values."""
     arrays = dict(zip(graph.inputs, inputs))
     arrays |= {value: jnp.asarray(np.array(array)) for value, array in graph.constants.items()}
-    scattered = set(graph.inputs)  # What a failed check leaves as it was, at no cost.
-    for call in graph.calls:
+    spared = set(graph.inputs)  # What a failed check leaves as it was, at no further cost.
+    last_check = max((i for i, call in enumerate(graph.calls) if call.primitive.screen), default=-1)
+    for position, call in enumerate(graph.calls):
         specs = [graph.specs[value] for value in call.results]
+        operands, results = [arrays[value] for value in call.operands], None
+        is_in_place = all(call.operands[i] in spared for i in call.primitive.overwrites)
         if all(0 in spec.shape for spec in specs):
             results = [jnp.zeros(spec.shape, spec.dtype._numpy) for spec in specs]
-        else:
-            results = _apply(call, [arrays[value] for value in call.operands], checks)
-            results = results if isinstance(results, (list, tuple)) else [results]
+        elif is_in_place and position > last_check:
+            results = _update_in_turn(call, operands, checks)
+        if is_in_place and (results or call.primitive.name == "scatter"):
+            spared.update(call.results)
+        if results is None:
+            found = _apply(call, operands, checks)
+            results = list(found) if isinstance(found, (list, tuple)) else [found]
         for value, spec, result in zip(call.results, specs, results, strict=True):
             assert result.shape == spec.shape, f"{graph.show(call)} gave {result.shape}"
-            arrays[value] = result.astype(spec.dtype._numpy)
-        if call.primitive.name == "scatter" and call.operands[0] in scattered:
-            scattered.update(call.results)
+            result = result.astype(spec.dtype._numpy)
+            arrays[value] = finishes[value](result) if value in finishes else result
     finals = [
-        arrays[value]
-        if checks.all_passed is None or value in scattered
-        else jnp.where(checks.all_passed, arrays[value], arrays[target])
-        for target, value in graph.writes.items()
+        arrays[value] if value in spared else checks.unless_failed(arrays[value], arrays[written])
+        for written, value in graph.writes.items()
     ]
     return finals + [arrays[output.value] for output in graph.outputs]

@@ -1,4 +1,4 @@
-"""Rules for reading and writing by index, for pooling, and for tests of values.
+"""Rules for reading and writing by index, and for tests of values.
 
 XLA clamps or drops an index that is out of range, so none can reach outside a buffer.
 """
@@ -16,7 +16,6 @@ from jax import lax
 from ...._core.dtypes import BY_NUMPY, accumulator
 from ...._primitives.indexing import most_plain_terms
 from ...._primitives.normalization import cross_entropy as cross_entropy_primitive
-from ...._primitives.windows import Taps
 from .checks import Checks
 from .evaluation import apart, expand, lowers
 
@@ -55,14 +54,18 @@ def _first_equal(ids: Any) -> Any:
     return turns.at[order].set(order[run_starts], unique_indices=True)
 
 
+def _first_writes(position: Any, height: int) -> Any:
+    """`first_equal`, by a table of all the places unless sorting is less work."""
+    if height > 256 * len(position) or len(position) >= 2**31:
+        return _first_equal(position)
+    turns = lax.iota(np.int32, len(position))
+    table = jnp.full(height + 1, len(position), np.int32)  # The last is for dropped writes.
+    return _rows(table.at[position].min(turns, mode="clip"), position)
+
+
 def _is_last_write(position: Any, height: int) -> Any:
     """Of several writes to one place, XLA lets any win."""
-    turns = lax.iota(np.int64, len(position))
-    if height > 16 * len(position):
-        return (_first_equal(position[::-1]) == turns)[::-1]
-    return (
-        _rows(jnp.zeros(height, np.int64).at[position].max(turns, mode="drop"), position) == turns
-    )
+    return (_first_writes(position[::-1], height) == lax.iota(np.int64, len(position)))[::-1]
 
 
 def _add_widely(rows: Any, updates: Any, position: Any) -> Any:
@@ -70,7 +73,7 @@ def _add_widely(rows: Any, updates: Any, position: Any) -> Any:
     settings: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
     if len(rows) <= len(position):
         return rows.astype(terms.dtype).at[position].add(terms, **settings).astype(rows.dtype)
-    firsts = _first_equal(position)  # The work stays in proportion to the updates.
+    firsts = _first_writes(position, len(rows))
     totals = _rows(rows, position).astype(terms.dtype).at[firsts].add(terms).astype(rows.dtype)
     position = jnp.where(firsts == lax.iota(np.int64, len(position)), position, len(rows))
     return rows.at[position].set(apart(totals), **settings)
@@ -83,7 +86,7 @@ def _scatter(checks: Checks, x: Any, updates: Any, *indices: Any, add: bool) -> 
     updates, position = updates.reshape(position.size, *rows.shape[1:]), position.ravel()
     if not position.size:
         return x
-    if checks.all_passed is not None:
+    if checks.is_on:
         position = jnp.where(checks.all_passed, position, len(rows))
     if add and len(position) > most_plain_terms(BY_NUMPY[x.dtype]):
         return _add_widely(rows, apart(updates), position).reshape(x.shape)
@@ -141,61 +144,3 @@ def _expect_zero(checks: Checks, count: Any, *, error: type[Exception], message:
 def _ensure_all(checks: Checks, holds: Any, *, error: type[Exception], message: str) -> Any:
     checks.forbid(holds == 0, lambda _: error(message))
     return jnp.array(True)
-
-
-def _windows(taps: Taps) -> tuple[np.ndarray, np.ndarray]:
-    """For each output, which taps are its own, and where they are. Short rows repeat the last."""
-    counts = np.diff(taps.table.starts)[:, None]
-    steps = np.arange(max(counts.max(initial=0), 1))
-    return steps < counts, np.maximum(
-        taps.table.starts[:-1, None] + np.minimum(steps, counts - 1), 0
-    )
-
-
-def _taken(x: Any, sources: np.ndarray, axis: int) -> Any:
-    """`x.take(sources, axis)`, without a gather where the windows are regular."""
-    shape = (*x.shape[:axis], *sources.shape, *x.shape[axis + 1 :])
-    if np.array_equal(sources.ravel(), np.arange(x.shape[axis])):
-        return x.reshape(shape)
-    if x.shape[axis] == 1:
-        return jnp.broadcast_to(jnp.expand_dims(x, axis), shape)
-    return jnp.take(x, sources.astype(np.int32), axis, mode="clip")
-
-
-@lowers("resample")
-def _resample(x: Any, *, taps: tuple[Taps, ...]) -> Any:
-    for axis, each in enumerate(taps, 2):
-        if not each.table.sources.size:
-            return jnp.zeros((*x.shape[:2], *(one.outputs for one in taps)), x.dtype)
-        is_own, places = _windows(each)
-        trailing = (..., *[None] * (x.ndim - 1 - axis))
-        terms = (
-            _taken(x, each.table.sources[places], axis)
-            * each.table.weights[places].astype(x.dtype)[trailing]
-        )
-        x = (terms if is_own.all() else jnp.where(is_own[trailing], terms, 0)).sum(axis + 1)
-    return x
-
-
-@lowers("max_pool")
-def _max_pool(x: Any, *, taps: tuple[Taps, ...]) -> tuple[Any, Any]:
-    places = jnp.arange(math.prod(x.shape[2:]), dtype=np.int32).reshape(x.shape[2:])
-    places = jnp.broadcast_to(places, x.shape)
-    for axis, each in reversed(list(enumerate(taps, 2))):
-        sources = each.table.sources[_windows(each)[1]]
-        x, places = _taken(x, sources, axis), _taken(places, sources, axis)
-        best = x.max(axis + 1, keepdims=True)
-        wins = (x == best) | (x != x)
-        x, places = best.squeeze(axis + 1), places.min(axis + 1, where=wins, initial=2**31 - 1)
-    return x, places
-
-
-@lowers("max_pool_grad")
-def _unpool(g: Any, places: Any, *, taps: tuple[Taps, ...]) -> Any:
-    sizes, channels = [each.inputs for each in taps], math.prod(g.shape[:2])
-    count = math.prod(g.shape[2:])
-    index = np.arange(channels)[:, None], places.reshape(channels, count)
-    total = jnp.zeros((channels, math.prod(sizes)), g.dtype)
-    return (
-        total.at[index].add(g.reshape(channels, count), mode="drop").reshape(*g.shape[:2], *sizes)
-    )

@@ -1,4 +1,4 @@
-"""Rules for products, convolutions, attention, recurrent layers and linear algebra.
+"""Rules for products, convolutions, recurrent layers and linear algebra.
 
 16-bit operands of a product stay narrow, for a device's matrix units, and are summed in float32.
 """
@@ -20,16 +20,27 @@ from ...._core.tensor import Tensor
 from ...._primitives.convolution import Geometry
 from ...._primitives.differentiation import pullback
 from ...._primitives.recurrent import CELLS, Cell
-from .evaluation import expand, lowers, wide
+from .evaluation import expand, lowers, target, wide
 
 
 def _factor(x: Any) -> Any:
     return wide(x) if x.dtype.itemsize < 2 else x
 
 
-def _product(x: Any, y: Any) -> Any:
+def _precision(x: Any, allows_tf32: bool) -> lax.Precision:
+    """By default a GPU rounds float32 factors to TF32. 16-bit ones lose nothing."""
+    is_fast = x.dtype.itemsize <= 2 or (allows_tf32 and x.dtype == np.float32)
+    return (
+        lax.Precision.DEFAULT
+        if is_fast and target.get().platform == "gpu"
+        else lax.Precision.HIGHEST
+    )
+
+
+def product(x: Any, y: Any) -> Any:
     total = widened(BY_NUMPY[x.dtype])._numpy
-    return jnp.matmul(_factor(x), _factor(y), preferred_element_type=total)
+    precision = _precision(_factor(x), target.get().numerics.has_tf32_products)
+    return jnp.matmul(_factor(x), _factor(y), precision=precision, preferred_element_type=total)
 
 
 @lowers("matmul", narrow=True)
@@ -37,12 +48,15 @@ def _matmul(x: Any, y: Any, *bias: Any, transpose_x: bool, transpose_y: bool) ->
     x, y = x.mT if transpose_x else x, y.mT if transpose_y else y
     if x.dtype == bool:
         x, y = x.astype(np.int32), y.astype(np.int32)
-    return functools.reduce(jnp.add, map(wide, bias), _product(x, y))
+    return functools.reduce(jnp.add, map(wide, bias), product(x, y))
 
 
 def _convolve(x: Any, weight: Any, geometry: Geometry) -> Any:
     stride, padding, dilation, groups = geometry
-    return lax.conv_general_dilated(x, weight, stride, padding, None, dilation, None, groups)
+    precision = _precision(x, target.get().numerics.has_tf32_convolutions)
+    return lax.conv_general_dilated(
+        x, weight, stride, padding, None, dilation, None, groups, precision=precision
+    )
 
 
 @lowers("conv", narrow=True)
@@ -51,7 +65,7 @@ def _conv(x: Any, weight: Any, *bias: Any, geometry: Geometry) -> Any:
     return sum((wide(b).reshape(-1, *[1] * (x.ndim - 2)) for b in bias), result)
 
 
-def _transposed(function: Any, shape: Shape, g: Any) -> Any:
+def transposed(function: Any, shape: Shape, g: Any) -> Any:
     if not g.size:
         return jnp.zeros(shape, g.dtype)
     return jax.linear_transpose(function, jax.ShapeDtypeStruct(shape, g.dtype))(g)[0]
@@ -59,40 +73,12 @@ def _transposed(function: Any, shape: Shape, g: Any) -> Any:
 
 @lowers("conv_transpose", narrow=True)
 def _conv_input(g: Any, weight: Any, *, shape: Shape, geometry: Geometry) -> Any:
-    return _transposed(lambda x: _convolve(x, _factor(weight), geometry), shape, _factor(g))
+    return transposed(lambda x: _convolve(x, _factor(weight), geometry), shape, _factor(g))
 
 
 @lowers("conv_weight_grad", narrow=True)
 def _conv_weight(x: Any, g: Any, *, shape: Shape, geometry: Geometry) -> Any:
-    return _transposed(lambda weight: _convolve(_factor(x), weight, geometry), shape, _factor(g))
-
-
-def _attention_weights(
-    query: Any, key: Any, mask: Sequence[Any], scale: float, causal: bool
-) -> Any:
-    scores = sum(map(wide, mask), _product(query, key.mT) * scale)
-    if causal:
-        scores = jnp.where(jnp.tri(query.shape[2], key.shape[2], dtype=bool), scores, -np.inf)
-    peak = scores.max(3, keepdims=True, initial=-np.inf)
-    powers = jnp.exp(scores - peak)
-    weights = powers / powers.sum(3, keepdims=True)
-    return jnp.where(peak == -np.inf, 0, weights) if mask else weights
-
-
-@lowers("attention", narrow=True)
-def _attention(query: Any, key: Any, value: Any, *mask: Any, scale: float, causal: bool) -> Any:
-    return _product(_attention_weights(query, key, mask, scale, causal).astype(value.dtype), value)
-
-
-@lowers("attention_grad", narrow=True)
-def _attention_grad(
-    g: Any, query: Any, key: Any, value: Any, *mask: Any, scale: float, causal: bool, arity: int
-) -> list[Any]:
-    weights = _attention_weights(query, key, mask, scale, causal)  # XLA shares the forward's.
-    pulled = _product(g, value.mT)
-    scores = (weights * (pulled - (pulled * weights).sum(3, keepdims=True)) * scale).astype(g.dtype)
-    weights = weights.astype(g.dtype)
-    return [_product(scores, key), _product(scores.mT, query), _product(weights.mT, g)]
+    return transposed(lambda weight: _convolve(_factor(x), weight, geometry), shape, _factor(g))
 
 
 def _cell_gradients(*values: Tensor, cell: Cell) -> Sequence[Tensor | None]:
@@ -109,11 +95,11 @@ def _define_recurrent(name: str, cell: Cell) -> None:
     @lowers(name)
     def forward(inputs: Any, weight: Any, bias: Any, active: Any, *initial: Any) -> list[Any]:
         def step(states: list[Any], now: tuple[Any, Any]) -> tuple[Any, Any]:
-            hidden = states[0] @ transposed + bias
+            hidden = product(states[0], turned) + bias
             states = expand(cell.step, [now[1], *gates(now[0], hidden), *states])
             return states, [*states, hidden]
 
-        transposed = weight.T
+        turned = weight.T
         return lax.scan(step, list(initial), (inputs, active))[1]
 
     @lowers(f"{name}_grad")
@@ -130,13 +116,13 @@ def _define_recurrent(name: str, cell: Cell) -> None:
             found = expand(_cell_gradients, operands, cell=cell)
             slopes = [jnp.concatenate(found[i : i + cell.gates], 1) for i in (0, cell.gates)]
             first, *others = found[2 * cell.gates :]
-            return [first + slopes[1] @ weight, *others], slopes
+            return [first + product(slopes[1], weight), *others], slopes
 
         series = (grads, (inputs, hidden), active, before)
         carried, slopes = lax.scan(step, list(map(jnp.zeros_like, initial)), series, reverse=True)
         return [
             slopes[0],
-            jnp.tensordot(slopes[1], before[0], [(0, 1)] * 2),
+            product(lax.collapse(slopes[1], 0, 2).T, lax.collapse(before[0], 0, 2)),
             slopes[1].sum((0, 1)),
             *carried,
         ]

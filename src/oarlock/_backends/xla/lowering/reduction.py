@@ -29,7 +29,13 @@ def _argsort(x: Any, *, axis: int, descending: bool) -> Any:
 
 @lowers("topk")
 def _topk(x: Any, *, axis: int, k: int, descending: bool) -> Any:
-    return lax.slice_in_dim(_argsort(x, axis=axis, descending=descending), 0, k, axis=axis)
+    """`top_k` tells the zeros apart, and puts a NaN first or last by its sign."""
+    if jnp.issubdtype(x.dtype, jnp.floating):
+        nan = np.copysign(np.nan, 1 if descending else -1).astype(x.dtype)
+        x = jnp.where(x != x, nan, jnp.where(x == 0, 0, x if descending else -x))
+    else:
+        x = x if descending else ~x
+    return lax.top_k(x.astype(np.uint8) if x.dtype == bool else x, k, axis=axis)[1]
 
 
 @lowers("running_extreme")
