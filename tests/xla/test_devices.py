@@ -11,6 +11,11 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
+from oarlock._backends import cpu, router
+from oarlock._core import devices, gpus
+from oarlock._core.devices import manager
+from oarlock._core.state import using
+from oarlock._core.tensor import wrap
 
 nn = paddle.nn
 CPU = paddle.CPUPlace()
@@ -174,16 +179,75 @@ def test_a_missing_device_says_what_it_needs(name, advice, device):
     assert paddle.get_device() == device
 
 
-def test_memory_on_a_device_is_not_handed_out():
-    for export in (paddle.Tensor.data_ptr, np.from_dlpack):
-        with pytest.raises(ValueError, match="must be on the CPU"):
-            export(paddle.ones([2]))
+def test_a_device_gives_and_takes_copies_through_dlpack():
+    x = paddle.arange(6).reshape([2, 3]).T * 2**40
+    theirs = jax.dlpack.from_dlpack(x.astype("bfloat16"))
+    back = [paddle.from_dlpack(paddle.to_dlpack(x.T)), manager().open(x.place._device)]
+    back[1] = wrap(back[1].imported(theirs))
+    expected = x.tolist()
+    x.zero_()
+    assert x.sum().item() == 0 and theirs.tolist() == expected == back[0].T.tolist()
+    assert (back[1].dtype, back[1].place, (back[1] * 1).tolist()) == (
+        paddle.bfloat16,
+        x.place,
+        expected,
+    )
+    with pytest.raises(BufferError, match="must be copied, but copy=False"):
+        x.__dlpack__(copy=False)
+    with pytest.raises(ValueError, match="must be on the CPU"):
+        x.data_ptr()
+
+
+def test_events_mark_and_time_the_work_of_streams(device):
+    start, end, plain = (paddle.device.Event(enable_timing=timed) for timed in (True, True, False))
+    side, usual = paddle.cuda.Stream(), paddle.device.current_stream()
+    x = paddle.ones([30, 30])
+    start.record()
+    with paddle.device.device_guard("cpu"), paddle.device.stream_guard(side):
+        assert (paddle.device.cuda.current_stream(), paddle.get_device()) == (side, device)
+        y = x @ x
+    usual.wait_event(side.record_event(plain))
+    plain.synchronize()
+    assert plain.query() and y._data.buffer.is_ready() and paddle.cuda.current_stream() is usual
+    end.record()
+    assert start.elapsed_time(end) > 0 and usual.query()
+    with pytest.raises(RuntimeError, match="enable_timing=True"):
+        start.elapsed_time(plain)
+
+
+def test_new_numerics_get_new_programs(flags):
+    step, x = paddle.jit.to_static(lambda x: x @ x, full_graph=True), paddle.ones([2, 2])
+    for chosen in ({}, {"FLAGS_cudnn_deterministic": 1}):
+        flags(**chosen)
+        assert [step(x).sum().item() for _ in range(3)] == [8] * 3
+    assert "2 compilations" in paddle.jit.explain(step).splitlines()[0]
+
+
+def test_the_first_tensor_opens_a_gpu_unless_a_device_is_chosen(monkeypatch, device):
+    """The test's device stands in for the GPU."""
+    stand_in, opened = paddle.ones([]).place._device, []
+
+    def default_device(make_usable):
+        opened.append(make_usable(stand_in))
+        return stand_in
+
+    monkeypatch.setattr(gpus, "has_plugin", lambda: True)
+    monkeypatch.setattr(router, "default_device", default_device)
+    for chosen, expected in [(None, device), ("cpu", "cpu")]:
+        fresh = router.Router(cpu.backend)
+        monkeypatch.setattr(devices, "_manager", fresh)
+        with using(fresh):
+            if chosen:
+                paddle.set_device(chosen)
+            result = nn.Linear(2, 2)(paddle.ones([1, 2]))
+            assert (str(result.place), result.numpy().shape) == (f"Place({expected})", (1, 2))
+    assert len(opened) == 1
 
 
 def test_asking_for_a_gpu_imports_jax_only_if_one_may_be_there():
     script = "import paddle, sys; print(paddle.is_compiled_with_cuda(), 'jax' in sys.modules)"
     found = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert found.split() in (["False", "False"], ["True", "True"])
+    assert found.split()[1] == str(gpus.has_plugin())
 
 
 def test_the_kinds_of_device_are_those_that_jax_finds():

@@ -30,7 +30,7 @@ _HOMES = {
 }
 
 # Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
-_FEATURES = frozenset({"cuda", "hub", "onnx"})
+_FEATURES = frozenset({"hub", "onnx"})
 
 # What is left out on purpose, and its names: paths, or last parts in any namespace or class.
 _LEFT_OUT = {

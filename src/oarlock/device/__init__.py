@@ -6,21 +6,27 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from .._core.devices import HOST, current_device, manager
+from .._core import devices
+from .._core.devices import HOST, manager
 from .._ops.places import IPUPlace, Place, XPUPlace, as_device, place_of
-from .._ops.sampling import manual_seed
-from . import _memory, cuda
+from .._ops.sampling import get_rng_state, manual_seed, set_rng_state
+from . import _memory, _streams, cuda
 from ._memory import *
+from ._streams import *
 
 __all__ = [
-    "IPUPlace", "XPUPlace", "cuda", "device_count", "device_guard", "get_all_custom_device_type",
-    "get_all_device_type", "get_available_custom_device", "get_available_device",
-    "get_cudnn_version", "get_device", "is_available", "is_bf16_supported", "is_compiled_with_cinn",
-    "is_compiled_with_cuda", "is_compiled_with_custom_device", "is_compiled_with_distribute",
-    "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu", "manual_seed",
-    "set_device", "synchronize",
+    "IPUPlace", "XPUPlace", "cuda", "current_device", "device", "device_count", "device_guard",
+    "get_all_custom_device_type", "get_all_device_type", "get_available_custom_device",
+    "get_available_device", "get_cudnn_version", "get_device", "get_rng_state", "ipc_collect",
+    "is_available", "is_bf16_supported", "is_compiled_with_cinn", "is_compiled_with_cuda",
+    "is_compiled_with_custom_device", "is_compiled_with_distribute", "is_compiled_with_ipu",
+    "is_compiled_with_rocm", "is_compiled_with_xpu", "manual_seed", "manual_seed_all",
+    "set_device", "set_rng_state", "synchronize",
 ]  # fmt: skip
 __all__ += _memory.__all__
+__all__ += _streams.__all__
+
+manual_seed_all = manual_seed  # Every device draws from one generator.
 
 
 def set_device(device: str | int | Place) -> Place:
@@ -41,10 +47,24 @@ def device_guard(device: str | int | Place) -> Iterator[None]:
         yield
 
 
+def device(device: str | int | Place | None = None) -> contextlib.AbstractContextManager[None]:
+    """`device_guard`, in PyTorch's spelling."""
+    return manager().choosing(as_device("device", device))
+
+
+def current_device() -> int:
+    """The current device's number."""
+    return devices.current_device().number
+
+
+def ipc_collect() -> None:
+    """A hint. Processes share no memory of a device."""
+
+
 def get_device(input: Any = None) -> Any:
     """The current device's name or, given a tensor, its device's number, which is -1 on the CPU."""
     if input is None:
-        return repr(current_device())
+        return repr(devices.current_device())
     return input.get_device()
 
 
@@ -56,7 +76,7 @@ def synchronize(device: Any = None) -> None:
 
 def device_count() -> int:
     """How many accelerators there are of the current kind or, while that is the CPU, GPUs."""
-    device = current_device()
+    device = devices.current_device()
     return len(manager().available("gpu" if device == HOST else device.kind))
 
 
@@ -67,7 +87,7 @@ def is_available() -> bool:
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
     """Every device computes with bfloat16. GPUs do so natively from compute capability 8."""
-    kind = current_device().kind
+    kind = devices.current_device().kind
     is_native = kind == "tpu" or (kind == "gpu" and _memory.get_device_capability() >= (8, 0))
     return including_emulation or is_native
 

@@ -8,8 +8,9 @@ from ..._core.devices import HOST, current_device, manager
 from ..._ops.places import as_device
 from .. import _memory
 from .._memory import *
+from .._streams import Event, Stream, current_stream, stream_guard
 
-__all__ = ["device_count", "synchronize"]
+__all__ = ["Event", "Stream", "current_stream", "device_count", "stream_guard", "synchronize"]
 __all__ += _memory.__all__
 
 
