@@ -8,7 +8,6 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 import common
 
@@ -24,8 +23,10 @@ def dense(take, x, sizes, activation):
 
 
 def norm(take, x, axes):
-    mean, variance = x.mean(axes, keepdims=True), x.var(axes, keepdims=True)
-    return (x - mean) * jax.lax.rsqrt(variance + 1e-5) * (1 + take(x.shape[-1])) + take(x.shape[-1])
+    wide, size = x.astype("float32"), x.shape[-1]
+    mean, variance = wide.mean(axes, keepdims=True), wide.var(axes, keepdims=True)
+    scaled = (wide - mean) * jax.lax.rsqrt(variance + 1e-5) * (1 + take(size)) + take(size)
+    return scaled.astype(x.dtype)
 
 
 def conv_bn(take, x, cout, size, stride, groups=1):
@@ -61,8 +62,9 @@ def gpt(take, ids):
     x = take(4096, 256)[ids]
     for _ in range(4):
         qkv = linear(take, norm(take, x, -1), 768).reshape(-1, 128, 3, 4, 64)
+        kernel = "cudnn" if common.DEVICE == "gpu" and x.dtype != "float32" else None
         mixed = jax.nn.dot_product_attention(
-            qkv[:, :, 0], qkv[:, :, 1], qkv[:, :, 2], is_causal=True
+            qkv[:, :, 0], qkv[:, :, 1], qkv[:, :, 2], is_causal=True, implementation=kernel
         )
         x = x + linear(take, mixed.reshape(-1, 128, 256), 256)
         x = x + linear(
@@ -80,7 +82,7 @@ def lstm(take, x):
 
     x = x.swapaxes(0, 1)
     for _ in range(2):
-        zeros = jnp.zeros((x.shape[1], 256))
+        zeros = jnp.zeros((x.shape[1], 256), x.dtype)
         _, x = jax.lax.scan(
             functools.partial(cell, take(256, 1024)), (zeros, zeros), linear(take, x, 1024)
         )
@@ -101,52 +103,83 @@ MODELS = {
 }
 
 
+def sgd(momentum):
+    """An optimizer gives one parameter's first state, and a function that updates both."""
+
+    def plain(count, x, g, state):
+        return x - 0.01 * g, state
+
+    def heavy(count, x, g, velocity):
+        velocity = momentum * velocity + g
+        return x - 0.01 * velocity, velocity
+
+    return (jnp.zeros_like, heavy) if momentum else (lambda x: (), plain)
+
+
+def adam():
+    def update(count, x, g, moments):
+        mean, square = 0.9 * moments[0] + 0.1 * g, 0.999 * moments[1] + 0.001 * g * g
+        change = mean / (1 - 0.9**count) / (jnp.sqrt(square / (1 - 0.999**count)) + 1e-8)
+        return x - 1e-3 * change, (mean, square)
+
+    return lambda x: (jnp.zeros_like(x), jnp.zeros_like(x)), update
+
+
 def main(workload, mode, dtype):
-    assert (mode, dtype) == ("step", "float32")
+    assert mode == "step"
     jax.config.update("jax_platforms", {"gpu": "cuda"}.get(common.DEVICE, common.DEVICE))
-    jax.config.update("jax_default_matmul_precision", "highest")  # All frameworks use true float32.
-    rng, parameters = np.random.default_rng(1), []
+    precision = "highest" if dtype == "float32" else "default"  # All frameworks use true float32.
+    rng, shapes = np.random.default_rng(1), []
 
     def draw(*shape):
-        return jnp.asarray(
-            rng.standard_normal(shape, dtype=np.float32) * (0.05 if len(shape) > 1 else 0)
-        )
+        values = rng.standard_normal(shape, dtype=np.float32) * (0.05 if len(shape) > 1 else 0)
+        return jax.device_put(values)
 
     def create(*shape):
-        parameters.append(draw(*shape))
-        return parameters[-1]
+        shapes.append(shape)
+        return jnp.zeros(shape)
 
     def model(parameters, x):
         remaining = iter(parameters)
-        return MODELS[workload](lambda *shape: next(remaining), x)
+        x = x.astype(dtype) if x.dtype.kind == "f" else x
+        with jax.default_matmul_precision(precision):
+            scores = MODELS[workload](lambda *shape: next(remaining).astype(dtype), x)
+        return scores.astype("float32")
 
     def objective(parameters, x, y):
         if workload == "pinn":
             du = jax.grad(lambda x: model(parameters, x).sum())
             return ((jax.grad(lambda x: du(x).sum())(x) - y) ** 2).mean()
-        return optax.softmax_cross_entropy_with_integer_labels(model(parameters, x), y).mean()
+        scores = model(parameters, x)
+        return (
+            jax.nn.logsumexp(scores, 1) - jnp.take_along_axis(scores, y[:, None], 1)[:, 0]
+        ).mean()
 
     data = [
         (jnp.asarray(x.transpose(0, 2, 3, 1) if x.ndim == 4 else x), jnp.asarray(y))
         for x, y in common.batches(workload)
     ]
     table = draw(common.RECSYS_ROWS, 32) if workload == "recsys" else None
-    MODELS[workload](create, data[0][0] if table is None else table[data[0][0]])
+    jax.eval_shape(lambda x: MODELS[workload](create, x if table is None else table[x]), data[0][0])
+    parameters = [draw(*shape) for shape in shapes]
     momentum = {"tiny": None, "recsys": None, "resnet": 0.9, "mobile": 0.9}
-    optimizer = optax.sgd(0.01, momentum[workload]) if workload in momentum else optax.adam(1e-3)
+    start, improve = sgd(momentum[workload]) if workload in momentum else adam()
 
     @functools.partial(jax.jit, donate_argnums=0)
     def update(state, x, y):
-        parameters, moments, table = state
+        parameters, moments, table, count = state
         if table is None:
             loss, grads = jax.value_and_grad(objective)(parameters, x, y)
         else:
             loss, (grads, rows) = jax.value_and_grad(objective, (0, 1))(parameters, table[x], y)
             table = table.at[x].add(-0.01 * rows)
-        changes, moments = optimizer.update(grads, moments)
-        return (optax.apply_updates(parameters, changes), moments, table), loss
+        parameters, moments = zip(
+            *map(functools.partial(improve, count), parameters, grads, moments)
+        )
+        return (parameters, moments, table, None if count is None else count + 1), loss
 
-    state = (parameters, optimizer.init(parameters), table)
+    count = None if workload in momentum else jnp.ones(())
+    state = (tuple(parameters), tuple(map(start, parameters)), table, count)
 
     def train(x, y):
         nonlocal state

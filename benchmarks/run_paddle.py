@@ -144,6 +144,8 @@ def main(workload, mode, dtype):
     if mode.startswith("xla-"):
         paddle.set_device("xla:cpu" if common.DEVICE == "cpu" else common.DEVICE)
         mode = mode.removeprefix("xla-")
+    else:
+        paddle.set_device("cpu")
     model = MODELS[workload]()
     fill(model)
     optimizer = optimizer_for(workload, model.parameters())

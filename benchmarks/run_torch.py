@@ -138,7 +138,7 @@ def main(workload, mode, dtype):
 
     objective = residual if workload == "pinn" else cross_entropy
     if mode == "static":
-        objective = torch.compile(objective)
+        objective = torch.compile(objective, dynamic=False)
 
     def train(x, y):
         if dtype == "float32":
