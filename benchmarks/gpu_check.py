@@ -100,6 +100,7 @@ class CheckReporter:
 def check(arguments):
     import pytest
 
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # Their warnings would count as errors.
     os._exit(pytest.main(arguments, [CheckReporter()]))
 
 
@@ -181,8 +182,8 @@ def run_checks(options):
     arguments = ["tests/xla", "--tb=short", "--color=no", f"--device={options.device}"]
     arguments += ["-k", options.k] if options.k else []
     arguments += [] if options.quick else ["--full"]
-    if importlib.util.find_spec("xdist") and CORES > 2:
-        arguments += [f"--numprocesses={min(CORES, 12)}", "--dist=worksteal"]
+    if importlib.util.find_spec("xdist"):
+        arguments += ["-p", "xdist", f"--numprocesses={min(CORES, 12)}", "--dist=worksteal"]
     task, seconds = (
         ["--check", json.dumps(arguments)],
         options.limit or options.extent.check_seconds,

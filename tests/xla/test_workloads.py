@@ -46,7 +46,7 @@ def modules(monkeypatch):
     return found
 
 
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize("mode", ["step", "eager"])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("workload", WORKLOADS)
