@@ -19,6 +19,7 @@ import fcntl
 import functools
 import importlib
 import importlib.util
+import itertools
 import json
 import os
 import signal
@@ -209,17 +210,18 @@ def show_checks(results):
 
 
 def groups(options):
-    """The cases of each worker: a share of the workloads, in some columns."""
-    shares = [(OURS, 8), (["cpu"], 4), (["torch"], 1), (["jax.jit"], 3), (["torch.compile"], 4)]
-    for columns, count in shares:
-        count = min(count, max(CORES // 2, 1), len(options.workloads))
+    """The cases of each worker: a share of the workloads and dtypes, in some columns."""
+    shares = [(OURS, 16), (["cpu"], 4), (["torch"], 1), (["jax.jit"], 3), (["torch.compile"], 7)]
+    for columns, most in shares:
+        dtypes = ["float32"] if columns == ["cpu"] else options.dtypes
+        pairs = list(itertools.product(options.workloads, dtypes))
+        count = min(most, CORES, len(pairs))
         for first in range(count):
             yield [
                 (column, workload, dtype)
                 for column in columns
                 if column in [*options.columns, "cpu"]
-                for dtype in (["float32"] if column == "cpu" else options.dtypes)
-                for workload in options.workloads[first::count]
+                for workload, dtype in pairs[first::count]
                 if (column, workload) != ("torch.compile", "pinn")  # It has no double backward.
             ]
 
