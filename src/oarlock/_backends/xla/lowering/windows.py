@@ -90,7 +90,8 @@ def _sliding_max(x: Any, slides: list[_Slide], taps: Sequence[Taps]) -> tuple[An
     best = _reduce(x, -np.inf, lax.max, slides, taps)
     padding, strides = [(*each.padding, 0) for each in slides], [each.stride for each in slides]
     padded = lax.pad(x, np.array(-np.inf, x.dtype), padding)
-    places, first = lax.pad(_places(x.shape), _NOWHERE, padding), _NOWHERE
+    places = lax.pad(_places(x.shape), _NOWHERE, padding)
+    first: Any = _NOWHERE
     for corner in _corners(slides):
         ends = [at + (n - 1) * step + 1 for at, n, step in zip(corner, best.shape, strides)]
         values = lax.slice(padded, corner, ends, strides)
