@@ -237,10 +237,12 @@ def test_the_first_tensor_opens_a_gpu_unless_a_device_is_chosen(monkeypatch, dev
         fresh = router.Router(cpu.backend)
         monkeypatch.setattr(devices, "_manager", fresh)
         with using(fresh):
+            paddle.seed(0)
             if chosen:
                 paddle.set_device(chosen)
-            result = nn.Linear(2, 2)(paddle.ones([1, 2]))
-            assert (str(result.place), result.numpy().shape) == (f"Place({expected})", (1, 2))
+            first = paddle.assign(np.ones((1, 2), "float32"))
+            places = {str(x.place) for x in (first, nn.Linear(2, 2)(first))}
+            assert places == {f"Place({expected})"} and first.tolist() == [[1, 1]]
     assert len(opened) == 1
 
 

@@ -44,14 +44,13 @@ class Router:
         self._plain_host = host
         self._host: Any = host
         self._is_forked = False
-        self._keep_to_host()
-        self._may_default_to_gpu = gpus.has_plugin()  # Which the first tensor finds out.
+        self._keep_to_host(may_default_to_gpu=gpus.has_plugin())
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
 
-    def _keep_to_host(self) -> None:
+    def _keep_to_host(self, may_default_to_gpu: bool = False) -> None:
         self._accelerators: dict[Device, XlaAccelerator] = {}
-        self._may_default_to_gpu = False
+        self._may_default_to_gpu = may_default_to_gpu  # Which the first tensor finds out.
         self._default, self._choice, self._lock = HOST, _Choice(), threading.Lock()
         self._bind()
 
@@ -62,6 +61,8 @@ class Router:
                 vars(self).pop(name, None)
             else:
                 vars(self)[name] = getattr(self._host, name)
+        if self._may_default_to_gpu:
+            vars(self).pop("literal", None)
 
     def recall(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
         """It gives way to the host's at its first call, since that one has to be compiled."""
@@ -101,6 +102,7 @@ class Router:
         if self._may_default_to_gpu and self._choice.device is None:
             with self.choosing(HOST):
                 self._default, self._may_default_to_gpu = default_device(self.open), False
+            self._bind()
         return (self._choice.device or self._default) if self._accelerators else None
 
     @property
@@ -110,6 +112,7 @@ class Router:
     def choose(self, device: Device) -> None:
         if self._choice.device is None:
             self._default, self._may_default_to_gpu = device, False
+            self._bind()
         else:
             self._choice.device = device
 
@@ -145,7 +148,7 @@ class Router:
         return array.whole.device if type(array) is Resident else HOST
 
     def literal(self, array: np.ndarray) -> Any:
-        return Resident.of(array)
+        return self._host.literal(array) if self.device is None else Resident.of(array)
 
     @holding
     def read(self, array: Any) -> np.ndarray:

@@ -60,7 +60,8 @@ class GlobalGenerator:
     """A handle on the generator that every random function draws from."""
 
     def __init__(self, device: Any = None) -> None:
-        as_device("Generator", device)
+        if device is not None:  # Or a seed would open the GPU before the script can decline it.
+            as_device("Generator", device)
 
     def seed(self) -> int:
         """Restart from a seed that the operating system chooses, and return it."""
