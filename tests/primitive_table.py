@@ -265,7 +265,6 @@ def folds(how, include_self):
     return Row(
         "scatter_fold",
         lambda d, n: ([d(4, 2), d(n, 2), d.ints(-4, 4, n, 1), np.arange(2)], settings),
-        False,
     )
 
 
@@ -343,15 +342,15 @@ TABLE = [
     *unary("to_normal", 0.05, 0.95),
     *unary("cast", dtype=dtypes.float64),
     *unary("cast", dtype=dtypes.bool_),
-    *unary("cast", has_kernel=False, dtype=dtypes.int32),
-    *unary("round"),
-    *unary("floor ceil trunc sin cos atan sinh cosh asinh", has_kernel=False),
-    *unary("tan asin acos atanh", -0.9, 0.9, False),
-    *unary("acosh", 1.2, 4, False),
+    *unary("cast", dtype=dtypes.int32),
+    *unary("round floor ceil trunc sin cos atan sinh cosh asinh"),
+    *unary("tan asin acos atanh", -0.9, 0.9),
+    *unary("acosh", 1.2, 4),
     *binary("add subtract multiply maximum minimum tanh_grad sigmoid_grad relu_grad"),
     *binary("equal not_equal less_than less_equal greater_than greater_equal"),
     *binary("divide", 0.5, 3),
-    *binary("floor_divide remainder pow atan2 complex", 0.5, 3, False),
+    *binary("floor_divide remainder pow atan2", 0.5, 3),
+    *binary("complex", 0.5, 3, False),
     *rows(
         "bitwise_and bitwise_or bitwise_xor add multiply maximum less_than",
         lambda d, n: [d.ints(-9, 9, *block(n)) for _ in "xy"],
@@ -359,7 +358,6 @@ TABLE = [
     *rows(
         "bitwise_left_shift bitwise_right_shift",
         lambda d, n: [d.ints(0, 9, n), d.ints(0, 9, n)],
-        False,
     ),
     Row("bitwise_not", lambda d, n: [d(n, 3) > 0]),
     *rows(
@@ -385,7 +383,7 @@ TABLE = [
     ),
     Row("reinterpret", lambda d, n: ([np.arange(8 * n).reshape(n, 8)], {"dtype": int32}), False),
     Row("transfer", lambda d, n: ([d(2, n)], {"to": HOST, "back": HOST}), False),
-    Row("iota", lambda d, n: ([], {"size": n}), False),
+    Row("iota", lambda d, n: ([], {"size": n})),
     Row("concat", lambda d, n: ([d(2, n, 3), d(2, 1, 3), d(2, 2 * n, 3)], {"axis": 1})),
     embedding_of(range(2), 2, range(3, 6)),
     embedding_of(range(4), range(5, 0, -2)),
@@ -393,9 +391,9 @@ TABLE = [
     *along("sum max min", axes=(0, 3)),
     *along("sum", axes=(0, 1, 2, 3)),
     *along("sum", axes=()),
-    *along("prod", False, axes=(0, 3)),
-    *along("cumsum cumprod argmax argmin", False, axis=2),
-    *along("argsort", False, axis=1, descending=True),
+    *along("prod", axes=(0, 3)),
+    *along("cumsum cumprod argmax argmin", axis=2),
+    *along("argsort", axis=1, descending=True),
     Row("first_equal", lambda draw, n: [draw.ints(-n, n, 3 * n) << 20]),
     Row("bounded", lambda d, n: ([d.ints(0, 5, n, 2)], {"size": 5, "name": "f", "what": "id"})),
     Row(
@@ -486,15 +484,15 @@ TABLE = [
     positive_pairs("gammainc_slope", fixed=(0,)),
     *binary("nextafter", has_kernel=False),
     *rows("gcd lcm", lambda d, n: [d.ints(-9, 9, n, 5), d.ints(-9, 99, 5)], False),
-    Row("ensure_all", lambda d, n: ([d(n, 2) < 9], {"error": ValueError, "message": "no"}), False),
+    Row("ensure_all", lambda d, n: ([d(n, 2) < 9], {"error": ValueError, "message": "no"})),
     *along("logcumsumexp", False, axis=2),
     *(
-        Row(name, lambda d, n, more=more: ([ties(d, n, 7)], {"axis": 1, **more}), False)
+        Row(name, lambda d, n, more=more: ([ties(d, n, 7)], {"axis": 1, **more}), has_kernel)
         for up in (False, True)
-        for name, more in [
-            ("sort", {"descending": up}),
-            ("topk", {"descending": up, "k": 3}),
-            ("running_extreme", {"largest": up}),
+        for name, more, has_kernel in [
+            ("sort", {"descending": up}, True),
+            ("topk", {"descending": up, "k": 3}, True),
+            ("running_extreme", {"largest": up}, False),
         ]
     ),
     Row("mode", lambda d, n: [d.ints(0, 3, n, 9)], False),

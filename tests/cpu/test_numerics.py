@@ -3,7 +3,6 @@
 import ml_dtypes
 import numpy as np
 import pytest
-import scipy.special
 from harness import RUNNABLE, isolated_threads, kernels
 
 import oarlock as paddle
@@ -14,7 +13,6 @@ from oarlock._ir.reference import REFERENCE
 from oarlock._primitives.random import threefry
 
 F = paddle.nn.functional
-EXACT = {"sigmoid": scipy.special.expit, "erf": scipy.special.erf, "erfinv": scipy.special.erfinv}
 SPECIAL = np.float32([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 88.72, 88.73, -103.9, 1e-45, 65520])
 
 
@@ -31,19 +29,53 @@ def floats_of_every_size():
     )
 
 
-@pytest.mark.parametrize(
-    "name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "erfinv"]
-)
-def test_functions_are_within_five_units_in_the_last_place(on_target, name):
-    x = floats_of_every_size()
-    actual = PRIMITIVES[name](wrap(x))._array()
+def doubles_of_every_size():
+    rng = np.random.default_rng(0)
+    bits = np.arange(0, 2**64 - 2**50, 2**50 + 12345, dtype=np.uint64)
+    moderate = rng.standard_normal(40_000) * 10 ** rng.uniform(-2, 3, 40_000)
+    ends = [709.78, 709.79, 710.47, 710.48, -745.1, 5e-324, *SPECIAL]
+    near_one = 1 + np.outer([1, -1], 2.0 ** -np.arange(54)).ravel()
+    return np.concatenate([bits.view(np.float64), moderate, ends, near_one])
+
+
+def assert_within_ulps(actual, exact, most):
     with np.errstate(all="ignore"):
-        exact = (EXACT.get(name) or getattr(np, name))(x.astype(np.float64))
-        rounded = exact.astype(np.float32)
+        rounded = exact.astype(actual.dtype)
         errors = np.abs(actual - exact) / np.spacing(np.abs(rounded))
-    finite = np.isfinite(rounded)
+    finite, zero = np.abs(rounded) < np.finfo(actual.dtype).max, exact == 0
     np.testing.assert_array_equal(actual[~finite], rounded[~finite])
-    assert errors[finite].max() <= 5
+    np.testing.assert_array_equal(np.signbit(actual[zero]), np.signbit(exact[zero]))
+    assert errors[finite].max() <= most
+
+
+FUNCTIONS = """exp expm1 log log1p sigmoid erf erfinv sin cos tan asin acos atan
+    sinh cosh tanh asinh acosh atanh"""
+
+
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", FUNCTIONS.split())
+def test_functions_are_within_five_units_in_the_last_place(on_target, name, dtype):
+    x = floats_of_every_size() if dtype == "float32" else doubles_of_every_size()
+    x = np.concatenate([x, (np.pi / 2 * np.arange(1, 10**6, 97)).astype(dtype)])
+    with np.errstate(all="ignore"):
+        x = x[x != 0] if name == "erfinv" else x  # SciPy loses the sign of zero.
+        exact = PRIMITIVES[name].reference(x.astype(np.float64))
+    assert_within_ulps(PRIMITIVES[name](wrap(x))._array(), exact, 5)
+
+
+@pytest.mark.parametrize(("name", "most"), [("pow", 1), ("atan2", 4)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_functions_of_two_are_accurate_in_every_corner(on_target, name, most, dtype):
+    rng, corners = np.random.default_rng(0), [*SPECIAL, 2, -2, 3, -3, 0.5, -0.5, 2**23 + 1, 3e38]
+    x, y = (each.ravel() for each in np.meshgrid(corners, corners))
+    base = np.exp(rng.standard_normal(50_000) * 10 ** rng.uniform(-6, 1, 50_000))
+    x = np.concatenate([x, base, -base]).astype(dtype)
+    exponent = rng.uniform(-110, 95, 50_000) / np.log(base)
+    y = np.concatenate([y, exponent, exponent.round()]).astype(dtype)
+    with np.errstate(all="ignore"):
+        exact = PRIMITIVES[name].reference(x.astype(np.float64), y.astype(np.float64))
+    assert_within_ulps(PRIMITIVES[name](wrap(x), wrap(y))._array(), exact, most)
 
 
 @pytest.mark.parametrize("narrow", [np.float16, ml_dtypes.bfloat16])

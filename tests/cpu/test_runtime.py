@@ -250,8 +250,8 @@ def test_a_plan_cannot_view_memory_outside_its_buffer():
 
 def test_a_fallback_on_numpy_is_logged(caplog):
     with caplog.at_level(logging.DEBUG, "oarlock.cpu"):
-        paddle.ones([3, 1, 4, 1, 5]).cumsum(2)
-    assert "cumsum runs on NumPy" in caplog.text
+        paddle.ones([3, 1, 4, 1, 5]).lgamma()
+    assert "lgamma runs on NumPy" in caplog.text
 
 
 @pytest.mark.parametrize("target", [*RUNNABLE, "numpy"])

@@ -28,7 +28,7 @@ SYSTEMS = [
     ("aarch64-unknown-linux-gnu", "neon-bf16"),
 ]
 # What the C library of every one of them exports.
-C_FUNCTIONS = ["memcpy", "memmove", "memset"]
+C_FUNCTIONS = ["memcpy", "memmove", "memset", "sin", "cos", "tan", "pow", "fmod", "erf"]
 
 
 def kernels_for(target, each_variant):

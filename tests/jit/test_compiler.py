@@ -121,7 +121,7 @@ def test_results_are_never_overwritten(full_graph):
 
 def test_explain_gives_the_reason_for_breaks_fallbacks_and_recompilations():
     def function(x):
-        return paddle.cumsum(x, 0) * float((x * 2).sum())
+        return paddle.lgamma(x) * float((x * 2).sum())
 
     converted, _ = compiled(function, (3, 4))
     converted(tensor((5, 4), grad=False))
@@ -129,7 +129,7 @@ def test_explain_gives_the_reason_for_breaks_fallbacks_and_recompilations():
         r"the value of a tensor is read, at .*test_compiler.py", *events(converted, "graph break")
     )
     assert events(converted, "compilation")
-    assert "fallback to NumPy, as it has no kernel: cumsum" in paddle.explain(converted)
+    assert "fallback to NumPy, as it has no kernel: lgamma" in paddle.explain(converted)
 
 
 @pytest.mark.parametrize("way", ["recorded", "traced", "open"])

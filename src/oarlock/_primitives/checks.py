@@ -45,11 +45,11 @@ def _all_hold(holds: np.ndarray, *, message: str, error: type[Exception]) -> boo
     return True
 
 
-_ensure = Primitive(
+all_hold = Primitive(
     "ensure_all", infer=lambda holds, **_: Spec((), bool_), reference=_all_hold, screen=_all_hold
 )
 
 
 def ensure_all(holds: Tensor, message: str, error: type[Exception] = ValueError) -> None:
     """Raise unless every element is true."""
-    _ensure(holds, message=message, error=error)
+    all_hold(holds, message=message, error=error)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.dtypes import REAL, int64
 from .._core.primitive import Primitive
-from .._core.shapes import Spec, common_dtype, require_axes
+from .._core.shapes import Spec, common_dtype, require, require_axes
 from .._core.tensor import Tensor
 from .indexing import take_along
 from .reduction import argsort
@@ -23,13 +23,13 @@ def _sort(x: np.ndarray, *, axis: int, descending: bool) -> np.ndarray:
     return np.flip(np.sort(x, axis), axis).copy() if descending else np.sort(x, axis)
 
 
-_sorted_values = Primitive("sort", infer=_infer_sort, reference=_sort)
+sorted_values = Primitive("sort", infer=_infer_sort, reference=_sort)
 
 
 def in_order(x: Tensor, axis: int, descending: bool = False) -> Tensor:
     """The values of `x`, sorted along `axis`. Only a gradient needs their positions."""
     if x.stop_gradient:
-        return _sorted_values(x, axis=axis, descending=descending)
+        return sorted_values(x, axis=axis, descending=descending)
     return take_along(x, argsort(x, axis=axis, descending=descending), axis)
 
 
@@ -53,6 +53,7 @@ def _first_positions(x: np.ndarray, *, axis: int, k: int, descending: bool) -> n
 
 def _infer_first(x: Spec, *, axis: int, k: int, descending: bool) -> Spec:
     shape = _infer_sort(x, axis=axis).shape
+    require((k >= 0) & (k <= shape[axis]), "k must not exceed the size of the axis")
     return Spec((*shape[:axis], k, *shape[axis + 1 :]), int64)
 
 

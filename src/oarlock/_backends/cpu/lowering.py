@@ -18,6 +18,7 @@ LOWERINGS: dict[Primitive, Callable[..., None]] = {}
 WIDENED: set[Primitive] = set()  # Their kernels see float32 in place of 16-bit floats.
 
 FLOATS = (dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64)
+REALS = (*FLOATS, dtypes.int32, dtypes.int64, dtypes.bool_)
 
 
 def lowers(*primitives: Primitive, widened: bool = False) -> Callable[[Lowering], Lowering]:

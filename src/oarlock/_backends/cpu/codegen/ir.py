@@ -6,6 +6,7 @@ vectors as needed. Only names and numbers from this package ever reach the text.
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -38,14 +39,14 @@ class Type(NamedTuple):
 
 
 I32, I64, PTR = Type("i32"), Type("i64"), Type("ptr")
+_EXCEPTIONS = {("ashr", "u32"): "lshr", ("add", "i1"): "or"}  # Bools add up as in NumPy.
 
 
 def _arithmetic(integer: str, real: str = "", reflected: bool = False) -> Any:
     def operator(self: Value, other: Any) -> Value:
         x, y = self.builder.unify(*((other, self) if reflected else (self, other)))
         opcode = real if x.type.is_float else integer
-        if opcode == "ashr" and x.type.element == "u32":
-            opcode = "lshr"
+        opcode = _EXCEPTIONS.get((opcode, x.type.element), opcode)
         return self.builder.emit(x.type, f"{opcode} {x}, {y.name}")
 
     return operator
@@ -54,7 +55,8 @@ def _arithmetic(integer: str, real: str = "", reflected: bool = False) -> Any:
 def _comparison(integer: str, real: str) -> Any:
     def operator(self: Value, other: Any) -> Value:
         x, y = self.builder.unify(self, other)
-        opcode = f"fcmp {real}" if x.type.is_float else f"icmp {integer}"
+        order = integer.replace("s", "u") if x.type.element == "i1" else integer
+        opcode = f"fcmp {real}" if x.type.is_float else f"icmp {order}"
         return self.builder.emit(Type("i1", x.type.lanes), f"{opcode} {x}, {y.name}")
 
     return operator
@@ -97,6 +99,19 @@ class Value:
         x, y = self.builder.unify(yes, no, lanes=self.type.lanes)
         return self.builder.emit(x.type, f"select {self}, {x}, {y}")
 
+    def any(self) -> Value:
+        """Whether this condition holds in some lane."""
+        if self.type.lanes == 1:
+            return self
+        return self.builder.call(Type("i1"), f"llvm.vector.reduce.or.{self.type.suffix}", self)
+
+    def seldom(self, yes: Callable[[], Value], no: Value) -> Value:
+        """`select`, but `yes` is computed only if some lane needs it."""
+        result = self.builder.variable(no)
+        with self.builder.when(self.any()):
+            result.value = self.select(yes(), no)
+        return result.value
+
     def at_most(self, limit: Any) -> Value:
         return (self > limit).select(limit, self)
 
@@ -110,6 +125,18 @@ class Value:
     def multiply_add(self, factor: Any, addend: Any) -> Value:
         """Rounds once where the target has the instruction."""
         return self.intrinsic("fmuladd", factor, addend)
+
+    def by_library(self, name: str, *others: Value) -> Value:
+        """One of the C library's functions of doubles, called for each lane in turn."""
+        b, vectors = self.builder, [x.to("double") for x in self.builder.unify(self, *others)]
+        type, double = vectors[0].type, Type("double")
+        if type == double:
+            return b.call(double, name, *vectors).to(self.type.element)
+        result = vectors[0]
+        for lane in range(type.lanes):
+            found = b.call(double, name, *(each.shuffle(each, [lane]) for each in vectors))
+            result = b.emit(type, f"insertelement {result}, {found}, i32 {lane}")
+        return result.to(self.type.element)
 
     def to(self, element: str) -> Value:
         """The same number as another type. A float must be within an integer's range."""
@@ -231,15 +258,17 @@ class Builder:
         return Value(self, PTR, name)
 
     def constant(self, number: float, type: Type = I64) -> Value:
+        """For integers and bools, an infinity stands for their highest or their lowest."""
         scalar = Type(type.element)
         if type.is_float:
             if type.element == "float":
                 (number,) = struct.unpack("f", struct.pack("f", number))
             text = "0x" + struct.pack(">d", number).hex()
         elif type.element == "i1":
-            text = "true" if number else "false"
+            text = "true" if number and number != -math.inf else "false"
         else:
             half = 1 << (type.bits - 1)
+            number = {math.inf: half - 1, -math.inf: -half}.get(number, number)
             text = str((int(number) + half) % (2 * half) - half)
         return Value(self, type, text if type.lanes == 1 else f"splat ({scalar} {text})")
 

@@ -11,6 +11,7 @@ from .ir import I32, I64, PTR, Builder, Type, Value
 
 _STORED = {
     dtypes.bool_: "i8",
+    dtypes.uint8: "i8",
     dtypes.int8: "i8",
     dtypes.int16: "i16",
     dtypes.int32: "i32",
@@ -20,7 +21,12 @@ _STORED = {
     dtypes.float32: "float",
     dtypes.float64: "double",
 }
-COMPUTED = _STORED | {dtypes.bool_: "i1", dtypes.float16: "float", dtypes.bfloat16: "float"}
+COMPUTED = _STORED | {
+    dtypes.bool_: "i1",
+    dtypes.uint8: "i16",
+    dtypes.float16: "float",
+    dtypes.bfloat16: "float",
+}
 
 
 def as_address(word: Value) -> Value:
@@ -146,6 +152,8 @@ def rounded(value: Value, dtype: DType) -> Value:
 def _decode(stored: Value, dtype: DType) -> Value:
     if dtype is dtypes.bool_:
         return stored.differs(0)
+    if dtype is dtypes.uint8:
+        return stored.to("i16") & 0xFF
     if dtype is dtypes.bfloat16:
         return (stored.to("i32") << 16).bits_as("float")
     if dtype is not dtypes.float16:
@@ -161,7 +169,7 @@ def _decode(stored: Value, dtype: DType) -> Value:
 
 def _encode(value: Value, dtype: DType) -> Value:
     """Rounds to nearest, ties to even, in integers: LLVM would call a library for each lane."""
-    if dtype is dtypes.bool_:
+    if dtype in (dtypes.bool_, dtypes.uint8):
         return value.to("i8")
     if not dtype._narrow:
         return value

@@ -13,15 +13,18 @@ from ..lowering import LOWERINGS
 from ..plan import Plan, Unsupported
 from . import (  # noqa: F401  They fill LOWERINGS.
     attention,
+    checks,
     convolution,
     formulas,
     indexing,
     matmul,
     movement,
     normalization,
+    ordering,
     random,
     recurrent,
     reduction,
+    scans,
     softmax,
     totals,
     trellis,

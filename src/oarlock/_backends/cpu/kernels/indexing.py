@@ -7,55 +7,31 @@ Those are clamped as well, since another thread could change an index in between
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...._core.dims import larger
 from ...._core.dtypes import float64, int32, int64
 from ...._core.shapes import Spec, broadcast_shapes, reach
-from ...._primitives import checks, indexing
+from ...._primitives import folding, indexing
 from ..buffers import Buffer
-from ..codegen.ir import I32, Builder, Value
+from ..codegen.ir import Builder, Value
 from ..codegen.memory import Pointer, sweep
 from ..kernel import At, Varying, block_size
-from ..lowering import expect, lowers
-from ..plan import Plan, Unsupported
+from ..lowering import REALS, expect, lowers
+from ..plan import Plan
+from .arithmetic import maximum, minimum
+from .checks import check_range
 from .loops import UNIT_ELEMENTS, copied, copy, elementwise, raw, reshaped, with_runs
+from .movement import count_up
 
+Combine = Callable[[Value, Value], Value]
+
+_FOLDS: dict[str, Combine] = {"mul": operator.mul, "amax": maximum, "amin": minimum}
 _LOOK_AHEAD = 12  # Rows of a large table miss the cache, and only we know which come next.
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # As a factor, it spreads regular ids over a hash table.
 _CHAINED = 16  # Updates to a chain, on average, where only rows with very many need wide sums.
-
-
-def _emit_check_range(
-    b: Builder, *, index: Pointer, count: Value, low: Value, size: Value, ignore: Value
-) -> None:
-    for position in b.range(0, count):
-        value = index[position].to("i64")
-        with b.when(((value < low) | (value >= size)) & value.differs(ignore)):
-            b.finish(b.constant(1, I32))
-
-
-def check_range(plan: Plan, index: Buffer, low: int, size: int, ignore: int = 0) -> None:
-    """Stop the program unless each index is `ignore`, or at least `low` and below `size`."""
-    index, block = index.unbroadcast, 4 * UNIT_ELEMENTS
-    plan.launch(
-        _emit_check_range,
-        grid=[-(-index.size // block)],
-        cycles=index.size,
-        index=At(with_runs(plan, reshaped(plan, index, index.size)), [block]),
-        count=block_size(index.size, block, 0, 1),
-        low=low,
-        size=size,
-        ignore=ignore,
-    )
-
-
-@lowers(checks.bounded, checks.expect_zero)
-def _bounded(plan: Plan, results: list[Spec], x: Buffer, *, size: int = 1, **_: object) -> None:
-    expect(x, [int32, int64] if size else [])
-    check_range(plan, x, 0, size)
-    copy(plan, x, plan.result(results[0]))
 
 
 def _advanced(offset: Value, index: Value, size: Value, stride: Value) -> Value:
@@ -72,6 +48,16 @@ def _offsets(plan: Plan, table: Buffer, indices: Sequence[Buffer], wraps: bool) 
         offsets = plan.temporary(broadcast_shapes(offsets.shape, index.shape), int64)
         elementwise(plan, _advanced, operands, [offsets], 2)
     return offsets
+
+
+def _with_axis(plan: Plan, offsets: Buffer, size: int, stride: int) -> Buffer:
+    """The offsets of `size` elements that lie `stride` apart, from each of `offsets` on."""
+    positions, result = (plan.temporary(shape, int64) for shape in ([size], [*offsets.shape, size]))
+    count_up(plan, positions)
+    starts = offsets.view((*offsets.shape, 1), (*offsets.strides, 0))
+    operands = [starts, positions, plan.constant(size), plan.constant(stride)]
+    elementwise(plan, _advanced, operands, [result], 2)
+    return result
 
 
 def _has_rows(table: Buffer, indexed: int) -> bool:
@@ -237,7 +223,7 @@ def _add_repeated_rows(
 def _emit_scatter(
     b: Builder,
     lanes: int,
-    add: bool,
+    combine: Combine | None,
     *,
     table: Pointer,
     offsets: Pointer,
@@ -264,36 +250,34 @@ def _emit_scatter(
         with b.when(is_due):
             for span in sweep(b, width, lanes):
                 value = span.load(updates + position * step)
-                span.store(table + offset, span.load(table + offset) + value if add else value)
+                if combine:
+                    value = combine(span.load(table + offset), value)
+                span.store(table + offset, value)
 
 
-@lowers(indexing.scatter)
-def _scatter(
-    plan: Plan, results: list[Spec] | None, x: Buffer, updates: Buffer, *indices: Buffer, add: bool
+def _update(
+    plan: Plan, table: Buffer, indexed: int, offsets: Buffer, updates: Buffer, how: Combine | None
 ) -> None:
-    if add:
-        expect(x)
-    table, indexed = plan.result(results[0]) if results else x, len(indices)
-    if not _has_rows(table, indexed):
-        raise Unsupported("the rows to change are not contiguous")
-    offsets, width = _offsets(plan, table, indices, True), math.prod(x.shape[indexed:])
-    if results:
-        copy(plan, x, table)
-    updates = updates.broadcast((*offsets.shape, *x.shape[indexed:]))
+    """Combine the rows at `offsets` with the updates, or else replace them."""
+    while not _has_rows(table, indexed):
+        offsets = _with_axis(plan, offsets, table.shape[indexed], table.strides[indexed])
+        indexed += 1
+    width = math.prod(table.shape[indexed:])
+    updates = updates.broadcast((*offsets.shape, *table.shape[indexed:]))
     updates = with_runs(plan, reshaped(plan, updates, offsets.size, width))
-    chains = _add_repeated_rows(plan, table, offsets, updates) if add else []
+    chains = _add_repeated_rows(plan, table, offsets, updates) if how is operator.add else []
     low, high = reach(table.shape[:indexed], table.strides[:indexed])
     units = plan.threads if width >= 8 else 1  # Every unit reads every offset.
     owned = (high - low) // units + 1
     plan.launch(
         _emit_scatter,
         _lanes(plan, table, width),
-        add,
+        how,
         grid=[units],
         cycles=offsets.size * (20 + width),
-        table=table if add else raw(table),
+        table=table if how else raw(table),
         offsets=offsets,
-        updates=updates if add else raw(updates),
+        updates=updates if how else raw(updates),
         count=offsets.size,
         step=updates.strides[0],
         width=width,
@@ -301,6 +285,40 @@ def _scatter(
         owned=owned,
         chains=chains,
     )
+
+
+@lowers(indexing.scatter)
+def _scatter(
+    plan: Plan, results: list[Spec] | None, x: Buffer, updates: Buffer, *indices: Buffer, add: bool
+) -> None:
+    if add:
+        expect(x, REALS)
+    table = plan.result(results[0]) if results else x
+    offsets = _offsets(plan, table, indices, True)
+    if results:
+        copy(plan, x, table)
+    _update(plan, table, len(indices), offsets, updates, operator.add if add else None)
+
+
+@lowers(folding.fold, widened=True)
+def _fold(
+    plan: Plan,
+    results: list[Spec],
+    x: Buffer,
+    values: Buffer,
+    *picks: Buffer,
+    how: str,
+    axis: int,
+    include_self: bool,
+) -> None:
+    expect(x, REALS)
+    table = plan.result(results[0])
+    offsets = _offsets(plan, table, picks, True)
+    copy(plan, x, table)
+    if not include_self:
+        first = plan.constant(1, x.dtype) if how == "mul" else values
+        _update(plan, table, x.rank, offsets, first, None)
+    _update(plan, table, x.rank, offsets, values, _FOLDS[how])
 
 
 def _emit_first_equal(

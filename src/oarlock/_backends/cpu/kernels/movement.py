@@ -15,9 +15,12 @@ from ...._primitives import movement
 from ...._primitives.assignment import store
 from ...._primitives.movement import Region
 from ..buffers import Buffer
-from ..lowering import expect, lowers
+from ..codegen.ir import Builder, Value
+from ..codegen.memory import Pointer, sweep
+from ..kernel import At, Varying, block_size
+from ..lowering import REALS, expect, lowers
 from ..plan import Plan
-from .loops import clear, common_order, copy, elementwise
+from .loops import UNIT_ELEMENTS, clear, common_order, copy, elementwise
 
 
 @lowers(movement.copy)
@@ -28,6 +31,28 @@ def _copy(plan: Plan, results: list[Spec], x: Buffer) -> None:
 @lowers(store)
 def _store(plan: Plan, results: list[Spec] | None, target: Buffer, value: Buffer) -> None:
     copy(plan, value, plan.result(results[0]) if results else target)
+
+
+def _emit_iota(b: Builder, *, out: Pointer, first: Value, count: Value) -> None:
+    for span in sweep(b, count, b.target.lanes(8)):
+        span.store(out, b.vector(range(span.lanes)) + (first + span.start))
+
+
+def count_up(plan: Plan, out: Buffer) -> None:
+    """Fill a run of int64 with 0, 1, 2, ..."""
+    plan.launch(
+        _emit_iota,
+        grid=[-(-out.size // UNIT_ELEMENTS)],
+        cycles=out.size / 2,
+        out=At(out, [UNIT_ELEMENTS]),
+        first=Varying(0, [UNIT_ELEMENTS]),
+        count=block_size(out.size, UNIT_ELEMENTS, 0, 1),
+    )
+
+
+@lowers(movement.iota)
+def _iota(plan: Plan, results: list[Spec], *, size: int) -> None:
+    count_up(plan, plan.result(results[0]))
 
 
 def _order_of(parts: Sequence[Buffer]) -> Shape:
@@ -93,5 +118,5 @@ def _embed(
         if tiled or index == 0:
             copy(plan, part, target)
         else:
-            expect(part)
+            expect(part, REALS)
             elementwise(plan, operator.add, [target, part], [target])

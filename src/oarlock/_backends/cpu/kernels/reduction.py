@@ -17,9 +17,9 @@ from ..buffers import Buffer, merged
 from ..codegen.ir import Builder, Type, Value
 from ..codegen.memory import COMPUTED, Pointer, sweep
 from ..kernel import At
-from ..lowering import expect, lowers
+from ..lowering import REALS, expect, lowers
 from ..plan import Plan
-from .formulas import maximum, minimum
+from .arithmetic import maximum, minimum
 from .loops import (
     UNIT_ELEMENTS,
     Expression,
@@ -39,6 +39,13 @@ class Monoid(NamedTuple):
 
 
 SUM, MAX, MIN = Monoid(operator.add, 0.0), Monoid(maximum, -math.inf), Monoid(minimum, math.inf)
+PRODUCT = Monoid(operator.mul, 1.0)
+MONOIDS = {
+    reduction.reduce_sum: SUM,
+    reduction.reduce_prod: PRODUCT,
+    reduction.reduce_max: MAX,
+    reduction.reduce_min: MIN,
+}
 _TERMS = 128  # The most that one accumulator takes in a pass.
 _ROWS_AT_ONCE = 4  # Hides the latency of accumulating in memory.
 
@@ -164,10 +171,9 @@ def _partial_at(partial: Buffer, blocks: tuple[int, int]) -> At:
 
 
 def _lower(monoid: Monoid, plan: Plan, results: list[Spec], x: Buffer, *, axes: Shape) -> None:
-    expect(x)
+    expect(x, REALS)
     reduce(plan, identity, [x], [plan.result(results[0], common_order([x], x.shape))], monoid)
 
 
-lowers(reduction.reduce_sum)(functools.partial(_lower, SUM))
-lowers(reduction.reduce_max)(functools.partial(_lower, MAX))
-lowers(reduction.reduce_min)(functools.partial(_lower, MIN))
+for _primitive, _monoid in MONOIDS.items():
+    lowers(_primitive)(functools.partial(_lower, _monoid))

@@ -15,7 +15,7 @@ from ..codegen.vector_math import exp, log, share
 from ..kernel import At, Emitter
 from ..lowering import expect, lowers
 from ..plan import Plan
-from .indexing import check_range
+from .checks import check_range
 from .loops import with_runs
 from .reduction import SUM, Monoid
 
