@@ -104,6 +104,16 @@ def product(x, y, transpose_x=False, transpose_y=False, bias=False):
     return Row("matmul", make)
 
 
+def packed_product(bits, groups, tiled=True):
+    def make(d, n):
+        outputs, inputs = 4 * n + 4, 192
+        weight = d.ints(-128, 128, outputs * bits // 8, inputs).astype("int8")
+        operands = [d(n, inputs), weight, d.ints(1, 9, groups, outputs) / 256, d(outputs)]
+        return operands, {"bits": bits, "tiled": tiled}
+
+    return Row("packed_matmul", make, takes_repeats=False)
+
+
 PLAIN = {"transpose_x": False, "transpose_y": False}
 STEADY = {"geometry": Geometry((1,), ((0, 1),), (1,), 1)}
 
@@ -392,6 +402,7 @@ TABLE = [
     *along("sum", axes=(0, 1, 2, 3)),
     *along("sum", axes=()),
     *along("prod", axes=(0, 3)),
+    Row("prod", lambda d, n: ([d(n, 2, 2)], {"axes": (1, 2)})),
     *along("cumsum cumprod argmax argmin", axis=2),
     *along("argsort", axis=1, descending=True),
     Row("first_equal", lambda draw, n: [draw.ints(-n, n, 3 * n) << 20]),
@@ -412,6 +423,9 @@ TABLE = [
     Row("to_levels", lambda d, n: [d.between(-200, 200, *block(n))], orders=0),
     Row("level_matmul", lambda d, n: (levels(d, (n, 6), (6, 5)), PLAIN), False, orders=0),
     Row("level_conv", lambda d, n: (levels(d, (n, 2, 4), (3, 2, 2)), STEADY), False, orders=0),
+    packed_product(bits=8, groups=1),
+    packed_product(bits=4, groups=3),
+    packed_product(bits=8, groups=1, tiled=False),
     product("km", "kn", transpose_x=True),
     product("bmk", "nk", transpose_y=True, bias=True),
     product("b1km", "bnk", transpose_x=True, transpose_y=True),

@@ -3,12 +3,14 @@
 import gzip
 import os
 import re
+import runpy
 import struct
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import paddle
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -79,3 +81,19 @@ def test_a_model_is_trained_exported_and_served(run_example):
     done = run_example("serve_model.py")
     assert done.returncode == 0, done.stderr
     assert int(re.match(r"(\d+)% of 100", done.stdout)[1]) >= 95
+
+
+@pytest.mark.parametrize(("kind", "error"), [("float32", 1e-5), ("bfloat16", 0.1), ("int8", 0.1)])
+def test_the_chat_model_decodes_from_its_cache_as_from_the_whole_text(kind, error):
+    benchmark = runpy.run_path(str(ROOT / "benchmarks" / "decoding.py"))
+    config = benchmark["CONFIG"] | {"hidden_size": 64, "intermediate_size": 128, "vocab_size": 50}
+    config |= {"num_attention_heads": 4, "num_key_value_heads": 2, "num_hidden_layers": 2}
+    paddle.seed(0)
+    llama, weights = benchmark["Llama"], benchmark["random_weights"](config)
+    model, prompt = llama(config, weights, kind, room=8), [3, 1, 4, 1, 5]
+    reply = list(model.reply(prompt, 9))
+    found = model([2]).astype("float32").numpy()
+    wanted = llama(config, weights, "float32")([*prompt, *reply, 2]).numpy()
+    assert abs(found - wanted).max() < error * abs(wanted).max()
+    assert len(reply) == 9
+    assert paddle.explain(model.step).count("1 native call of") == 2  # The caches doubled once.

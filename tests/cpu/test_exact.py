@@ -2,14 +2,19 @@
 
 import numpy as np
 import pytest
-from harness import LAYOUTS, RUNNABLE, isolated_threads, kernels, laid_out
+from harness import LAYOUTS, RUNNABLE, backend_for, isolated_threads, kernels, laid_out
 
 import oarlock as paddle
 from oarlock._backends.cpu import kernels as lowered
+from oarlock._backends.cpu.backend import CpuBackend
 from oarlock._core.dtypes import as_dtype
+from oarlock._core.layouts import Layout
 from oarlock._core.primitive import PRIMITIVES
-from oarlock._core.state import state
+from oarlock._core.shapes import Spec, dense_strides
+from oarlock._core.state import open_to, state
 from oarlock._ir import reference
+from oarlock._ir.binding import GuardedSizes
+from oarlock._ir.graph import Graph, Output
 
 on_each_target = pytest.mark.parametrize("target", RUNNABLE)
 DTYPES = ["float32", "float64", "bfloat16", "float16", "int32", "int64", "bool"]
@@ -174,3 +179,51 @@ def test_a_step_of_decoding_and_sampling_is_one_native_call():
         assert found.tolist() == wanted.tolist()
     assert "1 native call of" in paddle.explain(compiled)
     assert "NumPy" not in paddle.explain(compiled)
+
+
+ON_OPEN_SIZES = [
+    ("argmax", {"axis": 1}),
+    ("argsort", {"axis": 1, "descending": True}),
+    ("topk", {"axis": 1, "descending": True, "k": 2}),
+    ("cumsum", {"axis": 0}),
+    ("cumsum", {"axis": 1}),
+    ("matmul", {"transpose_x": False, "transpose_y": False}),
+    ("matmul", {"transpose_x": False, "transpose_y": True}),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [*ON_OPEN_SIZES, ("sort", {"axis": 1, "descending": False})]
+)
+def test_one_plan_serves_every_size(name, settings):
+    def shapes(m, n):
+        return [(1, n if settings["transpose_y"] else m), (m, n)] if name == "matmul" else [(m, n)]
+
+    backend, graph, dtype = backend_for(RUNNABLE[0]), Graph(), as_dtype("float32")
+    with open_to(sizes := GuardedSizes()):
+        given = shapes(sizes.input(5, 2, 4096), sizes.input(9, 2, 4096))
+        graph.inputs += [graph.new_value(Spec(shape, dtype)) for shape in given]
+        graph.outputs += map(Output, graph.add(PRIMITIVES[name], *graph.inputs, **settings))
+        examples = [Layout.of(shape, dtype, dense_strides(shape)) for shape in given]
+        template = backend.compile_open(graph, examples, sizes)
+    for m, n in [(2, 2), (3, 200), (300, 7), (65, 4096)]:
+        arrays = [typed(np.random.default_rng(0).integers(9, size=s), dtype) for s in shapes(m, n)]
+        executable = template(m, n)
+        assert "NumPy" not in str(executable.describe())
+        wanted = reference.REFERENCE.run(PRIMITIVES[name], arrays, settings)
+        np.testing.assert_array_equal(executable(arrays)[0], wanted)
+
+
+@pytest.mark.parametrize(("name", "settings"), ON_OPEN_SIZES)
+def test_eager_templates_give_the_bits_of_known_sizes(name, settings, caplog):
+    rng, changing, known = np.random.default_rng(0), CpuBackend(), CpuBackend()
+    sizes = [(2, 40, 50), (3, 45, 60), (5, 70, 33), (4, 300, 310), (8, 290, 320), (9, 280, 330)]
+    caplog.set_level("DEBUG", "oarlock.cpu")
+    for rows, m, n in [*sizes, (2, 31, 90), (3, 90, 31), (2, 64, 64)]:
+        first = [(rows, n if settings["transpose_y"] else m)] if name == "matmul" else []
+        arrays = [rng.standard_normal(shape, "f") for shape in (*first, (m, n))]
+        known._forget_plans()
+        both = [each.read(each.run(PRIMITIVES[name], arrays, settings)) for each in (changing, known)]
+        np.testing.assert_array_equal(*both)
+    assert any(family.templates for family in changing._templates._families.values())
+    assert not caplog.records  # Nothing ran on NumPy, and no template failed.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 
 from .._ir.graph import Call, Graph
+from .._primitives.elementwise import floor_divide, remainder
 from .shortcuts import SHORTCUTS
 
 # Given the new graph and a call on its values: the values that replace its results, if any do.
@@ -34,10 +35,16 @@ def rewritten(graph: Graph, rule: Rule) -> Graph:
     return new
 
 
+def can_fail(graph: Graph, call: Call) -> bool:
+    if call.primitive in (floor_divide, remainder):
+        return graph.specs[call.results[0]].dtype._kind == "int"
+    return call.primitive.fallible
+
+
 def without_dead_code(graph: Graph) -> Graph:
     needed, calls = set(graph.kept), []
     for call in reversed(graph.calls):
-        if call.primitive.fallible or not needed.isdisjoint(call.results):
+        if can_fail(graph, call) or not needed.isdisjoint(call.results):
             needed.update(call.operands)
             calls.append(call)
     constants = {value: array for value, array in graph.constants.items() if value in needed}

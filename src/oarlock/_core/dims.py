@@ -292,6 +292,14 @@ def surely(condition: Any) -> bool:
     return condition.sizes.implies(condition) if type(condition) is Condition else bool(condition)
 
 
+def faithfully(condition: Any) -> bool:
+    """`surely`, for a choice that bears on results. Sizes that must give the bits of known ones
+    make it a guard instead.
+    """
+    is_asked = type(condition) is Condition and condition.sizes.is_faithful
+    return bool(condition) if is_asked else surely(condition)
+
+
 def same_shape(a: Any, b: Any) -> bool:
     """Whether two shapes are surely equal."""
     if len(a) != len(b):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.dims import surely
 from .._core.dtypes import ANY, REAL, Kind, accumulator, int64, widened
 from .._core.node import Identity
 from .._core.primitive import Application, Primitive, Rule
@@ -45,9 +46,15 @@ def _extreme_vjp(g: Tensor, x: Tensor, out: Tensor, axes: Shape) -> Tensor:
 def _prod_vjp(g: Tensor, x: Tensor, axes: Shape) -> Tensor:
     """The product of the other elements, without dividing, so that zeros are no special case."""
     for axis in axes:
-        g = g * (_product_before(x, axis) * flip(_product_before(flip(x, axis), axis), axis))
-        x = reduce_prod(x, axes=(axis,))
+        g = g * _product_of_others(x, axis)
+        x = x if axis == axes[-1] else reduce_prod(x, axes=(axis,))
     return g
+
+
+def _product_of_others(x: Tensor, axis: int) -> Tensor:
+    if surely(x._shape[axis] == 2):  # The area of a box, as a rule.
+        return flip(x, axis)
+    return _product_before(x, axis) * flip(_product_before(flip(x, axis), axis), axis)
 
 
 def _product_before(x: Tensor, axis: int) -> Tensor:

@@ -187,10 +187,8 @@ def power(x: Value, y: Value) -> Value:
     size, (twos, mantissa) = abs(x), _reduced_log(abs(x))
     logarithm = twos.to("double").multiply_add(math.log(2), _log_near_one(mantissa.to("double"), 6))
     value = _moderate_exp((logarithm * y.to("double")).at_least(-110.0).at_most(90.0)).to("float")
-    value = size.equals(0.0).select(
-        (y < 0.0).select(x.builder.constant(math.inf, x.type), 0.0), value
-    )
-    value = size.equals(math.inf).select((y < 0.0).select(0.0, size), value)
+    is_extreme = size.equals(0.0) | size.equals(math.inf)
+    value = is_extreme.select((y < 0.0).select(1.0 / size, size), value)
     is_whole = nearest(y).equals(y)
     is_real = is_whole | (x >= 0.0) | size.equals(math.inf)
     value = (is_whole & nearest(y * 0.5).differs(y * 0.5)).select(_signed(value, x), value)

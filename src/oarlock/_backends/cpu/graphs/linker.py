@@ -18,13 +18,13 @@ from .. import kernels
 from ..buffers import Buffer
 from ..codegen.targets import Target
 from ..kernels.loops import common_order, copy, elementwise
-from ..kernels.reduction import reduce
+from ..kernels.reduction import MONOIDS, reduce
 from ..plan import Epilogue, Plan, Unsupported
 from ..program import code_of
 from .executable import Blueprint, HostStage, Launches, Origin, Summary
 from .places import Block, Place, Places, outline
 from .relays import Relay, calls_of
-from .roles import MONOIDS, Chain
+from .roles import Chain
 
 Order = Sequence[int] | None
 

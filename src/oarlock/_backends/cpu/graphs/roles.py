@@ -6,22 +6,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...._compiler.fusion import Role
+from ...._compiler.simplify import can_fail
 from ...._core.dtypes import DType, float32
 from ...._ir.graph import Call, Graph
 from ...._primitives.convolution import conv, conv_input
 from ...._primitives.elementwise import Elementwise
 from ...._primitives.levels import level_conv, level_matmul
 from ...._primitives.matmul import matmul
-from ...._primitives.reduction import reduce_max, reduce_min, reduce_sum
 from ...._primitives.windows import resample
 from ..codegen.ir import Value
 from ..codegen.memory import rounded
 from ..kernels.formulas import Trace, trace_for
-from ..kernels.reduction import MAX, MIN, SUM
-from ..lowering import FLOATS
+from ..kernels.reduction import MONOIDS
+from ..lowering import FLOATS, REALS
 from ..plan import Unsupported
-
-MONOIDS = {reduce_sum: SUM, reduce_max: MAX, reduce_min: MIN}
 
 
 def _trace(graph: Graph, call: Call) -> Trace:
@@ -37,8 +35,8 @@ def role_of(graph: Graph, call: Call, exact: bool) -> Role:
     if call.primitive in (matmul, conv, conv_input, resample, level_conv, level_matmul):
         return "product" if dtype in FLOATS else None
     if call.primitive in MONOIDS:
-        return "reduction" if dtype in FLOATS else None
-    if not isinstance(call.primitive, Elementwise) or call.primitive.fallible:
+        return "reduction" if dtype in REALS else None
+    if not isinstance(call.primitive, Elementwise) or can_fail(graph, call):
         return None
     try:
         _trace(graph, call)

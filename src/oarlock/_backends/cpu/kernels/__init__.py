@@ -21,6 +21,7 @@ from . import (  # noqa: F401  They fill LOWERINGS.
     movement,
     normalization,
     ordering,
+    packed,
     random,
     recurrent,
     reduction,

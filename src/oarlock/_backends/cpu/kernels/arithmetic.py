@@ -45,7 +45,7 @@ def _trunc(x: Value) -> Value:
 
 
 def _fmod(x: Value, y: Value) -> Value:
-    """The rest's size is exact, since so are a moderate quotient's products with each half of `y`."""
+    """Exact, since so are the products of a moderate quotient with each half of `y`."""
     top, bottom = abs(x).to("double"), abs(y).to("double")
     times, high = nearest(top / bottom), (bottom.bits_as("i64") & -(1 << 27)).bits_as("double")
     rest = top - times * high - times * (bottom - high)
@@ -70,7 +70,7 @@ def _float_divmod(x: Value, y: Value) -> tuple[Value, Value]:
 
 
 def _integer_divmod(x: Value, y: Value) -> tuple[Value, Value]:
-    """A divisor of 0, which the lowering has refused, and one of -1 must not reach the processor."""
+    """The processor could trap on a divisor of -1, or on 0, which the lowering has refused."""
     x, y = x.builder.unify(x, y)
     divisor = (y.equals(0) | y.equals(-1)).select(1, y)
     top, bottom = x.to("i32"), divisor.to("i32")  # Vectors can divide only floats.

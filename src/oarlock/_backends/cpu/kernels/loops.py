@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -267,6 +268,11 @@ def reshaped(plan: Plan, buffer: Buffer, *shape: int) -> Buffer:
     result = buffer.reshape(*shape) or copied(plan, buffer).reshape(*shape)
     assert result is not None
     return result
+
+
+def as_matrix(plan: Plan, buffer: Buffer) -> Buffer:
+    """`buffer` with all its axes but the last as one, copied if need be."""
+    return reshaped(plan, buffer, math.prod(buffer.shape[:-1]), buffer.shape[-1])
 
 
 def clear(plan: Plan, target: Buffer) -> None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._core.dims import computed, is_open, larger, postponed, surely
+from ...._core.dims import computed, faithfully, is_open, larger, postponed, surely
 from ...._core.dtypes import float32, int16, int64, widened
 from ...._core.shapes import Shape, Spec
 from ...._core.state import state
@@ -20,14 +20,15 @@ from ...._primitives.matmul import matmul
 from ..buffers import Buffer, merged
 from ..codegen.targets import Target
 from ..kernel import At, Varying, block_size
-from ..lowering import expect, lowers
+from ..lowering import FLOATS, REALS, expect, lowers
 from ..plan import TASK_CYCLES, Plan, Unsupported
 from .epilogue import take_epilogue
 from .frozen import is_frozen, prepared
 from .gemm import STRIP_PITCH, STRIPS, Tile, emit_gemm, tile_for
-from .loops import clear, copied, copy, elementwise, identity, with_runs
+from .loops import as_matrix, clear, copied, copy, elementwise, identity, with_runs
 from .precision import can_pair, paired, unrounded, wide
 from .reduction import reduce
+from .streaming import stream
 
 _DEPTH_BYTES = 2048  # Of each row of `a` per block, so that a tile's rows stay in the L1 cache.
 _BAND_BYTES, _STREAMING_BAND_BYTES = 12_000, 200_000
@@ -37,6 +38,8 @@ _PACKS_A_FROM = 128  # Columns. With fewer, packing a transposed `a` costs more 
 # Cores run at unequal speeds, so this share of the last unit's time is spent waiting. Training
 # steps measured the same from 0.2 to 0.35, and up to 14% slower at 0.05.
 _WAITING = 0.25
+_FEW_ROWS, _LARGE = 8, 1 << 16  # So few stream a matrix of so many elements, without packing it.
+_LONGEST_DOT = 1 << 15  # Streaming adds up a column without blocks, so a longer one would drift.
 _REMOTE = 0.5  # Cycles for each element that comes from another core's cache.
 
 
@@ -311,14 +314,20 @@ def _right_operand(
     return b.buffer, [tile.columns, size.depth * tile.columns], False
 
 
-def _is_thin(a: Buffer, b: Buffer) -> bool:
-    """Whether one operand is a vector, or nearly, so that a tile would be mostly idle.
-
-    A reduction then streams the other operand once per vector, in its own order, unpacked.
-    """
-    rows = a.size // a.shape[-1] if b.rank == 2 else a.shape[-2]
+def _suits_reduction(rows: int, b: Buffer) -> bool:
+    """Whether the product is one of integers, of a vector, or a few very long sums."""
     depth, columns = b.shape[-2:]
-    return (columns == 1 or (rows <= (1 if b.is_run(-1) else 3) and columns >= 32)) and depth >= 32
+    is_thin = ((columns == 1) & (depth >= 32)) | ((rows <= 3) & (depth > _LONGEST_DOT))
+    return b.dtype not in FLOATS or faithfully(is_thin)
+
+
+def _suits_streaming(plan: Plan, rows: int, b: Buffer) -> bool:
+    """Whether a tile would be mostly idle, or packing `b` would take longer than the product."""
+    depth, columns = b.shape[-2:]
+    is_idle = rows <= (3 if surely(b.strides[-2] == 1) else 1)
+    is_few = is_idle if is_frozen(plan, b) else (rows <= _FEW_ROWS) & (depth * columns >= _LARGE)
+    is_odd = (depth < 32) | (depth > _LONGEST_DOT) | (columns < 32)
+    return not plan.slices and faithfully(is_idle | is_few) and not faithfully(is_odd)
 
 
 @lowers(matmul)
@@ -332,20 +341,26 @@ def _matmul(
     transpose_x: bool,
     transpose_y: bool,
 ) -> None:
-    expect(x)
+    expect(x, REALS)
     out = plan.result(results[0])
     a, b = x.transposed if transpose_x else x, y.transposed if transpose_y else y
-    if _is_thin(a, b):
+    rows = math.prod(a.shape[:-1]) if b.rank == 2 else a.shape[-2]
+    if _suits_reduction(rows, b):
         products = [a.split(-1, 1), b.transposed.split(-2, 1)]  # [..., row, column, k]
         sums = out if bias is None else unrounded(plan, out)
         reduce(plan, operator.mul, products, [sums.split(-1, out.shape[-1])])
         if bias is not None:
             elementwise(plan, operator.add, [sums, bias], [out])
-    elif b.rank == 2:  # The batch is just more rows.
-        contract(plan, a, b, out, bias=bias)
-    else:
+    elif b.rank > 2:
         a, b = (each.broadcast((*out.shape[:-2], *each.shape[-2:])) for each in (a, b))
-        contract(plan, a, b, out, batch=out.rank - 2, bias=bias)
+        if _suits_streaming(plan, rows, b):
+            stream(plan, a, b, out, bias)
+        else:
+            contract(plan, a, b, out, batch=out.rank - 2, bias=bias)
+    elif _suits_streaming(plan, rows, b):  # The batch is just more rows.
+        stream(plan, as_matrix(plan, a), b, as_matrix(plan, out), bias)
+    else:
+        contract(plan, a, b, out, bias=bias)
 
 
 @lowers(level_matmul)

@@ -1,6 +1,6 @@
 """Finding the extreme of each row, its first few in order, or all of it in order.
 
-All work on *keys*: integers that are ordered as the values are to be, with NaN as the largest value.
+All work on *keys*: integers in the order that is wanted, with NaN as the largest value.
 Of equal keys, the earlier comes first.
 """
 
@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...._core.dims import larger, smaller, surely
+from ...._core.dims import faithfully, larger, smaller
 from ...._core.dtypes import DType, int32, int64
 from ...._core.shapes import Shape, Spec
 from ...._primitives.ordering import first_positions, sorted_values
@@ -161,7 +161,7 @@ def _emit_order(
     kept: Value,
     room: Value,
 ) -> None:
-    """Gather candidates until there is no `room`, keep the best, and go on for those that beat them.
+    """Gather candidates until there is no `room`, keep the best, and look for better ones.
 
     The memory holds a vector more than `room`.
     """
@@ -258,6 +258,6 @@ def _order(
 
 @lowers(sorted_values)
 def _sorted_values(plan: Plan, results: list[Spec], x: Buffer, **settings: Any) -> None:
-    if surely(x.size > _MOST_SORTED):
+    if faithfully(x.size > _MOST_SORTED):
         raise Unsupported("that is quicker for so many values")
     _order(plan, results, x, gives_values=True, **settings)

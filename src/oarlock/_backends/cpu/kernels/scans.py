@@ -34,9 +34,7 @@ def _emit_scan(
     wide = Type("double" if x.dtype._kind == "float" else COMPUTED[x.dtype], lanes)
     for span in sweep(b, lines, lanes):
         source, target = (each + span.start * (step - 1) for each, step in zip((x, out), across))
-        total = b.variable(
-            b.constant(monoid.neutral or -0.0, wide)
-        )  # Adding 0.0 would lose a sign.
+        total = b.variable(b.constant(monoid.neutral or -0.0, wide))  # 0.0 would lose a sign.
         for i in b.range(0, length, hint="line"):
             term = span.load(source + i * along[0]).to(wide.element)
             total.value = monoid.combine(total.value, term)
