@@ -163,6 +163,16 @@ def test_blocks_go_slice_by_slice(target, name, tmp_path, monkeypatch):
         monkeypatch.delitem(relays.RELAYS, name, raising=False)
 
 
+def test_rows_are_fused_however_many_there_are(tmp_path, monkeypatch):
+    def forward(x, project):
+        y = project(x) + x.mean(1, keepdim=True)
+        return y * paddle.rsqrt(y.pow(2).mean(-1, keepdim=True) + 1e-5)
+
+    served = Served(Net(forward, nn.Linear(48, 48)), [None, None, 48], tmp_path, RUNNABLE[0])
+    assert max(served.error(*shape, 48) for shape in [(2, 5), (1, 1), (3, 900), (700, 2)]) < 1e-5
+    assert any("together" in names for _, names in served.launches(monkeypatch))
+
+
 def random_block(rng, width):
     """A function, its layers, and its number of outputs."""
     outputs, act = rng.choice([3, 8, 17, 24, 40]), rng.choice([F.relu, F.hardswish, F.gelu, abs])

@@ -66,6 +66,10 @@ class Epilogue(NamedTuple):
     outputs: list[Buffer]
 
 
+def _as_one(steps: list[Step], units: int) -> Step:
+    return Step(Together(), units, sum(step.cycles for step in steps), [], None, steps)
+
+
 def _largest(numbers: Sequence[int]) -> int:
     return max(numbers)
 
@@ -154,9 +158,16 @@ class Plan:
         steps, passing = self.steps[first:], {i - first for i in self._passing}
         inner = [step for i, step in enumerate(steps) if i in passing]
         before = [step for i, step in enumerate(steps[: max(passing)]) if i not in passing]
-        whole = Step(Together(), math.prod(slices), sum(s.cycles for s in inner), [], None, inner)
+        whole = _as_one(inner, math.prod(slices))
         self.steps[first:] = [*before, whole, *steps[max(passing) + 1 :]]
         self.slices, self._passing, self._passed = (), [], []
+
+    @contextmanager
+    def interleaved(self) -> Iterator[None]:
+        """Steps on one grid become one, which takes each unit through all of them."""
+        first = len(self.steps)
+        yield
+        self.steps[first:] = [_as_one(self.steps[first:], self.steps[first].units)]
 
     def passed(self, spec: Spec, order: Shape) -> Buffer:
         """Inside `together`, a value of which each thread holds only its present slice."""

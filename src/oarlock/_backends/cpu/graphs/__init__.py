@@ -16,6 +16,7 @@ from .expansions import expanded
 from .linker import Linker
 from .relays import with_relays
 from .roles import role_of
+from .rows import with_rows
 
 __all__ = ["CompiledGraph", "blueprint_of"]
 
@@ -36,5 +37,5 @@ def blueprint_of(
     used = {*graph.writes, *(v for call in graph.calls for v in (*call.operands, *call.results))}
     if any(0 in graph.specs[value].shape for value in used):
         raise Unsupported("a tensor is empty")
-    linked = steps if exact else with_relays(graph, steps, threads)
+    linked = steps if exact else with_rows(graph, with_relays(graph, steps, threads))
     return Linker(graph, linked, inputs, exact, target, threads).blueprint()

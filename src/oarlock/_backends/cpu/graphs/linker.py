@@ -19,12 +19,14 @@ from ..buffers import Buffer
 from ..codegen.targets import Target
 from ..kernels.loops import common_order, copy, elementwise
 from ..kernels.reduction import MONOIDS, reduce
+from ..kernels.rows import by_rows
 from ..plan import Epilogue, Plan, Unsupported
 from ..program import code_of
 from .executable import Blueprint, HostStage, Launches, Origin, Summary
 from .places import Block, Place, Places, outline
 from .relays import Relay, calls_of
 from .roles import Chain
+from .rows import Rows
 
 Order = Sequence[int] | None
 
@@ -42,7 +44,7 @@ class Linker:
     def __init__(
         self,
         graph: Graph,
-        steps: Sequence[Call | Group | Relay],
+        steps: Sequence[Call | Group | Relay | Rows],
         inputs: Sequence[np.ndarray],
         exact: bool,
         target: Target,
@@ -58,7 +60,7 @@ class Linker:
 
     def blueprint(self) -> Blueprint:
         for step in self._steps:
-            calls = calls_of(step)
+            calls = step.calls if isinstance(step, Rows) else calls_of(step)
             self._sections.append((self._plan.length, calls))
             with self._plan.scope():
                 self._add(step)
@@ -71,8 +73,10 @@ class Linker:
         constants = list(self._plan.constants.values())
         return Blueprint(self._stages, sizes, outputs, constants, self._summary)
 
-    def _add(self, step: Call | Group | Relay) -> None:
-        if isinstance(step, Relay):
+    def _add(self, step: Call | Group | Relay | Rows) -> None:
+        if isinstance(step, Rows):
+            self._add_rows(step)
+        elif isinstance(step, Relay):
             self._add_relay(step)
         elif isinstance(step, Group):
             self._add_group(step)
@@ -96,6 +100,26 @@ class Linker:
         places.busy = []
         del self._summary.lines[lines:]
         self._describe(calls_of(relay), "slice by slice")
+
+    def _add_rows(self, rows: Rows) -> None:
+        places, specs, (*_, last) = self._places, self._graph.specs, rows.steps
+        given = [places[value].buffer.broadcast(rows.shape) for value in rows.inputs]
+        order = common_order(given, rows.shape)
+        are_runs = order[-1] == rows.axis and all(x.strides[rows.axis] in (0, 1) for x in given)
+        if not are_runs or any(value in places.homes for value in rows.outputs):
+            for done, step in enumerate(rows.steps, 1):
+                places.busy = [value for later in rows.steps[done:] for value in later.operands]
+                self._add(step)
+            return
+        if isinstance(last, Group) and not last.reduction:  # It alone may overwrite an input.
+            self._place_outputs(last, last.outputs, order)
+        for value in rows.outputs:
+            if value not in places:
+                places.fresh(value, order)
+        buffers = {v: places[v].buffer.broadcast(rows.shape) for v in rows.inputs + rows.outputs}
+        passed = {value: specs[value] for value in rows.passed}
+        by_rows(self._plan, rows.stages(self._graph), order, buffers, passed)
+        self._describe(rows.calls, "row by row")
 
     def _describe(self, calls: Sequence[Call], remark: str = "") -> None:
         spec = self._graph.specs[calls[0].results[0]]
@@ -287,7 +311,7 @@ class Linker:
     def _place_outputs(self, group: Group, outputs: list[int], order: Shape) -> None:
         places, eager = self._places, self._eager_buffers(group, order) if self._exact else {}
         shared = [*group.product.operands, *group.product.results] if group.product else []
-        spare = [places[value] for value in group.loop_inputs if places[value].block.is_temporary]
+        spare = [p for p in map(places.get, group.loop_inputs) if p and p.block.is_temporary]
         for value in outputs:
             if value in places:
                 continue

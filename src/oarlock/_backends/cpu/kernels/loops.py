@@ -84,7 +84,7 @@ def _look_ahead(span: Span, runs: Iterable[Pointer]) -> None:
             (run + span.start + _LOOK_AHEAD // run.dtype.itemsize).prefetch()
 
 
-def _emit_elementwise(
+def emit_elementwise(
     b: Builder,
     expression: Expression,
     runs: tuple[bool, ...],
@@ -143,7 +143,7 @@ def elementwise(
         elements = max(UNIT_ELEMENTS >> int(cycles).bit_length(), _FEWEST_ELEMENTS)
         sources, tiling = buffers[: len(inputs)], Tiling.of(buffers[0].shape, elements, elements)
         plan.launch(
-            _emit_elementwise,
+            emit_elementwise,
             expression,
             tuple(source.strides[-1] == 1 for source in sources),
             min(plan.lanes(buffer.dtype) for buffer in buffers),

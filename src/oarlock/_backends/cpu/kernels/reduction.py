@@ -50,7 +50,7 @@ _TERMS = 128  # The most that one accumulator takes in a pass.
 _ROWS_AT_ONCE = 4  # Hides the latency of accumulating in memory.
 
 
-def _emit_reduce_rows(
+def emit_reduce_rows(
     b: Builder,
     expression: Expression,
     runs: tuple[bool, ...],
@@ -144,7 +144,7 @@ def reduce(
         )
         blocks = (tiling.row_block, 1) if by_rows else (1, tiling.column_block)
         plan.launch(
-            _emit_reduce_rows if by_rows else _emit_reduce_columns,
+            emit_reduce_rows if by_rows else _emit_reduce_columns,
             expression,
             tuple(source.strides[-1] == 1 for source in sources),
             monoid,
