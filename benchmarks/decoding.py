@@ -5,6 +5,7 @@ read each weight, and each key and value so far, once: those are the bytes that 
 """
 
 import argparse
+import itertools
 import runpy
 import statistics
 import time
@@ -46,12 +47,12 @@ def random_weights(config):
 
 def seconds_each(steps):
     times = [time.perf_counter() for _ in steps]
-    return statistics.median(later - earlier for earlier, later in zip(times, times[1:]))
+    return statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
 
 
-def read_bandwidth():
-    """Bytes a second, of the quickest way that is known to read 1 GB on all threads."""
-    memory, row = paddle.ones([1 << 16, 1 << 12]), paddle.ones([1, 1 << 12])
+def read_bandwidth(memory):
+    """Bytes a second, by the quicker of two ways to read `memory` on all threads."""
+    row = paddle.ones([1, memory.shape[1]])
     readers = memory.sum, lambda: paddle.matmul(row, memory, transpose_y=True)
     return 4 * int(memory.size) / min(seconds_each(read() for _ in range(8)) for read in readers)
 
@@ -64,7 +65,7 @@ def main():
     parser.add_argument("--scale", type=int, default=1, help="make the model so many times as wide")
     options = parser.parse_args()
     config = CONFIG | {name: CONFIG[name] * options.scale for name in WIDTHS}
-    weights = random_weights(config)
+    weights, memory = random_weights(config), paddle.ones([1 << 15, 1 << 12])  # 512 MiB.
     count = sum(int(weight.size) for weight in weights.values())
     print(f"{'weights':9} ms/token  MB/token    GB/s  reading GB/s  share")
     for kind in options.weights:
@@ -72,7 +73,7 @@ def main():
         seconds = seconds_each(model.reply([1] * options.prompt, options.reply))
         cached = sum(int(cache[:, 0].size) for cache in model.caches)
         cached *= options.prompt + options.reply / 2
-        read, bandwidth = count * BYTES[kind][0] + cached * BYTES[kind][1], read_bandwidth()
+        read, bandwidth = count * BYTES[kind][0] + cached * BYTES[kind][1], read_bandwidth(memory)
         print(
             f"{kind:9} {seconds * 1e3:8.2f} {read / 1e6:9.1f} {read / seconds / 1e9:7.1f} "
             f"{bandwidth / 1e9:13.1f} {read / seconds / bandwidth:6.0%}"

@@ -194,6 +194,8 @@ def test_quantised_weights_are_within_half_a_level(bits, levels, group):
     assert abs(restored - weight).max() <= abs(weight).max() / levels / 2
     result = quant.weight_only_linear(T(x), packed, None, scale, bits, group_size=group)
     assert_allclose(result.numpy(), x @ restored, atol=1e-5)
+    with pytest.raises(ValueError, match="weight_only_linear: the weight takes"):
+        quant.weight_only_linear(T(x[:, :9]), packed, None, scale, bits, group_size=group)
 
 
 def test_quantised_weights_have_paddles_layout():

@@ -223,7 +223,9 @@ def test_eager_templates_give_the_bits_of_known_sizes(name, settings, caplog):
         first = [(rows, n if settings["transpose_y"] else m)] if name == "matmul" else []
         arrays = [rng.standard_normal(shape, "f") for shape in (*first, (m, n))]
         known._forget_plans()
-        both = [each.read(each.run(PRIMITIVES[name], arrays, settings)) for each in (changing, known)]
+        both = [
+            each.read(each.run(PRIMITIVES[name], arrays, settings)) for each in (changing, known)
+        ]
         np.testing.assert_array_equal(*both)
     assert any(family.templates for family in changing._templates._families.values())
     assert not caplog.records  # Nothing ran on NumPy, and no template failed.

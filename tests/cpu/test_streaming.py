@@ -26,7 +26,11 @@ def check(primitive, arrays, dtype, **settings):
 @pytest.mark.parametrize("turned", [False, True])
 def test_a_matrix_is_read_where_it_lies(target, dtype, turned):
     rng = np.random.default_rng(0)
-    for x, y in [((1, 1, 67), (67, 4101)), ((2, 3, 515), (515, 259)), ((2, 1, 64), (2, 64, 33))]:
+    for x, y in [
+        ((1, 1, 67), (67, 4101)),
+        ((2, 3 if turned else 1, 515), (515, 519)),
+        ((2, 1, 64), (2, 64, 33)),
+    ]:
         stored = (*y[:-2], y[-1], y[-2]) if turned else y
         arrays = [in_dtype(rng.standard_normal(shape), dtype) for shape in (x, stored, y[-1:])]
         for operands in (arrays, arrays[:2]):

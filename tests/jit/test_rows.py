@@ -71,7 +71,9 @@ def test_a_row_goes_through_all_steps_at_once(target, function, monkeypatch):
             monkeypatch.setattr(rows, "WIDTHS", widths)
             compiled = paddle.jit.to_static(function, full_graph=True)
             found.append(results(compiled, shape))
-            assert paddle.explain(compiled).count("row by row") == bool(widths and function in FUSED)
+            assert paddle.explain(compiled).count("row by row") == bool(
+                widths and function in FUSED
+            )
     for fused, apart, eager in zip(*found, results(function, shape), strict=True):
         np.testing.assert_array_equal(fused, apart)
         np.testing.assert_allclose(fused, eager, 1e-2 if function is in_16_bits else 1e-4, 1e-5)

@@ -74,6 +74,14 @@ def _scales(name: str, x: Tensor, scale: Tensor | None, algo: str, group_size: i
     return scale
 
 
+def _input(name: str, x: Tensor, weight: Tensor) -> Tensor:
+    if floating(name, x)._shape[-1:] != weight._shape[1:]:
+        raise ShapeError(
+            f"{name}: the weight takes {weight._shape[1]} inputs, but x has shape {list(x._shape)}."
+        )
+    return x
+
+
 def _linear(x: Tensor, weight: Tensor, scale: Tensor, bias: Tensor | None, algo: str) -> Tensor:
     if x.ndim == 1:
         return _linear(x[None], weight, scale, bias, algo)[0]
@@ -111,7 +119,7 @@ def weight_only_linear(
     check_choice(name, "weight_dtype", weight_dtype, "int8", "int4")
     _check(name, weight, algo, arch, group_size)
     scale = _scales(name, weight, weight_scale, algo, group_size)
-    return _linear(floating(name, x), weight, scale, bias, algo)
+    return _linear(_input(name, x, weight), weight, scale, bias, algo)
 
 
 def llm_int8_linear(
@@ -124,7 +132,7 @@ def llm_int8_linear(
     """`linear` with each row of `x` in 8 bits too, but for features that exceed `threshold`."""
     name, last = "llm_int8_linear", floating("llm_int8_linear", x).ndim - 1
     _check(name, weight, "llm.int8", None, -1)
-    wide = astype(x, float32)
+    wide = astype(_input(name, x, weight), float32)
     is_outlier = reduce_max(abs(wide), axes=tuple(range(last))) > threshold
     levels, scale = _quantized(keep(~is_outlier, wide), last, 8)
     rounded = where(is_outlier, wide, levels * scale)

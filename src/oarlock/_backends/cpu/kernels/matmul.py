@@ -38,7 +38,9 @@ _PACKS_A_FROM = 128  # Columns. With fewer, packing a transposed `a` costs more 
 # Cores run at unequal speeds, so this share of the last unit's time is spent waiting. Training
 # steps measured the same from 0.2 to 0.35, and up to 14% slower at 0.05.
 _WAITING = 0.25
-_FEW_ROWS, _LARGE = 8, 1 << 16  # So few stream a matrix of so many elements, without packing it.
+# By whether a matrix's columns are runs: the most rows that stream it, from so many elements on.
+# If they are not, three rows measured 22% slower than `gemm` on a million elements.
+_STREAMED = {True: [(3, 0), (8, 1 << 16)], False: [(1, 0), (2, 1 << 18), (8, 1 << 22)]}
 _LONGEST_DOT = 1 << 15  # Streaming adds up a column without blocks, so a longer one would drift.
 _REMOTE = 0.5  # Cycles for each element that comes from another core's cache.
 
@@ -324,10 +326,12 @@ def _suits_reduction(rows: int, b: Buffer) -> bool:
 def _suits_streaming(plan: Plan, rows: int, b: Buffer) -> bool:
     """Whether a tile would be mostly idle, or packing `b` would take longer than the product."""
     depth, columns = b.shape[-2:]
-    is_idle = rows <= (3 if surely(b.strides[-2] == 1) else 1)
-    is_few = is_idle if is_frozen(plan, b) else (rows <= _FEW_ROWS) & (depth * columns >= _LARGE)
+    (fewest, _), *more = _STREAMED[surely(b.strides[-2] == 1)]
+    is_few = rows <= fewest
+    for most, size in () if is_frozen(plan, b) else more:  # A frozen one is packed just once.
+        is_few |= (rows <= most) & (depth * columns >= size)
     is_odd = (depth < 32) | (depth > _LONGEST_DOT) | (columns < 32)
-    return not plan.slices and faithfully(is_idle | is_few) and not faithfully(is_odd)
+    return not plan.slices and faithfully(is_few) and not faithfully(is_odd)
 
 
 @lowers(matmul)

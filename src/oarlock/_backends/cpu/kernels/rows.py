@@ -10,7 +10,7 @@ from ...._core.dims import larger, smaller
 from ...._core.dtypes import DType
 from ...._core.shapes import Shape, Spec
 from ..buffers import Buffer, merged
-from ..kernel import At, block_size
+from ..kernel import Argument, At, block_size
 from ..plan import Plan
 from .loops import Expression, emit_elementwise
 from .reduction import Monoid, emit_reduce_rows
@@ -20,7 +20,7 @@ _FEWEST, _MOST = 1 << 13, 1 << 15
 
 
 class Stage(NamedTuple):
-    """`outputs = expression(*inputs)` on rows of `width`, each then reduced if there is a monoid."""
+    """`outputs = expression(*inputs)` on rows of `width`. A `monoid` then reduces each."""
 
     expression: Expression
     cost: float
@@ -61,7 +61,9 @@ def by_rows(
     axis, values = order[-1], {}
     firsts = merged(list(buffers.values()), order[:-1], 1)
     *outer, count = firsts[0].shape
-    block = _block(count, max(stage.width for stage in stages), -(-plan.threads // math.prod(outer)))
+    block = _block(
+        count, max(stage.width for stage in stages), -(-plan.threads // math.prod(outer))
+    )
     for (value, buffer), first in zip(buffers.items(), firsts):
         at = At(first, (*first.strides[:-1], first.strides[-1] * block))
         values[value] = _Rows(at, first.strides[-1], buffer.strides[axis] == 1)
@@ -73,10 +75,12 @@ def by_rows(
             _launch(plan, stage, values, (*outer, count), block)
 
 
-def _launch(plan: Plan, stage: Stage, values: Mapping[int, _Rows], lines: Shape, block: int) -> None:
+def _launch(
+    plan: Plan, stage: Stage, values: Mapping[int, _Rows], lines: Shape, block: int
+) -> None:
     inputs, outputs = ([values[value] for value in each] for each in (stage.inputs, stage.outputs))
     rows, runs = block_size(lines[-1], block, -1, len(lines)), [x.is_run for x in inputs]
-    extents = {"rows": rows, "columns": stage.width}
+    extents: dict[str, Argument] = {"rows": rows, "columns": stage.width}
     are_neighbours = all(x.step in (0, 1) for x in inputs) and all(x.step == 1 for x in outputs)
     if stage.width == 1 and are_neighbours:  # One number of each row: a vector takes several.
         extents, runs = {"rows": 1, "columns": rows}, [x.step == 1 for x in inputs]

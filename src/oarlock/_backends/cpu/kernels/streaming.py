@@ -79,8 +79,8 @@ def _emit_dots(
                     _add_products(Span(start + chain * lanes, lanes), *lines, ahead, sums)
             for span in sweep(b, depth - whole, lanes):
                 _add_products(span._replace(start=span.start + whole), *lines, ahead, totals[0])
-            for (column, row), sums in zip(places, zip(*totals)):
-                total = functools.reduce(operator.add, (each.value for each in sums))
+            for (column, row), parts in zip(places, zip(*totals)):
+                total = functools.reduce(operator.add, (each.value for each in parts))
                 out[row * out_step + column] = total.fold(operator.add) + bias[column * bias_step]
 
 
@@ -137,7 +137,10 @@ def _by_columns(plan: Plan, x: Buffer, matrix: Buffer, out: Buffer, bias: Buffer
     (*batch, rows, depth), columns = x.shape, out.shape[-1]
     bias = (bias or plan.constant(0, x.dtype)).broadcast((columns,))
     size, is_one_row = depth * matrix.dtype.itemsize, surely(rows == 1)
-    block, abreast = larger(UNIT_BYTES // (size * _ABREAST), 1) * _ABREAST, 1 if is_one_row else _ABREAST
+    block, abreast = (
+        larger(UNIT_BYTES // (size * _ABREAST), 1) * _ABREAST,
+        1 if is_one_row else _ABREAST,
+    )
     later = -(-LOOK_AHEAD // (size * abreast)) * abreast * matrix.strides[-1]
     plan.launch(
         _emit_dots,
