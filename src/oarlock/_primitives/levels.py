@@ -1,6 +1,7 @@
 """Products of *levels*: the small whole numbers of a quantised model. Their sums are exact.
 
-One operand holds them in int16, and the weight as floats. Neither may exceed `HIGHEST` in size.
+One operand holds them in int16 or int8, and the weight as floats. Neither may exceed `HIGHEST` in
+size, and beside int8 the weight must fit that too.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.dtypes import FLOATING, int16
+from .._core.dtypes import FLOATING, int8, int16
 from .._core.primitive import Primitive
 from .._core.shapes import Spec, common_dtype, require
 from .._core.tensor import Tensor
@@ -27,7 +28,7 @@ def _infer_levels(x: Spec) -> Spec:
 
 def _on_levels(product: Primitive) -> Primitive:
     def infer(x: Spec, weight: Spec, **params: Any) -> Spec:
-        require(x.dtype is int16, "the first operand must be int16")
+        require(x.dtype in (int8, int16), "the first operand must be int8 or int16")
         return product.infer(Spec(x.shape, common_dtype(FLOATING, weight)), weight, **params)
 
     def decomposition(x: Tensor, weight: Tensor, **params: Any) -> Tensor:

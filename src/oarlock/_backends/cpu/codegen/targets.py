@@ -25,6 +25,7 @@ class Target:
     extensions: tuple[str, ...] = ()  # Features that `cpu` does not imply.
     pair_dot: str = ""  # The intrinsic that adds the products of pairs of bfloat16 to float32.
     level_dot: str = ""  # The one that sums the products of pairs of int16, if that beats float32.
+    quad_dot: str = ""  # The one that adds the products of four unsigned and four signed bytes.
 
     @property
     def stores_under_mask(self) -> bool:
@@ -40,12 +41,12 @@ _PAUSE = ("llvm.x86.sse2.pause",)
 _V3 = "avx avx2 fma f16c bmi bmi2 lzcnt movbe"
 _V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
 _AVX512 = Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, _PAUSE)
-# LLVM joins this intrinsic and the addition after it into one instruction.
 _VNNI = replace(
     _AVX512,
     name="avx512-vnni",
     extensions=("avx512vnni",),
-    level_dot="llvm.x86.avx512.pmaddw.d.512",
+    level_dot="llvm.x86.avx512.pmaddw.d.512",  # LLVM joins it and the addition after it.
+    quad_dot="llvm.x86.avx512.vpdpbusd.512",
 )
 _AVX2 = Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 1 << 19, True, _PAUSE)
 _SSE2 = Target("baseline", "x86_64", "x86-64", "", 16, 16, 1 << 18, False, _PAUSE)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ...._compiler.simplify import rewritten
 from ...._core.dims import is_open
-from ...._core.dtypes import DType, widened
+from ...._core.dtypes import DType, int8, widened
 from ...._ir.graph import Call, Graph
 from ...._primitives.activation import clip, rsqrt
 from ...._primitives.composite import Formula
@@ -25,6 +26,7 @@ from ..kernels.normalization import is_by_rows
 from ..lowering import needs_widening
 
 _FEWEST_TERMS = 8  # Input channels of a convolution on levels.
+_MOST_TERMS = (2**31 - 1) // HIGHEST**2  # Of int8, which are all summed in one int32.
 _squared_distance = Formula("squared_distance", lambda x, mean: (x - mean) * (x - mean))
 _normalized = Formula(
     "normalized", lambda x, mean, inverse, weight, bias: (x - mean) * (inverse * weight) + bias
@@ -68,7 +70,7 @@ def _are_levels(array: np.ndarray | None) -> bool:
     return bool(abs(array).max(initial=0) <= HIGHEST and (np.rint(array) == array).all())
 
 
-def _on_levels(graph: Graph, call: Call, makers: dict[int, Call]) -> Sequence[int] | None:
+def _on_levels(graph: Graph, call: Call, makers: dict[int, Call], target: Target) -> Sequence[int] | None:
     """On integers, if one operand is rounded and clipped, and the other holds levels."""
     x, weight, *bias = call.operands
     clipping, shape = makers.get(x), graph.specs[weight].shape
@@ -77,22 +79,23 @@ def _on_levels(graph: Graph, call: Call, makers: dict[int, Call]) -> Sequence[in
     rounding = makers.get(clipping.operands[0])
     if rounding is None or rounding.primitive is not rint:
         return None
-    if not all(_are_levels(graph.constants.get(v)) for v in (*clipping.operands[1:], weight)):
+    constants: list[Any] = [graph.constants.get(v) for v in (*clipping.operands[1:], weight)]
+    if not all(map(_are_levels, constants)) or not constants[-1].flags.c_contiguous:
         return None
     if call.primitive is conv:
-        product, terms = level_conv, shape[1]
-        if terms < _FEWEST_TERMS or winograd.suits_frozen(shape, call.params["geometry"]):
-            return None
+        product, run, terms = level_conv, shape[1], math.prod(shape[1:])
+    elif len(shape) == 2:
+        product, run = level_matmul, (terms := shape[call.params["transpose_y"]])
     else:
-        product, terms = level_matmul, shape[-1 if call.params["transpose_y"] else 0]
-    if (
-        terms % 2
-        or (product is level_matmul and len(shape) != 2)
-        or not graph.constants[weight].flags.c_contiguous
-    ):
         return None
-    (inside,) = graph.add(clip, *rounding.operands, *clipping.operands[1:])
-    return graph.add(product, *graph.add(to_levels, inside), weight, **call.params)
+    fits_int8 = all(each.max(initial=0) < HIGHEST for each in constants) and terms <= _MOST_TERMS
+    in_int8 = target.quad_dot and fits_int8 and run % 4 == 0
+    if run % 2 or (product is level_conv and run < _FEWEST_TERMS):
+        return None
+    if product is level_conv and not in_int8 and winograd.suits_frozen(shape, **call.params):
+        return None
+    (levels,) = graph.add(to_levels, *graph.add(clip, *rounding.operands, *clipping.operands[1:]))
+    return graph.add(product, _cast(graph, levels, int8) if in_int8 else levels, weight, **call.params)
 
 
 def expanded(graph: Graph, exact: bool, target: Target) -> Graph:
@@ -101,7 +104,7 @@ def expanded(graph: Graph, exact: bool, target: Target) -> Graph:
     def rule(new: Graph, call: Call) -> Sequence[int] | None:
         makers[call.results[0]] = call
         is_product = call.primitive in (conv, matmul) and target.level_dot and not exact
-        if is_product and (found := _on_levels(new, call, makers)):
+        if is_product and (found := _on_levels(new, call, makers, target)):
             return found
         if call.primitive is normalize and not exact:
             x, weight, bias = (new.specs[value] for value in call.operands)

@@ -30,6 +30,7 @@ from ..codegen.targets import Target
 from .epilogue import Finish
 
 STRIPS, STRIP_PITCH = 8, 8  # A strip has the rows of one tile, side by side for each `k`.
+OFFSET = 128  # Of int8 levels. Their `bias` is an int32 that takes it out again.
 _CACHE_LINE = 64
 _LOOK_AHEAD = 16  # Steps of `k`. With a transposed `a`, measured up to 30% faster than none.
 
@@ -40,7 +41,7 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     lanes: int
-    has_levels: bool = False  # Whether its operands are pairs of integers.
+    levels: int = 0  # In each lane, if its operands are integers.
 
     @property
     def columns(self) -> int:
@@ -49,15 +50,15 @@ class Tile(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def tile_for(
-    target: Target, itemsize: int, columns: int, rows: int = 1 << 20, has_levels: bool = False
+    target: Target, itemsize: int, columns: int, rows: int = 1 << 20, levels: int = 0
 ) -> Tile:
     """The widest tile that wastes little on `columns` and `rows`.
 
     Three quarters of the registers accumulate. More than 8 rows would run out of address registers.
     """
     lanes, accumulators = target.lanes(itemsize), target.registers * 3 // 4
-    widths = range(max(accumulators // 6, 3 - has_levels), 0, -1)  # Levels need a spare register.
-    tiles = [Tile(min(accumulators // n, 8), n, lanes, has_levels) for n in widths]
+    widths = range(max(accumulators // 6, 3 - bool(levels)), 0, -1)  # Levels need a spare register.
+    tiles = [Tile(min(accumulators // n, 8), n, lanes, levels) for n in widths]
 
     def cost(tile: Tile) -> float:
         loads_per_product = 1 / tile.rows + 1 / tile.vectors
@@ -288,17 +289,18 @@ def level_dot(x: Value, y: Value, total: Value) -> Value:
     return total + builder.call(total.type, builder.target.level_dot, *operands)
 
 
+def quad_dot(x: Value, y: Value, total: Value) -> Value:
+    """The same for four int8, with `OFFSET` added to those of `x`, which must be unsigned."""
+    unsigned = x ^ OFFSET * 0x01010101
+    return x.builder.call(total.type, x.builder.target.quad_dot, total, unsigned, y)
+
+
 def add_outer_product(
     tile: Tile, column: Sequence[Pointer], row: Pointer, sums: Sequence[Sequence[Variable]]
 ) -> None:
     """One step along `k`: `column` points at a number for each row of the tile."""
-    combine = (
-        Value.multiply_add
-        if row.dtype._kind == "float"
-        else level_dot
-        if tile.has_levels
-        else pair_dot
-    )
+    dot = {0: pair_dot, 2: level_dot, 4: quad_dot}[tile.levels]
+    combine = Value.multiply_add if row.dtype._kind == "float" else dot
     vectors = [(row + j * tile.lanes).load(tile.lanes) for j in range(tile.vectors)]
     for number, totals in zip(column, sums):
         factor = number.load().spread(tile.lanes)
@@ -316,13 +318,13 @@ def _sums(
     following: Value,
     fetched: Value,
 ) -> list[list[Variable]]:
-    """The microkernel: for each `k`, an outer product added to `shifts`, which levels lack.
+    """The microkernel: for each `k`, an outer product added to `shifts`, which int16 lacks.
 
     It fetches from the address `following` on, or if none is `fetched`, the row of `a` at `later`.
     """
     builder, runs, rows = panel.builder, block.depth, [block.a + offset for offset in row_offsets]
     starts = (
-        [builder.constant(0, Type("i32", tile.lanes))] * len(shifts) if tile.has_levels else shifts
+        [builder.constant(0, Type("i32", tile.lanes))] * len(shifts) if tile.levels == 2 else shifts
     )
     sums = [[builder.variable(each) for each in starts] for _ in range(tile.rows)]
     run, skipped = builder.variable(block.first_run), builder.variable(block.first_offset)
@@ -347,7 +349,7 @@ def _sums(
         run.value += 1
         skipped.value = 0
         proceed(left.value > 0)
-    if tile.has_levels:
+    if tile.levels:
         return [[builder.variable(total.value.to("float")) for total in row] for row in sums]
     return sums
 

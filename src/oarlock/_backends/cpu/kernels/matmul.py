@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._core.dims import computed, faithfully, is_open, larger, postponed, surely
-from ...._core.dtypes import float32, int16, int64, widened
+from ...._core.dtypes import float32, int8, int16, int64, widened
 from ...._core.shapes import Shape, Spec
 from ...._core.state import state
 from ...._primitives.levels import level_matmul
@@ -24,7 +24,7 @@ from ..lowering import FLOATS, REALS, expect, lowers
 from ..plan import TASK_CYCLES, Plan, Unsupported
 from .epilogue import take_epilogue
 from .frozen import is_frozen, prepared
-from .gemm import STRIP_PITCH, STRIPS, Tile, emit_gemm, tile_for
+from .gemm import OFFSET, STRIP_PITCH, STRIPS, Tile, emit_gemm, tile_for
 from .loops import as_matrix, clear, copied, copy, elementwise, identity, with_runs
 from .precision import can_pair, paired, unrounded, wide
 from .reduction import reduce
@@ -42,6 +42,7 @@ _WAITING = 0.25
 # If they are not, three rows measured 22% slower than `gemm` on a million elements.
 _STREAMED = {True: [(3, 0), (8, 1 << 16)], False: [(1, 0), (2, 1 << 18), (8, 1 << 22)]}
 _LONGEST_DOT = 1 << 15  # Streaming adds up a column without blocks, so a longer one would drift.
+_LEVELS = {int16: 2, int8: 4}
 _REMOTE = 0.5  # Cycles for each element that comes from another core's cache.
 
 
@@ -79,8 +80,13 @@ def in_panels(b: np.ndarray, batch: int, width: int) -> np.ndarray:
 
 
 def _in_paired_panels(b: np.ndarray, batch: int, width: int, dtype: np.dtype) -> np.ndarray:
-    pairs = b.astype(dtype).reshape(*b.shape[:batch], -1, 2, b.shape[-1]).swapaxes(-1, -2)
-    return in_panels(np.ascontiguousarray(pairs).view(np.int32)[..., 0], batch, width)
+    pairs = b.astype(dtype).reshape(*b.shape[:batch], -1, 4 // dtype.itemsize, b.shape[-1])
+    words = np.ascontiguousarray(pairs.swapaxes(-1, -2)).view(np.int32)
+    return in_panels(words[..., 0], batch, width)
+
+
+def _without_offset(b: np.ndarray, batch: int) -> np.ndarray:
+    return -OFFSET * b.sum(tuple(range(batch, b.ndim - 1)), np.int32)
 
 
 class _Split(NamedTuple):
@@ -192,16 +198,17 @@ def contract(
     assert c.is_run(-1)
     assert a.shape[: c.rank - 1] == c.shape[:-1]
     with plan.scope():
-        is_kept, has_levels = isinstance(b, Buffer) and is_frozen(plan, b), a.dtype is int16
+        is_kept, levels = isinstance(b, Buffer) and is_frozen(plan, b), _LEVELS.get(a.dtype, 0)
         dtype, columns = widened(c.dtype), c.shape[-1]
         width = _MANY_COLUMNS if is_open(columns) else columns
-        tile = tile_for(plan.target, dtype.itemsize, width, has_levels=has_levels)
+        tile = tile_for(plan.target, dtype.itemsize, width, levels=levels)
         if isinstance(b, Buffer) and can_pair(plan, a.shape[-1], a, b):
             kept = prepared(plan, b, _in_paired_panels, batch, tile.columns, a.dtype._numpy)
-            if has_levels and not kept:
+            if levels and not kept:
                 raise Unsupported("its weight is not a constant")
+            bias = prepared(plan, b, _without_offset, batch) if levels == 4 else bias
             a, b = paired(plan, a, -1), Panels(kept, tile) if kept else paired(plan, b, -2)
-        elif has_levels:
+        elif levels:
             raise Unsupported("its levels cannot be paired")
         a, depth_axes = wide(plan, a), range(c.rank - 1, a.rank)
         # The slices of a passed operand are rows of the result, but go on the grid.
@@ -211,7 +218,8 @@ def contract(
         if is_kept and surely(size.rows == 1):
             tile = tile._replace(rows=1)
         b, b_steps, packs = _right_operand(plan, b, batch, size, tile)
-        blocks = -(-size.depth * dtype.itemsize // _DEPTH_BYTES)
+        # With their offset, partial sums of int8 are too large for float32 to hold.
+        blocks = 1 if levels == 4 else -(-size.depth * dtype.itemsize // _DEPTH_BYTES)
         depth_block = -(-size.depth // blocks)
         fitting = plan.target.l2_bytes // 2 // (depth_block * dtype.itemsize * tile.columns)
         count = math.prod(c.shape[:outer])
