@@ -13,18 +13,29 @@ import pytest
 
 from oarlock._backends.cpu import program
 from oarlock._backends.cpu.backend import CpuBackend
-from oarlock._backends.cpu.codegen.targets import TARGETS, runnable_targets
+from oarlock._backends.cpu.codegen.ir import I32
+from oarlock._backends.cpu.codegen.memory import Pointer
+from oarlock._backends.cpu.codegen.targets import TARGETS, Target, runnable_targets
 from oarlock._backends.cpu.graphs import executable
-from oarlock._backends.cpu.kernels import gemm
+from oarlock._backends.cpu.kernels import amx, gemm
 from oarlock._backends.cpu.runtime import allocator
 from oarlock._backends.cpu.runtime.driver import PROGRAM_HEADER, STEP_HEADER
 from oarlock._backends.cpu.runtime.extension import Extension
-from oarlock._core.dtypes import as_dtype
+from oarlock._core.dtypes import as_dtype, float32, int8, int16, int32
 from oarlock._core.state import called, using
 
 RUNNABLE = [target.name for target in runnable_targets()]
 # It takes the paths of a target with a bfloat16 dot product, and emulates just that instruction.
-PAIRS = dataclasses.replace(runnable_targets()[0], name="pairs", pair_dot="emulated")
+_BEST = next(target for target in runnable_targets() if not target.has_amx)
+PAIRS = dataclasses.replace(_BEST, name="pairs", pair_dot="emulated")
+
+
+class _WithEmulatedAmx(Target):
+    has_amx = True
+
+
+MATRICES = _WithEmulatedAmx(**vars(PAIRS) | {"name": "matrices"})  # The same for AMX.
+EMULATED = {target.name: target for target in (PAIRS, MATRICES)}
 POSIX = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX's signals or limits")
 LAYOUTS = ["dense", "reversed", "channels_last", "stepped", "backwards"]
 TOLERANCE = {"float64": 1e-10, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
@@ -69,7 +80,7 @@ def _fenced_source(size, pooled):
 
 
 def _pair_dot(x, y, total, native=gemm.pair_dot):
-    if x.builder.target is not PAIRS:
+    if x.builder.target.pair_dot != "emulated":
         return native(x, y, total)
     low, high = (
         [half(each).bits_as("float") for each in (x, y)]
@@ -78,10 +89,38 @@ def _pair_dot(x, y, total, native=gemm.pair_dot):
     return low[0].multiply_add(low[1], high[0].multiply_add(high[1], total))
 
 
+def _amx_instruction(b, name, *operands, native=amx.instruction):
+    """As Intel's manual defines each, with the shapes that the configuration gives."""
+    if not isinstance(b.target, _WithEmulatedAmx):
+        native(b, name, *operands)
+    elif name == "ldtilecfg":
+        b.matrices, b.shapes = b.stack(I32, 8 * 256), operands[0]
+    elif name == "tilerelease":
+        del b.matrices
+    else:
+        matrix, words = operands[0], Pointer(b.matrices, int32)
+        width = Pointer(b.shapes, int16)[8 + matrix].to("i64") // 4
+        for row in b.range(0, Pointer(b.shapes, int8)[48 + matrix].to("i64")):
+            for column in b.range(0, width):
+                cell = words + (matrix * 256 + row * 16 + column)
+                if name == "tilezero":
+                    cell[0] = 0
+                elif name == "tdpbf16ps":
+                    total, (_, x, y) = Pointer(cell.address, float32), operands
+                    for k in b.range(0, Pointer(b.shapes, int16)[8 + x].to("i64") // 4):
+                        pairs = words[x * 256 + row * 16 + k], words[y * 256 + k * 16 + column]
+                        total[0] = _pair_dot(*pairs, total[0])
+                else:
+                    start = Pointer(operands[1], int8) + row * operands[2]
+                    memory = Pointer(start.address, int32) + column
+                    goal, source = (cell, memory) if name == "tileloadd64" else (memory, cell)
+                    goal[0] = source[0]
+
+
 @functools.cache
 def backend_for(target, count=2):
     backend = CpuBackend()
-    backend.target, backend.threads = TARGETS.get(target, PAIRS), count
+    backend.target, backend.threads = (TARGETS | EMULATED)[target], count
     return backend
 
 
@@ -113,6 +152,7 @@ def kernels(target, count=2):
         mock.patch.object(executable, "take_working", fenced),
         mock.patch.object(executable, "return_working", id),
         mock.patch.object(gemm, "pair_dot", _pair_dot),
+        mock.patch.object(amx, "instruction", _amx_instruction),
     ):
         yield
 

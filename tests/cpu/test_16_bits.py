@@ -1,14 +1,17 @@
 """16-bit kernels sum in float32 and round once, with or without a dot-product instruction."""
 
+import dataclasses
+
 import numpy as np
 import pytest
-from harness import LAYOUTS, RUNNABLE, assert_close, in_dtype, kernels, laid_out
+from harness import EMULATED, LAYOUTS, MATRICES, RUNNABLE, assert_close, in_dtype, kernels, laid_out
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oarlock._backends.cpu.codegen.llvm import compile_object, settings_for
 from oarlock._backends.cpu.codegen.targets import TARGETS
-from oarlock._backends.cpu.kernels import plan_for
+from oarlock._backends.cpu.kernels import amx, plan_for
+from oarlock._backends.cpu.kernels.matmul import amx_agrees
 from oarlock._core.state import using
 from oarlock._core.tensor import wrap
 from oarlock._ir import reference
@@ -18,7 +21,7 @@ from oarlock._primitives.convolution import Geometry, conv, conv_input, conv_wei
 from oarlock._primitives.matmul import matmul
 
 HALF_A_UNIT = {"bfloat16": 2**-8 * 1.01, "float16": 2**-11 * 1.01}
-WAYS = [(RUNNABLE[0], "float16"), *((target, "bfloat16") for target in [*RUNNABLE, "pairs"])]
+WAYS = [(RUNNABLE[0], "float16"), *((target, "bfloat16") for target in [*RUNNABLE, *EMULATED])]
 each_way = pytest.mark.parametrize("way", WAYS, ids="-".join)
 seeded = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 layouts = st.lists(st.sampled_from(LAYOUTS), min_size=4, max_size=4)
@@ -114,6 +117,14 @@ def test_bfloat16_uses_the_dot_product_instruction(target):
         sources = {s.kernel.source(target) for s in plan.steps if s.kernel.name == "gemm"}
         assert sources
         for source in sources:
-            assert target.pair_dot in source
-            code = compile_object(source, settings_for(target))
-            assert target.pair_dot.encode() not in code  # No call is left.
+            assert target.pair_dot in source or (target.has_amx and "tdpbf16ps" in source)
+            assert ("tdpbf16ps" in source) == target.has_amx or primitive is not matmul
+            assert b"llvm." not in compile_object(source, settings_for(target))  # No call is left.
+
+
+def test_an_amx_unit_is_checked_against_the_plain_kernel(monkeypatch):
+    with kernels("matrices"):
+        assert amx_agrees(MATRICES)
+        monkeypatch.setattr(amx, "CONFIGURATION", (*amx.CONFIGURATION[:6], 0x0F0F0F0F0F0F0F0F, 0))
+        with pytest.warns(UserWarning, match="failed a check"):
+            assert not amx_agrees(dataclasses.replace(MATRICES, l2_bytes=1 << 19))

@@ -7,7 +7,7 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 from converted import python_calls
-from harness import RUNNABLE, backend_for, kernels
+from harness import EMULATED, RUNNABLE, backend_for, kernels
 from paddle import nn
 from paddle.quantization import PTQ, QuantConfig
 from paddle.quantization.observers import AbsmaxObserver
@@ -226,11 +226,11 @@ def classifier():
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2D(1), nn.Flatten(), nn.Linear(34, 50))
 
 
-@pytest.mark.parametrize("target", [RUNNABLE[-1], "pairs"])
+@pytest.mark.parametrize("target", [RUNNABLE[-1], *EMULATED])
 def test_bfloat16_is_used_only_with_its_dot_product(target, tmp_path, monkeypatch):
     served = Served(classifier(), IMAGES, tmp_path, target, bfloat16=True)
     error = max(served.error(1, 16, 9, 8), served.error(3, 16, 6, 11))
-    assert 1e-4 < error < 2e-2 if target == "pairs" else error < 1e-5
+    assert 1e-4 < error < 2e-2 if target in EMULATED else error < 1e-5
     products = [names for name, names in served.launches(monkeypatch) if "matmul" in name]
     assert products == [["gemm"]]  # Its weights are paired and packed already.
 
@@ -246,6 +246,15 @@ def test_a_quantised_model_multiplies_integers(target, tmp_path, monkeypatch):
     names = [name.split()[0] for name, names in served.launches(monkeypatch) if "gemm" in names]
     prefix = "level_" * bool(TARGETS[target].level_dot)
     assert names == [f"{prefix}conv", f"{prefix}conv", f"{prefix}matmul"]
+
+
+@each_target
+@pytest.mark.parametrize("depth", [34, 2100])
+def test_sums_of_extreme_levels_are_exact(target, depth, tmp_path):
+    layer = nn.Linear(depth, 70, bias_attr=False)
+    layer.weight.set_value(np.random.default_rng(0).choice(np.float32([-128, 127]), (depth, 70)))
+    net = Net(lambda x, layer: layer((x * 200).round().clip(-128, 127)), layer)
+    assert Served(net, [None, depth], tmp_path, target).error(13, depth) == 0
 
 
 @each_target

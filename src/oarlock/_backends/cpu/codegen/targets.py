@@ -28,6 +28,10 @@ class Target:
     quad_dot: str = ""  # The one that adds the products of four unsigned and four signed bytes.
 
     @property
+    def has_amx(self) -> bool:
+        return "amx-bf16" in self.extensions
+
+    @property
     def stores_under_mask(self) -> bool:
         """Whether that is quick. AVX2 has the instruction too, but as microcode on AMD."""
         return "avx512f" in self.features
@@ -62,10 +66,13 @@ def _with_bfloat16(target: Target, extension: str, pair_dot: str) -> Target:
     )
 
 
+_BF16 = _with_bfloat16(_VNNI, "avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512")
+
 TARGETS = {  # The best first.
     target.name: target
     for target in (
-        _with_bfloat16(_VNNI, "avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512"),
+        replace(_BF16, name="avx512-amx", extensions=(*_BF16.extensions, "amx-tile", "amx-bf16")),
+        _BF16,
         _VNNI,
         _AVX512,
         replace(_AVX2, level_dot="llvm.x86.avx2.pmadd.wd"),

@@ -70,7 +70,9 @@ def _are_levels(array: np.ndarray | None) -> bool:
     return bool(abs(array).max(initial=0) <= HIGHEST and (np.rint(array) == array).all())
 
 
-def _on_levels(graph: Graph, call: Call, makers: dict[int, Call], target: Target) -> Sequence[int] | None:
+def _on_levels(
+    graph: Graph, call: Call, makers: dict[int, Call], target: Target
+) -> Sequence[int] | None:
     """On integers, if one operand is rounded and clipped, and the other holds levels."""
     x, weight, *bias = call.operands
     clipping, shape = makers.get(x), graph.specs[weight].shape
@@ -95,7 +97,9 @@ def _on_levels(graph: Graph, call: Call, makers: dict[int, Call], target: Target
     if product is level_conv and not in_int8 and winograd.suits_frozen(shape, **call.params):
         return None
     (levels,) = graph.add(to_levels, *graph.add(clip, *rounding.operands, *clipping.operands[1:]))
-    return graph.add(product, _cast(graph, levels, int8) if in_int8 else levels, weight, **call.params)
+    return graph.add(
+        product, _cast(graph, levels, int8) if in_int8 else levels, weight, **call.params
+    )
 
 
 def expanded(graph: Graph, exact: bool, target: Target) -> Graph:

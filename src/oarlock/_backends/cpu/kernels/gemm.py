@@ -27,6 +27,7 @@ from ...._core.dtypes import widened
 from ..codegen.ir import Builder, Type, Value, Variable
 from ..codegen.memory import COMPUTED, Pointer, first_lanes, sweep
 from ..codegen.targets import Target
+from . import amx
 from .epilogue import Finish
 
 STRIPS, STRIP_PITCH = 8, 8  # A strip has the rows of one tile, side by side for each `k`.
@@ -42,10 +43,14 @@ class Tile(NamedTuple):
     vectors: int
     lanes: int
     levels: int = 0  # In each lane, if its operands are integers.
+    on_amx: bool = False
 
     @property
     def columns(self) -> int:
         return self.vectors * self.lanes
+
+
+AMX_TILE = Tile(amx.ROWS, 2, amx.SIDE, on_amx=True)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -127,9 +132,11 @@ def emit_gemm(
 ) -> None:
     """`fetched` is how many bytes of the next panel the first band asks for at each `k`."""
     a_rows, c_rows, packed, waiting, strips = scratch
-    for table, starts, step in zip((a_rows, c_rows), tables, row_run[1:]):
-        _list_rows(builder, tile, table, _Runs(starts, row_run[0], step), first_row, rows)
+    for table, firsts, step in zip((a_rows, c_rows), tables, row_run[1:]):
+        _list_rows(builder, tile, table, _Runs(firsts, row_run[0], step), first_row, rows)
     runs, packs = _Runs(tables[2], *depth_run), packs_b.differs(0)
+    if tile.on_amx:
+        amx.configure(builder)
 
     for k in builder.range(0, depth, depth_block, "depth"):
         count, source = (depth - k).at_most(depth_block), b + k * b_steps[0]
@@ -152,6 +159,8 @@ def emit_gemm(
             bottom, pace = (top + band).at_most(rows), top.equals(0).select(fetched, 0)
             if packs_a:
                 _pack_strips(tile, a + a_rows[top], runs, start, strips, count, rows - top)
+            if tile.on_amx:  # A band is one tile high.
+                _pack_rows(tile, block, a_rows + top, strips)
             for column in builder.range(0, columns, tile.columns, "panels"):
                 width = (columns - column).at_most(tile.columns)
                 number = column // tile.columns
@@ -163,16 +172,21 @@ def emit_gemm(
                 )
                 ahead = builder.variable(following)
                 for row in builder.range(top, bottom, tile.rows, "rows"):
-                    strip = (row - top) // tile.rows * count * STRIP_PITCH
-                    offsets = [strip + i if packs_a else a_rows[row + i] for i in range(tile.rows)]
                     _prefetch_tile(tile, c + column, c_rows + row)
-                    # Each panel fetches another row of the next band, unless those lie across.
-                    later = offsets[0] + block.depth.step * _LOOK_AHEAD
-                    if not packs_a:
-                        row_ahead = (row + band + number % tile.rows).at_most(rows)
-                        later = runs.step.equals(1).select(a_rows[row_ahead], later)
-                    sums = _sums(tile, block, offsets, panel, shifts, later, ahead.value, pace)
-                    ahead.value += count * pace
+                    if tile.on_amx:
+                        sums = _loaded(tile, amx.products(strips, panel, b_step, count), shifts)
+                    else:
+                        strip = (row - top) // tile.rows * count * STRIP_PITCH
+                        starts = [
+                            strip + i if packs_a else a_rows[row + i] for i in range(tile.rows)
+                        ]
+                        # Each panel fetches another row of the next band, unless those lie across.
+                        later = starts[0] + block.depth.step * _LOOK_AHEAD
+                        if not packs_a:
+                            row_ahead = (row + band + number % tile.rows).at_most(rows)
+                            later = runs.step.equals(1).select(a_rows[row_ahead], later)
+                        sums = _sums(tile, block, starts, panel, shifts, later, ahead.value, pace)
+                        ahead.value += count * pace
                     with contextlib.ExitStack() as stack:
                         if c.dtype._narrow:
                             place = waiting + (row * padded_width + column * tile.rows)
@@ -187,6 +201,8 @@ def emit_gemm(
                 height = (row_run[0] - (first_row + row) % row_run[0]).at_most(bottom - row)
                 finish(c + c_rows[row], height, row_run[2], first_column, columns)
                 done.value = row + height
+    if tile.on_amx:
+        amx.release(builder)
 
 
 def _prefetch_tile(tile: Tile, corner: Pointer, row_offsets: Pointer) -> None:
@@ -261,6 +277,34 @@ def _pack_strips(
                 for strip, (i, mask) in enumerate(zip(starts, masks)):
                     place = strips + (count * strip + k) * STRIP_PITCH
                     place.store((row + i).load(STRIP_PITCH, mask), STRIP_PITCH)
+
+
+def _pack_rows(tile: Tile, block: _Block, row_offsets: Pointer, packed: Pointer) -> None:
+    """For AMX. The elements of each run of `k` are adjacent."""
+    builder, runs, pitch = packed.builder, block.depth, amx.pitch_for(block.length)
+    for row in builder.range(0, tile.rows, hint="pack"):
+        source, target = block.a + row_offsets[row], packed + row * pitch
+        (target + (pitch - tile.lanes)).store(0, tile.lanes)
+        run, skipped = builder.variable(block.first_run), builder.variable(block.first_offset)
+        done = builder.variable(0)
+        with builder.loop("runs") as proceed:
+            count = (runs.length - skipped.value).at_most(block.length - done.value)
+            start, goal = source + (runs.starts[run.value] + skipped.value), target + done.value
+            for span in sweep(builder, count, tile.lanes):
+                span.store(goal, span.load(start))
+            done.value, run.value, skipped.value = done.value + count, run.value + 1, 0
+            proceed(done.value < block.length)
+
+
+def _loaded(tile: Tile, sums: Pointer, shifts: list[Value]) -> list[list[Variable]]:
+    rows = (sums + row * tile.columns for row in range(tile.rows))
+    return [
+        [
+            sums.builder.variable((row + j * tile.lanes).load(tile.lanes) + shift)
+            for j, shift in enumerate(shifts)
+        ]
+        for row in rows
+    ]
 
 
 def _shifts(

@@ -6,31 +6,45 @@ import functools
 import itertools
 import math
 import operator
+import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._core.dims import computed, faithfully, is_open, larger, postponed, surely
-from ...._core.dtypes import float32, int8, int16, int64, widened
+from ...._core.dims import (
+    computed,
+    faithfully,
+    is_open,
+    larger,
+    negated,
+    postponed,
+    smaller,
+    surely,
+)
+from ...._core.dtypes import bfloat16, float32, int8, int16, int64, widened
 from ...._core.shapes import Shape, Spec
-from ...._core.state import state
+from ...._core.state import open_to, state
 from ...._primitives.levels import level_matmul
 from ...._primitives.matmul import matmul
 from ..buffers import Buffer, merged
-from ..codegen.targets import Target
+from ..codegen.targets import Target, runnable_targets
 from ..kernel import At, Varying, block_size
 from ..lowering import FLOATS, REALS, expect, lowers
 from ..plan import TASK_CYCLES, Plan, Unsupported
+from ..program import Program
+from . import amx
 from .epilogue import take_epilogue
 from .frozen import is_frozen, prepared
-from .gemm import OFFSET, STRIP_PITCH, STRIPS, Tile, emit_gemm, tile_for
+from .gemm import AMX_TILE, OFFSET, STRIP_PITCH, STRIPS, Tile, emit_gemm, tile_for
 from .loops import as_matrix, clear, copied, copy, elementwise, identity, with_runs
 from .precision import can_pair, paired, unrounded, wide
 from .reduction import reduce
 from .streaming import stream
 
 _DEPTH_BYTES = 2048  # Of each row of `a` per block, so that a tile's rows stay in the L1 cache.
+_AMX_DEPTH = 256  # Pairs per block, for the same reason.
 _BAND_BYTES, _STREAMING_BAND_BYTES = 12_000, 200_000
 _MAX_ROWS = 2048  # Per unit. It only bounds the tables of row offsets.
 _MANY_COLUMNS = 1 << 10  # What an open number of them is taken for, so that it compiles nothing.
@@ -203,6 +217,8 @@ def contract(
         width = _MANY_COLUMNS if is_open(columns) else columns
         tile = tile_for(plan.target, dtype.itemsize, width, levels=levels)
         if isinstance(b, Buffer) and can_pair(plan, a.shape[-1], a, b):
+            if _suits_amx(plan, a, c):
+                tile, a = AMX_TILE, with_runs(plan, a)
             kept = prepared(plan, b, _in_paired_panels, batch, tile.columns, a.dtype._numpy)
             if levels and not kept:
                 raise Unsupported("its weight is not a constant")
@@ -215,12 +231,12 @@ def contract(
         outer = batch + len(plan.slices) * (plan.is_passed(a) and not any(a.strides[batch:][:2]))
         size = _Split(math.prod(c.shape[outer:-1]), columns, math.prod(a.shape[c.rank - 1 :]))
         tile = b.tile if isinstance(b, Panels) else tile
-        if is_kept and surely(size.rows == 1):
+        if is_kept and surely(size.rows == 1) and not tile.on_amx:
             tile = tile._replace(rows=1)
         b, b_steps, packs = _right_operand(plan, b, batch, size, tile)
         # With their offset, partial sums of int8 are too large for float32 to hold.
         blocks = 1 if levels == 4 else -(-size.depth * dtype.itemsize // _DEPTH_BYTES)
-        depth_block = -(-size.depth // blocks)
+        depth_block = smaller(size.depth, _AMX_DEPTH) if tile.on_amx else -(-size.depth // blocks)
         fitting = plan.target.l2_bytes // 2 // (depth_block * dtype.itemsize * tile.columns)
         count = math.prod(c.shape[:outer])
         cycles = count * size.depth * size.columns * (size.rows / tile.lanes + 0.3) + c.size / 2
@@ -253,9 +269,11 @@ def contract(
         waits = target.dtype._narrow and unit.depth > depth_block
         is_transposed = a_rows.rank == a_rows.strides[0] == 1
         packs_a = is_transposed and a_depth.strides[-1] > 64 and unit.columns >= _PACKS_A_FROM
+        packs_a = not tile.on_amx and packs_a
         row_bytes, streams = depth_block * dtype.itemsize, is_kept and not (packs or plan.slices)
         band = computed(_band, tile.rows, unit.rows, row_bytes, streams, low=1)
-        band = STRIPS * tile.rows if packs_a else band
+        band = STRIPS * tile.rows if packs_a else tile.rows if tile.on_amx else band
+        strips = amx.ROWS * _AMX_DEPTH if tile.on_amx else STRIPS * STRIP_PITCH * depth_block
         fetched = -(-tile.columns * dtype.itemsize * tile.rows // band) if streams else 0
         rank, fixed = outer + 3, [0] * outer
         finish, cost = take_epilogue(plan, target)
@@ -275,7 +293,7 @@ def contract(
                 plan.scratch(unit.rows + max(tile.rows, plan.lanes(int64)), int64),
                 plan.scratch(depth_block * unit.columns if packs else 1, a.dtype),
                 plan.scratch(unit.rows * unit.columns if waits else 1, dtype),
-                plan.scratch(STRIPS * STRIP_PITCH * depth_block if packs_a else 1, a.dtype),
+                plan.scratch(strips if packs_a or tile.on_amx else 1, a.dtype),
             ],
             first_row=Varying(0, [*fixed, 0, unit.rows, 0]),
             rows=block_size(size.rows, unit.rows, -2, rank),
@@ -296,6 +314,37 @@ def contract(
         )
         if out is not None:
             reduce(plan, identity, [out], [c])
+
+
+def _suits_amx(plan: Plan, a: Buffer, c: Buffer) -> bool:
+    """Its registers must be mostly full. Windows that are no runs would be costly to copy."""
+    if not plan.target.has_amx or a.dtype is not bfloat16:
+        return False
+    depth = a.shape[c.rank - 1 :]
+    is_full = (math.prod(depth) >= 2 * amx.SIDE) & (math.prod(c.shape[:-1]) >= amx.SIDE // 2)
+    fits = len(depth) == 1 or faithfully(a.strides[-1] == 1)
+    return fits and not faithfully(negated(is_full)) and _trusts_amx(plan.target)
+
+
+@functools.cache
+def _trusts_amx(target: Target) -> bool:
+    """This machine's has to pass a check first. Any other target is only planned for."""
+    return target not in runnable_targets() or (amx.is_permitted() and amx_agrees(target))
+
+
+def amx_agrees(target: Target) -> bool:
+    """Whether it gives the plain kernel's sums of whole numbers, which are exact in any order."""
+    rng, found = np.random.default_rng(0), []
+    arrays = [rng.integers(-8, 9, n).astype(bfloat16._numpy) for n in ((37, 554), (554, 45))]
+    for variant in (replace(target, pair_dot=""), replace(target, name="unchecked")):
+        plan = Plan(variant, 1)
+        with open_to(None):
+            a, b = map(plan.operand, arrays)
+            contract(plan, a, b, plan.result(Spec((37, 45), float32)))
+            found.append(Program.of(plan, True).runner(target, id)[0](arrays))
+    if not (agrees := np.array_equal(*found)):
+        warnings.warn("This CPU's AMX unit failed a check, and is not used.", stacklevel=1)
+    return agrees
 
 
 def _right_operand(
