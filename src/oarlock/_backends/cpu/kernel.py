@@ -25,7 +25,7 @@ _ROUTINE_NUMBERS = 5
 
 Emitter: TypeAlias = Callable[..., None]
 
-Addresses: TypeAlias = "dict[Kernel | Callee | Together, int]"
+Addresses: TypeAlias = "dict[Kernel | Callee | Together | Abreast, int]"
 
 LOADED: dict[Target, Addresses] = {}
 NAMES: dict[int, str] = {}  # Of those kernels, by address.
@@ -236,13 +236,40 @@ class Together(NamedTuple):
         return str(module)
 
 
+class Abreast(NamedTuple):
+    """The kernel of a step whose units are the tasks of the steps that it holds."""
+
+    name: str = "abreast"
+
+    def source(self, target: Target) -> str:
+        module = Module(target)
+        with module.function(self.name + "_kernel", I32, **_PARAMETERS) as b:
+            outer, (slots, first, end, thread) = Pointer(b.arguments[0], int64), b.arguments[1:]
+            position, done = b.variable(STEP_HEADER.SIZE), b.variable(0)
+            with b.loop("steps") as again:
+                step = outer + position.value
+                units, tasks = step[STEP_HEADER.UNITS], step[STEP_HEADER.TASKS].at_least(1)
+                ends = ((each - done.value).at_least(0).at_most(tasks) for each in (first, end))
+                low, high = (each * units // tasks for each in ends)
+                with b.when(low < high):
+                    kernel = as_address(step[STEP_HEADER.KERNEL])
+                    b.call(I32, kernel, step.address, slots, low, high, thread)
+                done.value += tasks
+                position.value += step[STEP_HEADER.LENGTH]
+                again(done.value < end)
+            b.finish(b.constant(0, I32))
+        return str(module)
+
+
 def buffers_among(arguments: Iterable[Argument]) -> Iterator[Buffer]:
     for argument in _flattened(arguments, list):
         if isinstance(argument, (At, Buffer)):
             yield argument.buffer if isinstance(argument, At) else argument
 
 
-def load(kernels: Iterable[Kernel | Callee | Together], target: Target, threads: int) -> Addresses:
+def load(
+    kernels: Iterable[Kernel | Callee | Together | Abreast], target: Target, threads: int
+) -> Addresses:
     """The addresses of all that are loaded. Those that are new compile side by side."""
     from .codegen import llvm
 

@@ -18,6 +18,7 @@ from ..._core.shapes import Shape, Spec, dense_strides, reach
 from .buffers import Allocation, Buffer
 from .codegen.targets import Target
 from .kernel import (
+    Abreast,
     Argument,
     Callee,
     Emitter,
@@ -40,12 +41,13 @@ class Unsupported(Exception):
 
 
 class Step(NamedTuple):
-    kernel: Kernel | Together
+    kernel: Kernel | Together | Abreast
     units: int
     cycles: float
     words: list[int]
     callee: Callee | None = None
     inner: Sequence[Step] = ()
+    access: tuple[list[Buffer], list[Buffer]] | None = None  # If known, all it reads and writes.
 
 
 class Loop(NamedTuple):
@@ -97,6 +99,7 @@ class Plan:
         self._slots = _WORKSPACE_SLOT
         self._top = 0
         self._tops = {0: None}  # All that it has been.
+        self.temporaries = 0  # How many have been made.
 
     @property
     def length(self) -> int:
@@ -137,6 +140,7 @@ class Plan:
         allocation = Allocation(_WORKSPACE_SLOT, self._top, 0, math.prod(shape) - 1)
         self._top += -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
         self._tops[self._top] = None
+        self.temporaries += 1
         return Buffer(allocation, dtype, shape, dense_strides(shape, order))
 
     def scratch(self, count: int, dtype: DType) -> Buffer:

@@ -12,9 +12,10 @@ import numpy as np
 from ..._core.dims import computed
 from ..._core.shapes import Shape
 from ..._core.state import state
+from .abreast import abreast
 from .buffers import Buffer
 from .codegen.targets import Target
-from .kernel import NAMES, Addresses, load
+from .kernel import NAMES, Abreast, Addresses, load
 from .plan import TASK_CYCLES, Plan, Step
 from .runtime import threads
 from .runtime.allocator import recipe
@@ -28,7 +29,7 @@ _BYTE, _SIZE = np.dtype(np.uint8), operator.attrgetter("nbytes")
 class Code(NamedTuple):
     """The words of a plan's table, in which numbers may be open."""
 
-    length: int  # How many steps run.
+    length: int  # How many steps run, each of those that are abreast for itself.
     parts: list[tuple[np.ndarray, np.ndarray | None, int]]  # Of a loop: two rounds, and how many.
 
     def table(self) -> np.ndarray:
@@ -59,38 +60,65 @@ def _pool_for(pool: int, *cycles: float) -> int:
     return pool if max(cycles, default=0) >= 2 * TASK_CYCLES else 0
 
 
+def _as_one(group: Sequence[Step], threads: int) -> Step:
+    if len(group) == 1:
+        return group[0]
+    tasks = sum(_task_count(step.cycles, step.units, threads) or 1 for step in group)
+    return Step(Abreast(), tasks, sum(step.cycles for step in group), [], None, group)
+
+
+def _with_inner(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        yield from _with_inner(step.inner)
+
+
 def code_of(plan: Plan) -> Code:
-    steps = (each for step in plan.steps for each in (step, *step.inner))
+    ends = [0, *(end for s, _, second in plan.loops for end in (s, s + len(second))), None]
+    stretches = [plan.steps[start:end] for start, end in itertools.pairwise(ends)]
+    groups = [abreast(stretch, plan.threads) for stretch in stretches[::2]]
+    straight, firsts = (
+        [[_as_one(g, plan.threads) for g in each] for each in groups],
+        stretches[1::2],
+    )
+    steps = list(_with_inner([step for stretch in (*straight, *firsts) for step in stretch]))
     used = (code for step in steps for code in (step.kernel, step.callee) if code)
     addresses = load(used, plan.target, plan.threads)
     pool = threads.pool(plan.target, plan.threads)
     if not plan.loops:
-        pool = computed(_pool_for, pool, *(step.cycles for step in plan.steps))
+        pool = computed(_pool_for, pool, *(step.cycles for step in straight[0]))
 
     def encoded(steps: Sequence[Step], header: Sequence[int] = ()) -> np.ndarray:
         words = [*header, *_words(plan, steps, addresses)]
         return np.array(words, np.int64 if state.sizes is None else object)
 
     parts: list[tuple[np.ndarray, np.ndarray | None, int]] = []
-    header, done = [pool, plan.length], 0
-    for start, rounds, second in plan.loops:
-        parts.append((encoded(plan.steps[done:start], header), None, 1))
-        header, done = [], start + len(second)
-        parts.append((encoded(plan.steps[start:done]), encoded(second), rounds))
-    parts.append((encoded(plan.steps[done:], header), None, 1))
+    header = [pool, plan.length - sum(len(group) - 1 for each in groups for group in each)]
+    for before, first, (_, rounds, second) in zip(straight, firsts, plan.loops):
+        parts += (encoded(before, header), None, 1), (encoded(first), encoded(second), rounds)
+        header = []
+    parts.append((encoded(straight[-1], header), None, 1))
     return Code(plan.length, parts)
+
+
+def _steps_in(words: np.ndarray) -> Iterator[np.ndarray]:
+    while len(words) > 1:  # A step ends in its routine's address.
+        yield words[: words[STEP_HEADER.LENGTH]]
+        words = words[words[STEP_HEADER.LENGTH] :]
+
+
+def groups_of(table: np.ndarray) -> Iterator[list[np.ndarray]]:
+    """For each time that the threads of a table meet, the steps that they have shared."""
+    for step in _steps_in(table[PROGRAM_HEADER.SIZE :]):
+        is_abreast = NAMES[step[STEP_HEADER.KERNEL]] == Abreast().name
+        yield list(_steps_in(step[STEP_HEADER.SIZE :])) if is_abreast else [step]
 
 
 def steps_of(table: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """The kernel's name, and a table of its own, for each step of a table."""
-    position = int(PROGRAM_HEADER.SIZE)
-    while position < len(table):
-        step = table[position : position + table[position + STEP_HEADER.LENGTH]]
-        yield (
-            NAMES[step[STEP_HEADER.KERNEL]],
-            np.concatenate([[table[PROGRAM_HEADER.POOL], 1], step]),
-        )
-        position += len(step)
+    for step in itertools.chain.from_iterable(groups_of(table)):
+        own = np.concatenate([[table[PROGRAM_HEADER.POOL], 1], step])
+        yield NAMES[step[STEP_HEADER.KERNEL]], own
 
 
 def layout_of(buffer: Buffer) -> tuple[Shape, np.dtype, Shape, int]:

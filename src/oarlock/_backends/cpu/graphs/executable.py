@@ -6,6 +6,7 @@ What the linker makes is a `Blueprint`, a nest of tuples in which sizes may stil
 from __future__ import annotations
 
 import contextlib
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -83,7 +84,8 @@ class NativeStage:
     def __call__(self, arrays: tuple[np.ndarray, ...]) -> None:
         begun = self._launch(*arrays)
         if begun:
-            self._explain_failure(begun, arrays)
+            groups = itertools.islice(program.groups_of(self._table), begun)
+            self._explain_failure(sum(map(len, groups)), arrays)
 
     def _explain_failure(self, begun: int, arrays: tuple[np.ndarray, ...]) -> None:
         check = [check for first, check in self._checks if first < begun][-1]

@@ -11,6 +11,7 @@ import numpy as np
 from ...._compiler.fusion import Group
 from ...._core.dims import same_shape
 from ...._core.shapes import Shape, Spec
+from ...._core.state import state
 from ...._ir.graph import Call, Graph
 from ...._primitives.assignment import put
 from ...._primitives.windows import resample
@@ -62,8 +63,10 @@ class Linker:
         for step in self._steps:
             calls = step.calls if isinstance(step, Rows) else calls_of(step)
             self._sections.append((self._plan.length, calls))
+            before = self._progress()
             with self._plan.scope():
                 self._add(step)
+            self._note_access(calls, before)
             self._places.finish_step(v for call in calls for v in (*call.operands, *call.results))
         self._sections.append((self._plan.length, ()))
         self._deliver()
@@ -72,6 +75,22 @@ class Linker:
         sizes = self._plan.workspace_bytes, self._places.arena.size
         constants = list(self._plan.constants.values())
         return Blueprint(self._stages, sizes, outputs, constants, self._summary)
+
+    def _progress(self) -> tuple[int, ...]:
+        plan = self._plan
+        return len(plan.steps), plan.temporaries, len(self._checks), len(self._stages)
+
+    def _note_access(self, calls: Sequence[Call], before: tuple[int, ...]) -> None:
+        """One launch that has no workspace and cannot fail touches only its calls' values."""
+        if state.sizes is None and self._progress() == (before[0] + 1, *before[1:]):
+            sides = (
+                [v for call in calls for v in call.operands],
+                [v for call in calls for v in call.results],
+            )
+            reads, writes = (
+                [self._places[v].buffer for v in side if v in self._places] for side in sides
+            )
+            self._plan.steps[-1] = self._plan.steps[-1]._replace(access=(reads, writes))
 
     def _add(self, step: Call | Group | Relay | Rows) -> None:
         if isinstance(step, Rows):

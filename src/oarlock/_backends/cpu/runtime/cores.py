@@ -80,6 +80,20 @@ def physical_core(root: Path, processor: int) -> Hashable:
         return processor
 
 
+def nodes_for(root: Path, allowed: set[int], count: int) -> list[set[int]]:
+    """For each of `count` threads, the processors of its NUMA node. Neighbours share one.
+
+    It is empty if one node has room for all, since the system then knows best which is free.
+    """
+    folders = sorted(root.glob("sys/devices/system/node/node[0-9]*"))
+    nodes = [allowed & {int(path.name[3:]) for path in each.glob("cpu[0-9]*")} for each in folders]
+    sizes = [len({physical_core(root, processor) for processor in node}) for node in nodes]
+    if count <= max(sizes, default=count) or sum(map(bool, sizes)) < 2:
+        return []
+    by_core = [node for node, size in zip(nodes, sizes) for _ in range(size)]
+    return [by_core[thread * len(by_core) // count] for thread in range(count)]
+
+
 def _lines(path: Path) -> list[str]:
     try:
         return os.fsdecode(path.read_bytes()).splitlines()

@@ -7,10 +7,12 @@ import ctypes
 import functools
 import os
 import signal
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from ..codegen.targets import Target
-from . import driver
+from . import cores, driver
 from .extension import c_function, extension
 
 _ADDRESS = ctypes.c_void_p
@@ -31,13 +33,32 @@ def pool(target: Target, count: int) -> int:
     words = (ctypes.c_int64 * size).from_address(address)
     words[driver.THREADS] = count
     with _signals_blocked():
-        for number in range(1, count):
+        for number in _on_their_nodes(count):
             record = driver.POOL_WORDS + number * driver.THREAD_WORDS
             words[record + driver.POOL], words[record + driver.NUMBER] = address, number
             words[record + driver.LOCK] = lock = _new_lock()
             _acquire(lock, 1)
             _start_thread(extension(target).worker, address + 8 * record)
     return address
+
+
+def _on_their_nodes(count: int) -> Iterator[int]:
+    """The workers' numbers. Each starts from its NUMA node, and so stays there, near its data."""
+    allowed = os.sched_getaffinity(0) if sys.platform == "linux" else set[int]()
+    nodes = cores.nodes_for(Path("/"), allowed, count)
+    try:
+        for number in range(1, count):
+            if nodes:
+                _move_to(nodes[number])
+            yield number
+    finally:
+        if nodes:
+            _move_to(allowed)
+
+
+def _move_to(processors: set[int]) -> None:
+    with contextlib.suppress(OSError):  # A sandbox may forbid it.
+        os.sched_setaffinity(0, processors)
 
 
 @contextlib.contextmanager
