@@ -66,7 +66,8 @@ class Router:
 
     def recall(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
         """It gives way to the host's at its first call, since that one has to be compiled."""
-        recall = vars(self)["recall"] = called if self._accelerators else self._host.recall
+        is_on_host = not (self._accelerators or self._may_default_to_gpu)
+        recall = vars(self)["recall"] = self._host.recall if is_on_host else called
         return recall(function, args, kwargs)
 
     def time_calls(self, is_on: bool) -> None:

@@ -62,7 +62,7 @@ class Node:
 
 
 class Identity(Node):
-    """Gives a value a place of its own on the tape."""
+    """Gives a value a place of its own on the tape. A subclass depends on nothing but shapes."""
 
     __slots__ = ()
 

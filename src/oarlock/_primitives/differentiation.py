@@ -172,7 +172,7 @@ class BackwardPass:
             state.layer = node.owner
             if hook is not None:
                 results = _fitted(node, hook.call_backward(node, grads, needs), needs)
-            elif type(node) is Application:
+            elif isinstance(node, (Application, Identity)):
                 results = recall(_input_gradients, (node, grads, needs), None)
             else:
                 results = _input_gradients(node, grads, needs)

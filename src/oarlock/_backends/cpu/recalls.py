@@ -29,7 +29,7 @@ from ..._core.views import Family, LayoutView, View, ViewPrimitive
 from .runtime.objects import WRITEABLE
 from .runtime.recalling import CODE, DETAIL, KIND, REGISTERS, Memory
 
-SIGHTINGS = 8  # Watching a call costs about as much as so many recalls of it save.
+SIGHTINGS = 16  # Watching a call costs about as much as so many recalls of it save.
 _MOST_ATTEMPTS = 3  # For one key, whose arguments are now one object and now several.
 _MOST_KEYS = 1 << 14
 _MOST_BYTES = 1 << 22  # Of the arrays that a call only passes through. A recall frees none early.
@@ -41,6 +41,7 @@ _SLOTS: dict[type, dict[str, int]] = {
     View: {"family": _ALL, "mirror": _ALL, "step": _PRESENCE},
     Family: {"data": _ARRAY, "edge": _PRESENCE},
     Application: {"recipe": _ALL, "shapes": _ALL, "params": _ALL, "saved": _ALL, "edges": _ITEMS},
+    Identity: {"shapes": _ALL, "edges": _ITEMS},
     Saved: {"data": _ARRAY, "storage": _PRESENCE},
 }
 _CONTEXT = operator.attrgetter("recording", "watcher", "packer", "default_float")
@@ -74,6 +75,7 @@ def _description(kind: Any) -> list[int] | None:
         slots = [(_word_holding(kind(*ends), end), int(_ALL)) for end in ends]
     else:
         kind = Tensor if issubclass(kind, Tensor) and vars(kind).get("_is_plain") else kind
+        kind = Identity if issubclass(kind, Identity) else kind
         slots = [(_slot(kind, name), depth) for name, depth in _SLOTS.get(kind, {}).items()]
     if slots:
         return [KIND.SLOTS, len(slots), *sum(slots, ())]
@@ -239,7 +241,7 @@ class _Writer:
             self._guards += CODE.CALL, register, *draw
         if self._count > REGISTERS:
             raise _Unrepeatable
-        return _packed([self._count, *self._guards, *self._words]), self._kept
+        return _packed([self._count, *self._guards, *self._words]), tuple(self._kept)
 
 
 class _Watch:
