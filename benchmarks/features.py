@@ -1,6 +1,6 @@
 """Time single features of Oarlock, each against its own baseline.
 
-python features.py [replay] [sparse] [narrow]
+python features.py [replay] [sparse] [narrow] [loading]
 """
 
 import functools
@@ -12,6 +12,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import nn
 from paddle.device.cuda.cuda_graphed_layer import CUDAGraphedLayer
+from paddle.vision import transforms as T
 
 
 def medians(*functions, seconds=2.0):
@@ -85,7 +86,41 @@ def narrow():
         print(f"{name} with gradients: float32 {wide:.1f} ms; the speed of", ", ".join(speeds))
 
 
+class Images(paddle.io.Dataset):
+    def __init__(self):
+        self.image = np.random.default_rng(0).integers(0, 255, (160, 160, 3), np.uint8)
+        steps = [T.RandomResizedCrop(64), T.ColorJitter(0.4, 0.4, 0.4), T.Transpose()]
+        self.transform = T.Compose([*steps, T.Normalize([127] * 3, [127] * 3)])
+
+    def __len__(self):
+        return 32 * 45
+
+    def __getitem__(self, index):
+        return self.transform(self.image), index % 10
+
+
+def loading():
+    model = paddle.vision.models.mobilenet_v1(scale=0.5, num_classes=10)
+    optimizer = paddle.optimizer.Momentum(0.01, parameters=model.parameters())
+
+    def milliseconds(batches, trains=True):
+        times = []
+        for x, y in batches:
+            if trains:
+                F.cross_entropy(model(x), y).backward()
+                optimizer.step()
+                optimizer.clear_grad()
+            times.append(time.perf_counter())
+        return (times[-1] - times[-26]) / 25 * 1e3
+
+    loader = functools.partial(paddle.io.DataLoader, Images(), batch_size=32)
+    step, load = milliseconds(list(loader())), milliseconds(loader(), trains=False)
+    ideal = step + load / paddle.get_num_threads()
+    times = (f"{n} workers {milliseconds(loader(num_workers=n)):.1f}" for n in (0, 1, 2, 4))
+    print(f"step {step:.1f} ms, batch {load:.1f}, shared evenly {ideal:.1f};", ", ".join(times))
+
+
 if __name__ == "__main__":
-    features = {feature.__name__: feature for feature in (replay, sparse, narrow)}
+    features = {feature.__name__: feature for feature in (replay, sparse, narrow, loading)}
     for name in sys.argv[1:] or features:
         features[name]()

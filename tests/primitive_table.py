@@ -328,7 +328,10 @@ def region_pools(weigh, options, planes=()):
             {"shape": shape, **settings},
         ),
     }
-    return [Row(*each, False, fixed=(1,), takes_repeats=False) for each in makers.items()]
+    return [
+        Row(*each, weigh is roi.sampling, fixed=(1,), takes_repeats=False)
+        for each in makers.items()
+    ]
 
 
 def jpeg(d, n):
@@ -544,6 +547,7 @@ TABLE = [
     ),
     Row("lu_order", lambda d, n: ([d.ints(1, 5, n, 3)], {"size": 4}), False),
     *region_pools(roi.sampling, (0.9, -1, True)),
+    *region_pools(roi.sampling, (1.7, 2, False)),
     *region_pools(roi.averaging, (1.0,), planes=(2, 3)),
     Row(
         "region_peaks",

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from harness import RUNNABLE, isolated_threads, kernels
+from harness import RUNNABLE, assert_close, isolated_threads, kernels
 
 import oarlock as paddle
 from oarlock._core.primitive import PRIMITIVES
@@ -171,3 +171,26 @@ def test_threads_that_share_a_table_add_to_each_row_once(width, threads):
             operands = paddle.to_tensor(ids[:, None]), paddle.to_tensor(updates, "float32")
             found = paddle.scatter_nd(*operands, [rows, width]).numpy()
         np.testing.assert_array_equal(found, updates.reshape(3, rows, width).sum(0))
+
+
+@pytest.mark.parametrize(("ratio", "aligned"), [(-1, True), (-1, False), (3, True)])
+def test_roi_align_of_boxes_that_hang_over_the_image_or_are_inside_out(ratio, aligned):
+    rng = np.random.default_rng(0)
+    x, boxes = rng.standard_normal((2, 37, 9, 11), "f"), rng.uniform(-30, 50, (40, 4)).astype("f")
+    boxes[:3] = [[-3e3, -2e3, 4e3, 5e3], [4, 4, 4, 4], [0, 0, 22, 18]]
+
+    def results(counts=(15, 25)):
+        given = paddle.to_tensor(x, stop_gradient=False), *map(paddle.to_tensor, (boxes, counts))
+        out = paddle.vision.ops.roi_align(*given, (3, 2), 0.5, ratio, aligned)
+        return out.numpy(), paddle.grad(out, given[0], out.detach())[0].numpy()
+
+    with using(REFERENCE):
+        expected = results()
+    with kernels(RUNNABLE[0]):
+        for actual, wanted in zip(results(), expected):
+            assert_close(actual, wanted, 1e-5)
+        with pytest.raises(ValueError, match="there are 40 boxes"):
+            results((45, -5))
+        boxes[7, 2] = np.inf
+        with pytest.raises(ValueError, match="finite"):
+            results()

@@ -13,7 +13,7 @@ from .._core.devices import HOST, beside, manager
 from .._core.dtypes import DType
 from .._core.errors import DTypeError, ShapeError
 from .._core.shapes import Shape
-from .._core.state import recording
+from .._core.state import recording, state
 from .._core.tensor import Tensor, constant, literal
 from .._ops.arguments import tensor_argument
 from .._primitives.activation import clip, multiply_add
@@ -52,6 +52,8 @@ _GAINS = {
     "selu": 3 / 4,
 }
 
+_LARGE = 1 << 24  # Elements.
+
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps the variance steady through `nonlinearity`; `param` is its slope."""
@@ -78,6 +80,9 @@ class Initializer:
             with manager().choosing(HOST):
                 values = astype(self._values(param._shape, param.dtype), param.dtype)
             update(store, param, beside(values, param))
+        del values
+        if math.prod(param._shape) > _LARGE:  # No later work is likely to want such blocks again.
+            state.backend.on_host().release_memory()
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:
         """Values that broadcast to `shape`, with at least the precision of `dtype`."""

@@ -25,6 +25,7 @@ from . import (  # noqa: F401  They fill LOWERINGS.
     random,
     recurrent,
     reduction,
+    regions,
     scans,
     softmax,
     totals,
