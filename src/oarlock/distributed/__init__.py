@@ -1,16 +1,23 @@
-"""Data-parallel training on MPI. MPI is loaded only when a job of several processes is joined."""
+"""Training on several ranks, over MPI. MPI is loaded only when a job of several processes is joined."""
 
-from . import _unsupported
+from . import _unsupported, collective
+from . import checkpoint as checkpoint
 from . import communication as communication
 from . import fleet as fleet
+from . import sharding as sharding
 from ._collectives import *
 from ._objects import *
 from ._placements import *
 from ._spawn import *
+from .checkpoint import *
 from .collective import *
 from .communication import stream as stream
 from .fleet._topology import ParallelMode as ParallelMode
+from .fleet.layers.mpu import mp_ops as _mp_ops
 from .parallel import *
+
+# Libraries look for them there too.
+vars(collective).update({name: getattr(_mp_ops, name) for name in _mp_ops.__all__})
 
 
 def get_mesh() -> None:
@@ -31,9 +38,6 @@ globals().update(
         ShardingStage2 ShardingStage3 SplitPoint Strategy dtensor_from_fn local_map parallelize
         reshard set_mesh shard_dataloader shard_layer shard_optimizer shard_scaler shard_tensor
         split to_distributed to_static unshard_dtensor""",
-    ),
-    **_unsupported.refusals(
-        "sharded checkpointing", "load_merged_state_dict load_state_dict save_state_dict"
     ),
     **_unsupported.refusals(
         "parameter-server training",

@@ -162,8 +162,8 @@ class Communicator:
     def barrier(self, out: np.ndarray) -> Work:
         return self._begin("barrier")
 
-    def broadcast(self, out: np.ndarray, *, root: int) -> Work:
-        work = self._begin(f"broadcast of {_describe(out)} from rank {self.members[root]}")
+    def broadcast(self, out: np.ndarray, *, root: int, what: str = "broadcast") -> Work:
+        work = self._begin(f"{what} of {_describe(out)} from rank {self.members[root]}")
         if self._others:
             work.add(_Stage([self._handle.Ibcast(piece, root) for piece in _pieces(_bytes(out))]))
         return work

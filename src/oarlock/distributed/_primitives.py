@@ -40,17 +40,32 @@ collective = Primitive(  # Runs `operation` on `group`. The result replaces the 
     moves_only=True,
     fallible=True,
 )
-_term = Primitive(  # A copy that is about to become the sum over the ranks.
+_term = Primitive(  # A copy, whose gradient passes through the function `adjoint`.
     "term_of_sum_over_ranks",
     infer=lambda x, **_: x,
     reference=lambda x, **_: x.copy(),
-    vjp=[lambda g, settings: sum_over_ranks(g, **settings)],
+    vjp=[lambda g, adjoint, group, what: adjoint(g, group=group, what=what)],
     moves_only=True,
 )
 
 
-def sum_over_ranks(x: Tensor, *, group: Communicator, what: str) -> Tensor:
-    """The sum of every rank's `x`. Its gradient is the sum of every rank's gradient."""
-    total = _term(x, group=group, what=what)
+def _summed(x: Tensor, adjoint: Callable[..., Tensor], group: Communicator, what: str) -> Tensor:
+    total = _term(x, adjoint=adjoint, group=group, what=what)
     update(collective, total, operation=Communicator.all_reduce, group=group, op="sum", what=what)
     return total
+
+
+def sum_over_ranks(x: Tensor, *, group: Communicator, what: str) -> Tensor:
+    """The sum of every rank's `x`. Its gradient is the sum of every rank's gradient."""
+    return _summed(x, sum_over_ranks, group, what)
+
+
+def fan_in(x: Tensor, *, group: Communicator, what: str) -> Tensor:
+    """The sum of every rank's `x`, for ranks that all go on to compute the same."""
+    return _summed(x, fan_out, group, what)
+
+
+def fan_out(x: Tensor, *, group: Communicator, what: str) -> Tensor:
+    """`x`, which is the same on all ranks, for each to use in its own way. The gradients add up."""
+    result: Tensor = _term(x, adjoint=fan_in, group=group, what=what)
+    return result

@@ -1,11 +1,15 @@
 """Fleet, in its collective mode."""
 
 from .. import _unsupported
+from . import meta_parallel as meta_parallel
 from . import utils as utils
 from ._fleet import Fleet as Fleet
 from ._fleet import PaddleCloudRoleMaker as PaddleCloudRoleMaker
 from ._fleet import UtilBase as UtilBase
+from ._optimizer import HybridParallelOptimizer as HybridParallelOptimizer
 from ._strategy import DistributedStrategy as DistributedStrategy
+from ._topology import CommunicateTopology as CommunicateTopology
+from ._topology import ParallelMode as ParallelMode
 from ._topology import HybridCommunicateGroup as HybridCommunicateGroup
 from .recompute import recompute as recompute
 from .recompute import recompute_sequential as recompute_sequential
@@ -32,6 +36,5 @@ globals().update(
         "parameter-server training",
         """InMemoryDataset MultiSlotDataGenerator MultiSlotStringDataGenerator QueueDataset Role
         UserDefinedRoleMaker init_server init_worker run_server stop_worker""",
-    ),
-    **_unsupported.refusals("hybrid parallelism", "CommunicateTopology"),
+    )
 )

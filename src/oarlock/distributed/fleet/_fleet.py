@@ -1,4 +1,4 @@
-"""Fleet's collective mode: another spelling of `init_parallel_env` and `DataParallel`."""
+"""Fleet's collective mode: joining a job, and wrapping a model and an optimizer for it."""
 
 from __future__ import annotations
 
@@ -19,8 +19,11 @@ from .._objects import all_gather_object
 from .._unsupported import ONLY_DATA_PARALLEL
 from ..collective import get_rank, get_world_size
 from ..parallel import DataParallel, ParallelEnv, init_parallel_env
+from ._models import ShardingParallel, TensorParallel
+from ._optimizer import HybridParallelOptimizer
 from ._strategy import DistributedStrategy
-from ._topology import HybridCommunicateGroup
+from ._streams import model_parallel_random_seed
+from ._topology import HybridCommunicateGroup, ParallelMode
 
 Wrapped = TypeVar("Wrapped")
 
@@ -93,40 +96,53 @@ class Fleet:
                 f"fleet.init: parameter servers are not supported. {ONLY_DATA_PARALLEL}"
             )
         init_parallel_env()
-        self._adopt(strategy or DistributedStrategy())
-        self._hcg = HybridCommunicateGroup()  # Programs look for it to learn of `init`.
+        strategy = copy.deepcopy(strategy or DistributedStrategy())
+        # Programs look for `_hcg` to learn of `init`.
+        self._hcg = HybridCommunicateGroup(strategy._topology(get_world_size()))
+        self._user_defined_strategy = strategy
+        if self._mode() == ParallelMode.TENSOR_PARALLEL:
+            seed = strategy.tensor_parallel_configs["tensor_init_seed"]
+            model_parallel_random_seed(None if seed == -1 else seed)
         return self
 
-    def _adopt(self, strategy: DistributedStrategy) -> None:
-        strategy._check_degrees(get_world_size())
-        self._user_defined_strategy = copy.deepcopy(strategy)
+    def _mode(self) -> int:
+        return self._hcg.get_parallel_mode() if hasattr(self, "_hcg") else ParallelMode.DATA_PARALLEL
 
     def get_hybrid_communicate_group(self) -> HybridCommunicateGroup:
         assert hasattr(self, "_hcg"), "Call fleet.init first."  # Programs catch this type.
         return self._hcg
 
     def distributed_model(self, model: Layer) -> Layer:
-        """`model` under DataParallel, as the strategy says. A lone process gets `model` itself."""
+        """`model`, wrapped as the strategy says. A lone process gets `model` itself."""
         strategy = self._user_defined_strategy
         if get_world_size() == 1:
             return model
+        if strategy.sync_batch_norm:
+            model = SyncBatchNorm.convert_sync_batchnorm(model)
+        if self._mode() == ParallelMode.TENSOR_PARALLEL:
+            return TensorParallel(model, self._hcg, strategy)
+        if self._mode() == ParallelMode.SHARDING_PARALLEL:
+            return ShardingParallel(model, self._hcg, strategy)
         return DataParallel(
-            SyncBatchNorm.convert_sync_batchnorm(model) if strategy.sync_batch_norm else model,
+            model,
             comm_buffer_size=strategy.fuse_grad_size_in_MB,
             last_comm_buffer_size=strategy.last_comm_group_size_MB,
             find_unused_parameters=strategy.find_unused_parameters,
         )
 
     def distributed_optimizer(
-        self, optimizer: Wrapped, strategy: DistributedStrategy | None = None
-    ) -> Wrapped:
-        """`optimizer` itself, since the gradients that it sees are already averaged."""
+        self, optimizer: Any, strategy: DistributedStrategy | None = None
+    ) -> Any:
+        """`optimizer`, wrapped for sharding and tensor parallelism. DataParallel needs no wrapper."""
         if strategy is not None:
-            self._adopt(strategy)
-        return optimizer
+            strategy._topology(get_world_size())  # It may refuse, but `init` has made the groups.
+            self._user_defined_strategy = copy.deepcopy(strategy)
+        if self._mode() == ParallelMode.DATA_PARALLEL:
+            return optimizer
+        return HybridParallelOptimizer(optimizer, self._hcg, self._user_defined_strategy)
 
     def distributed_scaler(self, scaler: Wrapped) -> Wrapped:
-        """`scaler` itself: an overflow on one rank reaches all with the averaged gradients."""
+        """`scaler` itself: every one learns of an overflow on another rank."""
         return scaler
 
     def worker_index(self) -> int:

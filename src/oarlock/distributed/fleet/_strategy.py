@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from types import SimpleNamespace
 from typing import Any
 
 from .._unsupported import ONLY_DATA_PARALLEL
+from ._topology import CommunicateTopology
 
 _HONOURED = {
     "find_unused_parameters": False,
@@ -24,6 +27,7 @@ _HINTS = {
     "hierarchical_allreduce_inter_nranks": 1,
     "nccl_comm_num": 1,
     "sync_nccl_allreduce": True,
+    "sync_param_name": ("embedding", "layer_norm", ".b_"),
     "use_hierarchical_allreduce": False,
     "without_graph_optimization": True,
 }
@@ -32,20 +36,30 @@ _REFUSED = {
     "amp": "Use paddle.amp.auto_cast.",
     "recompute": "Use fleet.utils.recompute.",
     "gradient_merge": "Accumulate gradients under DataParallel.no_sync.",
+    "sharding": "Set sharding_degree in hybrid_configs.",
+    "tensor_parallel": "Set mp_degree in hybrid_configs.",
     **dict.fromkeys(["lamb", "lars"], "Choose the optimizer itself."),
     **dict.fromkeys(
         [
             *("adaptive_localsgd", "asp", "auto", "auto_search", "dgc", "elastic"),
             *("fp16_allreduce", "heter_ccl_mode", "localsgd", "pipeline", "qat", "semi_auto"),
-            *("sharding", "tensor_parallel"),
         ],
         ONLY_DATA_PARALLEL,
     ),
 }
-_DEGREES = {
-    "dp_degree": -1,
-    **{f"{kind}_degree": 1 for kind in ("mp", "pp", "sharding", "sep", "ep", "cp")},
-}
+_KINDS = {"dp": "data", "pp": "pipe", "sharding": "sharding", "sep": "sep", "mp": "model"}
+_UNBUILT = {"pp": "pipeline", "sep": "segment", "cp": "context", "ep": "expert"}
+
+
+def _hybrid_defaults() -> dict[str, Any]:
+    """What else programs set in the two namespaces only tunes how messages overlap or fuse."""
+    return {
+        **{f"{kind}_degree": 1 for kind in _KINDS | _UNBUILT},
+        "dp_degree": -1,
+        "order": list(_KINDS),
+        "mp_configs": SimpleNamespace(need_broadcast_data=True),
+        "sharding_configs": SimpleNamespace(split_param=False),
+    }
 
 
 class DistributedStrategy:
@@ -56,10 +70,13 @@ class DistributedStrategy:
     last_comm_group_size_MB: float
     sync_batch_norm: bool
     hybrid_configs: dict[str, Any]
+    tensor_parallel_configs: dict[str, Any]
 
     def __init__(self) -> None:
         vars(self).update(_HONOURED | _HINTS | dict.fromkeys(_REFUSED, False))
-        vars(self).update({f"{name}_configs": {} for name in _REFUSED}, hybrid_configs={**_DEGREES})
+        vars(self).update({f"{name}_configs": {} for name in _REFUSED})
+        vars(self).update(hybrid_configs=_hybrid_defaults())
+        self.tensor_parallel_configs = {"tensor_init_seed": -1}
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in vars(self):
@@ -68,17 +85,44 @@ class DistributedStrategy:
             raise NotImplementedError(
                 f"DistributedStrategy.{name} is not supported. {_REFUSED[name]}"
             )
-        vars(self)[name] = vars(self)[name] | value if name.endswith("_configs") else value
+        if name.endswith("_configs"):
+            earlier = vars(self)[name]
+            value = earlier | {key: _merged(earlier.get(key), x) for key, x in value.items()}
+        vars(self)[name] = value
 
-    def _check_degrees(self, size: int) -> None:
-        for name, degree in self.hybrid_configs.items():
-            if name == "dp_degree" and degree not in (-1, 1, size):  # Paddle fills in a 1 too.
-                raise ValueError(f"fleet.init: dp_degree is {degree}, but there are {size} ranks.")
-            if name != "dp_degree" and name.endswith("_degree") and degree > 1:
+    def _topology(self, size: int) -> CommunicateTopology:
+        """How `size` ranks are divided. Data parallelism takes those that are left over."""
+        configs = self.hybrid_configs
+        if unknown := [key for key in configs.keys() - _hybrid_defaults() if "degree" in key]:
+            raise ValueError(f"fleet.init: hybrid_configs cannot have the key {min(unknown)}.")
+        for kind, name in _UNBUILT.items():
+            if (degree := configs[f"{kind}_degree"]) > 1:
                 raise NotImplementedError(
-                    f"fleet.init: {name}={degree} is not supported. {ONLY_DATA_PARALLEL}"
+                    f"fleet.init: {kind}_degree={degree} asks for {name} parallelism, which is not "
+                    f"supported. {ONLY_DATA_PARALLEL}"
                 )
+        if configs["sharding_configs"].split_param:
+            raise NotImplementedError(
+                "fleet.init: split_param is not supported. Each parameter has one owner."
+            )
+        degrees = {kind: max(configs[f"{kind}_degree"], 1) for kind in _KINDS}
+        if degrees["dp"] == 1:
+            degrees["dp"] = max(size // math.prod(degrees.values()), 1)
+        if math.prod(degrees.values()) != size:
+            raise ValueError(
+                f"fleet.init: dp_degree is {degrees['dp']}, sharding_degree {degrees['sharding']} "
+                f"and mp_degree {degrees['mp']}, but their product must be the {size} ranks."
+            )
+        order = [kind for kind in dict.fromkeys([*configs["order"], *_KINDS]) if kind in _KINDS]
+        return CommunicateTopology([*map(_KINDS.__getitem__, order)], [degrees[k] for k in order])
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={vars(self)[name]}" for name in _HONOURED)
         return f"DistributedStrategy({settings})"
+
+
+def _merged(earlier: Any, value: Any) -> Any:
+    """A dict adds to a namespace. Any other value takes the place of the earlier one."""
+    if isinstance(earlier, SimpleNamespace) and isinstance(value, dict):
+        return SimpleNamespace(**vars(earlier) | value)
+    return value

@@ -7,7 +7,14 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..._ops.sampling import get_rng_state, seed, set_rng_state
+import numpy as np
+
+from ..._ops import sampling
+from ..._ops.sampling import get_rng_state, set_rng_state
+from .._objects import broadcast_object_list
+from ._topology import model_group
+
+MODEL_PARALLEL_RNG = "model_parallel_rng"
 
 
 class RNGStatesTracker:
@@ -41,7 +48,7 @@ class RNGStatesTracker:
             raise ValueError(f"There is no stream of random numbers named {name!r}.")
 
     @contextlib.contextmanager
-    def rng_state(self, name: str = "model_parallel_rng") -> Iterator[None]:
+    def rng_state(self, name: str = MODEL_PARALLEL_RNG) -> Iterator[None]:
         """Inside, random numbers come from the stream `name`."""
         self._check(name)
         outer = get_rng_state()
@@ -55,10 +62,20 @@ class RNGStatesTracker:
 
 def _state_for(number: int) -> Any:
     outer = get_rng_state()
-    seed(number)
+    sampling.seed(number)
     state = get_rng_state()
     set_rng_state(outer)
     return state
 
 
 get_rng_state_tracker = functools.cache(RNGStatesTracker)
+
+
+def model_parallel_random_seed(seed: int | None = None) -> None:
+    """Seed the ranks that split a model alike, and give each a default stream of its own."""
+    group = model_group()
+    seeds = [int(np.random.randint(10_000)) if seed is None else seed]
+    broadcast_object_list(seeds, group.ranks[0], group)
+    get_rng_state_tracker().reset()
+    get_rng_state_tracker().add(MODEL_PARALLEL_RNG, seeds[0] + 1 + group.rank)
+    sampling.seed(seeds[0])

@@ -1,12 +1,13 @@
-"""Tensor and pipeline parallelism, which are not supported."""
+"""Tensor parallelism under one roof. Pipeline parallelism is not supported."""
 
 from .._unsupported import refusals
+from ._models import ShardingParallel as ShardingParallel
+from ._models import TensorParallel as TensorParallel
+from ._streams import RNGStatesTracker as RNGStatesTracker
 from ._streams import get_rng_state_tracker as get_rng_state_tracker
+from ._streams import model_parallel_random_seed as model_parallel_random_seed
+from .layers.mpu.mp_layers import *
 
 globals().update(
-    refusals(
-        "tensor and pipeline parallelism",
-        """ColumnParallelLinear LayerDesc ParallelCrossEntropy PipelineLayer PipelineParallel
-        RowParallelLinear SharedLayerDesc TensorParallel VocabParallelEmbedding""",
-    )
+    refusals("pipeline parallelism", "LayerDesc PipelineLayer PipelineParallel SharedLayerDesc")
 )

@@ -12,17 +12,21 @@ from ...._ops.operators import delegating
 from ...._primitives.indexing import SelectedRows
 from ..._converted import scripted
 from ..._reducer import average
-from ...collective import communicator_of
+from ...collective import Group, communicator_of
 
 
 @delegating
-def fused_allreduce_gradients(parameter_list: Iterable[Tensor], hcg: object) -> None:
-    """Average the gradients over all ranks, which must have them for the same parameters."""
-    scripted(_average_gradients, list(parameter_list))
+def fused_allreduce_gradients(parameter_list: Iterable[Tensor], hcg: Any) -> None:
+    """Average the gradients over the data-parallel ranks of `hcg`, or without one, over all.
+
+    They must have gradients for the same parameters.
+    """
+    group = None if hcg is None else hcg.get_data_parallel_group()
+    scripted(_average_gradients, list(parameter_list), group)
 
 
-def _average_gradients(parameters: list[Tensor]) -> None:
-    ranks = communicator_of("fused_allreduce_gradients", None)
+def _average_gradients(parameters: list[Tensor], group: Group | None) -> None:
+    ranks = communicator_of("fused_allreduce_gradients", group)
     assert ranks is not None
     with recording(False):
         for parameter in parameters if ranks.size > 1 else ():

@@ -1,0 +1,31 @@
+"""The base of the layers that stand in for a model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...nn import Layer
+
+
+class Wrapper(Layer):
+    """Runs `layers`, and has their state under their own keys."""
+
+    def __init__(self, layers: Layer) -> None:
+        super().__init__()
+        if not isinstance(layers, Layer):
+            raise TypeError(f"Expected a Layer to wrap, but got {type(layers).__name__}.")
+        self._layers = layers
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        return self._layers(*inputs, **kwargs)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        return self._layers.state_dict(*args, **kwargs)
+
+    def set_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        return self._layers.set_state_dict(*args, **kwargs)
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        return self._layers.load_state_dict(*args, **kwargs)
+
+    set_dict = load_dict = set_state_dict

@@ -1,0 +1,3 @@
+"""Tensor parallelism."""
+
+from .mp_layers import *
