@@ -30,7 +30,22 @@ _INNER = {
         "core": "base.core",
         "io": "framework",
     },
-    "distributed.fleet": {"base": "distributed.fleet"},
+    "distributed.fleet": {
+        **dict.fromkeys(["base", "meta_optimizers"], "distributed.fleet"),
+        "model": "distributed.fleet.meta_parallel",
+    },
+    "distributed.fleet.meta_optimizers": {"dygraph_optimizer": "distributed.fleet._optimizer"},
+    "distributed.fleet.meta_optimizers.dygraph_optimizer": dict.fromkeys(
+        ["dygraph_sharding_optimizer", "hybrid_parallel_optimizer"], "distributed.fleet._optimizer"
+    ),
+    "distributed.fleet.meta_parallel": {
+        "parallel_layers": "distributed.fleet.meta_parallel",
+        "sharding": "distributed.sharding",
+    },
+    "distributed.fleet.meta_parallel.sharding": dict.fromkeys(
+        ["group_sharded_optimizer_stage2", "group_sharded_utils"],
+        "distributed.sharding.group_sharded",
+    ),
     "distributed.fleet.base": dict.fromkeys(
         ["distributed_strategy", "role_maker", "topology"], "distributed.fleet"
     ),

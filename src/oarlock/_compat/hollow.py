@@ -16,16 +16,7 @@ from .missing import paddle_name
 
 _EXTENSIONS = """BuildExtension CUDAExtension CppExtension _import_module_from_library
     _jit_compile load load_op_meta_info_and_register_op setup"""
-_SHARDING = """DygraphShardingOptimizer DygraphShardingOptimizerV2 GroupShardedOptimizerStage2
-    GroupShardedScaler HybridParallelOptimizer"""
-_CHECKPOINTS = """LocalTensorIndex LocalTensorMetadata Metadata _load_state_dict flatten_state_dict
-    get_rank_to_read_files"""
-_SPLIT_LAYERS = """ColumnParallelLinear LayerDesc ParallelCrossEntropy PipelineLayer
-    PipelineParallel RowParallelLinear SharedLayerDesc VocabParallelEmbedding"""
-_SPLIT_SEQUENCES = """AllGatherOp ColumnSequenceParallelLinear GatherOp ReduceScatterOp
-    RowSequenceParallelLinear ScatterOp all_gather mark_as_sequence_parallel_parameter
-    register_sequence_parallel_allreduce_hooks scatter"""
-_OPTIMIZERS = "distributed.fleet.meta_optimizers.dygraph_optimizer"
+_CHECKPOINTS = "LocalTensorIndex LocalTensorMetadata Metadata flatten_state_dict"
 
 # A feature, its names, and the modules that have them. Their parents exist too.
 _FEATURES = [
@@ -42,32 +33,10 @@ _FEATURES = [
     ),
     ("offloading from a GPU", "create_async_load", ["incubate.tensor.manipulation"]),
     (
-        "sharded training",
-        _SHARDING,
-        [
-            _OPTIMIZERS,
-            f"{_OPTIMIZERS}.dygraph_sharding_optimizer",
-            f"{_OPTIMIZERS}.hybrid_parallel_optimizer",
-            "distributed.fleet.meta_parallel.sharding.group_sharded_optimizer_stage2",
-            "distributed.fleet.meta_parallel.sharding.group_sharded_utils",
-        ],
-    ),
-    (
-        "sharded checkpoints",
+        "Paddle's own checkpoint reader",
         _CHECKPOINTS,
-        [f"distributed.checkpoint.{inner}" for inner in ("load_state_dict", "metadata", "utils")],
+        ["distributed.checkpoint.metadata", "distributed.checkpoint.utils"],
     ),
-    (
-        "tensor and pipeline parallelism",
-        _SPLIT_LAYERS,
-        [
-            "distributed.fleet.layers.mpu.mp_layers",
-            "distributed.fleet.layers.mpu.mp_ops",
-            "distributed.fleet.meta_parallel.parallel_layers",
-            "distributed.fleet.model",
-        ],
-    ),
-    ("sequence parallelism", _SPLIT_SEQUENCES, ["distributed.fleet.utils.sequence_parallel_utils"]),
 ]
 _MODULES = {
     f"oarlock.{path}": (feature, names) for feature, names, paths in _FEATURES for path in paths

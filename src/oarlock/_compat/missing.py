@@ -39,11 +39,7 @@ _LEFT_OUT = {
         ProcessMesh auto_parallel dtensor_from_fn placements process_mesh reshard shard_dataloader
         shard_layer shard_optimizer shard_tensor sharded_state_dict switch_job_schedule_profiler
         distributed.fleet.auto""",
-    "sharded, tensor, pipeline or expert parallelism": """
-        LocalSharedLayerDesc _HYBRID_PARALLEL_GROUP _c_concat _c_identity _c_lookup_table _c_split
-        _mp_allreduce deep_ep meta_optimizers parallel_layers sequence_parallel_utils
-        distributed.checkpoint distributed.fleet.layers distributed.fleet.meta_parallel.sharding
-        distributed.fleet.model""",
+    "pipeline or expert parallelism": "LocalSharedLayerDesc deep_ep",
     "parameter servers": """
         CountFilterEntry InMemoryDataset ProbabilityEntry QueueDataset ShowClickEntry init_server
         init_worker ps run_server stop_worker DatasetFactory GraphGpuWrapper PSGPU data_generator

@@ -209,6 +209,8 @@ class AmpScaler:
             if grads:
                 total = total_of(zero_term, grads)
                 update(store, progress.finite, progress.finite & equal(total, total))
+            if hasattr(optimizer, "_finite_everywhere"):  # Other ranks have other gradients.
+                update(store, progress.finite, optimizer._finite_everywhere(progress.finite))
             _assign(progress.stage, OptimizerState.UNSCALED.value)
 
     def _step(self, optimizer: Optimizer, step: Callable[[], Any]) -> Any:

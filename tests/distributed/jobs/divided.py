@@ -1,6 +1,7 @@
 """Sharding and tensor parallelism against one process that has the whole model and all batches."""
 
 import functools
+import gc
 import tracemalloc
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from paddle.distributed import fleet
 from paddle.distributed.fleet.layers.mpu import mp_ops
 from paddle.distributed.fleet.utils import sequence_parallel_utils as sequences
 from paddle.distributed.sharding import group_sharded_parallel, save_group_sharded_model
+
+from oarlock._backends.cpu.runtime.allocator import release_idle
 
 LEVELS = ["os", "os_g", "p_g_os"]
 SETUPS = [Setup(level=level) for level in LEVELS] + [Setup(sharding=SIZE), Setup(mp=SIZE)]
@@ -97,7 +100,8 @@ def square(model, rank):
 
 def check_ranks_may_use_different_parameters():
     def loss(model, rank):
-        return model[4](model[2 * (rank % 2)](samples(rank, 0, (4, 6 + 2 * (rank % 2))))).sum()
+        layers, first = model.sublayers()[-5:], 2 * (rank % 2)
+        return layers[4](layers[first](samples(rank, 0, (4, 6 + first)))).sum()
 
     for level in LEVELS[:2]:
         compare(*sharded(perceptron, level), loss)
@@ -159,25 +163,34 @@ def check_level_three_refuses_what_it_lacks():
     same(model.parameters()[0], plain[0].weight.numpy())
 
 
+def peak_memory(level, width=128, depth=32):
+    """The most that a rank has held during a step, in units of the model's size."""
+    x = paddle.ones([1, width])
+    gc.collect()
+    release_idle()
+    tracemalloc.start()
+    model = nn.Sequential(*(nn.Linear(width, width, bias_attr=False) for _ in range(depth)))
+    optimizer = paddle.optimizer.Adam(parameters=model.parameters())
+    model, optimizer, _ = group_sharded_parallel(model, optimizer, level, segment_size=0)
+    release_idle()
+    for _ in range(2):  # The first step also makes kernels and plans.
+        tracemalloc.reset_peak()
+        model(x).sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    now, peak = tracemalloc.get_traced_memory()
+    arrays = [tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)]  # The idle ones too.
+    held = sum(each.size for each in tracemalloc.take_snapshot().filter_traces(arrays).traces)
+    tracemalloc.stop()
+    return (held + peak - now) / (4 * width * width * depth)
+
+
 def check_memory_falls():
-    """In units of the model's size. Adam has two such tensors, and there are the gradients."""
-    width, depth, x = 256, 16, paddle.ones([1, 256])
-    for level, expected in zip(LEVELS, [2 + 2 / SIZE, 1 + 3 / SIZE, 4 / SIZE]):
-        tracemalloc.start()
-        model = nn.Sequential(*(nn.Linear(width, width, bias_attr=False) for _ in range(depth)))
-        optimizer = paddle.optimizer.Adam(parameters=model.parameters())
-        model, optimizer, _ = group_sharded_parallel(model, optimizer, level, segment_size=0)
-        for _ in range(2):  # The first step also makes kernels and plans.
-            tracemalloc.reset_peak()
-            model(x).sum().backward()
-            optimizer.step()
-        now, peak = tracemalloc.get_traced_memory()
-        arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
-        held = sum(each.size for each in tracemalloc.take_snapshot().filter_traces([arrays]).traces)
-        tracemalloc.stop()
-        held, peak = (size / (4 * width * width * depth) for size in (held, held + peak - now))
-        print(f"{level} on {SIZE} ranks holds {held:.2f} models, and at its peak {peak:.2f}")
-        assert abs(held - expected) < 0.1 and peak < expected + 6 / depth, (level, held, peak)
+    """The parameters, their gradients and Adam's two moments make four models."""
+    for level, least in zip(LEVELS, [2 + 2 / SIZE, 1 + 3 / SIZE, 4 / SIZE]):
+        peak = peak_memory(level)
+        print(f"{level} on {SIZE} ranks needs {peak:.2f} times the model's size")
+        assert least <= peak < least + 0.2
 
 
 def check_the_operations():
