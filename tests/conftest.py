@@ -34,6 +34,8 @@ def pytest_configure(config):
 
 
 def _is_in_sample(item):
+    if item.get_closest_marker("slow"):
+        return False
     mark = item.get_closest_marker("sampled")
     if mark is None or item.callspec.params.get("target") == RUNNABLE[0]:
         return True

@@ -198,14 +198,14 @@ def test_modules_of_features_that_are_left_out_import_but_refuse_work():
 import paddle, pytest
 assert not hasattr(paddle, "sparse")
 from paddle import sparse
-from paddle.distributed.fleet.layers.mpu import mp_ops
-from paddle.distributed.fleet.layers.mpu.mp_layers import RowParallelLinear
-assert not isinstance(1, RowParallelLinear)
+from paddle.utils.cpp_extension import extension_utils
+from paddle.utils.cpp_extension.cpp_extension import CppExtension
+assert not isinstance(1, CppExtension)
 with pytest.raises(AttributeError, match="does not support sparse tensors"):
     sparse.sparse_coo_tensor
-with pytest.raises(NotImplementedError, match="tensor and pipeline parallelism"):
-    RowParallelLinear(2, 2)
+with pytest.raises(NotImplementedError, match="extensions, which is not supported"):
+    CppExtension([])
 with pytest.raises(ImportError):
-    from paddle.distributed.fleet.layers.mpu import absent
+    from paddle.utils.cpp_extension import absent
 """
     subprocess.run([sys.executable, "-c", script], check=True)

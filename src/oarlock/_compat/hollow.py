@@ -33,7 +33,7 @@ _FEATURES = [
     ),
     ("offloading from a GPU", "create_async_load", ["incubate.tensor.manipulation"]),
     (
-        "Paddle's own checkpoint reader",
+        "the inner workings of distributed checkpoints",
         _CHECKPOINTS,
         ["distributed.checkpoint.metadata", "distributed.checkpoint.utils"],
     ),

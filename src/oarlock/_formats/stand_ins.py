@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import datetime
+import functools
 import math
 import types
 import zlib
@@ -18,6 +19,7 @@ import numpy as np
 
 from .._core.dtypes import DType, as_dtype
 from .._ops.sampling import GeneratorState
+from .metadata import LocalTensorIndex, LocalTensorMetadata, Metadata
 from .numbering import DATA_TYPES, VAR_TYPES, NumberedDType, OldGeneratorState
 from .source import BadFile
 
@@ -103,6 +105,14 @@ class _PaddleGeneratorState(Blank):
         point = zlib.crc32(words, _expect(offset, int) % 2**32)
         kind = GeneratorState if twister else OldGeneratorState
         self.value = kind(_expect(seed, int), point << 30)
+
+
+class _Record(Blank):
+    def __init__(self, kind: Callable[..., Any]) -> None:
+        self._kind = kind
+
+    def __setstate__(self, state: Any) -> None:
+        self.value = self._kind(**_expect(state, dict))
 
 
 def from_buffer(data: Any, dtype: np.dtype, shape: Any, order: Any = "C") -> np.ndarray:
@@ -215,6 +225,11 @@ PADDLE: dict[str, Callable[..., Any]] = {
 
 _STAND_INS: dict[str, Callable[..., Any]] = {
     **PADDLE,
+    **{
+        f"paddle.distributed.{package}.metadata.{kind.__name__}": functools.partial(_Record, kind)
+        for package in ("checkpoint", "flex_checkpoint.dcp")
+        for kind in (LocalTensorIndex, LocalTensorMetadata, Metadata)
+    },
     **{f"builtins.{kind.__name__}": _taking(kind, kind) for kind in (bool, dict, float, int, str)},
     # These are named, but never called.
     **{f"ml_dtypes.{label}": Blank for label in NARROW_FLOATS},

@@ -1,4 +1,4 @@
-"""Training on several ranks, over MPI. MPI is loaded only when a job of several processes is joined."""
+"""Training on several ranks, over MPI. MPI is loaded when a job of several is joined."""
 
 from . import _unsupported, collective
 from . import checkpoint as checkpoint
@@ -37,8 +37,9 @@ globals().update(
         SequenceParallelDisable SequenceParallelEnable SequenceParallelEnd ShardingStage1
         ShardingStage2 ShardingStage3 SplitPoint Strategy dtensor_from_fn local_map parallelize
         reshard set_mesh shard_dataloader shard_layer shard_optimizer shard_scaler shard_tensor
-        split to_distributed to_static unshard_dtensor""",
+        to_distributed to_static unshard_dtensor""",
     ),
+    **_unsupported.refusals("distributed static programs", "split"),
     **_unsupported.refusals(
         "parameter-server training",
         "CountFilterEntry InMemoryDataset ProbabilityEntry QueueDataset ShowClickEntry",

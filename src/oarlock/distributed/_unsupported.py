@@ -4,6 +4,6 @@ import functools
 
 from ..utils import _unsupported
 
-ONLY_DATA_PARALLEL = "Use paddle.DataParallel, sharding or tensor parallelism."
+ADVICE = "Use paddle.DataParallel, sharding or tensor parallelism."
 
-refusals = functools.partial(_unsupported.refusals, advice=ONLY_DATA_PARALLEL)
+refusals = functools.partial(_unsupported.refusals, advice=ADVICE)

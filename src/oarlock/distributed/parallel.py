@@ -23,6 +23,7 @@ from ._communicator import Communicator
 from ._converted import needs_python, scripted
 from ._reducer import Reducer, Settings
 from ._runtime import default_timeout
+from ._wrapper import Divided, Wrapper
 from .collective import Group, _get_global_group, _groups, communicator_of
 from .collective import get_rank as get_rank
 from .collective import get_world_size as get_world_size
@@ -82,10 +83,13 @@ def _shared_state(layer: Layer) -> dict[str, Tensor]:
     return dict(distinct.values())
 
 
+def _described(x: Tensor) -> str:
+    part = "part {} of {}, ".format(*vars(x)["_split"]) if "_split" in vars(x) else ""
+    return f"{part}{'frozen ' * x.stop_gradient}{describe(x._spec)}"
+
+
 def _require_same_model(tensors: Mapping[str, Tensor], ranks: Communicator) -> None:
-    outline = [
-        f"{name} ({'frozen ' * x.stop_gradient}{describe(x._spec)})" for name, x in tensors.items()
-    ]
+    outline = [f"{name} ({_described(x)})" for name, x in tensors.items()]
     first, *others = ranks.all_gather_object(outline)
     for member, other in zip(ranks.members[1:], others):
         for ours, theirs in itertools.zip_longest(first, other, fillvalue="nothing more"):
@@ -106,13 +110,15 @@ def sync_params_buffers(model: Layer, comm_group: Group | None = None, src_rank:
             broadcast(tensor, src_rank, comm_group)
 
 
-class DataParallel(Layer):
+class DataParallel(Wrapper):
     """Starts `layers` from the first rank's state, and averages its gradients in `backward`.
 
     Gradients travel in buckets of `comm_buffer_size` MiB; the one that is sent last holds
     `last_comm_buffer_size`. With `find_unused_parameters`, the parameters that get a gradient may
     differ from step to step and from rank to rank.
     """
+
+    _role = "data_parallel"
 
     def __init__(
         self,
@@ -123,10 +129,13 @@ class DataParallel(Layer):
         find_unused_parameters: bool = False,
         group: Group | None = None,
     ) -> None:
-        if not isinstance(layers, Layer):
-            raise TypeError(f"DataParallel: expected a Layer, but got {type(layers).__name__}.")
-        super().__init__(f"{layers.full_name()}_data_parallel")
-        self._layers, self.group = layers, group
+        super().__init__(layers)
+        if any(isinstance(each, Divided) for each in layers.sublayers(include_self=True)):
+            raise TypeError(
+                "DataParallel and paddle.Model cannot take a model that is sharded or split: it "
+                "already exchanges its gradients. Train it in a loop of your own."
+            )
+        self.group = group
         self.find_unused_parameters = find_unused_parameters
         self.comm_buffer_size = int(comm_buffer_size * _MEBIBYTE)
         self.last_comm_buffer_size = int(last_comm_buffer_size * _MEBIBYTE)
@@ -181,24 +190,12 @@ class DataParallel(Layer):
             scripted(self._announce_forward, self._reducer, self._is_held_inside())
         return self._layers(*inputs, **kwargs)
 
-    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """The state of the wrapped layer, under its own keys."""
-        return self._layers.state_dict(*args, **kwargs)
-
-    def set_state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        return self._layers.set_state_dict(*args, **kwargs)
-
-    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        return self._layers.load_state_dict(*args, **kwargs)
-
     def scale_loss(self, loss: Tensor) -> Tensor:
         """`loss` itself. Older programs call this, but gradients are averaged without it."""
         return loss
 
     def apply_collective_grads(self) -> None:
         """Older programs call this, but `backward` has already exchanged the gradients."""
-
-    set_dict = load_dict = set_state_dict
 
 
 def _coalesce_tensors(var_groups: Mapping[Any, Sequence[Tensor]]) -> list[list[Any]]:

@@ -45,3 +45,5 @@ save({"dtype": paddle.float32, "model": model.state_dict()}, "setting_and_model.
 save(values.value().get_tensor(), "binary.pd", use_binary_format=True)
 if paddle.version.major != "2":
     save(typed, "dtypes.safetensors", safetensors=True)
+    shared = FOLDER.with_name(f"distributed-{FOLDER.name}")
+    paddle.distributed.save_state_dict({"typed": typed, "step": paddle.to_tensor(3)}, str(shared))

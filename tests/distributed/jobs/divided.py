@@ -9,7 +9,7 @@ import numpy as np
 import paddle
 import paddle.distributed as dist
 from checks import RANK, SIZE, close, everyone, raises, run_all, same, same_on_all_ranks, samples
-from language import Setup, resume, start, train, trained_alone, verify
+from language import LEVELS, SETUPS, Setup, resume, start, train, trained_alone, verify
 from paddle import nn
 from paddle.distributed import fleet
 from paddle.distributed.fleet.layers.mpu import mp_ops
@@ -17,13 +17,6 @@ from paddle.distributed.fleet.utils import sequence_parallel_utils as sequences
 from paddle.distributed.sharding import group_sharded_parallel, save_group_sharded_model
 
 from oarlock._backends.cpu.runtime.allocator import release_idle
-
-LEVELS = ["os", "os_g", "p_g_os"]
-SETUPS = [Setup(level=level) for level in LEVELS] + [Setup(sharding=SIZE), Setup(mp=SIZE)]
-SETUPS += [Setup(mp=SIZE, splits_sequence=True)]
-if SIZE == 4:
-    SETUPS += [Setup(mp=2), Setup(mp=2, sharding=2), Setup(sharding=2)]
-    SETUPS += [Setup(mp=2, sharding=2, level="p_g_os"), Setup(sharding=2, level="p_g_os")]
 
 
 def check_training_matches_one_process():
@@ -109,6 +102,22 @@ def check_ranks_may_use_different_parameters():
     square(model, RANK).backward()
     holders = everyone([x.grad is not None for x in model.parameters()])
     assert np.sum(holders, 0).tolist() == [1] * 6
+
+
+def check_thawing_and_second_derivatives():
+    def frozen():
+        (model := perceptron())[0].weight.stop_gradient = True
+        return model
+
+    def penalty(model, rank):
+        x = paddle.to_tensor(samples(rank), stop_gradient=False)
+        (slope,) = paddle.grad(y := model(x).mean(), x, create_graph=True)
+        return y + slope.square().sum()
+
+    for level in LEVELS:
+        pair, plain = sharded(frozen, level, paddle.optimizer.SGD)
+        pair[0].parameters()[0].stop_gradient = plain[0][0].weight.stop_gradient = False
+        compare(pair, plain, penalty)
 
 
 def check_rules_that_need_whole_tensors():
@@ -240,6 +249,15 @@ def check_streams_and_shared_inputs():
         group_sharded_parallel(layer, plain, "os")
     with raises(NotImplementedError, "Lamb needs whole tensors"):
         fleet.distributed_optimizer(paddle.optimizer.Lamb(parameters=layer.parameters()))
+
+
+def check_gradients_are_not_exchanged_twice():
+    (model, _), _ = sharded(perceptron, "os_g", offload=True)
+    with raises(TypeError, "already exchanges"):
+        paddle.DataParallel(model)
+    start(Setup(mp=SIZE), amp=False)
+    with raises(ValueError, f"part 1 of {SIZE}"):
+        paddle.DataParallel(fleet.meta_parallel.RowParallelLinear(SIZE, 2))
 
 
 def check_a_split_model_compiles():

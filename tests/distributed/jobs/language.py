@@ -32,6 +32,14 @@ class Setup(NamedTuple):
         return SIZE // self.mp
 
 
+LEVELS = ["os", "os_g", "p_g_os"]
+SETUPS = [Setup(level=level) for level in LEVELS] + [Setup(sharding=SIZE), Setup(mp=SIZE)]
+SETUPS += [Setup(mp=SIZE, splits_sequence=True)]
+if SIZE == 4:
+    SETUPS += [Setup(mp=2), Setup(mp=2, sharding=2), Setup(sharding=2)]
+    SETUPS += [Setup(mp=2, sharding=2, level="p_g_os"), Setup(sharding=2, level="p_g_os")]
+
+
 class Model(nn.Layer):
     def __init__(self, is_split, splits_sequence):
         super().__init__()
@@ -39,7 +47,9 @@ class Model(nn.Layer):
         self.norm, self.unused = nn.LayerNorm(WIDTH), nn.Linear(3, 3)
         self.frozen = nn.Linear(WIDTH, WIDTH)
         self.frozen.weight.trainable = self.frozen.bias.trainable = False
-        column = sequences.ColumnSequenceParallelLinear if splits_sequence else mpu.ColumnParallelLinear
+        column = (
+            sequences.ColumnSequenceParallelLinear if splits_sequence else mpu.ColumnParallelLinear
+        )
         row = sequences.RowSequenceParallelLinear if splits_sequence else mpu.RowParallelLinear
         if is_split:
             self.table = mpu.VocabParallelEmbedding(WORDS, WIDTH)
@@ -48,7 +58,9 @@ class Model(nn.Layer):
         else:
             self.table = nn.Embedding(WORDS, WIDTH)
             self.up, self.down = nn.Linear(WIDTH, 16), nn.Linear(16, WIDTH)
-        self.criterion = mpu.ParallelCrossEntropy() if is_split else nn.CrossEntropyLoss(None, -100, "none")
+        self.criterion = (
+            mpu.ParallelCrossEntropy() if is_split else nn.CrossEntropyLoss(None, -100, "none")
+        )
         for parameter in self.norm.parameters():
             sequences.mark_as_sequence_parallel_parameter(parameter)
 
@@ -106,7 +118,10 @@ def start(setup, amp, seed=0):
     if splits_sequence:
         sequences.register_sequence_parallel_allreduce_hooks(model, 2, False)
     if level:
-        groups = {"group": hcg.get_sharding_parallel_group(), "dp_group": hcg.get_data_parallel_group()}
+        groups = {
+            "group": hcg.get_sharding_parallel_group(),
+            "dp_group": hcg.get_data_parallel_group(),
+        }
         groups = groups if sharding > 1 else {}
         wrapped = group_sharded_parallel(model, optimizer, level, scaler, segment_size=9, **groups)
         return Run(setup, amp, *wrapped)
@@ -144,8 +159,8 @@ def train(run, steps, batches=None):
 
 
 @functools.cache
-def trained_alone(batches, amp):
-    train(run := start(None, amp), range(4), batches)
+def trained_alone(batches, amp, steps=4):
+    train(run := start(None, amp), range(steps), batches)
     return run
 
 

@@ -14,15 +14,20 @@ from ..._core.tensor import Tensor
 from ...nn import Layer
 from ...nn._state import load
 from ...utils._unsupported import refusals
+from .._absence import is_elsewhere
 from .._converted import needs_python
 from ..collective import Group
 from ..fleet._parts import part_of
-from ..sharding._absence import is_elsewhere
-from ._files import Key, Stored, flattened, label, read_index
+from ._files import Key, flattened, label
+from ._stored import Stored, read_index
 
 Change = Callable[[], object]
 
-globals().update(refusals("Paddle's own checkpoint reader", "_load_state_dict get_rank_to_read_files"))
+globals().update(
+    refusals(
+        "the inner workings of distributed checkpoints", "_load_state_dict get_rank_to_read_files"
+    )
+)
 
 
 def _read(value: Any) -> Any:
@@ -35,7 +40,9 @@ def _nested(saved: Mapping[Key, Any], prefix: Key, read: Callable[[Any], Any]) -
     for key, value in saved.items():
         if key[: len(prefix)] == prefix and key != prefix:
             *path, last = key[len(prefix) :]
-            functools.reduce(lambda held, k: held.setdefault(k, {}), path, state)[last] = read(value)
+            functools.reduce(lambda held, k: held.setdefault(k, {}), path, state)[last] = read(
+                value
+            )
     return state
 
 
@@ -114,7 +121,9 @@ def load_state_dict(
     missing: list[Key] = []
     changes = list(_changes(state_dict, (), read_index(Path(path), unique_id), missing))
     if missing:
-        warnings.warn(f"load_state_dict: the checkpoint lacks {[*map(label, missing)]}.", stacklevel=3)
+        warnings.warn(
+            f"load_state_dict: the checkpoint lacks {[*map(label, missing)]}.", stacklevel=3
+        )
     for _, change in sorted(changes, key=lambda each: not each[0]):
         change()
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from ..._core.shapes import Shape
 from ..._core.tensor import Tensor
+from .._absence import is_elsewhere
 from .._communicator import Communicator
 from .._converted import needs_python
 from ..collective import Group, communicator_of, position_in
 from ..fleet._parts import part_of
 from ..fleet._topology import model_group
-from ..sharding._absence import is_elsewhere
 from . import _files
 from ._files import Key, label
 
@@ -41,7 +41,10 @@ def _outline(x: Tensor) -> dict[str, Any]:
     outline = {"dtype": x.dtype._label, "shape": shape, "whole": shape, "corner": (0,) * x.ndim}
     if part is not None:
         whole = part.whole_shape(shape)
-        return outline | {"whole": whole, "corner": tuple(span.start for span in part.region(whole))}
+        return outline | {
+            "whole": whole,
+            "corner": tuple(span.start for span in part.region(whole)),
+        }
     if group.nranks > 1:
         return outline | {"checksum": (group.ranks[0], zlib.crc32(_files.bytes_of(x)))}
     return outline

@@ -9,8 +9,8 @@ from ._fleet import UtilBase as UtilBase
 from ._optimizer import HybridParallelOptimizer as HybridParallelOptimizer
 from ._strategy import DistributedStrategy as DistributedStrategy
 from ._topology import CommunicateTopology as CommunicateTopology
-from ._topology import ParallelMode as ParallelMode
 from ._topology import HybridCommunicateGroup as HybridCommunicateGroup
+from ._topology import ParallelMode as ParallelMode
 from .recompute import recompute as recompute
 from .recompute import recompute_sequential as recompute_sequential
 

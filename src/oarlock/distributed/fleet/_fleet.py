@@ -16,7 +16,7 @@ from ...nn import Layer, SyncBatchNorm
 from .._collectives import ReduceOp, all_reduce, barrier
 from .._converted import needs_python
 from .._objects import all_gather_object
-from .._unsupported import ONLY_DATA_PARALLEL
+from .._unsupported import ADVICE
 from ..collective import get_rank, get_world_size
 from ..parallel import DataParallel, ParallelEnv, init_parallel_env
 from ._models import ShardingParallel, TensorParallel
@@ -92,9 +92,7 @@ class Fleet:
         """Join the job."""
         collective = is_collective or (role_maker is not None and role_maker._is_collective)
         if not collective and os.environ.get("PADDLE_PSERVERS_IP_PORT_LIST"):
-            raise NotImplementedError(
-                f"fleet.init: parameter servers are not supported. {ONLY_DATA_PARALLEL}"
-            )
+            raise NotImplementedError(f"fleet.init: parameter servers are not supported. {ADVICE}")
         init_parallel_env()
         strategy = copy.deepcopy(strategy or DistributedStrategy())
         # Programs look for `_hcg` to learn of `init`.
@@ -106,7 +104,9 @@ class Fleet:
         return self
 
     def _mode(self) -> int:
-        return self._hcg.get_parallel_mode() if hasattr(self, "_hcg") else ParallelMode.DATA_PARALLEL
+        return (
+            self._hcg.get_parallel_mode() if hasattr(self, "_hcg") else ParallelMode.DATA_PARALLEL
+        )
 
     def get_hybrid_communicate_group(self) -> HybridCommunicateGroup:
         assert hasattr(self, "_hcg"), "Call fleet.init first."  # Programs catch this type.
@@ -133,7 +133,7 @@ class Fleet:
     def distributed_optimizer(
         self, optimizer: Any, strategy: DistributedStrategy | None = None
     ) -> Any:
-        """`optimizer`, wrapped for sharding and tensor parallelism. DataParallel needs no wrapper."""
+        """`optimizer`, wrapped if the model is sharded or split. DataParallel needs no wrapper."""
         if strategy is not None:
             strategy._topology(get_world_size())  # It may refuse, but `init` has made the groups.
             self._user_defined_strategy = copy.deepcopy(strategy)

@@ -8,12 +8,12 @@ from ..._compiler.trees import leaves_of
 from ..._core.tensor import Tensor
 from ...nn import Layer
 from .._collectives import broadcast
+from .._wrapper import Divided
 from ..collective import Group
 from ..parallel import sync_params_buffers
 from ._parts import is_split
 from ._strategy import DistributedStrategy
 from ._topology import HybridCommunicateGroup
-from ._wrapper import Wrapper
 
 
 def start_alike(model: Layer, *groups: Group) -> None:
@@ -23,7 +23,7 @@ def start_alike(model: Layer, *groups: Group) -> None:
             sync_params_buffers(model, group, group.ranks[0])
 
 
-class ShardingParallel(Wrapper):
+class ShardingParallel(Divided):
     """Starts the copies of `layers` from one state. The optimizer exchanges their gradients."""
 
     def __init__(

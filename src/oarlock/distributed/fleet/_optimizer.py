@@ -20,13 +20,13 @@ from ..._core.dtypes import float32, float64, widened
 from ..._core.signals import held
 from ..._core.state import exactly
 from ..._core.tensor import Tensor, constant, literal
-from ..._primitives.assignment import store
 from ..._primitives.elementwise import astype
 from ..._primitives.indexing import SelectedRows
 from ...nn import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
-from ...nn.clip import _squared_l2_norm
+from ...nn._clip import _rescale, _shrinkage, _square_norm, _wants_clipping
 from ...optimizer import LBFGS, Lamb, Optimizer
 from ...utils._unsupported import refusals
+from .._absence import outline_of
 from .._collectives import ReduceOp, all_reduce, broadcast
 from .._converted import needs_python
 from .._objects import all_gather_object
@@ -103,7 +103,12 @@ class DividedOptimizer(_Proxy):
         others: Iterable[Tensor] = (),
     ) -> None:
         """`others` are parameters that need an owner even if `optimizer` does not have them."""
-        self._inner_opt, self._sharding, self._replicas, self._model = optimizer, sharding, data, model
+        self._inner_opt, self._sharding, self._replicas, self._model = (
+            optimizer,
+            sharding,
+            data,
+            model,
+        )
         self._check_rule()
         self._members = [list(group["params"]) for group in self._groups()]
         self._parameter_list = [x for members in self._members for x in members]
@@ -153,7 +158,11 @@ class DividedOptimizer(_Proxy):
         self._step()
 
     def minimize(
-        self, loss: Tensor, startup_program: None = None, parameters: None = None, no_grad_set: None = None
+        self,
+        loss: Tensor,
+        startup_program: None = None,
+        parameters: None = None,
+        no_grad_set: None = None,
     ) -> tuple[list[Any], list[Any]]:
         """`step`. As in Paddle, no gradient is computed."""
         if any(each is not None for each in (startup_program, parameters, no_grad_set)):
@@ -184,22 +193,25 @@ class DividedOptimizer(_Proxy):
                 self._share(self._parameter_list)
 
     def _clip(self, parameters: Sequence[Tensor], limit: float) -> None:
+        """Clip by the norm over all ranks. A tensor that several have counts once."""
+        if not parameters:
+            return
         dtype = float64 if any(x.dtype is float64 for x in parameters) else float32
-        chosen = (x for x in parameters if self._owns(x) and getattr(x, "need_clip", True))
-        pairs = [(x, gradient_of(x)) for x in chosen if not x.stop_gradient]
+        chosen = [x for x in parameters if self._owns(x) and _wants_clipping(x)]
+        pairs = [
+            (x, g) for x in chosen if not x.stop_gradient and (g := gradient_of(x)) is not None
+        ]
         square = constant(0, dtype)
         for parameter, grad in pairs:
-            if grad is not None and (self._model.rank == 0 or is_split(parameter)):
-                square = square + astype(_squared_l2_norm(grad).reshape([]), dtype)
+            if self._model.rank == 0 or is_split(parameter):
+                square = square + astype(_square_norm(grad), dtype)
+        square = beside(square, outline_of(parameters[0]))
         for group in (self._sharding, self._model):
-            all_reduce(square, group=group)
-        norm = square.sqrt()
-        factor = (norm <= limit).where(constant(1, dtype), limit / norm)
+            if group.nranks > 1:
+                all_reduce(square, group=group)
+        factor = _shrinkage(square, constant(limit, dtype))
         for _, grad in pairs:
-            if grad is not None:
-                wide = widened(grad.dtype)
-                scaled = astype(grad, wide) * beside(astype(factor, wide), grad)
-                update(store, grad, astype(scaled, grad.dtype))
+            update(_rescale, grad, astype(factor, widened(grad.dtype)))
 
     @contextlib.contextmanager
     def _without_global_clips(self) -> Iterator[None]:
@@ -254,8 +266,12 @@ class DividedOptimizer(_Proxy):
     def _entries(self, state: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Tensor, Any]]:
         """The keys that lead to each tensor of a state, its parameter, and the tensor."""
         named = {x.name: x for x in self._parameter_list}
-        masters = [(("master_weights", key), x) for key, x in state.get("master_weights", {}).items()]
-        rest = [((key,), x) for key, x in state.items() if key not in ("master_weights", "LR_Scheduler")]
+        masters = [
+            (("master_weights", key), x) for key, x in state.get("master_weights", {}).items()
+        ]
+        rest = [
+            ((key,), x) for key, x in state.items() if key not in ("master_weights", "LR_Scheduler")
+        ]
         for keys, value in masters + rest:
             name = keys[-1]
             while name and name not in named:
@@ -276,7 +292,7 @@ class DividedOptimizer(_Proxy):
         return state
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Continue from this rank's state, or from its share of a whole one. All ranks must call."""
+        """Continue from this rank's state, or its share of a whole one. All ranks must call."""
         own = {key: state_dict[key] for key in state_dict.keys() & {"LR_Scheduler"}}
         given, kept = set(), set()
         for keys, parameter, value in self._entries(state_dict):
@@ -312,7 +328,9 @@ class DygraphShardingOptimizer(DividedOptimizer):
     """Fleet's sharding: each rank keeps the state of some parameters."""
 
     def __init__(self, optimizer: Optimizer, hcg: HybridCommunicateGroup) -> None:
-        super().__init__(optimizer, hcg._sharding_comm_group, hcg._dp_comm_group, hcg._mp_comm_group)
+        super().__init__(
+            optimizer, hcg._sharding_comm_group, hcg._dp_comm_group, hcg._mp_comm_group
+        )
 
     def reduce_gradients(self, parameter_list: object, hcg: object) -> None:
         """Average all the gradients over the sharding group, for a caller of `_step`."""
@@ -326,9 +344,15 @@ class HybridParallelOptimizer(_Proxy):
     _sharding_enable: bool
     _dp_enable: bool
 
-    def __init__(self, optimizer: Any, hcg: HybridCommunicateGroup, strategy: object = None) -> None:
+    def __init__(
+        self, optimizer: Any, hcg: HybridCommunicateGroup, strategy: object = None
+    ) -> None:
         sharding, data = hcg._sharding_comm_group, hcg._dp_comm_group
-        self._hcg, self._sharding_enable, self._dp_enable = hcg, sharding.nranks > 1, data.nranks > 1
+        self._hcg, self._sharding_enable, self._dp_enable = (
+            hcg,
+            sharding.nranks > 1,
+            data.nranks > 1,
+        )
         if isinstance(optimizer, DividedOptimizer):
             self._inner_opt = optimizer
         elif self._sharding_enable:

@@ -6,7 +6,7 @@ import math
 from types import SimpleNamespace
 from typing import Any
 
-from .._unsupported import ONLY_DATA_PARALLEL
+from .._unsupported import ADVICE
 from ._topology import CommunicateTopology
 
 _HONOURED = {
@@ -44,7 +44,7 @@ _REFUSED = {
             *("adaptive_localsgd", "asp", "auto", "auto_search", "dgc", "elastic"),
             *("fp16_allreduce", "heter_ccl_mode", "localsgd", "pipeline", "qat", "semi_auto"),
         ],
-        ONLY_DATA_PARALLEL,
+        ADVICE,
     ),
 }
 _KINDS = {"dp": "data", "pp": "pipe", "sharding": "sharding", "sep": "sep", "mp": "model"}
@@ -99,7 +99,7 @@ class DistributedStrategy:
             if (degree := configs[f"{kind}_degree"]) > 1:
                 raise NotImplementedError(
                     f"fleet.init: {kind}_degree={degree} asks for {name} parallelism, which is not "
-                    f"supported. {ONLY_DATA_PARALLEL}"
+                    f"supported. {ADVICE}"
                 )
         if configs["sharding_configs"].split_param:
             raise NotImplementedError(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._ranks import FIRST_PORT, device_numbers
-from .._unsupported import ONLY_DATA_PARALLEL
+from .._unsupported import ADVICE
 
 _TRUE, _FALSE = ("1", "true", "t", "yes", "y", "on"), ("0", "false", "f", "no", "n", "off")
 _HINTS = ("legacy", "enable_gpu_log", "gloo_port", "with_gloo")
@@ -70,7 +70,7 @@ _FLAGS: list[tuple[str, Callable[[str], Any], Any, str]] = [
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        "python -m paddle.distributed.launch", description="Run a script as a data-parallel job."
+        "python -m paddle.distributed.launch", description="Run a script on several ranks."
     )
     for name, kind, default, meaning in _FLAGS:
         others = ["--gpus", "--npus", "--xpus"] if name == "devices" else []
@@ -103,9 +103,9 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 def _problem(options: argparse.Namespace) -> str | None:
     for name in _REFUSED:
         if getattr(options, name):
-            return f"--{name} is not supported. {ONLY_DATA_PARALLEL}"
+            return f"--{name} is not supported. {ADVICE}"
     if options.run_mode != "collective":
-        return f"--run_mode {options.run_mode} is not supported. {ONLY_DATA_PARALLEL}"
+        return f"--run_mode {options.run_mode} is not supported. {ADVICE}"
     if options.elastic_level > 1:
         return "--elastic_level: a job cannot grow or shrink. --max_restart starts it again."
     if options.nnodes > 1 and options.master is None:

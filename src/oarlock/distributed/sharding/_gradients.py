@@ -10,9 +10,11 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from ..._autograd.backward import accumulate, clear_gradient, gradient_of
+from ..._core.devices import beside
 from ..._core.repeating import unrepeatable
 from ..._core.tensor import Tensor
 from ..._primitives.movement import filled
+from .._absence import outline_of
 from .._collectives import reduce
 from .._hooks import hook_gradient
 from ..collective import Group
@@ -27,7 +29,9 @@ class Collector:
     Gradients move one by one for as long as the ranks deliver the same, and the rest at the end.
     """
 
-    def __init__(self, parameters: Sequence[Tensor], owners: Mapping[str, int], group: Group) -> None:
+    def __init__(
+        self, parameters: Sequence[Tensor], owners: Mapping[str, int], group: Group
+    ) -> None:
         self._parameters, self._owners, self._group = parameters, owners, group
         self._is_in_step = True
         self._waiting: set[int] = set()
@@ -63,7 +67,8 @@ class Collector:
         owner, leaf = self._owners[parameter.name], parameter._leaf()
         assert leaf is not None
         if gradient_of(parameter) is None:
-            accumulate(leaf, filled(parameter._shape, 0, parameter.dtype))
+            zeros = filled(parameter._shape, 0, parameter.dtype)
+            accumulate(leaf, beside(zeros, outline_of(parameter)))
         reduce(gradient_of(parameter), self._group.ranks[owner], group=self._group)
         if owner != self._group.rank:
             clear_gradient(parameter, set_to_zero=False)

@@ -19,11 +19,11 @@ from ..._primitives.movement import copy
 from ...amp._weights import cache as weight_casts
 from ...autograd import saved_tensors_hooks
 from ...nn import Layer
+from .._absence import Absence, absence_of, hide, show, window
 from .._communicator import Communicator
 from .._converted import needs_python
 from .._primitives import collective
 from ..collective import Group
-from ._absence import Absence, absence_of, hide, show, window
 
 
 class _Note(NamedTuple):
@@ -88,21 +88,24 @@ class Lender:
         if self._scopes:
             show(parameter, fetched := self._fetched(parameter))
             self._lent[fetched._storage] = parameter
-            self._scopes[-1].callback(self._take_back, fetched._storage, fetched._storage.writes, own)
+            self._scopes[-1].callback(
+                self._take_back, fetched._storage, fetched._storage.writes, own
+            )
         elif own is not None:
             show(parameter, own)
             self._shown.append(parameter)
         else:
+            owner = self._group.ranks[self._owners[parameter.name]]
             raise RuntimeError(
-                f"At level p_g_os, only rank {self._group.ranks[self._owners[parameter.name]]} has "
-                f"the values of {parameter.name} outside a layer's forward. Call "
-                "model.get_all_parameters() on every rank first, or list its layer in exclude_layer."
+                f"At level p_g_os, only rank {owner} has the values of {parameter.name} outside a "
+                "layer's forward. Call model.get_all_parameters() on every rank first, or list "
+                "its layer in exclude_layer."
             )
 
     def _take_back(self, storage: Storage, writes: int, own: Tensor | None) -> None:
         parameter = self._lent.pop(storage)
         if own is not None and (parameter._storage is not storage or storage.writes != writes):
-            own = copy(detach(parameter))  # The layer has changed it, as a norm does its statistics.
+            own = copy(detach(parameter))  # The layer changed it, as a norm does its statistics.
         hide(parameter, own, self._summon)
 
     @needs_python

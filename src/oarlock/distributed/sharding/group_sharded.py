@@ -14,15 +14,15 @@ from ...nn import Layer
 from ...optimizer import Optimizer
 from ...utils._files import replace_together
 from ...utils._unsupported import refusals
+from .._absence import absence_of
 from .._collectives import barrier, broadcast
 from .._converted import needs_python
+from .._wrapper import Divided
 from ..collective import Group, _get_global_group
 from ..fleet._models import start_alike
 from ..fleet._optimizer import DividedOptimizer
 from ..fleet._topology import alone, model_group
-from ..fleet._wrapper import Wrapper
 from ..parallel import DataParallel
-from ._absence import absence_of
 from ._gradients import Collector
 from ._parameters import Lender
 
@@ -51,7 +51,7 @@ class ShardedOptimizer(DividedOptimizer):
         super()._share([x for x in parameters if absence_of(x) is None])
 
 
-class GroupSharded(Wrapper):
+class GroupSharded(Divided):
     """A sharded model. It also has the attributes of the one inside."""
 
     def __init__(
@@ -75,7 +75,10 @@ class GroupSharded(Wrapper):
 
     @needs_python
     def get_all_parameters(self, convert2cpu: bool = False) -> None:
-        """Give every rank all the values, until training goes on. Every rank must call this."""
+        """Give every rank all the values, until training goes on. Every rank must call this.
+
+        They stay on their device: `convert2cpu` is a hint.
+        """
         if self._lender is not None:
             self._lender.gather()
 
@@ -92,7 +95,9 @@ class GroupSharded(Wrapper):
 
 
 globals().update(
-    refusals("sharding's inner workings", "GroupShardedOptimizerStage2", "Call group_sharded_parallel.")
+    refusals(
+        "sharding's inner workings", "GroupShardedOptimizerStage2", "Call group_sharded_parallel."
+    )
 )
 
 
@@ -145,10 +150,10 @@ def group_sharded_parallel(
     `segment_size` elements, and of the layers in `exclude_layer`, which holds class names or ids.
     `dp_group` has the same shares, and other batches. `buffer_max_size` and `sync_comm` are hints.
     """
-    if offload:
-        raise NotImplementedError("group_sharded_parallel: offload is not supported.")
     groups = group, replicas, _ = group or _get_global_group(), dp_group or alone(), model_group()
     _check(model, optimizer, level, *groups)
+    if offload and not all(x.place.is_cpu_place() for x in model.parameters()):
+        raise NotImplementedError("group_sharded_parallel: offload from a device is not supported.")
     start_alike(model, group, replicas)
     kind = DividedOptimizer if level == "os" else ShardedOptimizer
     divided, lender = kind(optimizer, *groups, model.parameters()), None

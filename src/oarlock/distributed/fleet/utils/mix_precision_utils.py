@@ -7,7 +7,7 @@ from typing import TypeVar
 from ....amp._decorate import widen_gradients
 from ....amp.auto_cast import _low_dtype
 from ....nn import Layer
-from .._wrapper import Wrapper
+from ..._wrapper import Wrapper
 
 Wrapped = TypeVar("Wrapped")
 

@@ -123,7 +123,9 @@ class _ByRows(_Split):
         self.input_is_parallel, self.fuse_matmul_bias = input_is_parallel, fuse_matmul_bias
         self._weight_attr, self.linear = weight_attr, linear
         self.weight = self._new_part([rows, out_features], 0, weight_attr)
-        self.bias = self.create_parameter([out_features], Constant(0), is_bias=True) if has_bias else None
+        self.bias = (
+            self.create_parameter([out_features], Constant(0), is_bias=True) if has_bias else None
+        )
 
     def _plus_bias(self, total: Tensor) -> Tensor:
         """As in `linear`, the sum has the dtype that `auto_cast` gave the product."""

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...nn import Layer
+from ..nn import Layer
 
 
 class Wrapper(Layer):
     """Runs `layers`, and has their state under their own keys."""
 
+    _role = "wrapper"  # It ends the layer's name.
+
     def __init__(self, layers: Layer) -> None:
-        super().__init__()
+        kind = type(self).__name__
         if not isinstance(layers, Layer):
-            raise TypeError(f"Expected a Layer to wrap, but got {type(layers).__name__}.")
+            raise TypeError(f"{kind}: expected a Layer, but got {type(layers).__name__}.")
+        super().__init__(f"{layers.full_name()}_{self._role}")
         self._layers = layers
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
@@ -29,3 +32,7 @@ class Wrapper(Layer):
         return self._layers.load_state_dict(*args, **kwargs)
 
     set_dict = load_dict = set_state_dict
+
+
+class Divided(Wrapper):
+    """Stands in for a model that is sharded or split, and so exchanges its own gradients."""

@@ -11,10 +11,10 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..._core.devices import beside
-from ..._core.pending import layout_of, offset_in
-from ..._core.tensor import Storage, Tensor, constant
-from ..._primitives.movement import broadcast
+from .._core.devices import beside
+from .._core.pending import layout_of, offset_in
+from .._core.tensor import Storage, Tensor, constant
+from .._primitives.movement import broadcast
 
 _ANSWERED = "_shape _spec dtype itemsize ndim numel place shape size"  # Without the values.
 
@@ -38,6 +38,11 @@ def _absent_kind(kind: type) -> type:
 
 def absence_of(x: Tensor) -> Absence | None:
     return vars(x).get("_absence")
+
+
+def outline_of(x: Tensor) -> Tensor:
+    """A tensor like `x`, which can be touched without fetching any values."""
+    return x if (absence := absence_of(x)) is None else absence.outline
 
 
 def is_elsewhere(x: Tensor) -> bool:
