@@ -48,6 +48,7 @@ def same_on_all_ranks(tensors):
 
 def run_all(namespace):
     """Run the checks that the command line names, or else all."""
+    assert namespace.keys() >= set(sys.argv[1:]), sys.argv
     for name, check in namespace.items():
         if name.startswith("check_") and (len(sys.argv) == 1 or name in sys.argv):
             check()

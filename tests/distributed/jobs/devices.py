@@ -63,6 +63,15 @@ def check_collectives():
     assert {part.place for part in parts} == {x.place}
 
 
+def check_a_broadcast_keeps_every_bit():
+    for dtype in ("float16", "float64"):
+        values = np.array([-0.0, np.finfo(dtype).smallest_subnormal, np.inf], dtype)
+        dist.broadcast(x := paddle.to_tensor(values if RANK == 1 else np.ones(3, dtype)), 1)
+        assert x.numpy().tobytes() == values.tobytes()
+    dist.reduce(x := paddle.ones([2]), 1)
+    same(x, [SIZE if RANK == 1 else 1] * 2)
+
+
 def check_nothing_listens_beyond_loopback():
     own = {os.path.realpath(path).rpartition("/")[2] for path in glob.glob("/proc/self/fd/*")}
     for table in ("tcp", "tcp6"):

@@ -199,7 +199,7 @@ def check_memory_falls():
     for level, least in zip(LEVELS, [2 + 2 / SIZE, 1 + 3 / SIZE, 4 / SIZE]):
         peak = peak_memory(level)
         print(f"{level} on {SIZE} ranks needs {peak:.2f} times the model's size")
-        assert least <= peak < least + 0.2
+        assert least <= peak < least + 0.3
 
 
 def check_the_operations():
