@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST = -m pytest --quiet --numprocesses auto --dist worksteal $(ARGS)
 unexport PYTHONDONTWRITEBYTECODE # Tests start many processes, and each would compile the package.
 
-.PHONY: demo test full mutations exports graphnet pipelines lowest windows emulated lint clean
+.PHONY: demo docs wheel test full mutations exports graphnet pipelines lowest windows emulated lint clean
 .DELETE_ON_ERROR:
 
 demo: .venv/has-demo
@@ -73,6 +73,14 @@ build/lowest.txt: pyproject.toml
 emulated: .venv/has-dev
 	PYTHON=$(BIN)/python tests/emulated.sh aarch64 $(ARGS)
 	PYTHON=$(BIN)/python tests/emulated.sh no-avx $(ARGS)
+
+# The manual and the API reference, in build/site. A broken link fails the build.
+docs: .venv/has-dev
+	$(BIN)/mkdocs build
+
+# Whether a wheel installs in a new environment outside the checkout, and runs the README's examples.
+wheel: .venv/has-dev
+	$(BIN)/python tests/installed_wheel.py
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

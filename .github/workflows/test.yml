@@ -18,6 +18,7 @@ jobs:
         with:
           python-version: "3.13"
       - run: .ci/run
+      - run: make wheel
 
   lowest:
     runs-on: ubuntu-latest

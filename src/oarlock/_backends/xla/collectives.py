@@ -15,11 +15,11 @@ from ..._core.dtypes import BY_NUMPY, widened
 from ..._core.primitive import Primitive
 from . import client
 
-_REDUCTIONS: dict[str, Any] = {"sum": jax.lax.psum, "avg": jax.lax.pmean}
+_REDUCTIONS: dict[str, Any] = {"sum": jax.lax.psum, "avg": jax.lax.pmean, "max": jax.lax.pmax}
 
 
 def can_run(primitive: Primitive, params: dict[str, Any], device: Device, dtype: np.dtype) -> bool:
-    """Sums and broadcasts of floats, as training needs. The others go through the host."""
+    """Sums, maxima and broadcasts of floats, as training needs. Others go through the host."""
     return (
         primitive.name == "collective"
         and params["operation"].__name__ in ("all_reduce", "reduce", "broadcast")
