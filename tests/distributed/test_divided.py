@@ -1,7 +1,5 @@
 """Sharding, tensor parallelism and distributed checkpoints, in real jobs."""
 
-import re
-
 import pytest
 from running_jobs import launch, run
 
@@ -45,5 +43,5 @@ def test_training_goes_on_with_other_numbers_of_ranks(jobs, tmp_path):
 def test_a_killed_save_leaves_one_whole_checkpoint(tmp_path):
     status, output = run(launch(2, "killed.py", flags=["--max_restart", 3]), tmp_path, **NO_KERNELS)
     assert status == 0, output
-    assert re.findall(r"found save (\d)", output) == ["0", "0", "0", "3"]
-    assert "3 files are left." in output
+    assert [path.read_text() for path in sorted(tmp_path.glob("found.*"))] == ["0", "0", "0", "3"]
+    assert len(list((tmp_path / "checkpoint").iterdir())) == 3

@@ -15,9 +15,10 @@ from .._core.shapes import broadcast_shapes, describe, estimated
 from .._core.tensor import Tensor
 from .._primitives.elementwise import equal, keep, multiply
 from .._primitives.matmul import matmul
-from .._primitives.movement import broadcast, copy, diagonal, iota, reshape, transpose
+from .._primitives.movement import broadcast, copy, diagonal, iota, transpose
 from .._primitives.reduction import reduce_sum
 from .arguments import tensor_argument
+from .operands import reshaped
 
 # A letter, or for an axis under an ellipsis its distance from the ellipsis's end, such as "-1".
 Labels: TypeAlias = tuple[str, ...]
@@ -43,12 +44,8 @@ class _Term(NamedTuple):
         if not all(surely(x._shape[axis] == 1) for axis in axes):
             x = reduce_sum(x, axes=axes)
         kept = [axis for axis in range(x.ndim) if axis not in axes]
-        x = _reshaped(x, [x._shape[axis] for axis in kept])
+        x = reshaped(x, [x._shape[axis] for axis in kept])
         return _Term(x, tuple(self.labels[axis] for axis in kept))
-
-
-def _reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
-    return x if same_shape(x._shape, shape) else reshape(x, shape=tuple(shape))
 
 
 def _split(subscript: str) -> tuple[str, bool, str]:
@@ -134,7 +131,7 @@ def _matrices(
     groups = (columns, rows) if flipped else (rows, columns)
     merged = [math.prod(sizes[label] for label in group) for group in groups]
     x = term.arranged(batch + groups[0] + groups[1])
-    return _reshaped(x, [*x._shape[: len(batch)], *merged]), flipped
+    return reshaped(x, [*x._shape[: len(batch)], *merged]), flipped
 
 
 def _contract(a: _Term, b: _Term, needed: Labels, sizes: dict[str, int]) -> _Term:
@@ -150,7 +147,7 @@ def _contract(a: _Term, b: _Term, needed: Labels, sizes: dict[str, int]) -> _Ter
         x, transpose_x = _matrices(a, batch, rows, inner, sizes)
         y, transpose_y = _matrices(b, batch, inner, columns, sizes)
         product = matmul(x, y, transpose_x=transpose_x, transpose_y=transpose_y)
-        return _Term(_reshaped(product, [sizes[label] for label in labels]), labels)
+        return _Term(reshaped(product, [sizes[label] for label in labels]), labels)
     labels += inner
     return _Term(multiply(_aligned(a, labels), _aligned(b, labels)), labels).without(inner)
 
@@ -160,7 +157,7 @@ def _aligned(term: _Term, labels: Labels) -> Tensor:
     own = tuple(label for label in dict.fromkeys(labels) if label in term.labels)
     x = term.arranged(own)
     unplaced = dict(zip(own, x._shape))
-    return _reshaped(x, [unplaced.pop(label, 1) for label in labels])
+    return reshaped(x, [unplaced.pop(label, 1) for label in labels])
 
 
 def _spread_diagonals(term: _Term, labels: Labels, sizes: dict[str, int]) -> Tensor:
@@ -168,7 +165,7 @@ def _spread_diagonals(term: _Term, labels: Labels, sizes: dict[str, int]) -> Ten
     shape = tuple(sizes[label] for label in labels)
 
     def positions(axis: int) -> Tensor:
-        return _reshaped(iota(size=shape[axis]), [shape[axis], *[1] * (len(shape) - 1 - axis)])
+        return reshaped(iota(size=shape[axis]), [shape[axis], *[1] * (len(shape) - 1 - axis)])
 
     x = broadcast(_aligned(term, labels), shape=shape)
     for axis, label in enumerate(labels):

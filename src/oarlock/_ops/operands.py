@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
-from .._core.dims import is_open
+from .._core.dims import is_open, same_shape
 from .._core.dtypes import INEXACT, INTEGRAL, REAL, DType, DTypeLike, Kind
 from .._core.errors import DTypeError, ShapeError
 from .._core.shapes import Shape, are_sizes
@@ -93,6 +93,11 @@ def ordered(name: str, x: Any) -> Tensor:
 def widen(x: Tensor) -> Tensor:
     """`x` in the type that its arithmetic is carried out in."""
     return astype(x, dtypes.widened(x.dtype))
+
+
+def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """`x` itself if it has that shape."""
+    return x if same_shape(x._shape, shape) else reshape(x, shape=tuple(shape))
 
 
 def flattened(x: Tensor) -> Tensor:

@@ -42,11 +42,15 @@ def _gelu(x: Tensor, *, approximate: bool) -> Tensor:
     return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
 
 
+def log1p_exp(x: Tensor) -> Tensor:
+    """`log(1 + exp(x))`, without overflow."""
+    negative = x < 0
+    return where(negative, like(x, 0), x) + log1p(exp(where(negative, x, -x)))
+
+
 def _softplus(x: Tensor, beta: Tensor, threshold: Tensor) -> Tensor:
     z = x * beta
-    negative = z < 0
-    smooth = where(negative, like(z, 0), z) + log1p(exp(where(negative, z, -z)))
-    return where(z > threshold, x, smooth / beta)
+    return where(z > threshold, x, log1p_exp(z) / beta)
 
 
 def _saturate(x: Tensor, low: Tensor, high: Tensor) -> Tensor:

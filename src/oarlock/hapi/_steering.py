@@ -6,13 +6,11 @@ import math
 import os
 from typing import Any
 
-import numpy as np
-
 from ..nn.functional._operands import check_choice
 from ..optimizer import lr
 from ._callback import Callback, Logs
 from ._ranks import is_first
-from ._values import leaves
+from ._values import first_number
 
 __all__ = ["EarlyStopping", "LRScheduler", "ModelCheckpoint", "ReduceLROnPlateau"]
 
@@ -82,7 +80,7 @@ class _Watcher(Callback):
                 f"{type(self).__name__}: the evaluation has no result named {self.monitor!r}. Set "
                 f"monitor to one of {list(logs or ())}."
             )
-        return float(np.ravel(leaves(logs[self.monitor])[0])[0])
+        return first_number(logs[self.monitor])
 
     def _beats(self, current: float, best: float) -> bool:
         return self._sign * (current - best) > self.min_delta

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
-import numpy as np
-
+from ..utils import try_import
 from ._callback import Callback, Logs
 from ._ranks import is_first
-from ._values import leaves
+from ._values import first_number
 
 __all__ = ["VisualDL", "WandbCallback"]
 
@@ -19,11 +17,8 @@ class _Tracker(Callback):
 
     def __init__(self, package: str) -> None:
         super().__init__()
-        try:
-            self._package = import_module(package)
-        except ImportError:
-            message = f"{type(self).__name__} needs {package}. Run `pip install {package}`."
-            raise ImportError(message) from None
+        advice = f"{type(self).__name__} needs {package}. Run `pip install {package}`."
+        self._package = try_import(package, advice)
         self._steps = {"train": 0, "eval": 0}
         self._is_fitting = False
 
@@ -36,7 +31,7 @@ class _Tracker(Callback):
     def _record(self, stage: str, logs: Logs) -> None:
         if logs and is_first():
             names = [name for name in self.params["metrics"] if name in logs]
-            values = {f"{stage}/{x}": float(np.ravel(leaves(logs[x])[0])[0]) for x in names}
+            values = {f"{stage}/{x}": first_number(logs[x]) for x in names}
             self._write(stage, self._steps[stage], values)
         self._steps[stage] += 1
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 
 def listed(value: Any) -> list[Any]:
     if value is None:
@@ -19,3 +21,7 @@ def leaves(value: Any) -> list[Any]:
     if isinstance(value, (list, tuple)):
         return [leaf for each in value for leaf in leaves(each)]
     return [value]
+
+
+def first_number(value: Any) -> float:
+    return float(np.ravel(leaves(value)[0])[0])

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..utils import try_import
+
 __all__ = ["get_image_backend", "image_load", "set_image_backend"]
 
 _backend = "pil"
@@ -39,12 +41,8 @@ def image_load(path: str | os.PathLike[str], backend: str | None = None) -> Any:
         from .ops import decode_jpeg, read_file
 
         return decode_jpeg(read_file(path), "rgb")
-    try:
-        import cv2
-    except ImportError:
-        raise ImportError(
-            "image_load: backend='cv2' needs OpenCV. Run `pip install opencv-python-headless`."
-        ) from None
+    advice = "image_load: backend='cv2' needs OpenCV. Run `pip install opencv-python-headless`."
+    cv2 = try_import("cv2", advice)
     encoded = np.fromfile(path, np.uint8)  # On Windows, `imread` opens only ASCII names.
     image = cv2.imdecode(encoded, cv2.IMREAD_COLOR) if encoded.size else None
     if image is None:

@@ -34,8 +34,8 @@ if attempt == 0:
 found = dist.load_merged_state_dict("checkpoint")
 number = found.pop("number")
 assert [x.tolist() for x in found.values()] == [[number] * 3] * SIZE
-print(f"start {attempt} found save {number}.", flush=True)
+if RANK == 0:
+    Path(f"found.{attempt}").write_text(str(number))
 if attempt < len(POINTS) and POINTS[attempt][0] == RANK:
     die_at(*POINTS[attempt][1:])
 save(attempt + 1)
-print(f"{len([*Path('checkpoint').iterdir()])} files are left.")

@@ -21,12 +21,10 @@ from ..._primitives.elementwise import (
     absolute,
     astype,
     equal,
-    exp,
     expm1,
     keep,
     like,
     log,
-    log1p,
     where,
 )
 from ..._primitives.movement import copy, iota, narrow, reshape
@@ -44,12 +42,6 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _log1p_exp(x: Tensor) -> Tensor:
-    """`log(1 + exp(x))`, without overflow."""
-    negative = x < 0
-    return keep(~negative, x) + log1p(exp(where(negative, x, -x)))
-
-
 def _exponential_below_zero(x: Tensor, height: Tensor, width: Tensor | int = 1) -> Tensor:
     return where(x > 0, x, height * expm1(keep(~(x > 0), x) / width))
 
@@ -57,9 +49,9 @@ def _exponential_below_zero(x: Tensor, height: Tensor, width: Tensor | int = 1) 
 _prelu = Formula("prelu", lambda x, slope: where(x > 0, x, x * slope))
 _celu = Formula("celu", lambda x, alpha: _exponential_below_zero(x, alpha, alpha))
 _selu = Formula("selu", lambda x, scale, alpha: scale * _exponential_below_zero(x, alpha))
-_mish = Formula("mish", lambda x: x * activation.tanh(_log1p_exp(x)))
+_mish = Formula("mish", lambda x: x * activation.tanh(activation.log1p_exp(x)))
 _softsign = Formula("softsign", lambda x: x / (1 + absolute(x)))
-_log_sigmoid = Formula("log_sigmoid", lambda x: -_log1p_exp(-x))
+_log_sigmoid = Formula("log_sigmoid", lambda x: -activation.log1p_exp(-x))
 _tanhshrink = Formula("tanhshrink", lambda x: x - activation.tanh(x))
 _hardshrink = Formula("hardshrink", lambda x, limit: keep(~(absolute(x) < limit), x))
 _softshrink = Formula("softshrink", lambda x, limit: x - activation.clip(x, -limit, limit))

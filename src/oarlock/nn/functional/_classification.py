@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 
-from ..._core.dims import same_shape
 from ..._core.errors import ShapeError
 from ..._core.shapes import Shape, collapsed
 from ..._core.tensor import Tensor
 from ..._ops.arguments import aliases, as_axis, tensor_argument
-from ..._ops.operands import widen
+from ..._ops.operands import reshaped, widen
 from ..._primitives import normalization
 from ..._primitives.composite import Formula
 from ..._primitives.elementwise import astype, binary, equal, keep, like, log, not_equal, where
@@ -31,15 +30,11 @@ _surprise = Formula(  # A class that is masked out, and has no share of the labe
 )
 
 
-def _shaped(x: Tensor, shape: Shape) -> Tensor:
-    return x if same_shape(x._shape, shape) else reshape(x, shape=shape)
-
-
 def _rows(x: Tensor, axis: int) -> Tensor:
     """`x` as a matrix with a column for each class."""
     if axis != x.ndim - 1:
         x = transpose(x, axes=(*range(axis), *range(axis + 1, x.ndim), axis))
-    return _shaped(x, (math.prod(x._shape[:-1]), x._shape[-1]))
+    return reshaped(x, (math.prod(x._shape[:-1]), x._shape[-1]))
 
 
 def _row_sums(x: Tensor) -> Tensor:
@@ -62,7 +57,7 @@ def hard_labels(name: str, shape: Shape, label: Tensor, axis: int) -> Tensor:
             f"{name}: an input of shape {list(shape)}, with classes on axis {axis}, needs labels "
             f"of shape {list(wanted)}, but got {list(label._shape)}."
         )
-    return _shaped(integers(name, "label", label), (math.prod(wanted),))
+    return reshaped(integers(name, "label", label), (math.prod(wanted),))
 
 
 def sample_rows(name: str, x: Tensor) -> Tensor:
@@ -109,7 +104,7 @@ def _finish(
 ) -> Tensor:
     """Reduce the losses of the rows. The mean divides by the sum of their `shares`, if given."""
     if reduction == "none":
-        return _shaped(losses, shape)
+        return reshaped(losses, shape)
     if reduction != "mean" or shares is None:
         return reduced(name, losses, reduction)
     numerator = total(losses)
@@ -197,7 +192,7 @@ def softmax_with_cross_entropy(
     axis = _class_axis("softmax_with_cross_entropy", logits, axis)
     ignored = -100 if soft_label else ignore_index
     losses = cross_entropy(logits, label, None, ignored, "none", soft_label, axis)
-    losses = _shaped(losses, collapsed(logits._shape, [axis]))
+    losses = reshaped(losses, collapsed(logits._shape, [axis]))
     return (losses, softmax(logits, axis)) if return_softmax else losses
 
 

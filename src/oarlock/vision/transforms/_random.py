@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,14 @@ __all__ = [
 ]  # fmt: skip
 
 _ATTEMPTS = 10  # At finding a random rectangle that fits.
+
+
+def _sides(area: int, scale: Sequence[float], ratio: Sequence[float]) -> Iterator[tuple[int, int]]:
+    """Some rectangles with a random share of `area`. The first side is `ratio` times the second."""
+    for _ in range(_ATTEMPTS):
+        part = np.random.uniform(*scale) * area
+        aspect = math.exp(np.random.uniform(*np.log(ratio)))
+        yield round(math.sqrt(part * aspect)), round(math.sqrt(part / aspect))
 
 
 class _Sometimes(BaseTransform):
@@ -106,10 +114,7 @@ class RandomResizedCrop(BaseTransform):
         self.interpolation = interpolation
 
     def _rectangle(self, height: int, width: int) -> tuple[int, int, int, int]:
-        for _ in range(_ATTEMPTS):
-            area = np.random.uniform(*self.scale) * height * width
-            ratio = math.exp(np.random.uniform(*np.log(self.ratio)))
-            high, wide = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+        for wide, high in _sides(height * width, self.scale, self.ratio):
             if 0 < high <= height and 0 < wide <= width:
                 return random.randint(0, height - high), random.randint(0, width - wide), high, wide
         # The largest rectangle in the middle whose ratio is allowed.
@@ -259,10 +264,7 @@ class RandomErasing(_Sometimes):
 
     def _change(self, image: Any) -> Any:
         height, width = F._size("RandomErasing", image)
-        for _ in range(_ATTEMPTS):
-            area = np.random.uniform(*self.scale) * height * width
-            ratio = math.exp(np.random.uniform(*np.log(self.ratio)))
-            high, wide = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+        for high, wide in _sides(height * width, self.scale, self.ratio):
             if high < height and wide < width:
                 value = self._filling(image, high, wide)
                 top, left = (
