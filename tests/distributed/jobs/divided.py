@@ -27,6 +27,13 @@ def check_training_matches_one_process():
             verify(run, trained_alone(setup.batches, amp))
 
 
+def check_steps_that_repeat():
+    """After some of them, calls are recalled and backward passes are compiled."""
+    for setup in SETUPS:
+        train(run := start(setup, amp=False), range(10), SIZE)
+        verify(run, trained_alone(SIZE, False, 10))
+
+
 def check_resuming_on_another_layout():
     for first, second in zip(SETUPS, SETUPS[2:] + SETUPS[:2]):
         amp = first.mp == 1

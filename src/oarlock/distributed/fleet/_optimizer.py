@@ -197,14 +197,12 @@ class DividedOptimizer(_Proxy):
         if not parameters:
             return
         dtype = float64 if any(x.dtype is float64 for x in parameters) else float32
-        chosen = [x for x in parameters if self._owns(x) and _wants_clipping(x)]
-        pairs = [
-            (x, g) for x in chosen if not x.stop_gradient and (g := gradient_of(x)) is not None
+        own = [
+            x for x in parameters if self._owns(x) and _wants_clipping(x) and not x.stop_gradient
         ]
-        square = constant(0, dtype)
-        for parameter, grad in pairs:
-            if self._model.rank == 0 or is_split(parameter):
-                square = square + astype(_square_norm(grad), dtype)
+        pairs = [(x, grad) for x in own if (grad := gradient_of(x)) is not None]
+        counted = [grad for x, grad in pairs if self._model.rank == 0 or is_split(x)]
+        square = astype(_square_norm(*counted), dtype) if counted else constant(0, dtype)
         square = beside(square, outline_of(parameters[0]))
         for group in (self._sharding, self._model):
             if group.nranks > 1:
