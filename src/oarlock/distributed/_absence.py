@@ -54,7 +54,8 @@ def hide(parameter: Tensor, values: Tensor | None, summon: Callable[[Tensor], No
     outline = broadcast(beside(constant(0, parameter.dtype), parameter), shape=parameter._shape)
     vars(parameter)["_absence"] = Absence(outline, values, summon)
     parameter._data, parameter._storage, parameter._view = None, Storage(), None
-    parameter.__class__ = _absent_kind(type(parameter))
+    kind: type = type(parameter)
+    parameter.__class__ = _absent_kind(kind)
 
 
 def show(parameter: Tensor, values: Tensor) -> None:

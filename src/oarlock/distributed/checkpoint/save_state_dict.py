@@ -23,6 +23,7 @@ from ._files import Key, label
 
 def _together(ranks: Communicator, action: Callable[[], Any]) -> list[Any]:
     """Each rank's result of `action`. If it fails on one, it fails on all."""
+    outcome: tuple[Any, Any]
     try:
         outcome = action(), None
     except (OSError, TypeError, ValueError) as error:
@@ -80,7 +81,7 @@ def _plan(outlines: Sequence[Mapping[Key, Any]]) -> list[list[tuple[Key, Shape]]
 
 def _expanded(state: Mapping[Any, Any]) -> dict[Key, Any]:
     """Each value by its key. A layer or an optimizer stands for its state."""
-    entries = {}
+    entries: dict[Key, Any] = {}
     for key, value in _files.flattened(state):
         is_holder = hasattr(value, "state_dict")
         entries.update(_files.flattened(value.state_dict(), key) if is_holder else {key: value})
@@ -131,7 +132,7 @@ def save_state_dict(
         found: dict[Key, list[Any]] = {}
         for outline, pieces, planned in zip(outlines, written, plan):
             for (key, _), piece in zip(planned, pieces):
-                entry = [key, outline[key]["whole"], outline[key]["dtype"], []]
+                entry: list[Any] = [key, outline[key]["whole"], outline[key]["dtype"], []]
                 found.setdefault(key, entry)[-1].append(piece)
         first = {key: value for each in reversed(values) for key, value in each.items()}
         kept = [[key, value] for key, value in first.items() if not isinstance(value, Mapping)]

@@ -314,12 +314,10 @@ class DividedOptimizer(_Proxy):
 
 def _own_region(parameter: Tensor, shape: tuple[int, ...]) -> tuple[slice, ...]:
     """This rank's part of some state of `parameter`, which may be whole or that part already."""
-    part, lead = part_of(parameter), shape[: -parameter.ndim]
-    if part is None or shape[len(lead) :] != part.whole_shape(parameter._shape):
-        lead, rest = shape, ()
-    else:
-        rest = part.region(shape[len(lead) :])
-    return (*(slice(0, size) for size in lead), *rest)
+    part, whole = part_of(parameter), tuple(slice(0, size) for size in shape)
+    if part is None or shape[-parameter.ndim :] != part.whole_shape(parameter._shape):
+        return whole
+    return whole[: -parameter.ndim] + part.region(shape[-parameter.ndim :])
 
 
 class DygraphShardingOptimizer(DividedOptimizer):

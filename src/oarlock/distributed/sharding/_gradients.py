@@ -69,6 +69,8 @@ class Collector:
         if gradient_of(parameter) is None:
             zeros = filled(parameter._shape, 0, parameter.dtype)
             accumulate(leaf, beside(zeros, outline_of(parameter)))
-        reduce(gradient_of(parameter), self._group.ranks[owner], group=self._group)
+        grad = gradient_of(parameter)
+        assert grad is not None
+        reduce(grad, self._group.ranks[owner], group=self._group)
         if owner != self._group.rank:
             clear_gradient(parameter, set_to_zero=False)

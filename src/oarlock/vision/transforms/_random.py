@@ -27,7 +27,7 @@ _ATTEMPTS = 10  # At finding a random rectangle that fits.
 def _sides(area: int, scale: Sequence[float], ratio: Sequence[float]) -> Iterator[tuple[int, int]]:
     """Some rectangles with a random share of `area`. The first side is `ratio` times the second."""
     for _ in range(_ATTEMPTS):
-        part = np.random.uniform(*scale) * area
+        part = np.random.uniform(scale[0], scale[1]) * area
         aspect = math.exp(np.random.uniform(*np.log(ratio)))
         yield round(math.sqrt(part * aspect)), round(math.sqrt(part / aspect))
 
