@@ -118,7 +118,7 @@ def test_bad_calls(call, error, message):
         ("--rank 1", "not among"),
         ("--nproc_per_node 0", "at least 1"),
         ("--sort_ip ture", "expected true or false"),
-        ("--server_num 1", "data-parallel only"),
+        ("--server_num 1", "is not supported"),
     ],
 )
 def test_bad_flags(flags, message, capsys):
@@ -272,6 +272,7 @@ def test_recompute_finds_outputs_in_any_container():
 def test_recompute_draws_the_same_numbers_from_a_named_stream(monkeypatch):
     tracker = fleet.meta_parallel.get_rng_state_tracker()
     monkeypatch.setattr(tracker, "states_", {})
+    monkeypatch.setattr(tracker, "seeds_", set())
     tracker.add("own", 5)
 
     def function(x):
