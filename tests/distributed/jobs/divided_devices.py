@@ -34,7 +34,8 @@ def on_the_cpu(amp):
 
 def check_each_layout_goes_on_from_the_last():
     alone = on_the_cpu(amp=False)
-    for step, setup in enumerate(SETUPS):
+    setups = [x for x in SETUPS if SIZE == 2 or x.level == "p_g_os"]  # Each compiles anew.
+    for step, setup in enumerate(setups):
         run = resume(setup, False, "checkpoint") if step else start(setup, False)
         take([step], run, alone)
         dist.save_state_dict(run.state(), "checkpoint")
