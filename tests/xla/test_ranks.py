@@ -1,4 +1,4 @@
-"""Two processes, each with a device, on one host."""
+"""Several processes, each with a device, on one host."""
 
 import importlib.metadata
 import signal
@@ -14,6 +14,7 @@ from running_jobs import LAUNCH, free_address, launch, run
 import oarlock as paddle
 from oarlock._backends.xla import client, collectives
 from oarlock._core import gpus, job
+from oarlock.distributed._communicator import Communicator
 from oarlock.distributed.launch._options import parse
 
 
@@ -23,20 +24,41 @@ def require_mpi():
         pytest.skip("it needs MPICH")
 
 
-def test_data_parallel_trains_on_devices(device, tmp_path):
+@pytest.mark.parametrize(
+    ("size", "script"),
+    [
+        (2, "devices.py"),
+        pytest.param(2, "divided_devices.py", marks=pytest.mark.slow),
+        pytest.param(4, "divided_devices.py", marks=pytest.mark.slow),
+    ],
+)
+def test_ranks_train_on_devices(size, script, device, tmp_path):
     require_mpi()
     kind = device.partition(":")[0]
-    if kind != "xla" and paddle.device.device_count() < 2:
+    if kind != "xla" and paddle.device.device_count() < size:
         pytest.skip("each rank needs a device of its own")
-    status, output = run(launch(2, "devices.py"), tmp_path, DEVICE=kind)
+    status, output = run(launch(size, script), tmp_path, DEVICE=kind)
     assert status == 0, output
-    assert "all checks passed on rank 0 of 2" in output
+    assert f"all checks passed on rank 0 of {size}" in output
 
 
 def test_xla_reduces_over_a_mesh_of_one_rank():
     group, values = mock.Mock(members=(0,), size=1), np.arange(6, dtype="float16").reshape(2, 3)
-    total = collectives.all_reduce(jax.device_put(values), {"group": group, "op": "avg"})
+    params = {"operation": Communicator.all_reduce, "group": group, "op": "avg"}
+    total = collectives.all_reduce(jax.device_put(values), params)
     np.testing.assert_array_equal(total, values, strict=True)
+
+
+def test_collectives_with_a_root_over_an_axis_of_ranks():
+    def over_ranks(function, *settings):
+        return np.asarray(jax.vmap(lambda x: function(x, *settings), axis_name="ranks")(values))
+
+    values = np.array([[1, 2], [-0.0, 6e-8], [4, 8]], "float16")
+    assert over_ranks(collectives._broadcast, 1).tobytes() == values[1].tobytes() * 3
+    np.testing.assert_array_equal(
+        over_ranks(collectives._reduced, "sum", 2), [*values[:2], [5, 10]]
+    )
+    np.testing.assert_array_equal(over_ranks(collectives._reduced, "max", None), [[4, 8]] * 3)
 
 
 def test_sigterm_ends_a_process_whose_jax_has_joined_a_job():

@@ -7,10 +7,10 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ...utils import strtobool
 from .._ranks import FIRST_PORT, device_numbers
 from .._unsupported import ADVICE
 
-_TRUE, _FALSE = ("1", "true", "t", "yes", "y", "on"), ("0", "false", "f", "no", "n", "off")
 _HINTS = ("legacy", "enable_gpu_log", "gloo_port", "with_gloo")
 _REFUSED = (
     *("auto_parallel_config", "auto_cluster_config", "auto_tuner_json"),
@@ -30,9 +30,10 @@ def _at_least(low: int) -> Callable[[str], int]:
 
 
 def _truth(text: str) -> bool:
-    if text.lower() not in (*_TRUE, *_FALSE):
-        raise argparse.ArgumentTypeError(f"expected true or false, but got {text!r}")
-    return text.lower() in _TRUE
+    try:
+        return strtobool(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected true or false, but got {text!r}") from None
 
 
 def _listed(text: str) -> list[str]:
