@@ -420,6 +420,24 @@ TABLE = [
     Row(
         "embedding", lambda d, n: ([d(5, n), d.ints(0, 5, n, 4).astype("int32")], {"sparse": False})
     ),
+    Row(
+        "edge_sum",
+        lambda d, n: (
+            [d(5, 4 * n), d(3 * n), d.ints(0, 5, 3 * n).astype("int32"), d.ints(0, 7, 3 * n)],
+            {"count": 7},
+        ),
+    ),
+    *(
+        Row(
+            "edge_best",
+            lambda d, n, largest=largest: (
+                [d(5, 4 * n), d.ints(0, 5, 3 * n), d.ints(0, 7, 3 * n).astype("int32")],
+                {"count": 7, "largest": largest},
+            ),
+        )
+        for largest in (False, True)
+    ),
+    Row("edge_dots", lambda d, n: [d(5, n), d(4, n), d.ints(0, 5, 2 * n), d.ints(0, 4, 2 * n)]),
     *scatters(add=True),
     *scatters(add=False),
     product("mk", "kn", bias=True),

@@ -4,6 +4,7 @@ from .._ops.operators import make_composites as _make_composites
 from . import autograd as autograd
 from . import nn as nn
 from . import optimizer as optimizer
+from ._graphs import *
 from ._operators import *
 from .optimizer import LookAhead as LookAhead
 from .optimizer import ModelAverage as ModelAverage

@@ -1,4 +1,4 @@
-"""Masked softmax, and reductions over segments and along the edges of a graph."""
+"""Masked softmax, and marking a loss."""
 
 from __future__ import annotations
 
@@ -8,16 +8,12 @@ from .._core.errors import ShapeError
 from .._core.tensor import Tensor
 from .._ops.arguments import tensor_argument
 from .._primitives.elementwise import like, where
-from ..geometric import segment_max, segment_mean, segment_min, segment_sum, send_u_recv
 from ..nn.functional import softmax
 from ..nn.functional._loss import reduced
 from ..nn.functional._operands import floating
 from ..nn.functional.flash_attention import lags
 
-__all__ = [
-    "graph_send_recv", "identity_loss", "segment_max", "segment_mean", "segment_min",
-    "segment_sum", "softmax_mask_fuse", "softmax_mask_fuse_upper_triangle",
-]  # fmt: skip
+__all__ = ["identity_loss", "softmax_mask_fuse", "softmax_mask_fuse_upper_triangle"]
 
 
 def softmax_mask_fuse(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
@@ -39,15 +35,3 @@ def identity_loss(x: Tensor, reduction: str | int = "none") -> Tensor:
         {0: "sum", 1: "mean", 2: "none"}.get(reduction) if isinstance(reduction, int) else reduction
     )
     return reduced("identity_loss", tensor_argument("identity_loss", x), str(kind).lower())
-
-
-def graph_send_recv(
-    x: Tensor,
-    src_index: Tensor,
-    dst_index: Tensor,
-    pool_type: str = "sum",
-    out_size: int | Tensor | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """The older name of `geometric.send_u_recv`."""
-    return send_u_recv(x, src_index, dst_index, pool_type, out_size)

@@ -15,6 +15,7 @@ from . import (  # noqa: F401  They fill LOWERINGS.
     attention,
     checks,
     convolution,
+    edges,
     formulas,
     indexing,
     matmul,
