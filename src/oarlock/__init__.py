@@ -15,6 +15,7 @@ from . import (
     optimizer,
     regularizer,
     signal,
+    sparse,
     tensor,
     utils,
     version,

@@ -120,7 +120,6 @@ def test_inner_modules_hide_no_function():
     ("owner", "name", "message"),
     [
         (paddle.utils, "cpp_extension", r"does not support C\+\+ extensions"),
-        (paddle.ones([1]), "to_sparse_coo", "does not support sparse tensors"),
         (paddle.Tensor, "set_vocab", r"does not have paddle\.Tensor\.set_vocab yet"),
         (paddle.nn.Layer(), "sharded_state_dict", "does not support auto-parallel training"),
     ],
@@ -196,13 +195,12 @@ with paddle.amp.auto_cast():
 def test_modules_of_features_that_are_left_out_import_but_refuse_work():
     script = """
 import paddle, pytest
-assert not hasattr(paddle, "sparse")
-from paddle import sparse
+assert not hasattr(paddle.utils, "cpp_extension")
 from paddle.utils.cpp_extension import extension_utils
 from paddle.utils.cpp_extension.cpp_extension import CppExtension
 assert not isinstance(1, CppExtension)
-with pytest.raises(AttributeError, match="does not support sparse tensors"):
-    sparse.sparse_coo_tensor
+with pytest.raises(AttributeError, match="does not support C.. extensions"):
+    extension_utils.get_build_directory
 with pytest.raises(NotImplementedError, match="extensions, which is not supported"):
     CppExtension([])
 with pytest.raises(ImportError):

@@ -14,7 +14,7 @@ CASES = {
     "import paddle\nx = paddle.nn.absent.deeper(paddle.gone)": ["2 nn.absent", "2 gone"],
     "import paddle.nn.functional as F\nF.relu(F.absent(1))": ["2 nn.functional.absent"],
     "from paddle import nn as n, absent\nn.Gone\nabsent.x": ["1 absent", "2 nn.Gone"],
-    "import paddle.sparse.nn\npaddle.gone": ["1 sparse", "2 gone"],
+    "import paddle.utils.cpp_extension\npaddle.gone": ["1 utils.cpp_extension", "2 gone"],
     "from paddle.nn import *\nLayer.absent": ["2 nn.Layer.absent"],
     "import paddle\nF = paddle.nn.functional\nF.absent\nF = 1\nF.real": ["3 nn.functional.absent"],
     "from paddle import nn\ndef f(nn): nn.absent\ndef g(): nn.gone": ["3 nn.gone"],
@@ -33,8 +33,8 @@ CASES = {
     ],
     "import paddle\ntry: paddle.absent\nexcept KeyError: pass": ["2 absent"],
     "try: from paddle import nn as a\nexcept: from paddle import io as a\na.Layer": [],
-    "import paddle\nx.to_sparse_csr()": ["2 Tensor.to_sparse_csr?"],
-    "x.to_sparse_csr()": [],
+    "import paddle\nx.get_selected_rows()": ["2 Tensor.get_selected_rows?"],
+    "x.get_selected_rows()": [],
     "from paddle.fluid.dygraph import guard\nfrom paddle.nn.layer.norm import LayerNorm": [],
 }
 
@@ -96,13 +96,14 @@ def test_report_and_status(tmp_path, capsys, monkeypatch):
     (tmp_path / "b.ipynb").write_text("[]")
     assert main(["check", "."]) == 3
     assert "b.ipynb: not read" in capsys.readouterr().err
-    (tmp_path / "c.py").write_text("import paddle\npaddle.sparse\npaddle.absent\npaddle.absent")
+    source = "import paddle\npaddle.utils.cpp_extension\npaddle.absent\npaddle.absent"
+    (tmp_path / "c.py").write_text(source)
     assert main(["check", "a.py", "c.py"]) == 1
     assert capsys.readouterr().out == textwrap.dedent("""\
         paddle.absent
           c.py:3
           c.py:4
-        paddle.sparse (not supported: sparse tensors)
+        paddle.utils.cpp_extension (not supported: C++ extensions)
           c.py:2
         Files read: 2. Paddle names used: 3. Missing: 2. Perhaps missing: 0.
         """)

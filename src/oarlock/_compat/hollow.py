@@ -25,12 +25,6 @@ _FEATURES = [
         _EXTENSIONS,
         [f"utils.cpp_extension{inner}" for inner in ("", ".cpp_extension", ".extension_utils")],
     ),
-    ("sparse tensors", "", ["sparse"]),
-    (
-        "the layers of ImperativeQuantAware",
-        "QuantizedConv2D QuantizedLinear",
-        ["nn.quant.lsq", "nn.quant.quant_layers"],
-    ),
     ("offloading from a GPU", "create_async_load", ["incubate.tensor.manipulation"]),
     (
         "the inner workings of distributed checkpoints",

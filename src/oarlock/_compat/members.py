@@ -12,9 +12,7 @@ from ..nn import Layer
 from .missing import missing_name
 
 _NAMES = {
-    Tensor: """coalesce cols crows get_map_tensor get_selected_rows indices is_coalesced nnz
-        num_shard set_string_list set_tensor set_vocab to_dense to_sparse_coo to_sparse_csr type
-        values""",
+    Tensor: "get_map_tensor get_selected_rows num_shard set_string_list set_tensor set_vocab",
     Layer: "get_extra_state sharded_state_dict xpu",
 }
 

@@ -49,6 +49,7 @@ from .._ops.matrices import spectra as _spectra
 from .._ops.places import Place
 from .._ops.results import Options
 from ..autograd import _gradients
+from ..sparse import _tensor as _sparse
 from ..tensor import compat_softmax as _compat_softmax
 from .dtypes import DTypeLike
 from .tensor import Tensor
@@ -480,6 +481,17 @@ class Attached:
     multigammaln_ = _special.multigammaln_
     polygamma = _special.polygamma
     polygamma_ = _special.polygamma_
+
+    coalesce = _sparse.coalesce
+    cols = _sparse.cols
+    crows = _sparse.crows
+    indices = _sparse.indices
+    is_coalesced = _sparse.is_coalesced
+    nnz = _sparse.nnz
+    to_dense = _sparse.to_dense
+    to_sparse_coo = _sparse.to_sparse_coo
+    to_sparse_csr = _sparse.to_sparse_csr
+    values = _sparse.values
 
     bincount = _statistics.bincount
     corrcoef = _statistics.corrcoef

@@ -92,6 +92,11 @@ class Tensor(Attached):
         return Spec(self._data.shape, BY_NUMPY[self._data.dtype])
 
     @property
+    def _stored(self) -> Tensor:
+        """The tensor that has the memory: this one, or the values of a sparse one."""
+        return self
+
+    @property
     def shape(self) -> Size:
         return Size(self._data.shape)
 

@@ -148,7 +148,7 @@ for _name, _member in {
     "type": property(
         lambda x: VarType.SELECTED_ROWS if x.is_selected_rows() else VarType.DENSE_TENSOR
     ),
-    "is_same_shape": lambda self, y: self._shape == y._shape,
+    "is_same_shape": lambda self, y: self.shape == y.shape,
     "is_sparse_coo": lambda self: False,
     "is_sparse_csr": lambda self: False,
     "dense_dim": lambda self: self.ndim,

@@ -368,6 +368,9 @@ class Tracer:
                 _mirror(frame[symbol.register], proxy)
             if heard.data and any(type(leaf) is np.ndarray for leaf in leaves_of(result)):
                 self.abandon(f"{call.name} gives values to NumPy")
+            if any(isinstance(x, Tensor) and x._stored is not x for x in leaves_of(result)):
+                self.abandon(f"{call.name} gives a sparse tensor")
+                return result
             if any(type(leaf) is Spread for leaf in leaves):
                 kind |= Traits.READS
             if Traits.SPREADS in kind:

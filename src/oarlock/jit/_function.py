@@ -137,6 +137,8 @@ class StaticFunction:
             arguments = mapped(_as_tensor, (args, kwargs))
             tensors: list[Tensor] = []
             structure: Hashable = split(arguments, tensors, keeps=Parameter)
+            if any(x._stored is not x for x in tensors):
+                return self._recorded(*arguments)
             open_axes = self._open_axes.of(arguments[0], arguments[1], tensors)
             specs = list(map(_open_spec, tensors, open_axes))
         else:

@@ -13,6 +13,7 @@ from .._core.signals import held
 from .._core.state import state, using
 from .._core.tensor import Tensor
 from .._exchange.export import exported, write_files
+from .._exchange.export.exporter import Exported
 from .._formats.programs import read_program
 from .._ir.program import Program
 from .._tracing.guards import layers_in
@@ -129,7 +130,7 @@ def _exporting(function: Any) -> Iterator[list[Tensor]]:
     """Gives the parameters and buffers of the layers that `function` has."""
     layers = layers_in(function, getattr(function, "__self__", None))
     members = (x for each in layers for x in (*each._parameters.values(), *each._buffers.values()))
-    tensors = [x for x in members if x is not None]
+    tensors = [x._stored for x in members if x is not None]
     with held, _evaluating(layers), _on_host(tensors):
         yield tensors
 
@@ -139,6 +140,45 @@ def program_of(function: StaticFunction) -> Program:
     with _exporting(function.dygraph_function) as tensors:
         export = exported(function.dygraph_function, arguments, tensors, as_json=True)
     return read_program(export.program)
+
+
+def prefix_of(caller: str, path: str | os.PathLike[str]) -> str:
+    prefix = os.fspath(path)
+    if not os.path.basename(prefix):
+        raise ValueError(
+            f"{caller}: path must end in a prefix for the files, but it is {prefix!r}."
+        )
+    return prefix
+
+
+def exports_of(
+    caller: str,
+    layer: Any,
+    input_spec: Sequence[Any] | None,
+    configs: dict[str, Any],
+    only_main: bool = False,
+) -> dict[str, Exported]:
+    """By what follows the prefix in the names of their files. With `only_main`, it is JSON."""
+    wanted = configs.pop("output_spec", None)
+    if wanted is not None and not (type(wanted) in (list, tuple) and {*map(type, wanted)} == {int}):
+        raise TypeError(f"{caller}: output_spec must be a list of the positions of outputs.")
+    for option, value in configs.items():
+        if option not in _HINTS and value:
+            raise NotImplementedError(f"{caller}: Oarlock does not support {option}.")
+    if not callable(layer):
+        raise TypeError(f"{caller}: expected a Layer or a function, but got {layer!r}.")
+    function = getattr(layer, "dygraph_function", layer)
+    arguments, optional = _with_optional(layer, _arguments(layer, input_spec))
+    methods = {"": (function, arguments)}
+    others = {} if only_main else _other_methods(layer, with_called=input_spec is None)
+    for name, (method, spec) in others.items():
+        methods[f".{name}"] = method, _arguments(method, spec)
+    exports = {}
+    with _exporting(function) as tensors:
+        for infix, (method, arguments) in methods.items():
+            kept, spare = (None, ()) if infix else (wanted, optional)
+            exports[infix] = exported(method, arguments, tensors, kept, spare, as_json=only_main)
+    return exports
 
 
 def save(
@@ -153,28 +193,9 @@ def save(
     A layer's other converted methods go to `path + ".method.json"`, and so on.
     With `FLAGS_enable_pir_api=0`, each program is a `.pdmodel` of Paddle 2 instead.
     """
-    wanted = configs.pop("output_spec", None)
-    if wanted is not None and not (type(wanted) in (list, tuple) and {*map(type, wanted)} == {int}):
-        raise TypeError("jit.save: output_spec must be a list of the positions of outputs.")
-    for option, value in configs.items():
-        if option not in _HINTS and value:
-            raise NotImplementedError(f"jit.save: Oarlock does not support {option}.")
-    prefix = os.fspath(path)
-    if not os.path.basename(prefix):
-        raise ValueError(
-            f"jit.save: path must end in a prefix for the files, but it is {prefix!r}."
-        )
-    if not callable(layer):
-        raise TypeError(f"jit.save: expected a Layer or a function, but got {layer!r}.")
-    function = getattr(layer, "dygraph_function", layer)
-    arguments, optional = _with_optional(layer, _arguments(layer, input_spec))
-    methods = {"": (function, arguments)}
-    for name, (method, spec) in _other_methods(layer, with_called=input_spec is None).items():
-        methods[f".{name}"] = method, _arguments(method, spec)
-    exports = {}
-    with _exporting(function) as tensors:
-        for infix, (method, arguments) in methods.items():
-            cuts = (None, ()) if infix else (wanted, optional)
-            exports[infix] = exported(method, arguments, tensors, *cuts)
+    prefix, exports = (
+        prefix_of("jit.save", path),
+        exports_of("jit.save", layer, input_spec, configs),
+    )
     named = [*layer.named_parameters(), *layer.named_buffers()] if isinstance(layer, Layer) else []
     write_files(prefix, exports, {x.name: key for key, x in named})

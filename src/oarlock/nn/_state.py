@@ -102,6 +102,7 @@ def convert(tensor: Tensor, dtype: DType) -> None:
     """Give `tensor` and its gradient another dtype. It keeps its identity and its hooks."""
     if tensor.dtype is dtype:
         return
+    tensor = tensor._stored
     leaf = tensor._leaf()
     with recording(False):
         converted = astype(tensor, dtype)
@@ -116,6 +117,7 @@ def convert(tensor: Tensor, dtype: DType) -> None:
 
 def move(tensor: Tensor, device: Device) -> None:
     """Put `tensor` and its gradient on `device`. It keeps its identity and its hooks."""
+    tensor = tensor._stored
     leaf = tensor._leaf()
     with recording(False):
         if (moved := placed(tensor, device)) is tensor:

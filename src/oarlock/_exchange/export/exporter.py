@@ -38,6 +38,7 @@ class Exported(NamedTuple):
     arrays: dict[str, np.ndarray]
     suffix: str  # Of the program's file.
     trainable: frozenset[str]  # The names of the arrays that training would change.
+    types: dict[int, Any]  # Of the program's values, with -1 for an open size.
 
 
 def _flattened(results: Any) -> Iterator[Any]:
@@ -160,4 +161,4 @@ def exported(
     finally:
         t.release()
     trainable = frozenset(each.name for each in b.program.weights.values() if each.is_trainable)
-    return Exported(data, b.arrays, suffix, trainable)
+    return Exported(data, b.arrays, suffix, trainable, b.types)

@@ -34,7 +34,7 @@ def write_files(prefix: str, exports: Mapping[str, Exported], keys: Mapping[str,
     its weights. An earlier program in the other format is removed, since its weights are replaced.
     """
     writers: dict[str, Callable[[IO[bytes]], None] | None] = {}
-    for infix, (program, arrays, suffix, _) in exports.items():
+    for infix, (program, arrays, suffix, *_) in exports.items():
         writers[infix + suffix] = partial(_write_bytes, program)
         # Paddle cannot load a program beside weights that are of no use.
         writers[infix + WEIGHTS_SUFFIX] = partial(write_weights, arrays=arrays) if arrays else None

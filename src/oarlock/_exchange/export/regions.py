@@ -187,7 +187,7 @@ class Exporting(Machine, Hook):
     def _evaluate(self, call: Call, frame: Frame) -> Any:
         args, kwargs = filled(call.arguments, frame)
         function, leaves = call.function, list(leaves_of((args, kwargs)))
-        tensors = [x for x in leaves if isinstance(x, Tensor)]
+        tensors = [x._stored for x in leaves if isinstance(x, Tensor)]
         self.t.require_unambiguous(tensors)
         if function is print or (function is control.assert_that and args[0] is not False):
             return None
