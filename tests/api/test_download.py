@@ -15,8 +15,10 @@ from pathlib import Path
 
 import httpx
 import pytest
+from published_files import FILES, write
 
 import oarlock as paddle
+from oarlock import audio, hub, text
 from oarlock.dataset import common
 from oarlock.utils import _transfer, download
 from oarlock.vision import models
@@ -48,6 +50,7 @@ def served(tmp_path, monkeypatch, asked):
     monkeypatch.setattr(_transfer, "_PAUSE_SECONDS", 0)
     monkeypatch.setattr(download, "WEIGHTS_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(common, "DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setattr(hub, "HUB_DIR", str(tmp_path / "hub"))
     handler = functools.partial(Quiet, directory=tmp_path)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         address = f"http://127.0.0.1:{server.server_port}"
@@ -189,3 +192,78 @@ def test_a_read_only_home_serves_only_with_a_cache_of_data_sets(tmp_path, monkey
     assert common._home() != str(tmp_path)
     (tmp_path / ".cache/paddle/dataset").mkdir(parents=True)
     assert common._home() == str(tmp_path)
+
+
+def test_a_text_data_set_is_fetched_once(served, asked, monkeypatch):
+    name, url, _ = text.UCIHousing._SOURCE
+    path = write(served[0] / "housing.data", FILES["housing"])
+    monkeypatch.setattr(text.UCIHousing, "_SOURCE", (name, url, common.md5file(path)))
+    with pytest.raises(FileNotFoundError, match="pass data_file"):
+        text.UCIHousing(download=False)
+    assert [len(text.UCIHousing(download=flag)) for flag in (True, True, False)] == [4] * 3
+    assert asked == ["/housing.data"]
+
+
+def test_audio_data_sets(served):
+    folder, address = served
+    audio.save(sound := io.BytesIO(), paddle.ones([1, 64]) / 2, 8000)
+
+    def offered(name, files):
+        return {"url": f"{address}/{name}", "md5": common.md5file(write(folder / name, files))}
+
+    sounds = {f"ESC-50-master/audio/{name}.wav": sound.getvalue() for name in "abc"}
+    table = "filename,fold,target\na.wav,1,7\nb.wav,2,3\nc.wav,1,0\n"
+    archive = offered("esc.zip", sounds | {audio.datasets.ESC50.meta: table})
+    waveform, label = audio.datasets.ESC50(archive=archive)[0]
+    assert (waveform.tolist(), label) == ([0.5] * 64, 3)
+    held_out = audio.datasets.ESC50("dev", 1, "mfcc", archive, n_fft=32, n_mels=4, n_mfcc=2)
+    assert (held_out.labels, held_out[1][0].shape) == ([7, 0], [2, 9])
+    names = ["b/OAF_go_sad", "a/YAF_go_fear", "a/._YAF_go_fear", "a/OAF_go_ps"]
+    words = {f"{audio.datasets.TESS.audio_path}/{name}.wav": sound.getvalue() for name in names}
+    assert audio.datasets.TESS("dev", 2, archive=offered("tess.zip", words)).labels == [5, 6]
+
+
+HUBCONF = """
+from hub_sizes import WIDTH as _WIDTH
+dependencies = {}
+
+def net(depth=1):
+    "A network."
+    return _WIDTH * depth
+"""
+
+
+def test_a_hub_repository(served, asked):
+    def publish(hubconf):
+        files = {"zoo-v1/hubconf.py": hubconf, "zoo-v1/hub_sizes.py": "WIDTH = 3"}
+        write(served[0] / "v1.zip", files)
+
+    path, repository = sys.path.copy(), "someone/zoo:v1"
+    publish(HUBCONF.format(["numpy"]))
+    assert (hub.list(repository), hub.help(repository, "net")) == (["net"], "A network.")
+    assert len(asked) == 1
+    (served[0] / "v1.zip").write_text("Sign in")
+    with pytest.raises(RuntimeError, match="has no hubconf"):
+        hub.list(repository, force_reload=True)
+    assert hub.load(Path(hub.HUB_DIR, "someone_zoo_v1"), "net", "local", depth=2) == 6
+    with pytest.raises(RuntimeError, match=r"offers \['net'\]"):
+        hub.load(repository, "other")
+    publish(HUBCONF.format(["numpy", "absent.package"]))
+    with pytest.raises(RuntimeError, match=r"needs the packages absent\.package"):
+        hub.load(repository, "net", "gitee", force_reload=True)
+    with pytest.raises(ValueError, match="owner/name"):
+        hub.list("someone/zoo:../v1")
+    assert sys.path == path and os.listdir(hub.HUB_DIR) == ["someone_zoo_v1"]
+
+
+def test_a_state_dict_from_an_address(served, monkeypatch):
+    folder, address = served
+    monkeypatch.setenv("PADDLE_HOME", str(folder / "home"))
+    paddle.save({"w": paddle.ones([2])}, folder / "w")
+    md5 = common.md5file(write(folder / "w.zip", {"w": (folder / "w").read_bytes()}))
+    assert hub.load_state_dict_from_url(f"{address}/w?v=1")["w"].tolist() == [1, 1]
+    state = hub.load_state_dict_from_url(f"{address}/w.zip", None, md5, "z", "numpy")
+    assert state["w"].tobytes() == paddle.ones([2]).numpy().tobytes()
+    assert sorted(os.listdir(folder / "home/hub/checkpoints")) == ["w", "z"]
+    with pytest.raises(RuntimeError, match="checksum"):
+        hub.load_state_dict_from_url(f"{address}/w", check_hash=md5)

@@ -54,6 +54,7 @@ _INNER = {
     "quantization.imperative": dict.fromkeys(
         ["ptq", "ptq_config", "ptq_quantizer", "qat"], "quantization"
     ),
+    "hapi": {"hub": "hub"},
     "incubate": {"operators": "incubate"},
     "incubate.nn.layer": dict.fromkeys(
         ["fused_dropout_add", "fused_dropout_nd", "fused_linear"], "incubate.nn.layer"
@@ -63,10 +64,15 @@ _INNER = {
     ),
 }
 _FLATTENED = {
+    "audio.backends": "backend init_backend wave_backend",
+    "audio.datasets": "dataset esc50 tess",
+    "audio.features": "layers",
+    "audio.functional": "functional window",
     "distribution": """bernoulli beta binomial categorical cauchy chi2 continuous_bernoulli
         dirichlet distribution exponential exponential_family gamma geometric gumbel independent
         kl laplace lkj_cholesky lognormal multinomial multivariate_normal normal poisson student_t
         transformed_distribution uniform""",
+    "geometric": "math message_passing reindex sampling",
     "nn": "clip layer",
     "nn.layer": """activation common container conv distance layers loss norm pooling rnn
         transformer vision""",
@@ -75,7 +81,10 @@ _FLATTENED = {
     "quantization": "base_observer base_quanter config factory imperative ptq qat quantize wrapper",
     "quantization.observers": "abs_max groupwise",
     "quantization.quanters": "abs_max",
+    "sparse": "binary creation multiary unary",
+    "sparse.nn": "layer",
     "tensor": "attribute creation linalg logic manipulation math ops random search stat",
+    "text.datasets": "conll05 imdb imikolov movielens uci_housing wmt14 wmt16",
 }
 
 

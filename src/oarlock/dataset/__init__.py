@@ -1,3 +1,3 @@
-"""What is left of Paddle's old data set readers. The data sets are in `paddle.vision.datasets`."""
+"""What is left of Paddle's old readers. The data sets are in `vision`, `text` and `audio`."""
 
 from . import common as common

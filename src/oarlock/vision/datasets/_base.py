@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import io
-import os
-import zlib
 from collections.abc import Callable, Collection
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -15,30 +13,7 @@ from ...io import Dataset
 from ...nn.functional._operands import check_choice
 from ..image import get_image_backend
 
-File: TypeAlias = "str | os.PathLike[str]"
 Transform = Callable[[Any], Any] | None
-
-
-def read_members(path: File, wanted: Callable[[str], bool]) -> dict[str, bytes]:
-    """The wanted files of a tar archive. In memory, they need no handle for workers to share."""
-    import tarfile  # It is slow to import.
-
-    try:
-        with tarfile.open(path) as archive:
-            return {
-                member.name: file.read()
-                for member in archive
-                if member.isfile() and wanted(member.name) and (file := archive.extractfile(member))
-            }
-    except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is not a whole tar archive ({error}).") from None
-
-
-def read_named(path: File, names: list[str]) -> list[bytes]:
-    found = read_members(path, set(names).__contains__)
-    if absent := [name for name in names if name not in found]:
-        raise ValueError(f"{path} does not hold {absent[0]}.")
-    return [found[name] for name in names]
 
 
 class ImageDataset(Dataset[tuple[Any, Any]]):

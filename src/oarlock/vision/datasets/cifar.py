@@ -9,8 +9,8 @@ import numpy as np
 
 from ..._formats.source import Source
 from ..._formats.unpickler import read
-from ._base import File, ImageDataset, Transform, read_members
-from ._download import cached_file
+from ...dataset._published import File, cached_file, read_members
+from ._base import ImageDataset, Transform
 
 __all__ = ["Cifar10", "Cifar100"]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ._base import File, ImageDataset, Transform, read_named
-from ._download import cached_file
+from ...dataset._published import File, cached_file, read_named
+from ._base import ImageDataset, Transform
 
 __all__ = ["Flowers"]
 

@@ -8,10 +8,11 @@ from typing import Any
 
 from PIL import Image
 
+from ...dataset._published import File
 from ...io import Dataset
 from .._decoding import upright_rgb
 from ..image import get_image_backend
-from ._base import File, Transform
+from ._base import Transform
 
 __all__ = ["DatasetFolder", "ImageFolder"]
 

@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ...dataset._published import cached_file
 from ._base import ImageDataset
-from ._download import cached_file
 
 __all__ = ["MNIST", "FashionMNIST"]
 

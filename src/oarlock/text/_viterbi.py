@@ -1,14 +1,14 @@
-"""Decoding tag sequences. Paddle's text data sets are not built."""
+"""Decoding tag sequences."""
 
 from __future__ import annotations
 
-from ._core.errors import ShapeError
-from ._core.state import recording
-from ._core.tensor import Tensor
-from ._ops import operators as _operators
-from ._ops import public as ops
-from ._ops.arguments import tensor_argument
-from .nn import Layer
+from .._core.errors import ShapeError
+from .._core.state import recording
+from .._core.tensor import Tensor
+from .._ops import operators as _operators
+from .._ops import public as ops
+from .._ops.arguments import tensor_argument
+from ..nn import Layer
 
 __all__ = ["ViterbiDecoder", "viterbi_decode"]
 
