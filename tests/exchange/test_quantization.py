@@ -238,7 +238,9 @@ def test_a_group_size_is_honoured():
         (lambda: LinearQuanter(1.0, bit_length=(4, 3)), "float8"),
         (lambda: LinearQuanter([1.0, 2.0], quant_axis=0)(sample([3])), "does not fit"),
         (lambda: ImperativePTQ().quantize(network(), True, True, [["0", "2"]]), "must name"),
-        (lambda: quantization.ImperativeQuantAware(), "quantization.QAT"),
+        (lambda: quantization.ImperativeQuantAware(fuse_conv_bn=True), "fuse_conv_bn"),
+        (lambda: quantization.ImperativeQuantAware(["Embedding"]), "quantizable_layer_type"),
+        (lambda: quantization.ImperativeQuantAware(weight_bits=1), "from 2 to 32 bits"),
     ],
 )
 def test_refusals(call, message):

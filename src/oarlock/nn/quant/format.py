@@ -8,21 +8,13 @@ from typing import Any, TypeVar
 
 from ..._core.errors import ShapeError
 from ..._core.tensor import Tensor
-from ..._ops.conversion import to_tensor
-from ...utils import unique_name
 from .._layer import Layer
-from .._parameter import Parameter
 from ._levels import TO_EVEN, dequantized, highest_level, quantized
+from ._scales import statistic
 
 __all__ = ["ConvertibleQuantedLayer", "LinearDequanter", "LinearQuanter", "LinearQuanterDequanter"]
 
 _Kind = TypeVar("_Kind", bound="_Scaled")
-
-
-def _fixed(values: Any, name: str) -> Parameter:
-    parameter = Parameter(to_tensor(values, "float32"), False)
-    parameter.name = unique_name.generate(f"quant_dequant.{name}")
-    return parameter
 
 
 class _Scaled(Layer):
@@ -40,8 +32,9 @@ class _Scaled(Layer):
         group_size: int = 128,
     ) -> None:
         super().__init__()
-        self._scales = _fixed(scales, "scale")
-        self._zero_point = _fixed(0 if zero_point is None else zero_point, "zero_point")
+        self._scales = statistic("quant_dequant.scale", scales)
+        zero_point = 0 if zero_point is None else zero_point
+        self._zero_point = statistic("quant_dequant.zero_point", zero_point)
         if (self._zero_point != 0).any():
             raise NotImplementedError(
                 f"{type(self).__name__}: Paddle's quantisation operators are symmetric, so a zero "

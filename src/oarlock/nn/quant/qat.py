@@ -12,6 +12,23 @@ from .format import ConvertibleQuantedLayer
 __all__ = ["QuantedConv2D", "QuantedLinear"]
 
 
+class Convolving:
+    """For a layer that takes the place of a `Conv2D`."""
+
+    def _take_geometry(self, layer: Conv2D) -> None:
+        self._stride, self._padding, self._dilation = layer._stride, layer._padding, layer._dilation
+        self._groups, self._data_format = layer._groups, layer._data_format
+        self._padding_mode = layer._padding_mode
+        self._margins = [amount for ends in layer._pads((1, 1))[::-1] for amount in ends]
+
+    def _convolved(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        padding = self._padding
+        if self._padding_mode != "zeros":
+            x, padding = pad(x, self._margins, self._padding_mode, data_format=self._data_format), 0
+        settings = (self._stride, padding, self._dilation, self._groups, self._data_format)
+        return conv2d(x, weight, bias, *settings)
+
+
 class _Quanted(ConvertibleQuantedLayer):
     """It shares the parameters of `layer`."""
 
@@ -41,19 +58,12 @@ class QuantedLinear(_Quanted):
         return linear(*self._operands(input), self.bias)
 
 
-class QuantedConv2D(_Quanted):
+class QuantedConv2D(Convolving, _Quanted):
     """What a `Conv2D` becomes."""
 
     def __init__(self, layer: Conv2D, q_config: Any) -> None:
         super().__init__(layer, q_config)
-        self._stride, self._padding, self._dilation = layer._stride, layer._padding, layer._dilation
-        self._groups, self._data_format = layer._groups, layer._data_format
-        self._padding_mode = layer._padding_mode
-        self._margins = [amount for ends in layer._pads((1, 1))[::-1] for amount in ends]
+        self._take_geometry(layer)
 
     def forward(self, input: Tensor) -> Tensor:
-        (x, weight), padding = self._operands(input), self._padding
-        if self._padding_mode != "zeros":
-            x, padding = pad(x, self._margins, self._padding_mode, data_format=self._data_format), 0
-        settings = (self._stride, padding, self._dilation, self._groups, self._data_format)
-        return conv2d(x, weight, self.bias, *settings)
+        return self._convolved(*self._operands(input), self.bias)
