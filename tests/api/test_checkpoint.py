@@ -254,7 +254,7 @@ def test_other_formats(option, dtype, shape):
 def test_mapped_storage(tmp_path):
     (tmp_path / "raw").write_bytes(VALUES.tobytes())
     storage = paddle.MmapStorage(tmp_path / "raw", VALUES.nbytes)
-    assert storage.get_slice(paddle.float32, 8, 16).tolist() == [2, 3]
+    assert storage.get_slice(paddle.float32, 8, 10).tolist() == [2, 3]
 
 
 def test_async_save_takes_a_snapshot_and_keeps_order(tmp_path):

@@ -2,6 +2,8 @@
 
 import importlib
 import pkgutil
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -48,6 +50,32 @@ def listed(result):
 )
 def test_examples(call, expected):
     assert listed(call()) == expected
+
+
+def test_torch_stands_for_this_api_where_it_is_asked_to(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "torch", real := types.ModuleType("torch"))
+    for name in ("ported_library", "blocked_library"):
+        (tmp_path / f"{name}.py").write_text("import torch")
+    finders = sys.meta_path.copy()
+    with paddle.use_compat_guard(scope="ported_library"):
+        torch = importlib.import_module("ported_library").torch
+        assert sys.modules["torch"] is real
+    assert (torch.sin, torch.sort, torch.relu) == (
+        paddle.sin,
+        compat.sort,
+        paddle.nn.functional.relu,
+    )
+    assert (torch.nn.Linear, torch.nn.Conv2d) == (compat.nn.Linear, paddle.nn.Conv2d)
+    paddle.enable_compat(blocked_modules="blocked_library")
+    try:
+        assert importlib.import_module("torch.nn.functional").pad is F.pad
+        assert importlib.import_module("blocked_library").torch is real
+        with pytest.raises(ModuleNotFoundError):
+            importlib.import_module("torch.absent")
+    finally:
+        paddle.disable_compat()
+    assert sys.modules["torch"] is real and sys.meta_path == finders
 
 
 def test_compat_equal_ignores_dtypes():

@@ -17,6 +17,8 @@ _HOMES = {
     "oarlock.autocast": "oarlock.amp",
     "oarlock.base.core.AmpLevel": "oarlock.amp._tracer",
     "oarlock.base.core.ParallelStrategy": "oarlock.distributed.parallel",
+    "oarlock.disable_compat": "oarlock.compat",
+    "oarlock.enable_compat": "oarlock.compat",
     "oarlock.enable_static": "oarlock.static",
     "oarlock.framework.enable_static": "oarlock.static",
     "oarlock.explain": "oarlock.jit",
@@ -27,10 +29,8 @@ _HOMES = {
     "oarlock.is_autocast_enabled": "oarlock.amp",
     "oarlock.nn.layer.layers.in_declarative_mode": "oarlock.base.dygraph",
     "oarlock.summary": "oarlock.hapi",
+    "oarlock.use_compat_guard": "oarlock.compat",
 }
-
-# Paddle's namespaces and large features. To ask for one is certainly not a typing mistake.
-_FEATURES = frozenset({"hub", "onnx"})
 
 # What is left out on purpose, and its names: paths, or last parts in any namespace or class.
 _LEFT_OUT = {
@@ -46,9 +46,6 @@ _LEFT_OUT = {
         init_coordinator is_coordinator make_fl_strategy save_cache_table distributed.fleet.dataset
         distributed.fleet.load_model distributed.fleet.proto distributed.fleet.save_persistables
         distributed.fleet.shrink""",
-    "sparse tensors": """
-        coalesce cols crows dense_dim is_coalesced nnz sparse sparse_dim to_sparse_coo
-        to_sparse_csr""",
     "quantising static programs; use paddle.quantization.PTQ": "static.quantization",
     "C++ extensions": "cpp_extension",
 }
@@ -70,7 +67,7 @@ def not_built(name: str, certain: bool = False) -> str:
     name = paddle_name(name)
     if feature := _left_out(name):
         return f"{name} is missing, because Oarlock does not support {feature}."
-    if certain or name.removeprefix("paddle.") in _FEATURES:
+    if certain:
         return f"Oarlock does not have {name} yet."
     return f"{name} is misspelled, or Oarlock does not have it yet."
 

@@ -63,6 +63,7 @@ class MmapStorage:
     def get_slice(
         self, dtype: DTypeLike = "uint8", start: int = 0, stop: int = -1, step: int = 1
     ) -> Tensor:
-        """A copy of the bytes from `start` to `stop`, or to the end for -1, read as `dtype`."""
-        part = self._bytes[start : None if stop == -1 else stop : step]
-        return to_tensor(np.ascontiguousarray(part).view(as_dtype(dtype)._numpy))
+        """A copy of `stop - start` elements from the byte `start`, or of all the rest for -1."""
+        kind, rest = as_dtype(dtype)._numpy, self._bytes[start:]
+        elements = rest[: len(rest) - len(rest) % kind.itemsize].view(kind)
+        return to_tensor(np.array(elements[: None if stop == -1 else max(stop - start, 0) : step]))
