@@ -5,6 +5,7 @@ Cases on this machine's best CPU target always run.
 """
 
 import contextlib
+import gc
 import os
 import zlib
 
@@ -52,6 +53,13 @@ def pytest_collection_modifyitems(config, items):
 def _current_device(request):
     if device := request.config.getoption("--device"):
         paddle.set_device(device)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _small_heap():
+    """What earlier files left in caches would make each full collection take seconds."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -66,7 +66,8 @@ def log_density(reference):
 
 
 def each(function, *arrays, signature=None):
-    return np.vectorize(function, [float], signature=signature)(*arrays)
+    with np.errstate(invalid="ignore"):  # It reads the flags that a kernel's idle lanes have set.
+        return np.vectorize(function, [float], signature=signature)(*arrays)
 
 
 @pytest.mark.parametrize(("kind", "centres", "point", "like"), SCALARS)

@@ -22,10 +22,11 @@ from typing import Any
 
 import cloudpickle
 
+from .._core import dtypes
 from .._core.frames import PACKAGE
 from ._worker import serve
 
-_OWN_SETTINGS = {f"{PACKAGE}._core.dtypes": ["_default"], f"{PACKAGE}.vision.image": ["_backend"]}
+_OWN_SETTINGS = {f"{PACKAGE}.vision.image": ["_backend"]}
 _DEFINITIONS = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type)
 _lock = threading.Lock()
 
@@ -79,7 +80,7 @@ class Job:
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:
-            return bytes, (_packed((self._arguments, _variables())),)
+            return bytes, (_packed((self._arguments, _variables(), dtypes.default_float())),)
         except Exception as error:
             return str, (_described(error),)
 
@@ -89,7 +90,8 @@ def _described(error: Exception) -> str:
 
 
 def _unpack(job: bytes) -> tuple[Any, ...]:
-    arguments, variables = pickle.loads(job)
+    arguments, variables, default_float = pickle.loads(job)
+    dtypes.set_default_float(default_float)
     for name in variables.keys() & sys.modules.keys():
         members = vars(sys.modules[name])
         for key, value in variables[name].items():

@@ -80,11 +80,17 @@ def grad(
     outputs: Any,
     inputs: Any,
     grad_outputs: Any = None,
-    *flags: Any,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
     no_grad_vars: Any = None,
-    **named_flags: Any,
 ) -> list[Any]:
-    """`paddle.grad` in static mode, where every gradient can be differentiated again."""
+    """`paddle.grad` in static mode. As in Paddle, the graph is kept, every gradient can be
+    differentiated again, and that of an unused input is None.
+    """
+    if not only_inputs:
+        raise NotImplementedError("grad: only_inputs=False is not supported.")
     return gradients(outputs, inputs, grad_outputs, no_grad_vars and _listed(no_grad_vars))
 
 

@@ -15,9 +15,11 @@ from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_
 from paddle.jit import to_static
 from paddle.static import InputSpec
 
+from oarlock._compiler import deferring
 from oarlock.distributed._communicator import Communicator
 from oarlock.distributed._reducer import Reducer
 
+deferring.REPAYING_BYTES = 0  # Or tensors as small as these would never be compiled.
 STEPS = 6
 TINY = {"comm_buffer_size": 100 / 2**20, "last_comm_buffer_size": 1 / 2**20}
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+from ...._core.dims import is_open
 from ...._core.shapes import Spec
 from ...._core.tensor import Tensor
 from ...._primitives.composite import zeros_like
@@ -26,7 +27,8 @@ def _gates(cell: Cell, x: Buffer) -> list[Buffer]:
 
 
 def _packed(plan: Plan, weight: Buffer, batch: int) -> Panels:
-    return pack(plan, weight, tile_for(plan.target, weight.dtype.itemsize, weight.shape[1], batch))
+    sizes = weight.shape[1:] if is_open(batch) else (weight.shape[1], batch)
+    return pack(plan, weight, tile_for(plan.target, weight.dtype.itemsize, *sizes))
 
 
 def _step(*values: Tensor, cell: Cell) -> list[Tensor]:

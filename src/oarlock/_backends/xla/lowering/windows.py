@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ...._core.dtypes import MOST_PLAIN_TERMS
 from ...._primitives.windows import Taps
 from .evaluation import lowers
 from .linear import transposed
@@ -61,7 +62,7 @@ def _reduce(x: Any, identity: float, how: Any, slides: list[_Slide], taps: Seque
 
 def _shares(taps: Sequence[Taps]) -> Any:
     """The weight of each output's taps, if the windows slide and weigh their taps alike."""
-    if not _slides(taps):
+    if not _slides(taps, MOST_PLAIN_TERMS):
         return None
     rows = [each.table.weights[each.table.starts[:-1]] for each in taps]
     if any((row[each.table.targets] != each.table.weights).any() for row, each in zip(rows, taps)):
