@@ -341,7 +341,7 @@ def amx_agrees(target: Target) -> bool:
         with open_to(None):
             a, b = map(plan.operand, arrays)
             contract(plan, a, b, plan.result(Spec((37, 45), float32)))
-            found.append(Program.of(plan, True).runner(target, id)[0](arrays))
+            found.append(Program.of(plan, True).runner(target, lambda _: None)[0](arrays))
     if not (agrees := np.array_equal(*found)):
         warnings.warn("This CPU's AMX unit failed a check, and is not used.", stacklevel=1)
     return agrees
