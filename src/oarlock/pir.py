@@ -1,6 +1,7 @@
 """The types of Paddle's programs, which libraries name in `isinstance`."""
 
 from .optimizer._hooks import Block as Block
-from .utils._unsupported import refusals
+from .static._program import Program as Program
+from .static._program import Variable
 
-globals().update(refusals("Paddle's own IR", "Value", "A tensor stands for it everywhere."))
+Value = Variable

@@ -16,6 +16,8 @@ _INNER = {
         "core": "base.core",
         "fluid": "base",
         "paddle": "",
+        "pir_utils": "framework._ir_guards",
+        "reader": "_reader",
     },
     "base": {
         "initializer": "nn.initializer",
@@ -26,9 +28,10 @@ _INNER = {
     },
     "base.dygraph": dict.fromkeys(["base", "container", "layers"], "base.dygraph"),
     "framework": {
-        **dict.fromkeys(["dtype", "framework", "random"], ""),
+        **dict.fromkeys(["dtype", "framework"], ""),
         "core": "base.core",
         "io": "framework",
+        "io_utils": "static",
     },
     "distributed.fleet": {
         **dict.fromkeys(["base", "meta_optimizers"], "distributed.fleet"),
@@ -46,6 +49,8 @@ _INNER = {
         ["group_sharded_optimizer_stage2", "group_sharded_utils"],
         "distributed.sharding.group_sharded",
     ),
+    "static": {"io": "static"},
+    "static.amp": {"bf16": "static.amp"},
     "distributed.fleet.base": dict.fromkeys(
         ["distributed_strategy", "role_maker", "topology"], "distributed.fleet"
     ),

@@ -7,7 +7,7 @@ import io
 import operator
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from .._formats import checkpoint
 from .._formats.old_programs import is_old_program, read_old_program
 from .._formats.programs import MAX_BYTES, read_program
 from .._formats.source import BadFile
-from .._formats.weights import fits_loosely, read_weights
+from .._formats.weights import Fits, fits_loosely, read_weights
 from .._ir.program import Operation, Program, Weight
 from .._ops.flags import use_pir_api
 from ..utils._files import opened_together, settle
@@ -219,17 +219,29 @@ def _read(
     return Model(title, program, arrays, inputs, outputs)
 
 
-def _separate_weight(program_path: str, name: str, spec: Spec | None) -> np.ndarray:
-    """A name may lead into a folder below the program's, and nowhere else."""
+def weight_path(folder: str, name: str) -> str:
+    """The file of one weight. A name may lead into a folder below `folder`, and nowhere else."""
     if re.search(r"[\\:\0]", name) or not all(part.strip(". ") for part in name.split("/")):
-        raise ValueError(f"{program_path} has a weight whose name is no file's: {name[:80]!r}.")
-    if not os.path.isfile(path := os.path.join(os.path.dirname(program_path), name)):
+        raise ValueError(
+            f"The model in {folder} has a weight whose name is no file's: {name[:80]!r}."
+        )
+    return os.path.join(folder, name)
+
+
+def read_arrays(
+    path: str, specs: Mapping[str, Spec | None], fits: Fits = operator.eq
+) -> dict[str, np.ndarray]:
+    with open(path, "rb") as file, _reading(file, path):
+        return read_weights(file, specs, fits)
+
+
+def _separate_weight(program_path: str, name: str, spec: Spec | None) -> np.ndarray:
+    if not os.path.isfile(path := weight_path(os.path.dirname(program_path), name)):
         raise ValueError(
             f"{program_path} was given no file with all its weights, and there is no file "
             f"{path[:400]} with that one."
         )
-    with open(path, "rb") as file, _reading(file, path):
-        return read_weights(file, {name: spec}, fits_loosely)[name]
+    return read_arrays(path, {name: spec}, fits_loosely)[name]
 
 
 def _learning(path: str) -> set[str] | None:

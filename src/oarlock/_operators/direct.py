@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -88,26 +88,32 @@ def _call(operator: Definition, *args: Any) -> Any:
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def _call_in_place(operator: Definition, *args: Any) -> Any:
-    """The operand that is written is the one named `_`, or else the first."""
-    position = operator.positions.index("_") if "_" in operator.positions else 0
-    if len(args) <= position:
-        return _call(operator, *args)  # It raises.
-    target = tensor_argument(operator.name, args[position])
-    others: list[Any] = []
+def call_in_place(name: str, call: Callable[..., Any], is_view: bool, args: Sequence[Any]) -> Any:
+    """`call(*args)`, with its first result written into its first operand."""
+    target, others = tensor_argument(name, args[0] if args else None), list[Any]()
 
-    def first_result(x: Tensor, *rest: Any) -> Tensor:
-        found = _call(operator, x, *rest)
+    def first_result(*operands: Any) -> Tensor:
+        found = call(*operands)
         first, *others[:] = found if type(found) is tuple else [found]
         return first
 
-    first_result.__name__ = operator.name
-    if "_" in operator.positions:
-        return deliver(first_result(*args), target)
-    if operator.name in _RESHAPE:
-        return rebinding(first_result)(*args)
-    apply_in_place(first_result, *args)
+    first_result.__name__ = name
+    if is_view:
+        rebinding(first_result)(*args)
+    else:
+        apply_in_place(first_result, *args)
     return (target, *others) if others else target
+
+
+def _write(operator: Definition, *args: Any) -> Any:
+    """The operand that is written is the one named `_`, or else the first."""
+    call = functools.partial(_call, operator)
+    position = operator.positions.index("_") if "_" in operator.positions else 0
+    if len(args) <= position:
+        return call(*args)  # It raises.
+    if "_" in operator.positions:
+        return deliver(call(*args), tensor_argument(operator.name, args[position]))
+    return call_in_place(operator.name, call, operator.name in _RESHAPE, args)
 
 
 @functools.cache
@@ -116,7 +122,7 @@ def function_for(name: str) -> Callable[..., Any] | None:
     operator = None if name.startswith("_") else operator_for(name)
     if operator is None:
         return None
-    call = _call_in_place if name.endswith("_") and operator.writes else _call
+    call = _write if name.endswith("_") and operator.writes else _call
 
     def function(*args: Any) -> Any:
         return call(operator, *args)

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +16,7 @@ from .._ops.conversion import to_tensor
 from .._ops.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, Place, XPUPlace
 from .._ops.sampling import GeneratorState, GlobalGenerator
 from ..device import (
+    cuda,
     is_compiled_with_cinn,
     is_compiled_with_cuda,
     is_compiled_with_custom_device,
@@ -53,6 +55,24 @@ eager = SimpleNamespace(Tensor=Tensor)
 
 def default_cpu_generator() -> GlobalGenerator:
     return GlobalGenerator()
+
+
+def default_cuda_generator(index: int) -> GlobalGenerator:
+    return GlobalGenerator(f"gpu:{index}")
+
+
+def get_cuda_device_count() -> int:
+    return cuda.device_count()
+
+
+def _memory_statistic(prefix: str, kind: str, index: int) -> int:
+    if kind not in ("Allocated", "Reserved"):
+        raise ValueError(f"A memory statistic is 'Allocated' or 'Reserved', not {kind!r}.")
+    return int(getattr(cuda, f"{prefix}memory_{kind.lower()}")(index))
+
+
+device_memory_stat_current_value = partial(_memory_statistic, "")
+device_memory_stat_peak_value = partial(_memory_statistic, "max_")
 
 
 def frombuffer(buffer: Any, dtype: DTypeLike, count: int = -1, offset: int = 0) -> Tensor:

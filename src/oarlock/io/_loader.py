@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from .._compiler.trees import leaves_of
 from .._core.devices import HOST, manager
+from .._core.tensor import Tensor
 from .._ops.places import Place, as_device, place_of
 from ._datasets import IterableDataset, NoLengthError
 from ._fetcher import Exhausted, Fetcher, Setback, as_tensors
@@ -37,7 +39,8 @@ class DataLoader:
     `batch_size=None` passes each sample on as it is. `num_workers` processes each keep
     `prefetch_factor` batches ready; they are seeded anew each epoch from the `paddle.seed` stream,
     and `timeout` limits the seconds spent waiting for one. Batches go to `places`, by default the
-    current device. `return_list` and the buffer and shared-memory options are hints.
+    current device. With a `feed_list` and `return_list=False`, a batch is a feed for
+    `Executor.run`. The buffer and shared-memory options are hints.
 
     After an error in a sample or in `collate_fn`, the next batch follows; after a time-out, the one
     that was late. An epoch that cannot go on, as when a stream or a worker fails, keeps raising.
@@ -46,7 +49,7 @@ class DataLoader:
     def __init__(
         self,
         dataset: Any,
-        feed_list: None = None,
+        feed_list: Sequence[Tensor] | None = None,
         places: Any = None,
         return_list: bool = True,
         batch_sampler: Any = None,
@@ -65,7 +68,6 @@ class DataLoader:
     ) -> None:
         self._is_stream = isinstance(dataset, IterableDataset)
         problems = {
-            "feed_list is for static graphs, which Oarlock does not have yet": feed_list,
             "num_workers and timeout must not be negative": num_workers < 0 or timeout < 0,
             "an IterableDataset takes neither shuffle nor a batch_sampler": self._is_stream
             and (shuffle or batch_sampler is not None),
@@ -78,6 +80,7 @@ class DataLoader:
         if batch_size is not None:
             positive("DataLoader", "batch_size", batch_size)
         self._place = _only_place(places)
+        self._feed_names = [] if return_list else [x.name for x in feed_list or ()]
         self.auto_collate_batch = batch_size is not None
         self.batch_size = batch_size if batch_sampler is None else None
         self._shuffle = shuffle
@@ -106,6 +109,14 @@ class DataLoader:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_idle_pool": None}
+
+    def _delivered(self, batch: Any) -> Any:
+        batch = as_tensors(batch, self._place)
+        if not (names := self._feed_names):
+            return batch
+        if len(fields := list(leaves_of(batch))) != len(names):
+            raise ValueError(f"DataLoader: feed_list has {names}, but a batch has {len(fields)}.")
+        return [dict(zip(names, fields))]  # One for each place.
 
     def _fetcher(self) -> Fetcher:
         batched = self.auto_collate_batch
@@ -193,7 +204,7 @@ class _Epoch(Iterator[Any]):
             self._ended_by = f"{error!r}."
             raise
         if not isinstance(batch, Setback):
-            return as_tensors(batch, self._loader._place)
+            return self._loader._delivered(batch)
         try:
             if isinstance(batch.error, StopIteration):  # It would pass for the end of the epoch.
                 raise RuntimeError(

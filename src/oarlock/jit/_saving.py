@@ -126,7 +126,7 @@ def _with_optional(layer: Any, given: Sequence[Any]) -> tuple[Sequence[Any], set
 
 
 @contextlib.contextmanager
-def _exporting(function: Any) -> Iterator[list[Tensor]]:
+def exporting(function: Any) -> Iterator[list[Tensor]]:
     """Gives the parameters and buffers of the layers that `function` has."""
     layers = layers_in(function, getattr(function, "__self__", None))
     members = (x for each in layers for x in (*each._parameters.values(), *each._buffers.values()))
@@ -137,7 +137,7 @@ def _exporting(function: Any) -> Iterator[list[Tensor]]:
 
 def program_of(function: StaticFunction) -> Program:
     arguments = _arguments(function, None)
-    with _exporting(function.dygraph_function) as tensors:
+    with exporting(function.dygraph_function) as tensors:
         export = exported(function.dygraph_function, arguments, tensors, as_json=True)
     return read_program(export.program)
 
@@ -174,7 +174,7 @@ def exports_of(
     for name, (method, spec) in others.items():
         methods[f".{name}"] = method, _arguments(method, spec)
     exports = {}
-    with _exporting(function) as tensors:
+    with exporting(function) as tensors:
         for infix, (method, arguments) in methods.items():
             kept, spare = (None, ()) if infix else (wanted, optional)
             exports[infix] = exported(method, arguments, tensors, kept, spare, as_json=only_main)

@@ -115,6 +115,12 @@ class _ConvNd(Layer):
 class _Conv(_ConvNd):
     _function: ClassVar[Callable[..., Tensor]]
 
+    # What subclasses pass to `_conv_nd`.
+    _padding_algorithm, _use_cudnn = "EXPLICIT", False
+    _updated_padding = property(lambda self: self._padding if self._padding_mode == "zeros" else 0)
+    _channel_dim = property(lambda self: self._data_format.index("C"))
+    _op_type = property(lambda self: f"conv{self._axes}d")
+
     def __init__(
         self,
         in_channels: int,

@@ -1,27 +1,21 @@
-"""Saving and loading the state of a program, and exporting one."""
+"""Saving and loading the state of a program."""
 
 from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .. import jit
-from .._compiler.trees import leaves_of, mapped
-from .._core.shapes import Spec
+from .._compiler.trees import mapped
 from .._core.state import hooked
 from .._core.tensor import Tensor
+from .._exchange.models import read_arrays, weight_path
 from .._formats import checkpoint
-from .._tracing.input_spec import InputSpec
-from ..nn import Layer
-from ..nn._parameter import Parameter
-from ..utils._files import replace_together
-from ._building import new_input
-from ._executor import evaluate, runnable
-from ._program import Program, Step, Variable, default_main_program, program_guard
+from .._formats.weights import write_weights
+from ..utils._files import replace_together, replacing
+from ._program import Program, Variable, default_main_program
 from ._scope import global_scope
-from ._typing import types_of
 
 _SUFFIXES = {"param": ".pdparams", "opt": ".pdopt"}
 
@@ -65,55 +59,68 @@ def load(program: Program, model_path: str, executor: Any = None, var_list: Any 
     set_program_state(program, state)
 
 
-class _Pruned(Layer):
-    """What a program computes of `wanted` from `inputs`, for testing."""
-
-    def __init__(self, program: Program, inputs: list[Variable], wanted: list[Tensor]) -> None:
-        super().__init__()
-        program = program.clone(for_test=True)
-        steps = runnable(program, program.steps_for(wanted), inputs, wanted)
-        self._evaluate = functools.partial(evaluate, steps, inputs, wanted)
-        for position, x in enumerate(program.lasting.values()):
-            add: Any = self.add_parameter if isinstance(x, Parameter) else self.register_buffer
-            add(f"state_{position}", x)
-
-    def forward(self, *given: Tensor) -> list[Tensor]:
-        return self._evaluate(given)
+def is_persistable(var: Tensor) -> bool:
+    return bool(var.persistable)
 
 
-def save_inference_model(
-    path_prefix: str, feed_vars: Any, fetch_vars: Any, executor: Any, **kwargs: Any
+def _by_file(
+    folder: str, program: Program | None, chosen: Any, predicate: Any, filename: str | None
+) -> dict[str, dict[str, Tensor]]:
+    """The chosen tensors by name, for each file. They show the values of the current scope."""
+    if chosen is None:
+        chosen = filter(
+            predicate or is_persistable, (program or default_main_program()).list_vars()
+        )
+    tensors = {x.name: x for x in chosen}
+    for name, x in tensors.items():
+        if type(x) is Variable:
+            raise ValueError(f"{name} keeps no values between runs, so it has no file.")
+        global_scope().claim(x)
+    if filename is not None:
+        return {os.path.join(folder, filename): tensors}
+    return {weight_path(folder, name): {name: x} for name, x in tensors.items()}
+
+
+def save_vars(
+    executor: Any,
+    dirname: str,
+    main_program: Program | None = None,
+    vars: Iterable[Tensor] | None = None,
+    predicate: Callable[[Tensor], bool] | None = None,
+    filename: str | None = None,
 ) -> None:
-    """Export the part of a program that leads from `feed_vars` to `fetch_vars`, as `jit.save`."""
-    program = kwargs.pop("program", None) or default_main_program()
-    for option in kwargs.keys() - {"clip_extra", "legacy_format", "skip_prune_program"}:
-        raise TypeError(f"save_inference_model: there is no option {option!r}.")
-    inputs, wanted = list(leaves_of(feed_vars)), list(leaves_of(fetch_vars))
-    if not inputs or not wanted or any(type(x) is not Variable for x in inputs):
-        raise ValueError("save_inference_model: feed_vars and fetch_vars must be variables.")
+    """Write `vars`, or those that `predicate` picks: all to `filename`, or each to its name."""
     with hooked(None):
-        global_scope().take(program)
-        specs = [InputSpec(x._shape, x.dtype, x.name) for x in inputs]
-        jit.save(_Pruned(program, inputs, wanted), path_prefix, specs)
+        for path, tensors in _by_file(dirname, main_program, vars, predicate, filename).items():
+            with replacing(path) as file:
+                write_weights(file, {name: x._array() for name, x in tensors.items()})
 
 
-def load_inference_model(path_prefix: str, executor: Any, **kwargs: Any) -> list[Any]:
-    """An exported model as a program, the names of its inputs, and its outputs."""
-    with hooked(None), program_guard(program := Program(), Program()):
-        layer = jit.load(path_prefix, **kwargs)
-        method = layer._methods["forward"]
-        inputs = [new_input(name, spec) for name, spec in method._inputs]
-        types = functools.cache(lambda: list(leaves_of(types_of(layer, inputs, {}))))
+def load_vars(
+    executor: Any,
+    dirname: str,
+    main_program: Program | None = None,
+    vars: Iterable[Tensor] | None = None,
+    predicate: Callable[[Tensor], bool] | None = None,
+    filename: str | None = None,
+) -> None:
+    """Restore what `save_vars` wrote. Nothing changes unless all of it can be read."""
+    with hooked(None):
+        pairs = []
+        for path, tensors in _by_file(dirname, main_program, vars, predicate, filename).items():
+            arrays = read_arrays(path, {name: x._spec for name, x in tensors.items()})
+            pairs += [(x, arrays[name]) for name, x in tensors.items()]
+        for x, array in pairs:
+            x.set_value(array)
 
-        def spec_of(position: int) -> Spec:
-            return types()[position].spec
 
-        fetches = method._runner.program.named("fetch")
-        outputs: Sequence[Variable] = [
-            Variable(functools.partial(spec_of, position), each.attributes["name"])
-            for position, each in enumerate(fetches)
-        ]
-        program.append(Step("model", layer, (inputs, {}), outputs, uses=layer.parameters()))
-        for x in layer.parameters():
-            global_scope().claim(x, is_starting=True)
-    return [program, list(program.feeds), outputs]
+def save_to_file(path: str, content: bytes) -> None:
+    if not isinstance(content, bytes):
+        raise ValueError(f"save_to_file: content must be bytes, not {type(content).__name__}.")
+    with replacing(path) as file:
+        file.write(content)
+
+
+def load_from_file(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()

@@ -71,6 +71,33 @@ def auc(
     return total, latest, stored
 
 
+def _add_click_sums(x: Tensor, label: Tensor, weight: Tensor | None, sums: list[Tensor]) -> None:
+    x, label = x.detach().astype("float32"), label.astype("float32")
+    scale = 1 if weight is None else weight.flatten()[0].astype("float32")
+    error, rows = x - label, ops.ones_like(label[:, 0]) * scale
+    terms = error * error, error.abs(), x, x.sigmoid() * scale, label, rows
+    for total, term in zip(sums, terms):
+        total.add_(term.sum())
+
+
+def ctr_metric_bundle(
+    input: Tensor, label: Tensor, ins_tag_weight: Tensor | None = None
+) -> tuple[Tensor, ...]:
+    """Sums over all runs: of squared and absolute errors, `input`, its sigmoid, `label`, and rows.
+
+    The first element of `ins_tag_weight` scales the fourth and the last.
+    """
+    require_static("static.ctr_metric_bundle")
+    if input.shape != label.shape or input.ndim != 2:
+        raise ValueError(
+            f"ctr_metric_bundle: {input!r} and {label!r} must be matrices of one shape."
+        )
+    sums = [create_global_var([1], 0, "float32") for _ in range(6)]
+    arguments = input, label, ins_tag_weight, sums
+    add_call("ctr_metric_bundle", _add_click_sums, arguments, typed=(), writes=sums)
+    return tuple(sums)
+
+
 def Print(
     input: Tensor,
     first_n: int = -1,

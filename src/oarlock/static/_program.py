@@ -12,10 +12,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._compiler.trees import leaves_of, mapped
+from .._core.dtypes import DTypeLike, as_dtype
 from .._core.pending import Pending
 from .._core.shapes import Spec
 from .._core.state import hooked, recording, state
 from .._core.tensor import Size, Storage, Tensor
+from .._tracing.input_spec import InputSpec
 from ..nn._parameter import Parameter
 from ..utils import unique_name
 from ._scope import global_scope
@@ -157,6 +159,10 @@ class Block:
         if (found := self.vars.get(name)) is None:
             raise ValueError(f"The program has no variable {name!r}.")
         return found
+
+    def create_var(self, name: str, dtype: DTypeLike, shape: Sequence[int | None]) -> Variable:
+        """A variable for `py_func` to fill."""
+        return Variable(Spec(InputSpec(shape).shape, as_dtype(dtype)), name)
 
     def has_var(self, name: str) -> bool:
         return name in self.vars

@@ -122,3 +122,26 @@ def decorate(
             dtype == "float16", init_loss_scaling, incr_ratio, decr_ratio, *steps, is_dynamic
         )
     return _Decorated(optimizer, policy, scaler)
+
+
+def AutoMixedPrecisionListsBF16(
+    custom_bf16_list: Iterable[str] | None = None,
+    custom_fp32_list: Iterable[str] | None = None,
+    custom_fp32_varnames: None = None,
+) -> AutoMixedPrecisionLists:
+    return AutoMixedPrecisionLists(custom_bf16_list, custom_fp32_list, custom_fp32_varnames)
+
+
+bf16_guard = fp16_guard
+
+
+def decorate_bf16(
+    optimizer: Optimizer,
+    amp_lists: AutoMixedPrecisionLists | None = None,
+    use_pure_bf16: bool = False,
+    use_bf16_guard: bool | None = None,
+) -> _Decorated:
+    """`decorate` for bfloat16. As in Paddle, `use_pure_bf16` turns the guard on by default."""
+    is_guarded = use_pure_bf16 and use_bf16_guard is not False
+    level = "O2" if use_pure_bf16 else "O1"
+    return decorate(optimizer, amp_lists, level, "bfloat16", use_amp_guard=is_guarded)

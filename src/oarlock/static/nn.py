@@ -13,12 +13,25 @@ from .._core.state import state
 from .._core.tensor import Tensor
 from .._tracing import control, runtime
 from .._tracing.slots import Variable
+from ..utils._unsupported import refusals
 from . import _layers, _regions
 from ._building import BUILDING
+from ._callbacks import py_func
 from ._layers import *  # noqa: F403
 
-__all__ = ["case", "cond", "switch_case", "while_loop"]
+__all__ = ["case", "cond", "py_func", "switch_case", "while_loop"]
 __all__ += _layers.__all__
+
+_SEQUENCES = """sequence_conv sequence_expand sequence_first_step sequence_last_step sequence_pool
+    sequence_softmax"""
+globals().update(
+    refusals("the LoD form of sequences", _SEQUENCES, "Pad the sequences, and use a mask."),
+    **refusals(
+        "training with parameter servers",
+        "continuous_value_model sparse_embedding",
+        "Use paddle.nn.Embedding with sparse=True.",
+    ),
+)
 
 Branch = Callable[[], Any]
 

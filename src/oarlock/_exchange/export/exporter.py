@@ -88,7 +88,11 @@ def _input(t: Translator, spec: InputSpec, name: str) -> Tensor:
 
 
 def _write(
-    t: Translator, function: Callable[..., Any], arguments: Any, wanted: Sequence[int] | None
+    t: Translator,
+    function: Callable[..., Any],
+    arguments: Any,
+    wanted: Sequence[int] | None,
+    names: Sequence[str],
 ) -> None:
     b, specs = t.b, [leaf for leaf in leaves_of(arguments) if isinstance(leaf, InputSpec)]
     inputs = [_input(t, *pair) for pair in zip(specs, _names(function, arguments))]
@@ -110,7 +114,7 @@ def _write(
         raise NoCounterpart("it returns no tensor")
     for position, value in enumerate(map(t.value, results)):
         output = b.op("assign", value, gives=value.spec)  # Even an input or a repeat needs one.
-        place = {"name": f"fetch_name_{position}", "col": position}
+        place = {"name": names[position] if names else f"fetch_name_{position}", "col": position}
         b.append("fetch", [output], [b.new(output.spec).id], place)
     b.finish()
 
@@ -140,6 +144,7 @@ def exported(
     wanted: Sequence[int] | None = None,
     optional: Collection[str] = (),
     as_json: bool = False,
+    output_names: Sequence[str] = (),
 ) -> Exported:
     """`arguments` hold an `InputSpec` for each tensor, and `wanted` are positions of outputs.
 
@@ -151,7 +156,7 @@ def exported(
     t = Translator(b, kept)
     try:
         with using(t), open_to(b.facts), recording(False):
-            _write(t, function, arguments, wanted)
+            _write(t, function, arguments, wanted, output_names)
         _drop_unread(b.program, optional)
         data, suffix = _encoded(b, as_json or use_pir_api())
     except NoCounterpart as problem:

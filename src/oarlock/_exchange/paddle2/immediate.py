@@ -6,17 +6,15 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..._autograd.writes import apply_in_place
 from ..._core.dtypes import DType
 from ..._core.tensor import Tensor
 from ..._core.views import detach
 from ..._formats.numbering import VAR_CODES
 from ..._formats.old_programs import Call, Variable
 from ..._operators import OPERATORS, keywords_of
-from ..._operators.direct import apart_from, as_operand
+from ..._operators.direct import apart_from, as_operand, call_in_place
 from ..._ops.arguments import tensor_argument
 from ..._ops.operators import composite
-from ..._ops.reshaping import rebinding
 from ..._ops.results import deliver
 from ..._tracing.tracer import active_tracer
 from .matching import attributes_of, bare, held, operator_of, operators_by_old_name, tensor_slot
@@ -151,31 +149,17 @@ def _call(name: str, *args: Any) -> Any:
     return tuple(found) if len(found) > 1 else found[0]
 
 
-def _call_in_place(name: str, target: Tensor, *args: Any) -> Any:
-    others: list[Any] = []
-
-    def first_result(*operands: Any) -> Tensor:
-        found = _call(name, *operands)
-        first, *others[:] = found if type(found) is tuple else [found]
-        return first
-
-    first_result.__name__ = name
-    if name in _RESHAPE:
-        rebinding(first_result)(target, *args)
-    else:
-        apply_in_place(first_result, tensor_argument(name, target), *args)
-    return (target, *others) if others else target
-
-
 @functools.cache
 def function_for(name: str) -> Callable[..., Any] | None:
     """The function of `_legacy_C_ops` that has this name."""
     if (operator := name.removesuffix("_")) not in old_names():
         return None
-    call: Callable[..., Any] = _call if operator == name else _call_in_place
+    call = functools.partial(_call, operator)
 
     def function(*args: Any) -> Any:
-        return call(operator, *args)
+        if operator == name:
+            return call(*args)
+        return call_in_place(operator, call, operator in _RESHAPE, args)
 
     function.__name__ = function.__qualname__ = name
     return composite(function)
