@@ -176,3 +176,27 @@ def test_counting_has_a_gradient_of_zero():
     x = T([0, -2, np.inf, np.nan], stop_gradient=False)
     count = paddle.linalg.norm(x, 0, 0)
     assert (count.item(), paddle.grad(count, x)[0].tolist()[:3]) == (3, [0, 0, 0])
+
+
+@pytest.mark.parametrize("padding", [1, "SAME"])
+def test_a_subclass_convolves_with_its_settings(padding):
+    layer, x = paddle.nn.Conv2D(2, 4, 3, 2, padding, groups=2), paddle.rand([1, 2, 6, 6])
+    names = """stride updated_padding padding_algorithm dilation groups data_format channel_dim
+        op_type use_cudnn"""
+    settings = [getattr(layer, f"_{name}") for name in names.split()]
+    found = paddle.nn.functional.conv._conv_nd(x, layer.weight, layer.bias, *settings)
+    assert found.tolist() == layer(x).tolist()
+
+
+def test_readers_compose():
+    reader, numbers = paddle.reader, lambda: iter(range(7))
+    doubled = reader.cache(reader.xmap_readers(lambda n: 2 * n, numbers, 2, 3))
+    assert list(reader.map_readers(int.__sub__, doubled, numbers)()) == [*range(7)]
+    assert list(reader.firstn(reader.chain(numbers, doubled), 9)()) == [*range(7), 0, 2]
+    assert sorted([*reader.shuffle(numbers, 4)()][:4]) == [0, 1, 2, 3]
+
+
+def test_a_float_tensor_gives_a_size_if_it_is_whole():
+    assert paddle.ones(T([2.0, 3.0])).shape == paddle.eye(T(2.0), T([3.0])).shape == [2, 3]
+    with pytest.raises(TypeError, match="expected an integer"):
+        paddle.eye(T(2.5))

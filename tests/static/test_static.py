@@ -260,3 +260,145 @@ def test_print_shows_the_first_runs(capsys):
     y = static.Print(static.data("x", [2]), first_n=3, message="seen") * 2
     assert [run(y, x=[n, 1])[0][0] for n in range(5)] == [0, 2, 4, 6, 8]
     assert capsys.readouterr().out.splitlines()[2:] == ["seen x float32 [2] [2.0, 1.0]"]
+
+
+def test_types_that_libraries_test_for():
+    x = static.data("x", [1])
+    paddle.disable_static()
+    eager = paddle.ones([1])
+    assert isinstance(x, static.Variable) and isinstance(eager, static.Variable)
+    assert isinstance(x, paddle.pir.Value) and not isinstance(eager, paddle.pir.Value)
+
+
+def test_derivatives_of_functions():
+    functional = paddle.incubate.autograd
+    x = static.data("x", [3])
+    x.stop_gradient = False
+    wanted = [
+        functional.vjp(paddle.square, x)[1],
+        functional.jvp(paddle.square, x, x)[1],
+        functional.Jacobian(paddle.square, x)[:],
+        paddle.autograd.jacobian(x * x, x)[1],
+        paddle.autograd.hessian((x**3).sum(), x)[:],
+    ]
+    v = X[0]
+    expected = 2 * v, 2 * v * v, np.diag(2 * v), np.diag(2 * v)[1], np.diag(6 * v)
+    for found, right in zip(run(wanted, x=v), expected, strict=True):
+        np.testing.assert_allclose(found, right, 1e-6)
+
+
+def test_py_func_runs_every_time_and_has_a_gradient():
+    x, seen = static.data("x", [None, 3]), []
+    x.stop_gradient = False
+    y = static.default_main_program().current_block().create_var("y", "float32", [-1, 3])
+    assert static.py_func(np.tanh, x, y, lambda y, grad: grad * (1 - y * y), x) is y
+    static.nn.py_func(seen.append, y, None)
+    (slope,) = static.gradients((2 * y).sum(), x)
+    for scale in (1, 2, 3):
+        np.testing.assert_allclose(run(slope, x=X * scale)[0], 2 / np.cosh(X * scale) ** 2, 0, 1e-6)
+    np.testing.assert_allclose(seen, [np.tanh(X * scale) for scale in (1, 2, 3)], 1e-6)
+
+
+@pytest.mark.parametrize("steps", [None, 3.0])
+def test_moving_average(steps):
+    w = static.create_parameter([1], "float32", default_initializer=nn.initializer.Constant(1))
+    paddle.optimizer.SGD(0.25).minimize((w * static.data("x", [1])).sum())
+    average = static.ExponentialMovingAverage(0.9, steps and paddle.full([1], steps))
+    average.update()
+    start()
+    with pytest.raises(RuntimeError, match="no run"), average.apply(None):
+        pass
+    for _ in range(3):
+        run(None, x=np.ones(1, "f"))
+    decay = 4 / 13 if steps else 0.9
+    with average.apply(None):
+        expected = np.average([0.75, 0.5, 0.25], weights=[decay**2, decay, 1])
+        np.testing.assert_allclose(value_of(w), [expected], 1e-6)
+    assert value_of(w) == 0.25
+
+
+def test_click_sums_are_paddles():
+    x, label = static.data("x", [None, 1]), static.data("label", [None, 1])
+    sums = static.ctr_metric_bundle(x, label, paddle.full([1, 1], 2.0))
+    start()
+    for _ in range(2):
+        found = run(sums, x=[[0.2], [0.9], [0.6]], label=[[0], [1], [1]])
+    np.testing.assert_allclose(np.ravel(found), [0.42, 1.4, 3.4, 7.625759, 4, 12], 1e-6)
+
+
+@pytest.mark.parametrize("guard", ["IrGuard", "OldIrGuard"])
+def test_a_program_survives_serialising(guard, tmp_path):
+    x = static.data("x", [None, 3])
+    y = static.nn.fc(x, 2) * paddle.to_tensor([1.0, 2])
+    paddle.optimizer.SGD(0.1).minimize(y.sum())
+    start()
+    (expected,) = run(y, static.normalize_program(static.default_main_program(), [x], [y]), x=X)
+    with getattr(paddle.pir_utils, guard)():
+        static.save_to_file(tmp_path / "program", static.serialize_program([x], [y]))
+        weights = static.serialize_persistables([x], [y], None)
+    data = static.load_from_file(tmp_path / "program")
+    assert data.startswith(b"{") == (guard == "IrGuard")
+    with static.scope_guard(static.Scope()):
+        program = static.deserialize_program(data)
+        with pytest.raises(ValueError, match="weights in memory"):
+            static.deserialize_persistables(program, weights[:-1], None)
+        static.deserialize_persistables(program, weights, None)
+        np.testing.assert_allclose(run(y.name, program, x=X)[0], expected, 1e-5)
+
+
+def test_a_layer_exports_under_the_old_guard(tmp_path):
+    paddle.disable_static()
+    layer = nn.Sequential(nn.Linear(3, 2), nn.ReLU())
+    with paddle.pir_utils.OldIrGuard():
+        assert not paddle.in_dynamic_mode()
+        converted = paddle.jit.to_static(layer, [static.InputSpec([None, 3])])
+        paddle.jit.save(converted, tmp_path / "model")
+    assert paddle.in_dynamic_mode() and paddle.framework.use_pir_api()
+    assert (tmp_path / "model.pdmodel").exists()
+    x = paddle.to_tensor(X)
+    np.testing.assert_allclose(paddle.jit.load(tmp_path / "model")(x), layer(x), 1e-5)
+
+
+@pytest.mark.parametrize("filename", [None, "all"])
+def test_chosen_variables_are_saved_and_loaded(filename, tmp_path):
+    static.nn.fc(static.data("x", [None, 3]), 2)
+    weight, _ = static.default_main_program().all_parameters()
+    start()
+    saved = value_of(weight)
+    static.io.save_vars(None, tmp_path, predicate=static.io.is_persistable, filename=filename)
+    assert {x.name for x in tmp_path.iterdir()} == ({filename} - {None} or {"fc_0.w_0", "fc_0.b_0"})
+    start()
+    assert not np.array_equal(value_of(weight), saved)
+    static.load_vars(None, tmp_path, filename=filename)
+    assert np.array_equal(value_of(weight), saved)
+    weight.name = "../outside"
+    with pytest.raises(ValueError, match="no file's"):
+        static.save_vars(None, tmp_path, vars=[weight])
+
+
+def test_a_loader_gives_feeds():
+    x, label = static.data("x", [None, 3]), static.data("label", [None, 1], "int64")
+    y, rows = x * label.astype("float32"), list(zip(X, LABELS))
+    loader = paddle.io.DataLoader(rows, [x, label], return_list=False, batch_size=4)
+    found = [static.Executor().run(feed=batch, fetch_list=y)[0] for batch in loader]
+    np.testing.assert_allclose(np.concatenate(found), X * LABELS)
+    with pytest.raises(ValueError, match="a batch has 2"):
+        next(iter(paddle.io.DataLoader(rows, [x], return_list=False)))
+
+
+def test_decorate_bf16_rounds_products():
+    x = static.data("x", [None, 3])
+    y = static.nn.fc(x, 2, weight_attr=nn.initializer.Constant(1), bias_attr=False)
+    static.amp.bf16.decorate_bf16(paddle.optimizer.SGD(0.1)).minimize(y.sum())
+    start()
+    assert run(y.astype("float32"), x=[[1.001, 0, 0]])[0].tolist() == [[1, 1]]
+    with pytest.raises(NotImplementedError, match="auto_cast"):
+        static.amp.bf16.decorate_bf16(paddle.optimizer.SGD(0.1), use_pure_bf16=True)
+
+
+def test_sequences_and_sparse_tables_are_refused():
+    x = static.data("x", [None, 1], "int64")
+    with pytest.raises(NotImplementedError, match="Pad the sequences"):
+        static.nn.sequence_pool(x, "sum")
+    with pytest.raises(NotImplementedError, match="parameter servers"):
+        static.nn.sparse_embedding(x, [8, 2])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import re
 from collections.abc import Callable
@@ -95,11 +96,17 @@ def lone(name: str, x: Tensor) -> Tensor:
     return reshape(x, shape=())
 
 
+def _whole(number: Any) -> Any:
+    """A float that is still open is taken to be whole."""
+    is_whole = number.is_integer() if type(number) is float else isinstance(number, float)
+    return math.trunc(number) if is_whole else number
+
+
 def as_int(name: str, value: Any) -> int:
-    """A Python int from an int, a NumPy integer or a one-element integer tensor."""
+    """A Python int from an int, a NumPy integer, or a tensor that holds one whole number."""
     value = lone(name, value) if isinstance(value, Tensor) else value
     try:
-        number = value._array().item() if isinstance(value, Tensor) else value
+        number = _whole(value._array().item()) if isinstance(value, Tensor) else value
         return number if type(number) is Dim else operator.index(number)
     except (TypeError, ValueError):
         raise TypeError(f"{name}: expected an integer, but got {value!r}.") from None
@@ -110,7 +117,7 @@ def as_ints(name: str, values: Any) -> Shape:
     if isinstance(values, (list, tuple)) and _ONLY_INT.issuperset(map(type, values)):
         return tuple(values)
     if isinstance(values, Tensor):
-        values = values._array()
+        values = list(map(_whole, values._array().ravel().tolist()))
     if isinstance(values, np.ndarray):
         values = values.ravel().tolist()
     if not isinstance(values, (list, tuple, range)):

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from .. import autograd  # Its `grad` is the operator, which static mode hears of.
 from .._core.errors import ShapeError
 from .._core.tensor import Size, Tensor
+from .._ops import public as ops
 from .._ops.arguments import tensor_argument
-from .._primitives.composite import zeros_like
 from .._primitives.elementwise import astype
-from .._primitives.movement import broadcast, concat, copy, filled, iota, reshape
-from ._gradients import grad
+from .._primitives.movement import filled, iota
 from ._modes import enable_grad
 
 
 def variable(x: Tensor) -> Tensor:
     """A copy of `x` that takes gradients, even if `x` is a constant."""
     with enable_grad():
-        x = copy(x)
+        x = x.clone()
     x.stop_gradient = False
     return x
 
@@ -34,8 +34,8 @@ def vector_jacobian(
     found: list[Any] = [None] * len(xs)
     if pairs:
         outputs, weights = map(list, zip(*pairs))
-        found = grad(outputs, list(xs), weights, create_graph=True, allow_unused=True)
-    return [variable(zeros_like(x) if g is None else g) for x, g in zip(xs, found)]
+        found = autograd.grad(outputs, list(xs), weights, create_graph=True, allow_unused=True)
+    return [variable(ops.zeros_like(x) if g is None else g) for x, g in zip(xs, found)]
 
 
 class Jacobian:
@@ -63,9 +63,7 @@ class Jacobian:
         if index not in self._rows:
             ys, seed = self._ys, None
             if ys.ndim > len(self._batch):
-                seed = broadcast(
-                    astype(iota(size=ys._shape[-1]) == index, ys.dtype), shape=ys._shape
-                )
+                seed = astype(iota(size=ys._shape[-1]) == index, ys.dtype).expand_as(ys)
             self._rows[index] = vector_jacobian([ys], [self._xs], [seed])[0]
         return self._rows[index]
 
@@ -79,10 +77,10 @@ class Jacobian:
                 rows, parts[axis] = rows[parts[axis]], slice(None)
             else:
                 rows, parts[axis] = [rows[parts[axis]]], 0
-        front, back = self._batch, self._xs._shape[axis:]
-        blocks = [reshape(self._row(row), shape=(*front, 1, *back)) for row in rows]
-        none = filled((*front, 0, *back), 0, self._xs.dtype)
-        return concat(none, *blocks, axis=axis)[tuple(parts)]
+        if not rows:
+            shape = (*self._batch, 0, *self._xs._shape[axis:])
+            return filled(shape, 0, self._xs.dtype)[tuple(parts)]
+        return ops.stack([self._row(row) for row in rows], axis)[tuple(parts)]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -8,14 +8,28 @@ from typing import Any
 
 from .._core.errors import ShapeError
 from .._core.tensor import Tensor
-from .._ops.joining import split
-from .._primitives.movement import concat, filled, reshape
+from .._ops import public as ops
 from ..autograd import _jacobian, enable_grad
 from ..autograd._jacobian import variable, vector_jacobian
 
-__all__ = ["Hessian", "Jacobian", "jvp", "vjp"]
+__all__ = ["Hessian", "Jacobian", "disable_prim", "enable_prim", "jvp", "vjp"]
 
 Tensors = Tensor | Sequence[Tensor]
+
+_hints = {"prim": False}
+
+
+def enable_prim() -> None:
+    """A hint. Paddle then differentiates through primitives, as Oarlock always does."""
+    _hints["prim"] = True
+
+
+def disable_prim() -> None:
+    _hints["prim"] = False
+
+
+def prim_enabled() -> bool:
+    return _hints["prim"]
 
 
 def _listed(tensors: Tensors) -> list[Tensor]:
@@ -27,7 +41,7 @@ def _like(results: list[Tensor], model: Tensors) -> Any:
 
 
 def _seeds(name: str, v: Tensors | None, tensors: list[Tensor]) -> list[Tensor]:
-    seeds = [filled(x._shape, 1, x.dtype) for x in tensors] if v is None else _listed(v)
+    seeds = list(map(ops.ones_like, tensors)) if v is None else _listed(v)
     found, wanted = ([list(x._shape) for x in each] for each in (seeds, tensors))
     if found != wanted:
         raise ShapeError(f"{name}: v must have the shapes {wanted}, but got {found}.")
@@ -48,24 +62,22 @@ def jvp(func: Callable[..., Any], xs: Tensors, v: Tensors | None = None) -> tupl
         inputs = list(map(variable, _listed(xs)))
         ys = func(*inputs)
         # The gradient is linear in its seeds, so its own gradient by them is the transposed map.
-        seeds = [variable(filled(y._shape, 0, y.dtype)) for y in _listed(ys)]
+        seeds = [variable(ops.zeros_like(y)) for y in _listed(ys)]
         grads = vector_jacobian(_listed(ys), inputs, seeds)
         return ys, _like(vector_jacobian(grads, seeds, _seeds("jvp", v, inputs)), ys)
 
 
 def _joined(tensors: Tensors, is_batched: bool) -> Tensor:
-    rows = [
-        reshape(x, shape=(*x._shape[:is_batched], math.prod(x._shape[is_batched:])))
-        for x in _listed(tensors)
-    ]
-    return concat(*rows, axis=int(is_batched))
+    batch = [0] * is_batched  # It keeps its size.
+    rows = [x.reshape([*batch, math.prod(x._shape[is_batched:])]) for x in _listed(tensors)]
+    return ops.concat(rows, int(is_batched))
 
 
 def _flat_call(func: Callable[..., Any], xs: Tensors, is_batched: bool) -> tuple[Tensor, Tensor]:
     """All the results as one vector, or one for each sample, and likewise the arguments."""
     flat, shapes = variable(_joined(xs, is_batched)), [x._shape for x in _listed(xs)]
-    parts = split(flat, [math.prod(shape[is_batched:]) for shape in shapes], -1)
-    ys = func(*(reshape(part, shape=shape) for part, shape in zip(parts, shapes)))
+    parts = ops.split(flat, [math.prod(shape[is_batched:]) for shape in shapes], -1)
+    ys = func(*(part.reshape(shape) for part, shape in zip(parts, shapes)))
     return _joined(ys, is_batched), flat
 
 

@@ -68,6 +68,10 @@ class RNNCellBase(Layer):
             sizes = sizes[1:] if sizes[:1] == (-1,) else sizes
             return filled((reference._shape[batch_dim_idx], *sizes), init_value, as_dtype(dtype))
 
+        if shape is None and not hasattr(self, "state_shape"):
+            raise NotImplementedError(
+                f"get_initial_states: give a shape, or define {type(self).__name__}.state_shape."
+            )
         dtype = dtype or getattr(self, "state_dtype", usual)
         return build(self.state_shape if shape is None else shape, dtype)
 

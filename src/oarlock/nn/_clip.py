@@ -89,6 +89,8 @@ class ClipGradByValue(ClipGradBase):
     """Limits each element of a gradient to `[min, max]`, where `min` is `-max` unless given."""
 
     def __init__(self, max: float, min: float | None = None) -> None:
+        if isinstance(max, str) or isinstance(min, str):
+            raise TypeError(f"ClipGradByValue: the limits must be numbers, not {max!r} and {min!r}.")
         self.max = float(max)
         self.min = -self.max if min is None else float(min)
         if not self.min <= self.max:

@@ -171,6 +171,8 @@ class _Building(Hook):
                 return (args[0][position] for position in range(len(args[0])))
             if name == "grad":
                 return _training.grad(*args, **kwargs)
+            if name in ("hessian", "jacobian"):  # They add their steps as their rows are read.
+                return operator.function(*args, **kwargs)
             if name == "backward":
                 raise RuntimeError(
                     "In static mode, use an optimizer's minimize or static.gradients."
