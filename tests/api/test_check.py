@@ -22,6 +22,8 @@ CASES = {
     "def f():\n import paddle as pd\ndef g(): pd.absent": [],
     "from paddle import io\nclass A:\n io = 1\n def f(self): io.absent": ["4 io.absent"],
     "from paddle import io\n[io.x for io in y]\nio.absent": ["3 io.absent"],
+    "import paddle\nif x:\n raise E\n paddle.absent\nelse: paddle.gone": ["5 gone"],
+    "import paddle\ntry: 0\nexcept: 0\nelse: raise E\nfinally: paddle.gone": ["5 gone"],
     "from paddle import io\nimport io\nio.BytesIO": [],
     "from . import paddle\nimport paddlenlp\npaddle.absent, paddlenlp.absent": [],
     "import paddle\ngetattr(paddle, 'absent'), getattr(paddle, 'gone', 0)": ["2 absent"],

@@ -173,6 +173,26 @@ def test_the_startup_program_follows_the_seed_and_scopes_stay_apart():
         assert value_of(steps) == 6
 
 
+def test_scopes_that_train_in_turns_keep_their_own_moments():
+    loss = (static.nn.fc(static.data("x", [None, 3]), 2) ** 2).mean()
+    paddle.optimizer.Adam(0.1).minimize(loss)
+
+    def train(scope, steps, seed=None):
+        with static.scope_guard(scope):
+            if seed is not None:
+                paddle.seed(seed)
+                start()
+            return [run(loss, x=X)[0] for _ in range(steps)]
+
+    alone = [train(static.Scope(), 9, seed) for seed in (1, 2)]
+    scopes = static.Scope(), static.Scope()
+    found = [train(scope, 3, seed) for scope, seed in zip(scopes, (1, 2))]
+    for steps in (1, 3, 2):
+        for scope, losses in zip(scopes, found):
+            losses += train(scope, steps)
+    np.testing.assert_allclose(found, alone, 1e-4)
+
+
 def test_a_saved_state_resumes_and_an_export_serves(tmp_path):
     x, prefix = static.data("x", [None, 3]), str(tmp_path / "m")
     y = static.nn.fc(static.nn.batch_norm(static.nn.fc(x, 4), "relu"), 2)

@@ -107,7 +107,8 @@ class _Reader(ast.NodeVisitor):
 
     def read(self, parts: Iterable[tuple[str, ast.Module]]) -> None:
         for self._place, tree in parts:
-            self.visit(tree)
+            for statement in tree.body:  # In a file that was read line by line, any may be a return.
+                self.visit(statement)
         while self._later:  # A function's body sees the imports that follow its definition.
             function, scopes, self._place = self._later.pop(0)
             arguments = (node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg))
@@ -120,6 +121,13 @@ class _Reader(ast.NodeVisitor):
     def _visit_all(self, nodes: Iterable[ast.AST | None]) -> None:
         for node in filter(None, nodes):
             self.visit(node)
+            if isinstance(node, (ast.Break, ast.Continue, ast.Raise, ast.Return)):
+                break  # The rest of the block never runs.
+
+    def generic_visit(self, node: ast.AST) -> None:
+        for _, value in ast.iter_fields(node):
+            children = value if isinstance(value, list) else [value]
+            self._visit_all(child for child in children if isinstance(child, ast.AST))
 
     def _use(self, dotted: str, node: ast.stmt | ast.expr | ast.alias) -> None:
         self._imports_paddle = True
@@ -215,7 +223,8 @@ class _Reader(ast.NodeVisitor):
         self._visit_all(node.handlers)
         self._scopes[-1].update(bound if fallback_is_idle else {})
         self._guards -= fallback_is_idle
-        self._visit_all([*node.orelse, *node.finalbody])
+        self._visit_all(node.orelse)
+        self._visit_all(node.finalbody)
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         self._visit_all([*node.decorator_list, node.returns])

@@ -49,6 +49,7 @@ _INNER = {
         ["group_sharded_optimizer_stage2", "group_sharded_utils"],
         "distributed.sharding.group_sharded",
     ),
+    "profiler": {"utils": "profiler"},
     "static": {"io": "static"},
     "static.amp": {"bf16": "static.amp"},
     "distributed.fleet.base": dict.fromkeys(

@@ -45,7 +45,13 @@ _LEFT_OUT = {
         init_worker ps run_server stop_worker DatasetFactory GraphGpuWrapper PSGPU data_generator
         init_coordinator is_coordinator make_fl_strategy save_cache_table distributed.fleet.dataset
         distributed.fleet.load_model distributed.fleet.proto distributed.fleet.save_persistables
-        distributed.fleet.shrink""",
+        distributed.fleet.shrink EOFException base.core.run_cmd distributed.io incubate.distributed
+        distributed.fleet.load_inference_model distributed.fleet.save_inference_model
+        distributed.fleet.utils.fs incubate.layers""",
+    "remote procedure calls": "distributed.rpc",
+    "XPUs and other plug-in devices": """
+        block_multihead_attention_xpu default_custom_device_generator default_xpu_generator
+        device.xpu get_custom_device_count get_xpu_device_count""",
     "quantising static programs; use paddle.quantization.PTQ": "static.quantization",
     "C++ extensions": "cpp_extension",
 }

@@ -14,6 +14,8 @@ from .._core.tensor import Tensor
 from .._ops.conversion import to_tensor
 
 if TYPE_CHECKING:
+    from ..optimizer import Optimizer
+    from ..optimizer._state import State
     from ._program import Program
 
 
@@ -54,11 +56,15 @@ class Holder:
 
 
 class Scope:
-    """A tensor shows the values of the scope that used it last. Other scopes keep copies."""
+    """A tensor or an optimizer shows the values of the scope that used it last.
+
+    Other scopes keep theirs parked.
+    """
 
     def __init__(self) -> None:
         self.tensors: dict[str, Tensor | None] = {}
         self._parked: dict[str, np.ndarray] = {}
+        self._parked_states = weakref.WeakKeyDictionary["Optimizer", list["State"]]()
 
     def var(self, name: str) -> Holder:
         self.tensors.setdefault(name, None)
@@ -86,11 +92,24 @@ class Scope:
         self.tensors[x.name], vars(x)["_scope"] = x, weakref.ref(self)
         return x
 
+    def claim_states(self, optimizer: Optimizer, is_starting: bool = False) -> None:
+        """Let `optimizer` hold this scope's moments. It starts with none."""
+        owner = _owners.get(optimizer, weakref.ref(self))()
+        if owner is not self or is_starting:
+            if owner is not None:
+                owner._parked_states[optimizer] = list(optimizer._states.values())
+            states = self._parked_states.pop(optimizer, [])
+            optimizer._replace_states([] if is_starting else states)
+        _owners[optimizer] = weakref.ref(self)
+
     def take(self, program: Program) -> None:
         for x in program.lasting.values():
             self.claim(x)
+        for optimizer in program.optimizers:
+            self.claim_states(optimizer)
 
 
+_owners = weakref.WeakKeyDictionary["Optimizer", "weakref.ref[Scope]"]()
 _scopes = [Scope()]
 
 

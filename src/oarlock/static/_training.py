@@ -13,6 +13,7 @@ from .._core.tensor import Tensor
 from .._ops.creation import zeros_like
 from ..optimizer import Optimizer
 from ._program import Program, Step, Variable, default_main_program, default_startup_program
+from ._scope import global_scope
 
 Pairs = list[tuple[Tensor, Tensor]]
 
@@ -136,7 +137,8 @@ def add_update(
     program, parameters = default_main_program(), [x for x, _ in pairs]
     program.append(Step("update", update, ([pairs], {}), writes=parameters, is_training=True))
     program.optimizers.append(optimizer)
-    (startup or default_startup_program()).starts.append(lambda: optimizer._replace_states([]))
+    starts = (startup or default_startup_program()).starts
+    starts.append(lambda: global_scope().claim_states(optimizer, is_starting=True))
 
 
 def _apply_gradients(optimizer: Optimizer, params_grads: Pairs) -> list[Any]:
