@@ -200,3 +200,8 @@ def test_a_float_tensor_gives_a_size_if_it_is_whole():
     assert paddle.ones(T([2.0, 3.0])).shape == paddle.eye(T(2.0), T([3.0])).shape == [2, 3]
     with pytest.raises(TypeError, match="expected an integer"):
         paddle.eye(T(2.5))
+
+
+def test_a_dtype_without_a_kernel_is_a_runtime_error():
+    with pytest.raises(RuntimeError, match="rand: the dtype"):
+        paddle.rand([2], "int32")

@@ -7,8 +7,8 @@ class ShapeError(ValueError):
     """Shapes that an operation cannot work with."""
 
 
-class DTypeError(TypeError, ValueError):
-    """Element types that an operation cannot work with."""
+class DTypeError(TypeError, ValueError, RuntimeError):
+    """Element types that an operation cannot work with. Paddle may lack a kernel for them."""
 
 
 class GraphFreedError(SystemError, RuntimeError):

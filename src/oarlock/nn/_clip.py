@@ -90,7 +90,9 @@ class ClipGradByValue(ClipGradBase):
 
     def __init__(self, max: float, min: float | None = None) -> None:
         if isinstance(max, str) or isinstance(min, str):
-            raise TypeError(f"ClipGradByValue: the limits must be numbers, not {max!r} and {min!r}.")
+            raise TypeError(
+                f"ClipGradByValue: the limits must be numbers, not {max!r} and {min!r}."
+            )
         self.max = float(max)
         self.min = -self.max if min is None else float(min)
         if not self.min <= self.max:
