@@ -41,6 +41,7 @@ ocr: .venv/has-dev
 
 # Whether the toolkits' own commands work as on real Paddle. ARGS=--help says what they need.
 # make toolkits CHECKOUTS=~/src PADDLE=~/paddle/bin/python OARLOCK=~/oarlock/bin/python ARGS=seg
+# With ARGS=--time, it times a training step of each on both frameworks.
 .PHONY: toolkits
 toolkits: .venv/has-dev
 	$(BIN)/python tests/toolkits/check.py --paddle $(PADDLE) --oarlock $(OARLOCK) \

@@ -7,8 +7,8 @@ Nothing is fetched or installed. Besides their framework, both interpreters (Pyt
         pyarrow==21.0.0 opencv-python-headless==4.10.0.84 "setuptools<80" "scikit-learn<1.5" \\
         scikit-image pyyaml filelock prettytable ujson easydict faiss-cpu gast typeguard shapely \\
         terminaltables pycocotools einops h5py hydra-core meshio==5.3.4 pyevtk \\
-        scikit-optimize seaborn sympy wget pip
-    pip install --no-deps imgaug==0.4.0
+        scikit-optimize seaborn sympy wget pip lmdb pyclipper rapidfuzz
+    pip install --no-deps imgaug==0.4.0 albumentations==1.4.10 albucore==0.0.13 tomli
 
 The toolkits need NumPy 1: paddlenlp pins it, and imgaug and meshio do not import under NumPy 2.
 
@@ -17,6 +17,9 @@ training, both frameworks start from the files that Paddle wrote, so one failure
 next. `serve` and all of nlp are scripts of our own. A stage marked `<-` gives both of them the
 files that Oarlock wrote instead. Logs are in WORK/NAME/{paddle,oarlock}. With --reuse, stages that
 Paddle passed before are not run on it again.
+
+With --time, the training runs of speed.py are timed instead, with a thread for each core unless
+OMP_NUM_THREADS is set. Each side's fastest step counts, less its wait for data.
 
 Exit code: 0 if all pass; 1 if Oarlock fails a stage; otherwise 2 if Paddle does (those stages are
 not counted, and mean that the set-up is wrong).
@@ -28,6 +31,7 @@ import json
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -35,9 +39,10 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import speed
 from stages import PROGRAMS, write
 
-TOOLKITS = ["seg", "clas", "det", "nlp", "rec", "science"]
+TOOLKITS = ["seg", "clas", "det", "nlp", "rec", "science", "ocr"]
 
 
 def run(python, stage, folder, source, repo, limit):
@@ -52,6 +57,7 @@ def run(python, stage, folder, source, repo, limit):
         MPLBACKEND="Agg",
         HF_HUB_DISABLE_TELEMETRY="1",
         PPNLP_HOME=str(folder / "home"),
+        NO_ALBUMENTATIONS_UPDATE="1",
         HYDRA_FULL_ERROR="1",
     )
     for name in ("more", "seen"):  # A stage must not pass on an earlier one's results.
@@ -156,6 +162,38 @@ def check(name, args):
             yield show(stage.name + " <-", "oarlock", found, start) and good
 
 
+def time_steps(name, args):
+    """Yields how many times faster Oarlock is in each run, or None if either side fails."""
+    work = args.work / "speed" / name
+    repo = args.checkouts / importlib.import_module(name).CHECKOUT
+    shutil.rmtree(work, ignore_errors=True)
+    for part in ("data", "oarlock", "paddle"):
+        (work / part).mkdir(parents=True)
+
+    def seconds(side, stage):
+        found = run(getattr(args, side), stage, work / side, side, repo, args.limit)
+        if isinstance(found, str):
+            return print(f"{stage.name:28}{side} FAIL  {found}", flush=True)
+        return np.ptp(np.reshape(found, (-1, 2)), axis=1).min()
+
+    for stage in speed.RUNS[name](repo, work / "data"):
+        if re.fullmatch(args.only or ".*", stage.name):
+            theirs, ours = seconds("paddle", stage), seconds("oarlock", stage)
+            if ratio := theirs and ours and theirs / ours:
+                times = f"paddle {theirs:7.3f} s  oarlock {ours:7.3f} s"
+                print(f"{stage.name:28}{times}{ratio:7.1f}x", flush=True)
+            yield ratio
+
+
+def report_speed(args):
+    threads = os.environ.setdefault("OMP_NUM_THREADS", str(len(os.sched_getaffinity(0))))
+    ratios = [x for name in args.names if name in speed.RUNS for x in time_steps(name, args)]
+    if not ratios or not all(ratios):
+        return 1
+    print(f"Geometric mean, on {threads} threads: {statistics.geometric_mean(ratios):.1f}x")
+    return 0
+
+
 def is_oarlock(python):
     probe = [python, "-c", "import paddle; print(paddle.__name__)"]
     env = os.environ | {"PYTHONPATH": ""}
@@ -173,6 +211,7 @@ def main():
     for folder in ("--checkouts", "--work"):
         parser.add_argument(folder, required=True, type=lambda p: Path(p).resolve())
     parser.add_argument("--reuse", action="store_true")
+    parser.add_argument("--time", action="store_true")
     parser.add_argument("--only", metavar="PATTERN", help="the stages whose names match it")
     parser.add_argument("--limit", type=int, default=600, help="seconds for one command")
     parser.add_argument(
@@ -187,6 +226,8 @@ def main():
             parser.error(f"{name}: no such toolkit, or its checkout is missing")
     if is_oarlock(args.paddle) or not is_oarlock(args.oarlock):
         parser.error("--paddle must import real Paddle, and --oarlock must import Oarlock")
+    if args.time:
+        return report_speed(args)
     results = [result for name in args.names for result in check(name, args)]
     if None in results:
         print(f"{results.count(None)} stages fail on Paddle itself and are not counted")

@@ -68,15 +68,16 @@ def predicting(repo, data, config, weights):
     return [repo / "tools/infer.py", *config, *files, *results, *weights]
 
 
-def stages(repo, data):
-    rows = list(enumerate(pictures(data, 192, 8), 1))
+def coco(data, side, count):
+    """Writes a data set, and returns the settings that say where it is."""
+    rows = list(enumerate(pictures(data, side, count), 1))
     write(
         data / "coco.json",
         {
             "info": {},
             "categories": [{"id": k + 1, "name": f"c{k}"} for k in range(5)],
             "images": [
-                {"id": i, "file_name": n, "width": 192, "height": 192} for i, (n, _, _) in rows
+                {"id": i, "file_name": n, "width": side, "height": side} for i, (n, _, _) in rows
             ],
             "annotations": [
                 {
@@ -91,13 +92,16 @@ def stages(repo, data):
             ],
         },
     )
-    where = {"dataset_dir": str(data), "anno_path": "coco.json"}
+    return {"dataset_dir": str(data), "anno_path": "coco.json"}
 
-    def transforms(side):
-        resize = {"target_size": [side, side], "keep_ratio": False, "interp": 2}
-        return [{"Decode": {}}, {"Resize": resize}, _NORMALIZE, _PERMUTE]
 
-    steps = transforms(192)
+def transforms(side):
+    resize = {"target_size": [side, side], "keep_ratio": False, "interp": 2}
+    return [{"Decode": {}}, {"Resize": resize}, _NORMALIZE, _PERMUTE]
+
+
+def stages(repo, data):
+    where, steps = coco(data, 192, 8), transforms(192)
     config = [
         "-c",
         write(
