@@ -264,7 +264,8 @@ def test_transforms(make):
         (lambda: D.kl_divergence(D.Beta(1, 1), D.Gamma(1, 1)), NotImplementedError),
         (lambda: D.AbsTransform().forward_log_det_jacobian(tensor(1)), NotImplementedError),
         (lambda: D.SoftmaxTransform().forward(tensor(1)), ValueError),
-        (lambda: D.ReshapeTransform((2, 3), (6,)).forward(paddle.ones([3, 2])), ValueError),
+        (lambda: D.ReshapeTransform((2, 3), (6,)).forward(paddle.ones([2, 3, 3])), ValueError),
+        (lambda: D.ReshapeTransform((2, 3), (6,)).forward_shape([3, 2]), ValueError),
     ],
 )
 def test_refusals(call, error):

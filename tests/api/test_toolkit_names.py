@@ -205,3 +205,8 @@ def test_a_float_tensor_gives_a_size_if_it_is_whole():
 def test_a_dtype_without_a_kernel_is_a_runtime_error():
     with pytest.raises(RuntimeError, match="rand: the dtype"):
         paddle.rand([2], "int32")
+
+
+def test_a_reshape_transform_counts_the_elements_of_an_event():
+    x = paddle.arange(6.0).reshape([1, 2, 3])
+    assert paddle.distribution.ReshapeTransform((2, 3), (3, 2)).inverse(x).tolist() == x.tolist()

@@ -337,14 +337,22 @@ class ReshapeTransform(Transform):
     def _inverse_shape(self, shape: Sequence[int]) -> Shape:
         return self._exchanged(shape, self.out_event_shape, self.in_event_shape)
 
+    @staticmethod
+    def _batch(x: Tensor, event: Shape) -> Shape:
+        """As in Paddle, the last axes of a tensor need only as many elements as the event."""
+        batch = x._shape[: max(x.ndim - len(event), 0)]
+        if math.prod(x._shape[len(batch) :]) != math.prod(event):
+            raise ShapeError(f"ReshapeTransform: {list(x._shape)} does not end in {list(event)}.")
+        return batch
+
     def _forward(self, x: Tensor) -> Tensor:
-        return x.reshape(self._forward_shape(x._shape))
+        return x.reshape(self._batch(x, self.in_event_shape) + self.out_event_shape)
 
     def _inverse(self, y: Tensor) -> Tensor:
-        return y.reshape(self._inverse_shape(y._shape))
+        return y.reshape(self._batch(y, self.out_event_shape) + self.in_event_shape)
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        return zeros(self._exchanged(x._shape, self.in_event_shape, ()), x.dtype, device=LOOSE)
+        return zeros(self._batch(x, self.in_event_shape), x.dtype, device=LOOSE)
 
 
 class ChainTransform(Transform):
