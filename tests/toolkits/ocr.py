@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from stages import N, Stage, exists, serve, write
 
-CHECKOUT = "PaddleOCR"  # Release 2.10. Only ppocr/ and tools/ are read.
+CHECKOUT = "PaddleOCR"  # Only ppocr/ and tools/ are read, as of release 2.10.
 SCORES = "precision|recall|hmean|acc|norm_edit_dis"
 
 
@@ -172,5 +172,5 @@ def task(repo, data, name, labels, epochs):
 
 
 def stages(repo, data):
-    labels = draw(data, 96)
-    return [*task(repo, data, "det", labels, 4), *task(repo, data, "rec", labels, 3)]
+    labels = draw(data, 96)  # The detector finds no boxes until its running statistics settle.
+    return [*task(repo, data, "det", labels, 16), *task(repo, data, "rec", labels, 3)]

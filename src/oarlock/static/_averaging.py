@@ -34,7 +34,8 @@ class ExponentialMovingAverage:
         if steps is not None:
             share = (9 / (10 + steps.reshape([]).astype("float32"))).clip(share)
         with recording(False):
-            for total, x in zip([self._weight, *self._sums], [1, *self._parameters]):
+            values: list[Any] = [1, *self._parameters]
+            for total, x in zip([self._weight, *self._sums], values):
                 total.add_(((x - total) * share).astype(total.dtype))
 
     def update(self) -> None:
