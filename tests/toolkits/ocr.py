@@ -21,7 +21,7 @@ def keep(keys):
 
 DECODE = step("DecodeImage", img_mode="BGR", channel_first=False)
 NORMALIZE = [
-    step("NormalizeImage", scale=1 / 255, mean=[0.5] * 3, std=[0.25] * 3, order="hwc"),
+    step("NormalizeImage", scale=1 / 255, order="hwc"),  # Its defaults, as in deployment.
     step("ToCHWImage"),
 ]
 LINE = [DECODE, step("MultiLabelEncode", gtc_encode="NRTRLabelEncode")]
