@@ -118,7 +118,7 @@ def _compiled(
             seeds = [x if x is None else wrap(capture.new_argument(x._data)) for x in seeds]
             nodes = _stand_ins(tape, capture)
             roots = [wrap(x._data, None, edge) for x, edge in zip(outputs, nodes[0].edges)]
-            BackwardPass(roots, seeds).run(arrive, bool, retain_graph=True)
+            BackwardPass(roots, seeds).run(arrive, bool, True, set(nodes))
             wholes = [_as_whole(x._data, capture) for x in _parts(found)]
             flat = [capture.view(reshape, x, {"shape": (math.prod(x.shape),)}) for x in wholes]
         graph = capture.close(wholes, flat)

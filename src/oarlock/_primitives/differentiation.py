@@ -6,7 +6,7 @@ It changes no tensor. `backward` adds what it finds to the leaves.
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any
 
 from .._core.dtypes import DType, widened
@@ -113,6 +113,7 @@ class BackwardPass:
         self.pending: dict[Node, dict[int, Any]] = {}
         self.queue: list[tuple[float, Node]] = []
         self._outputs = outputs
+        self._unfinished: set[Node] = set()  # Those that may have more than plain tensors pending.
         self._turns: dict[Node, float] = {}  # By leaf, once one with listeners is met.
         self.held: set[Storage] = set()  # Memory that someone else holds: a leaf must copy it.
         for output, seed in zip(outputs, seeds, strict=True):
@@ -138,6 +139,7 @@ class BackwardPass:
             if type(earlier) is Tensor and grad._data.dtype.itemsize > 2:
                 slots[index] = state.backend.recall(add, (earlier, grad), None)
                 return
+        self._unfinished.add(node)
         _include(slots, index, grad, shape)
 
     def _turn_of(self, leaf: Node) -> float:
@@ -161,18 +163,24 @@ class BackwardPass:
         arrive: Callable[[Node, dict[int, Tensor]], None],
         follows: Callable[[Edge | None], bool],
         retain_graph: bool,
+        stops: Container[Node] = (),
     ) -> None:
-        hook, recall, queue, send = state.hook, state.backend.recall, self.queue, self.send
+        """`arrive` hears of each leaf and of each of `stops`."""
+        hook, recall, send = state.hook, state.backend.recall, self.send
+        queue, pending = self.queue, self.pending
         while queue:
             node = heapq.heappop(queue)[1]
-            grads = self._collect(node)
-            arrive(node, grads)
-            if not node.edges or True not in (needs := tuple(map(follows, node.edges))):
+            grads, edges = pending.pop(node), node.edges
+            if node.hooks or node in self._unfinished:
+                self._finish(node, grads)
+            if not edges or node in stops:
+                arrive(node, grads)
+            if not edges or True not in (needs := tuple(map(follows, edges))):
                 continue
             state.layer = node.owner
             if hook is not None:
                 results = _fitted(node, hook.call_backward(node, grads, needs), needs)
-            elif isinstance(node, (Application, Identity)):
+            elif type(node) is Application or isinstance(node, Identity):
                 results = recall(_input_gradients, (node, grads, needs), None)
             else:
                 results = _input_gradients(node, grads, needs)
@@ -180,27 +188,27 @@ class BackwardPass:
                 node.release()
             if node.runs_user_code:
                 self.held.update(g._storage for g in (*grads.values(), *results) if g is not None)
-            for edge, grad, shape in zip(node.edges, results, node.shapes):
+            for edge, grad, shape in zip(edges, results, node.shapes):
                 if grad is not None:
                     send(edge, grad, shape)  # type: ignore[arg-type]
             del grads, results, grad
 
-    def _collect(self, node: Node) -> dict[int, Tensor]:
-        grads = self.pending.pop(node)
+    def _finish(self, node: Node, grads: dict[int, Any]) -> None:
+        """Make tensors of sums and of sparse gradients, and run the hooks."""
+        self._unfinished.discard(node)
         for index, grad in grads.items():
             if type(grad) is _Sum:
                 grads[index] = grad.total()
             elif type(grad) is SelectedRows and node.edges:
                 grads[index] = grad._dense()
         if not node.hooks or not (node.edges or self.runs_leaf_hooks):
-            return grads
+            return
         for index, hooks in node.hooks.items():
             for hook in list(hooks.values()) if index in grads else ():
                 given = copy(dense(grads[index]))  # Other edges may share it; the hook may write.
                 returned = hook(given)
                 grads[index] = given if returned is None else returned
                 self.held.add(grads[index]._storage)
-        return grads
 
     def own(self, grad: Tensor) -> Tensor:
         """`grad`, or a copy if changing it in place could be seen elsewhere."""
@@ -240,7 +248,7 @@ def gradients(
                 if (node, index) in targets:
                     found[node, index] = grad
 
-        walk.run(arrive, useful.__contains__, retain_graph)
+        walk.run(arrive, useful.__contains__, retain_graph, {node for node, _ in targets})
         results = [walk.own(found[edge]) if edge in found else None for edge in edges]
     for result in results if not create_graph else ():
         if result is not None:

@@ -29,7 +29,7 @@ from ..._core.views import Family, LayoutView, View, ViewPrimitive
 from .runtime.objects import WRITEABLE
 from .runtime.recalling import CODE, DETAIL, KIND, REGISTERS, Memory
 
-SIGHTINGS = 16  # Watching a call costs about as much as so many recalls of it save.
+SIGHTINGS = 20  # Watching a call costs about as much as so many recalls of it save.
 _MOST_ATTEMPTS = 3  # For one key, whose arguments are now one object and now several.
 _MOST_KEYS = 1 << 14
 _MOST_BYTES = 1 << 22  # Of the arrays that a call only passes through. A recall frees none early.
