@@ -35,8 +35,8 @@ CASES = {
     ],
     "import paddle\ntry: paddle.absent\nexcept KeyError: pass": ["2 absent"],
     "try: from paddle import nn as a\nexcept: from paddle import io as a\na.Layer": [],
-    "import paddle\nx.get_selected_rows()": ["2 Tensor.get_selected_rows?"],
-    "x.get_selected_rows()": [],
+    "import paddle\nx.get_map_tensor()": ["2 Tensor.get_map_tensor?"],
+    "x.get_map_tensor()": [],
     "from paddle.fluid.dygraph import guard\nfrom paddle.nn.layer.norm import LayerNorm": [],
 }
 

@@ -12,8 +12,8 @@ from ..nn import Layer
 from .missing import missing_name
 
 _NAMES = {
-    Tensor: "get_map_tensor get_selected_rows num_shard set_string_list set_tensor set_vocab",
-    Layer: "get_extra_state sharded_state_dict xpu",
+    Tensor: "get_map_tensor set_string_list set_vocab",
+    Layer: "sharded_state_dict xpu",
 }
 
 

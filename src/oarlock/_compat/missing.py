@@ -34,7 +34,10 @@ _HOMES = {
 
 # What is left out on purpose, and its names: paths, or last parts in any namespace or class.
 _LEFT_OUT = {
-    "the layers of Paddle 1": "base.layers fluid.layers",
+    "the layers of Paddle 1, which Paddle 3.3 lacks too": "base.layers fluid.layers",
+    "LoD tensors; pad the sequences": """
+        LoDTensor create_lod_tensor create_random_int_lodtensor sequence_conv sequence_expand
+        sequence_first_step sequence_last_step sequence_pool sequence_softmax""",
     "auto-parallel training": """
         ProcessMesh auto_parallel dtensor_from_fn placements process_mesh reshard shard_dataloader
         shard_layer shard_optimizer shard_tensor sharded_state_dict switch_job_schedule_profiler

@@ -13,10 +13,11 @@ from .._core.devices import HOST, device_of, placed
 from .._core.node import Leaf, Node
 from .._core.tensor import Tensor
 from .._core.views import detach
+from .._primitives.indexing import SelectedRows
 from .._primitives.movement import copy, narrow
 from .arguments import method, tensor_argument
 from .attributes import rebind
-from .broadcasting import broadcast_shape, broadcast_tensors
+from .broadcasting import broadcast_shape, broadcast_shapes, broadcast_tensors
 from .conversion import numpy, to, to_tensor
 from .hints import DeviceLike
 from .joining import concat, stack
@@ -62,6 +63,25 @@ class DenseTensor:
     def _share_data_with(self, other: DenseTensor) -> DenseTensor:
         rebind(self._owner, other._owner)
         return self
+
+
+class Rows:
+    """A row-sparse gradient, as its values and the rows of the table that they belong to."""
+
+    def __init__(self, owner: SelectedRows) -> None:
+        self._owner = owner
+
+    def get_tensor(self) -> DenseTensor:
+        return DenseTensor(self._owner)
+
+    def rows(self) -> list[int]:
+        return self._owner._rows._array().tolist()
+
+    def height(self) -> int:
+        return self._owner._height
+
+    def numel(self) -> int:
+        return int(self._owner.size)
 
 
 class GradNode:
@@ -121,6 +141,12 @@ def reconstruct_from_(self: Tensor, other: Tensor) -> None:
 
 
 @method
+def set_tensor(self: Tensor, other: Tensor) -> None:
+    """Become a copy of `other`, with its shape and dtype."""
+    rebind(self, copy(detach(tensor_argument("set_tensor", other))))
+
+
+@method
 def _is_initialized(self: Tensor) -> bool:
     return 0 not in self._shape
 
@@ -143,6 +169,7 @@ def _clear_data(self: Tensor) -> None:
 for _name, _member in {
     "value": lambda self: self,
     "get_tensor": lambda self: DenseTensor(self),
+    "get_selected_rows": lambda self: Rows(self) if isinstance(self, SelectedRows) else None,
     "grad_fn": property(_grad_fn),
     "layout": "NCHW",
     "type": property(
@@ -153,9 +180,12 @@ for _name, _member in {
     "is_sparse_csr": lambda self: False,
     "dense_dim": lambda self: self.ndim,
     "sparse_dim": lambda self: 0,
+    "num_shard": None,
     "placements": None,
     "process_mesh": None,
-    **{f.__name__: f for f in (broadcast_shape, broadcast_tensors, concat, stack)},
+    **{
+        f.__name__: f for f in (broadcast_shape, broadcast_shapes, broadcast_tensors, concat, stack)
+    },
     "_clear": _clear_data,
     "_clear_to_zero_allocation": _clear_data,
     "_grad_ivar": lambda self: self.grad,

@@ -13,7 +13,8 @@ from .._core.state import state
 from .._ops.places import as_device, place_of
 
 __all__ = [
-    "Event", "Stream", "StreamContext", "current_stream", "set_stream", "stream", "stream_guard",
+    "Event", "Stream", "StreamContext", "current_stream", "is_current_stream_capturing",
+    "set_stream", "stream", "stream_guard",
 ]  # fmt: skip
 
 
@@ -90,6 +91,7 @@ class Stream:
 class _Chosen(threading.local):
     def __init__(self) -> None:
         self.streams: dict[Device, Stream] = {}
+        self.is_capturing = False
 
 
 _chosen = _Chosen()
@@ -98,6 +100,20 @@ _chosen = _Chosen()
 def current_stream(device: Any = None) -> Stream:
     first = Stream(device)
     return _chosen.streams.setdefault(first.device._device, first)
+
+
+@contextlib.contextmanager
+def capturing() -> Iterator[None]:
+    _chosen.is_capturing = True
+    try:
+        yield
+    finally:
+        _chosen.is_capturing = False
+
+
+def is_current_stream_capturing() -> bool:
+    """Whether this thread is between a `CUDAGraph`'s `capture_begin` and `capture_end`."""
+    return _chosen.is_capturing
 
 
 def set_stream(stream: Stream) -> Stream:

@@ -210,6 +210,10 @@ class Layer(Tree):
             parameter.trainable = requires_grad
         return self
 
+    def get_extra_state(self) -> Any:
+        """For subclasses to define. As in Paddle, `state_dict` does not call it."""
+        raise RuntimeError(f"get_extra_state: {type(self).__name__} does not define it.")
+
     @aliases(prefix="structured_name_prefix")
     def state_dict(
         self,

@@ -6,5 +6,6 @@ from ._aware import *
 from ._base import *
 from ._config import *
 from ._imperative import *
+from ._registry import *
 from ._thresholds import *
 from ._workflow import *

@@ -10,6 +10,7 @@ from typing import Any
 from ..._compiler.capturing import Capturing, FixedGraph
 from ..._core.state import state, using
 from ..._ops.places import as_device
+from .._streams import capturing
 
 __all__ = ["CUDAGraph", "is_cuda_graph_supported"]
 
@@ -42,6 +43,7 @@ class CUDAGraph:
             raise RuntimeError("capture_begin: this thread is capturing or converting already.")
         self._capture = Capturing(state.backend)
         self._context.enter_context(using(self._capture, self._capture))
+        self._context.enter_context(capturing())
 
     def capture_end(self) -> None:
         capture, self._capture = self._capture, None
