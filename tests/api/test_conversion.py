@@ -268,3 +268,10 @@ def test_installation_checks(capsys):
 @pytest.mark.parametrize("make", [paddle.tensor, paddle.as_tensor, paddle.asarray, paddle.assign])
 def test_every_constructor_keeps_the_digits_of_a_tensor_in_a_list(make):
     assert make([1.0, tensor(FINE, "float64")]).tolist() == [1, FINE]
+
+
+def test_a_large_array_is_copied_too():
+    array = np.arange(1 << 19, dtype="float32").reshape(8, -1)
+    x = paddle.to_tensor(array)
+    array[0, 1] = -1
+    assert (x[0, 1].item(), x[-1, -1].item(), x.stop_gradient) == (1, (1 << 19) - 1, True)

@@ -51,6 +51,8 @@ __all__ = [
 ]
 __uncast__ = __all__
 
+_BATCH_BYTES = range(1 << 20, 1 << 25)  # A larger array is a weight, whose block would stay idle.
+
 
 def _tensors_in(items: Sequence[Any]) -> list[Tensor]:
     """The tensors at any depth of lists. Long lists of numbers take no loop in Python."""
@@ -148,7 +150,15 @@ def loose_tensor(data: Any, dtype: DType | None = None) -> Tensor:
         return from_numbers(
             numbers, dtype or (tensors[0].dtype if tensors else _open_dtype(numbers))
         )
+    if _is_like_a_batch(data, dtype) and state.backend.compiling_host:
+        return copy(wrap(data))  # Into memory that has been used before, with no page to fault in.
     return literal(_new_array(data, dtype))
+
+
+def _is_like_a_batch(data: Any, dtype: DType | None) -> bool:
+    if type(data) is not np.ndarray or data.nbytes not in _BATCH_BYTES or not data.flags.carray:
+        return False
+    return data.dtype == np.float32 and dtype in (None, dtypes.float32)
 
 
 def to_tensor(
