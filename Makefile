@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST = -m pytest --quiet --numprocesses auto --dist worksteal $(ARGS)
 unexport PYTHONDONTWRITEBYTECODE # Tests start many processes, and each would compile the package.
 
-.PHONY: demo docs wheel test full mutations exports graphnet pipelines lowest windows emulated lint clean
+.PHONY: demo docs wheel test full mutations exports eager graphnet pipelines lowest windows emulated lint clean
 .DELETE_ON_ERROR:
 
 demo: .venv/has-demo
@@ -27,6 +27,10 @@ mutations: .venv/has-dev
 # Whether 20,000 random models export rightly. It takes about 25 minutes of one core.
 exports: .venv/has-dev
 	OARLOCK_TARGET=numpy $(BIN)/python tests/random_exports.py $(ARGS)
+
+# Whether 100,000 random programs give plain eager mode's bits. It takes half an hour of one core.
+eager: .venv/has-dev
+	$(BIN)/python tests/random_eager.py 0 100000
 
 # Whether we serve GraphNet's graphs as real Paddle does. It resumes, and ARGS=--help lists options.
 # make graphnet GRAPHNET=~/GraphNet PADDLE=~/paddle/bin/python ARGS="--sample 20 --cost 3"

@@ -93,6 +93,7 @@ def running_on(place):
 @pytest.mark.parametrize("place", ["cpu", "numpy", "xla:cpu"])
 @pytest.mark.parametrize("dtype", CASES)
 @pytest.mark.parametrize("name", SUMS)
+@pytest.mark.sampled(2)
 def test_a_long_sum(name, dtype, place):
     count, tolerance = CASES[dtype]
     with running_on(place):
@@ -146,6 +147,7 @@ def tied_by_index(x):
 QUOTIENTS = {  # Each is 1, though its count is beyond float16.
     "mean by index": lambda x: along(x, "mean"),
     "segment_mean": lambda x: paddle.incubate.segment_mean(x, rows(x)),
+    "mean of messages": lambda x: paddle.geometric.send_u_recv(x, rows(x), rows(x), "mean"),
     "cov": lambda x: paddle.linalg.cov(paddle.concat([x, -x])),
     "corrcoef": lambda x: paddle.linalg.corrcoef(paddle.concat([x, -x])),
     "ties of amax": lambda x: gradient(paddle.amax, x[0], len(x)).astype("float32") * len(x),

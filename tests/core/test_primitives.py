@@ -95,7 +95,7 @@ def test_the_reference_keeps_the_shape_rule(row):
             assert (result.shape, result.dtype) == (shape, spec.dtype)
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize(
     ("row", "target"),
     [
@@ -197,6 +197,7 @@ def check_against_differences(function, arrays, fixed, seed):
 @pytest.mark.parametrize(
     "row", [pytest.param(r, id=i) for r, i in zip(TABLE, IDS) if r.primitive.vjp]
 )
+@pytest.mark.sampled(2)
 def test_two_orders_of_derivative_match_finite_differences(row):
     for n in (0, 1, 3):
         arrays, settings = row.build(n)
@@ -214,7 +215,7 @@ def test_two_orders_of_derivative_match_finite_differences(row):
                     derivative(function, 5)(tracked(arrays, row.fixed))
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize("target", RUNNABLE)
 @pytest.mark.parametrize("row", DIFFERENTIABLE)
 def test_gradients_on_kernels_match_the_reference(row, target):

@@ -75,6 +75,7 @@ KEPT = []
 
 
 @pytest.mark.parametrize(("triple", "name"), SYSTEMS)
+@pytest.mark.sampled(2)
 def test_every_family_of_kernels_links(triple, name, monkeypatch, pytestconfig):
     target = TARGETS[name]
     settings = llvm.settings_for(target)._replace(triple=triple)

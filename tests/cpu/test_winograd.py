@@ -30,6 +30,7 @@ def uses_winograd(primitive, arrays, settings, target):
         ((4, 32, 32, (16, 16), ((1, 1), (1, 1)), "bfloat16"), "channels_last", 1, 1e-2),
     ],
 )
+@pytest.mark.sampled(4)
 def test_a_convolution_and_its_gradients(case, layout, threads, tolerance, target):
     for primitive, arrays, settings in winograd_calls(*case):
         assert uses_winograd(primitive, arrays, settings, target)

@@ -49,6 +49,7 @@ def assert_all_gone(folder):
         (spawn, 2, "killed", "Rank 1 was ended by signal 9"),
     ],
 )
+@pytest.mark.sampled(2)
 def test_a_fault_ends_the_job(start, size, fault, message, tmp_path):
     status, output = run(start(size, "faults.py", fault), tmp_path)
     assert status != 0

@@ -20,7 +20,7 @@ def reports(folder, size):
         (launch, 1, "collectives.py"),
         (launch, 2, "collectives.py training.py"),
         (mpiexec, 3, "collectives.py training.py compiled.py"),
-        (launch, 4, "collectives.py"),
+        pytest.param(launch, 4, "collectives.py", marks=pytest.mark.slow),
     ],
 )
 def test_checks_pass_on_every_rank(start, size, scripts, tmp_path):

@@ -83,4 +83,5 @@ def test_declared_shapes_are_not_believed(load):
 def test_fuzzing(models, request):
     script = Path(__file__).with_name("fuzz.py")
     folder = request.getfixturevalue(models)
-    subprocess.run([sys.executable, script, folder, "400"], check=True, timeout=240)
+    count = "400" if request.config.getoption("--full") else "150"
+    subprocess.run([sys.executable, script, folder, count], check=True, timeout=240)

@@ -26,6 +26,7 @@ def operators_in(prefix):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.sampled(3)
 def test_an_exported_call(name, tmp_path):
     function, prefix = CALLS[name], tmp_path / "m"
     paddle.jit.save(function, prefix, spec_of(function))

@@ -82,7 +82,7 @@ def expected_of(primitive, arrays, settings):
         if row.name not in ON_HOST.split()
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_a_primitive_matches_its_reference(row):
     runs = [("float32", 0), ("float32", 5), ("float64", 1)]
     if "arity" not in row.build(1)[1] and row.name != "rfftn":  # Residuals stay float32.

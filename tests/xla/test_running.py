@@ -140,6 +140,7 @@ def test_a_bad_label_outlasts_the_capture_of_other_code():
         paddle.device.synchronize()
 
 
+@pytest.mark.slow
 def test_changing_sizes_stop_compiling_and_one_that_stays_is_compiled():
     def train(lengths, counts):
         paddle.seed(0)
@@ -262,8 +263,7 @@ def test_threads_share_a_device():
         assert list(pool.map(count, range(3))) == [[start + 5] * 4 for start in range(3)]
 
 
-@pytest.mark.sampled(3)
-@pytest.mark.parametrize("seed", [0, 1, 9])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 9))])
 def test_every_way_to_run_a_program_agrees_with_the_cpu(seed):
     assert random_programs.check(seed)["recorded compilations"]
 

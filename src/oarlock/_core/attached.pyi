@@ -56,6 +56,7 @@ from .tensor import Tensor
 
 class Attached:
     name: str
+    num_shard: None
     persistable: builtins.bool
     requires_grad: builtins.bool
     data: Tensor
@@ -141,6 +142,7 @@ class Attached:
     def get_tensor(self) -> _members.DenseTensor: ...
     def is_dist(self) -> builtins.bool: ...
     def is_same_shape(self, y: Tensor) -> builtins.bool: ...
+    def get_selected_rows(self) -> Any: ...
     def dense_dim(self) -> builtins.int: ...
     def _grad_ivar(self) -> Tensor | None: ...
     def _is_shared_buffer_with(self, other: Tensor) -> builtins.bool: ...
@@ -206,6 +208,7 @@ class Attached:
     stride = _attributes.stride
 
     broadcast_shape = _broadcasting.broadcast_shape
+    broadcast_shapes = _broadcasting.broadcast_shapes
     broadcast_tensors = _broadcasting.broadcast_tensors
     broadcast_to = _broadcasting.broadcast_to
     expand = _broadcasting.expand
@@ -350,6 +353,7 @@ class Attached:
     _clear_data = _members._clear_data
     _clear_to_zero_allocation = _members._clear_data
     _copy_to = _members._copy_to
+    set_tensor = _members.set_tensor
     _is_initialized = _members._is_initialized
     _share_buffer_to = _members._share_buffer_to
     _share_underline_tensor_to = _members._share_buffer_to

@@ -7,11 +7,11 @@ import operator
 from collections.abc import Callable
 
 from .._core.dims import surely
-from .._core.dtypes import widened
 from .._core.errors import ShapeError
 from .._core.tensor import Tensor
 from .._core.views import detach
 from .._ops.arguments import as_int, named_in_errors, tensor_argument
+from .._ops.operands import widen
 from .._primitives.edges import edge_best, edge_sum
 from .._primitives.elementwise import astype, keep, like
 from .._primitives.indexing import gather, spread, take_along
@@ -32,9 +32,10 @@ def _padded(x: Tensor, rank: int) -> Tensor:
 
 
 def _averaged(sums: Tensor, ids: Tensor) -> Tensor:
-    counts = spread(filled(ids._shape, 1, widened(sums.dtype)), sums._shape[:1], ids).clip(1)
+    """`sums` have at least 32 bits, since neither they nor the counts need fit in 16."""
+    counts = spread(filled(ids._shape, 1, sums.dtype), sums._shape[:1], ids).clip(1)
     divide = operator.floordiv if sums.dtype._kind == "int" else operator.truediv
-    return astype(divide(astype(sums, counts.dtype), _padded(counts, sums.ndim)), sums.dtype)
+    return divide(sums, _padded(counts, sums.ndim))
 
 
 def _extremes(x: Tensor, sources: Tensor, targets: Tensor, count: int, pool: str) -> Tensor:
@@ -52,7 +53,7 @@ def pooled(rows: Tensor, ids: Tensor, count: int, pool: str) -> Tensor:
     if pool == "sum":
         return spread(rows, shape, ids)
     if pool == "mean":
-        return _averaged(spread(rows, shape, ids), ids)
+        return astype(_averaged(spread(widen(rows), shape, ids), ids), rows.dtype)
     return _extremes(rows, iota(size=ids._shape[0]), ids, count, pool)
 
 
@@ -130,10 +131,11 @@ def _weighted(
     if heads != 1:
         edges = [in_range(name, "node", *each) for each in zip(edges, (x._shape[0], count))]
         edges = [(_padded(nodes, 2) * heads + iota(size=heads)).flatten() for nodes in edges]
-    rows = reshape(x, shape=(x._shape[0] * heads, width // max(heads, 1)))
-    sums = edge_sum(rows, reshape(weights, shape=edges[0]._shape[:1]), *edges, count=count * heads)
+    rows = reshape(widen(x), shape=(x._shape[0] * heads, width // max(heads, 1)))
+    weights = reshape(widen(weights), shape=edges[0]._shape[:1])
+    sums = edge_sum(rows, weights, *edges, count=count * heads)
     sums = reshape(sums, shape=(count, *x._shape[1:]))
-    return _averaged(sums, targets) if pool == "mean" else sums
+    return astype(_averaged(sums, targets) if pool == "mean" else sums, x.dtype)
 
 
 @named_in_errors
