@@ -111,7 +111,7 @@ def loading():
                 optimizer.step()
                 optimizer.clear_grad()
             times.append(time.perf_counter())
-        return (times[-1] - times[-26]) / 25 * 1e3
+        return (times[-9] - times[-34]) / 25 * 1e3  # The last ones were loaded ahead.
 
     loader = functools.partial(paddle.io.DataLoader, Images(), batch_size=32)
     step, load = milliseconds(list(loader())), milliseconds(loader(), trains=False)

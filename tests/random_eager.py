@@ -86,7 +86,11 @@ def check(seed, compiles):
     host = _remembering()
     tapes._by_host.pop(host, None)
     try:
-        with using(host), mock.patch.object(recalls, "SIGHTINGS", 2):
+        with (
+            using(host),
+            mock.patch.object(recalls, "SIGHTINGS", 2),
+            mock.patch.object(tapes, "_NODES_PER_WAIT", 1 << 20),
+        ):
             assert _observed(source, seed, sizes) == expected
     except Exception as error:
         add_note(error, f"seed {seed}:\n{source[len(random_programs.PRELUDE) :]}")

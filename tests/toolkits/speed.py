@@ -4,21 +4,12 @@ Batches are smaller than the toolkits', which are meant for GPUs. Each run reads
 and the time that it waited for its data, from the toolkit's log.
 """
 
-import re
-
 import det
-import numpy as np
 import ocr
 from stages import N, Stage, pictures, write
 
 STEPS = 3
 TIMES = rf"batch_cost: {N}s?,? (?:reader|data)_cost: {N}"
-
-
-def from_means(_, log):
-    """Each step's times, where the log has their running means."""
-    means = np.array(re.findall(TIMES, log), float).reshape(-1, 2)
-    return np.diff(means * np.arange(1, len(means) + 1)[:, None], axis=0, prepend=0)
 
 
 def seg(repo, data):
@@ -65,7 +56,7 @@ def clas(repo, data):
     ]
     config = repo / "ppcls/configs/ImageNet/PPLCNet/PPLCNet_x1_0.yaml"
     command = [repo / "tools/train.py", "-c", config, *(p for o in options for p in ("-o", o))]
-    yield Stage("PP-LCNet 16x224x224", command, from_means)
+    yield Stage("PP-LCNet 16x224x224", command, TIMES)
 
 
 def detectors(repo, data):

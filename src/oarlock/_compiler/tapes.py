@@ -29,6 +29,7 @@ from .capturing import Capturing
 
 _SIGHTINGS, _WINDOW = 3, 12  # A tape compiles if it comes so often, and few others do.
 _FEWEST_NODES, _MOST_NODES = 4, 20_000
+_NODES_PER_WAIT = 32  # A long tape takes seconds to compile, which a short run would not repay.
 _MOST_KEPT = 16
 _EARNING = 200  # Passes. Each so many pay for one more compilation.
 _LONGEST_PAUSE = 64  # Passes for which nobody looks, while tapes never repeat.
@@ -152,7 +153,7 @@ class _Tapes:
         self.compiled: dict[Hashable, _Compiled] = {}
         self._latest: collections.deque[int] = collections.deque(maxlen=_WINDOW)
         self._credit = float(_MOST_KEPT)
-        self._strangers = self._pause = 0
+        self._strangers = self._pause = self._waited = 0
 
     def is_due(self) -> bool:
         self._credit = min(self._credit + 1 / _EARNING, _MOST_KEPT)
@@ -174,10 +175,13 @@ class _Tapes:
         if self._credit < 1 or tape.key in self.compiled:
             return False
         latest = list(self._latest)
-        return latest.count(mark) >= max(_SIGHTINGS, len(set(latest)) - 1)
+        if latest.count(mark) < max(_SIGHTINGS, len(set(latest)) - 1):
+            return False
+        self._strangers, self._waited = 0, self._waited + 1
+        return self._waited > len(tape.nodes) // _NODES_PER_WAIT
 
     def add(self, tape: _Tape, compiled: _Compiled) -> None:
-        self._credit -= 1
+        self._credit, self._waited = self._credit - 1, 0
         self._latest.clear()
         self.compiled[tape.key] = compiled
         for oldest in list(self.compiled)[:-_MOST_KEPT]:

@@ -55,6 +55,7 @@ class Failure(NamedTuple):
     is_final: bool  # Whether the worker can make no further batch of this epoch.
 
 
+_NICENESS = 10  # A kernel waits for all its threads, so a worker should not take a core from one.
 _info: WorkerInfo | None = None
 
 
@@ -119,6 +120,8 @@ def serve(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent's handler may not exit.
     if get_num_threads() > 1:
         set_num_threads(1)
+    with suppress(AttributeError, OSError):  # Windows has no `nice`.
+        os.nice(_NICENESS)
     manager().choose(HOST)  # Or each worker that starts afresh would open the GPU.
     tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
