@@ -1,37 +1,70 @@
-"""Draw the README's chart, with matplotlib: python chart.py RESULTS.json ../docs/benchmark.svg
+"""Draw the README's chart, with matplotlib, from what four benchmarks wrote with --json.
 
-RESULTS.json comes from `compare.py --json`.
+python chart.py SERVING EVERYDAY ASSORTED COMPARE ../docs/benchmark.svg
 """
 
 import json
+import statistics
 import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import numpy as np
 
-BARS = {  # The label and the colour of each column, which is drawn beside eager PyTorch.
-    "torch-compile": ("torch.compile", "#e6a96b"),
-    "jax": ("jax.jit", "#9aa5b1"),
-    "oarlock": ("Oarlock, eager", "#8fc1e3"),
-    "oarlock-step": ("Oarlock, compiled step", "#1f5f99"),
+AHEAD, BEHIND = "#1f5f99", "#c8553d"
+PEERS = {
+    "paddle": "Paddle",
+    "paddle-static": "Paddle",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "torch": "PyTorch",
+    "torch-compile": "torch.compile",
+    "jax": "jax.jit",
 }
 
-if __name__ == "__main__":
-    results = json.loads(Path(sys.argv[1]).read_text())["results"]
-    plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "0", "font.size": 9}
-    figure, axes = plt.subplots(figsize=(8.5, 3), layout="constrained")
-    for number, (column, (label, colour)) in enumerate(BARS.items()):
-        speeds = [
-            row["torch"]["ms"] / row[column]["ms"] if column in row else np.nan
-            for row in results.values()
-        ]
-        places = np.arange(len(results)) + 0.21 * (number - 1.5)
-        bars = axes.bar(places, speeds, 0.2, label=label, color=colour)
-        axes.bar_label(bars, fmt="%.1f", fontsize=7)
-    axes.axhline(1, color="black", linewidth=0.6)
-    axes.set_xticks(range(len(results)), results)
-    axes.set_ylabel("Speed, where eager PyTorch is 1")
+
+def speedups(paths, column, peers):
+    """Each row's label, which names its fastest peer, and Oarlock's speed where that peer's is 1."""
+    rows = {}
+    for path in paths:
+        report = json.loads(Path(path).read_text())
+        for name, cells in report["results"].items():
+            ran = [x for x in peers if x in cells and cells[x].get("status", "ok") == "ok"]
+            best = min(ran, key=lambda peer: cells[peer]["ms"])
+            label = f"{name} ({PEERS[best]})" if len(peers) > 1 else name
+            rows[label] = report["speedups"][column][name]
+    return rows
+
+
+def draw(axes, title, rows):
+    colours = [AHEAD if ratio >= 1 else BEHIND for ratio in rows.values()]
+    axes.bar_label(axes.barh(list(rows), rows.values(), color=colours), fmt="%.2f", padding=2)
+    axes.axvline(1, color="black", linewidth=0.6)
+    axes.set_title(title, loc="right", fontsize=9)
+    axes.set_xlabel(f"geometric mean {statistics.geometric_mean(rows.values()):.2f}x")
+    axes.margins(x=0.2)
+    axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(ncols=4, frameon=False, loc="upper right")
-    figure.savefig(sys.argv[2], metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+
+
+def main(serving, everyday, assorted, compare, output):
+    panels = {
+        "Serving: the predictor,\nbeside the best engine": speedups(
+            [serving], "oarlock/best", PEERS
+        ),
+        "Eager scripts, unchanged,\nbeside eager PyTorch": speedups(
+            [everyday, assorted], "eager/torch", ["torch"]
+        ),
+        "Training: one compiled step,\nbeside the best peer": speedups(
+            [compare], "step/best", PEERS
+        ),
+    }
+    plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "0", "font.size": 8}
+    figure, columns = plt.subplots(1, 3, figsize=(10, 3.2), sharex=True, layout="constrained")
+    for axes, (title, rows) in zip(columns, panels.items()):
+        draw(axes, title, rows)
+    figure.supxlabel("Oarlock's speed in float32, where the peer's is 1", fontsize=9)
+    figure.savefig(output, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -127,4 +127,4 @@ def test_an_amx_unit_is_checked_against_the_plain_kernel(monkeypatch):
         assert amx_agrees(MATRICES)
         monkeypatch.setattr(amx, "CONFIGURATION", (*amx.CONFIGURATION[:6], 0x0F0F0F0F0F0F0F0F, 0))
         with pytest.warns(UserWarning, match="failed a check"):
-            assert not amx_agrees(dataclasses.replace(MATRICES, l2_bytes=1 << 19))
+            assert not amx_agrees(dataclasses.replace(MATRICES, l2_bytes=2 * MATRICES.l2_bytes))
