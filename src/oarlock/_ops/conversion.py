@@ -150,8 +150,6 @@ def loose_tensor(data: Any, dtype: DType | None = None) -> Tensor:
         return from_numbers(
             numbers, dtype or (tensors[0].dtype if tensors else _open_dtype(numbers))
         )
-    if _is_like_a_batch(data, dtype) and state.backend.compiling_host:
-        return copy(wrap(data))  # Into memory that has been used before, with no page to fault in.
     return literal(_new_array(data, dtype))
 
 
@@ -169,7 +167,10 @@ def to_tensor(
 ) -> Tensor:
     """A copy of `data`. NumPy data keeps its dtype, except that uint16 holds bfloat16's bits."""
     device = None if place is None else as_device("to_tensor", place)
-    result = placed(loose_tensor(data, None if dtype is None else as_dtype(dtype)), device)
+    wanted = None if dtype is None else as_dtype(dtype)
+    # A kernel copies into memory that has been used before, with no page to fault in.
+    is_batch = _is_like_a_batch(data, wanted) and state.backend.compiling_host
+    result = placed(copy(wrap(data)) if is_batch else loose_tensor(data, wanted), device)
     if not stop_gradient:
         result.stop_gradient = False
     return result
