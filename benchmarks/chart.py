@@ -23,7 +23,7 @@ PEERS = {
 
 
 def speedups(paths, column, peers):
-    """Each row's label, which names its fastest peer, and Oarlock's speed where that peer's is 1."""
+    """Oarlock's speed where that of each row's fastest peer is 1. A label names that peer."""
     rows = {}
     for path in paths:
         report = json.loads(Path(path).read_text())

@@ -310,6 +310,8 @@ CASES = {
         paddle.linalg.multi_dot([x, y.T, x]),
     ),
     "cross": lambda s: paddle.cross(s[..., :3], s[..., 1:], 2),
+    "pdist": lambda x: paddle.pdist(x),
+    "reduce_as": lambda x, w, v: (paddle.reduce_as(x, w), paddle.reduce_as(x, v[:, None])),
     "cdist": lambda x, y: (
         paddle.cdist(x, y + 1),
         F.pairwise_distance(x, y),

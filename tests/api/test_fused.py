@@ -291,3 +291,13 @@ def test_the_loss_that_balances_experts(sent, real, all_real, grouped, expected,
     assert_allclose(gates.grad.numpy(), [gradient] * 3, rtol=1e-6)
     with pytest.raises(ValueError, match=r"but got \[3, 2\] and \[3\]"):
         fused.cal_aux_loss(gates, T([1, 1, 1]), *masks, 2, grouped, 2, 1e-6)
+
+
+def test_padded_sequences_attend_within_their_lengths():
+    qkv, ends = paddle.randn([2, 3, 3, 2, 4]), T([0, 2, 5], "int32")
+    found, _ = flash.flash_attn_varlen_qkvpacked(qkv.flatten(0, 1), ends, ends, 3, 3, 0.5)
+    first, second = (flash.flash_attn_qkvpacked(x[None])[0][0] for x in (qkv[0, :2], qkv[1]))
+    wanted = paddle.concat([first, paddle.zeros([1, 2, 4]), second])
+    np.testing.assert_allclose(found, wanted, 0, 1e-6)
+    with pytest.raises(ValueError, match="varlen_padded=False"):
+        flash.flash_attn_varlen_qkvpacked(qkv.flatten(0, 1)[:5], ends, ends, 3, 3, 0.5)

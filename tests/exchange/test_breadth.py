@@ -14,7 +14,7 @@ from oarlock._ir.program import walk
 from oarlock.static import InputSpec
 
 # For some sizes, these compute something else or have fewer axes.
-BRANCHING = {"cdist", "cov", "histogram", "matrix_rank", "norm_inf", "squeeze"}
+BRANCHING = {"cdist", "cov", "histogram", "matrix_rank", "norm_inf", "reduce_as", "squeeze"}
 CALLS = CASES | RANDOM
 SERVED = [(3, 4), (6, 5), (0, 3)]
 

@@ -319,6 +319,45 @@ def test_py_func_runs_every_time_and_has_a_gradient():
     np.testing.assert_allclose(seen, [np.tanh(X * scale) for scale in (1, 2, 3)], 1e-6)
 
 
+def test_a_pylayer_has_the_gradient_that_it_states():
+    x = static.data("x", [None, 3])
+    x.stop_gradient = False
+    y, z = static.nn.static_pylayer(lambda x: (x.exp(), x), [x], lambda dy, dz: dy * x + dz)
+    plain = static.nn.static_pylayer(paddle.exp, [x])
+    (slope,) = static.gradients((2 * y + 3 * z + plain).sum(), x)
+    for scale in (1, 2, 3):  # The last is compiled.
+        found = run([y, slope], x=X * scale)
+        np.testing.assert_allclose(found, [np.exp(X * scale), 2 * scale * X + 3], 1e-6, 1e-6)
+    with pytest.raises(ValueError, match="2 gradients for 1 inputs"):
+        static.nn.static_pylayer(paddle.exp, [x], lambda dy: (dy, dy))
+
+
+def test_a_pylayer_in_a_loop_reads_the_values_of_its_own_turn():
+    def square(turn, x):
+        return turn + 1, static.nn.static_pylayer(paddle.square, [x], lambda dy: 2 * x * dy)
+
+    x = static.data("x", [None, 3])
+    x.stop_gradient = False
+    _, y = static.nn.while_loop(lambda turn, x: turn < 2, square, [paddle.zeros([]), x])
+    np.testing.assert_allclose(run(static.gradients(y.sum(), x), x=X)[0], 4 * X**3, 1e-5)
+
+
+def test_spectral_norm_and_deformable_convolution():
+    normed = static.nn.spectral_norm(static.data("w", [8, 3]), power_iters=50)
+    image, ones = static.data("image", [1, 2, 2, 6]), nn.initializer.Constant(1)
+    moved = static.nn.deform_conv2d(image, paddle.zeros([1, 2, 2, 6]), None, 1, 1, weight_attr=ones)
+    start()
+    found = run([normed, moved], w=X, image=X.reshape(1, 2, 2, 6))
+    np.testing.assert_allclose(found[0], X / np.linalg.norm(X, 2), 1e-4)
+    np.testing.assert_allclose(found[1][0, 0], X.reshape(2, 2, 6).sum(0), 0, 1e-6)
+
+
+def test_a_program_is_not_saved_whole(tmp_path):
+    with pytest.raises(NotImplementedError, match="state_dict"):
+        paddle.save(static.default_main_program(), str(tmp_path / "program"))
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("steps", [None, 3.0])
 def test_moving_average(steps):
     w = static.create_parameter([1], "float32", default_initializer=nn.initializer.Constant(1))

@@ -54,7 +54,8 @@ def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
     """The `p`-norm distance from each row of a matrix to each later row."""
     if tensor_argument("pdist", x).ndim != 2:
         raise ShapeError(f"pdist: expected a matrix, but got shape {list(x._shape)}.")
-    first, second = (gather(x, rows) for rows in beside(triu_indices(len(x), len(x), 1), x))
+    pairs = beside(triu_indices(x._shape[0], offset=1), x)
+    first, second = (gather(x, rows) for rows in pairs)
     return vector_norm(first - second, p, 1)
 
 

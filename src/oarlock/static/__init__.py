@@ -8,7 +8,7 @@ from ._averaging import ExponentialMovingAverage
 from ._building import create_global_var, device_guard, name_scope
 from ._building import enable_static as enable_static
 from ._callbacks import py_func
-from ._executor import BuildStrategy, CompiledProgram, Executor, cpu_places
+from ._executor import BuildStrategy, CompiledProgram, Executor, cpu_places, cuda_places
 from ._files import (
     is_persistable,
     load,
@@ -45,10 +45,10 @@ Variable = Tensor  # In Paddle too, `isinstance(tensor, Variable)` holds.
 __all__ = [
     "BuildStrategy", "CompiledProgram", "Executor", "ExponentialMovingAverage", "InputSpec",
     "Print", "Program", "Scope", "Variable", "accuracy", "append_backward", "auc", "cpu_places",
-    "create_global_var", "create_parameter", "ctr_metric_bundle", "data", "default_main_program",
-    "default_startup_program", "deserialize_persistables", "deserialize_program", "device_guard",
-    "global_scope", "gradients", "is_persistable", "load", "load_from_file", "load_inference_model",
-    "load_program_state", "load_vars", "name_scope", "nn", "normalize_program", "program_guard",
-    "py_func", "save", "save_inference_model", "save_to_file", "save_vars", "scope_guard",
-    "serialize_persistables", "serialize_program", "set_program_state",
+    "create_global_var", "create_parameter", "ctr_metric_bundle", "cuda_places", "data",
+    "default_main_program", "default_startup_program", "deserialize_persistables",
+    "deserialize_program", "device_guard", "global_scope", "gradients", "is_persistable", "load",
+    "load_from_file", "load_inference_model", "load_program_state", "load_vars", "name_scope", "nn",
+    "normalize_program", "program_guard", "py_func", "save", "save_inference_model", "save_to_file",
+    "save_vars", "scope_guard", "serialize_persistables", "serialize_program", "set_program_state",
 ]  # fmt: skip

@@ -18,7 +18,7 @@ from .._core.errors import ShapeError
 from .._core.state import hooked, recording
 from .._core.tensor import Tensor
 from .._ops.conversion import to_tensor
-from .._ops.places import CPUPlace, as_device
+from .._ops.places import CPUPlace, CUDAPlace, as_device
 from .._ops.sampling import seed
 from ._program import Frame, Program, Step, Variable, default_main_program, filled
 from ._scope import Scope, global_scope, scope_guard
@@ -167,3 +167,12 @@ def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
     """The CPU, `device_count` times. The default is the variable CPU_NUM, or else 1."""
     count = int(os.environ.get("CPU_NUM", "1")) if device_count is None else device_count
     return [CPUPlace()] * count
+
+
+def cuda_places(device_ids: int | Sequence[int] | None = None) -> list[CUDAPlace]:
+    """By default those in the variable FLAGS_selected_gpus, or else all."""
+    if device_ids is None:
+        selected = os.environ.get("FLAGS_selected_gpus", "")  # noqa: SIM112
+        every = range(max(len(manager().available("gpu")), 1))  # With none, CUDAPlace says why.
+        device_ids = list(map(int, selected.split(","))) if selected else every
+    return list(map(CUDAPlace, [device_ids] if isinstance(device_ids, int) else device_ids))

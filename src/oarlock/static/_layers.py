@@ -18,7 +18,8 @@ from ._building import add_call, require_static
 
 __all__ = [
     "batch_norm", "bilinear_tensor_product", "conv2d", "conv2d_transpose", "conv3d",
-    "conv3d_transpose", "embedding", "fc", "group_norm", "instance_norm", "layer_norm", "prelu",
+    "conv3d_transpose", "deform_conv2d", "embedding", "fc", "group_norm", "instance_norm",
+    "layer_norm", "prelu", "spectral_norm",
 ]  # fmt: skip
 
 
@@ -150,6 +151,39 @@ def _transposed(kind: Any, default_format: str) -> Callable[..., Tensor]:
 conv2d, conv3d = _convolution(nn.Conv2D, "NCHW"), _convolution(nn.Conv3D, "NCDHW")
 conv2d_transpose = _transposed(nn.Conv2DTranspose, "NCHW")
 conv3d_transpose = _transposed(nn.Conv3DTranspose, "NCDHW")
+
+
+@_static
+def deform_conv2d(
+    x: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    num_filters: int,
+    filter_size: Any,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    deformable_groups: int = 1,
+    im2col_step: int = 1,
+    weight_attr: Any = None,
+    bias_attr: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`im2col_step` is a hint."""
+    from ..vision.ops import DeformConv2D
+
+    sizes = _size(x, 1), num_filters, filter_size, stride, padding, dilation
+    layer = DeformConv2D(*sizes, deformable_groups, groups, weight_attr, bias_attr)
+    return layer.astype(x.dtype)(x, offset, mask)
+
+
+@_static
+def spectral_norm(
+    weight: Tensor, dim: int = 0, power_iters: int = 1, eps: float = 1e-12, name: str | None = None
+) -> Tensor:
+    shape = [_size(weight, axis) for axis in range(weight.ndim)]
+    return nn.SpectralNorm(shape, dim, power_iters, eps, weight.dtype)(weight)
 
 
 @_static

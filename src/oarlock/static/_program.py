@@ -142,6 +142,11 @@ class Step:
                 variable.bind(value, frame)
 
 
+def snapshot(body: Any) -> Callable[..., list[Tensor]]:
+    """A block as its step is given it, but on the values that the variables have now."""
+    return functools.partial(body.func, dict(*body.args))
+
+
 class Block:
     """Steps that take `inputs` and give `outputs`. The program's own has neither."""
 
@@ -208,6 +213,20 @@ class Program:
     @property
     def num_blocks(self) -> int:
         return 1
+
+    def __copy__(self) -> Program:
+        twin = Program()
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: Any) -> Program:
+        return self.clone()
+
+    def __reduce__(self) -> NoReturn:
+        raise NotImplementedError(
+            "A static program cannot be saved whole. Save its state_dict(), or use "
+            "static.save_inference_model."
+        )
 
     def global_block(self) -> Block:
         return self.blocks[0]

@@ -1,4 +1,4 @@
-"""Branches and loops in a program that is being built."""
+"""Branches, loops and layers with their own gradients, in a program that is being built."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from typing import Any
 
 from .._compiler.trees import leaves_of, mapped, split
 from .._core.shapes import Spec
-from .._core.state import state
+from .._core.state import recording, state
 from .._core.tensor import Tensor
 from .._ops.conversion import to_tensor
+from ..autograd import PyLayer
 from ._building import add_call
-from ._program import Block, Step, Variable, default_main_program, new_variable
+from ._program import Block, Step, Variable, default_main_program, new_variable, snapshot
 
 Body = Callable[..., list[Tensor]]
 
@@ -30,12 +31,35 @@ def _while(body: Body, *values: Tensor) -> list[Tensor]:
     return list(values[1:])
 
 
+class _Custom(PyLayer):
+    @staticmethod
+    def forward(ctx: Any, forward: Body, backward: Body, *inputs: Tensor) -> Any:
+        results = forward()
+        ctx.gradients = snapshot(backward)  # A later turn of a loop changes what it reads.
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Any:
+        return ctx.gradients(grads)
+
+
+def _without_gradients(forward: Body, *inputs: Tensor) -> list[Tensor]:
+    with recording(False):
+        return [x.detach() for x in forward()]
+
+
 def _as_tensor(x: Any) -> Any:
     return add_call("to_tensor", to_tensor, [x]) if isinstance(x, (bool, int, float)) else x
 
 
 def _tensors(value: Any) -> list[Tensor]:
     return [x for x in leaves_of(value) if isinstance(x, Tensor)]
+
+
+def _holding(nest: Any, tensors: Sequence[Tensor]) -> Any:
+    """`nest`, with `tensors` in place of its own."""
+    supply = iter(tensors)
+    return mapped(lambda x: next(supply) if isinstance(x, Tensor) else x, nest)
 
 
 def _joined(name: str, first: Tensor, second: Tensor) -> Variable:
@@ -62,27 +86,44 @@ def cond(condition: Tensor, yes: Callable[[], Any], no: Callable[[], Any]) -> An
         raise ValueError("cond: the two branches must return the same structure.")
     made = [_joined("cond", *pair) for pair in zip(*(block.outputs for block in blocks))]
     _add("if", _if, [condition], made, blocks)
-    supply = iter(made)
-    return mapped(lambda x: next(supply) if isinstance(x, Tensor) else x, results[0])
+    return _holding(results[0], made)
 
 
 def while_loop(test: Callable[..., Any], advance: Callable[..., Any], values: Any) -> list[Any]:
     values = mapped(_as_tensor, list(values))
     first, condition = _tensors(values), _as_tensor(test(*values))
-
-    def holding(tensors: Sequence[Tensor]) -> list[Any]:
-        supply = iter(tensors)
-        return list(mapped(lambda x: next(supply) if isinstance(x, Tensor) else x, values))
-
     with default_main_program().inner_block() as block:
         block.inputs = [new_variable(x._spec, "while", x.dtype._kind == "float") for x in first]
-        results = advance(*holding(block.inputs))
+        results = advance(*_holding(values, block.inputs))
         results = mapped(_as_tensor, results if isinstance(results, (list, tuple)) else [results])
         if len(later := _tensors(results)) != len(first):
             raise ValueError(
                 f"while_loop: body gave {len(later)} values for {len(first)} variables."
             )
-        block.outputs = [_as_tensor(test(*holding(later))), *later]
+        block.outputs = [_as_tensor(test(*_holding(values, later))), *later]
     made = [_joined("while_loop", *pair) for pair in zip(first, later)]
     _add("while", _while, [condition, *first], made, [block])
-    return holding(made)
+    return list(_holding(values, made))
+
+
+def pylayer(
+    forward: Callable[..., Any], inputs: Sequence[Any], backward: Callable[..., Any] | None
+) -> Any:
+    operands = _tensors(inputs)
+    with default_main_program().inner_block() as there:
+        there.outputs = _tensors(results := forward(*inputs))
+    tracks = backward is not None and any(not x.stop_gradient for x in operands)
+    made = [new_variable(x._spec, "pylayer", tracks) for x in there.outputs]
+    if backward is None:
+        _add("pylayer", _without_gradients, operands, made, [there])
+        return _holding(results, made)
+    with default_main_program().inner_block() as back:
+        back.inputs = [new_variable(x._spec, "pylayer", False) for x in made]
+        back.outputs = _tensors(backward(*back.inputs))
+    if len(back.outputs) != len(operands):
+        raise ValueError(
+            f"static_pylayer: backward_fn gave {len(back.outputs)} gradients for "
+            f"{len(operands)} inputs."
+        )
+    _add("pylayer", _Custom.apply, operands, made, [there, back])
+    return _holding(results, made)

@@ -15,11 +15,11 @@ from .._tracing import control, runtime
 from .._tracing.slots import Variable
 from ..utils._unsupported import refusals
 from . import _layers, _regions
-from ._building import BUILDING
+from ._building import BUILDING, require_static
 from ._callbacks import py_func
 from ._layers import *  # noqa: F403
 
-__all__ = ["case", "cond", "py_func", "switch_case", "while_loop"]
+__all__ = ["case", "cond", "py_func", "static_pylayer", "switch_case", "while_loop"]
 __all__ += _layers.__all__
 
 _SEQUENCES = """sequence_conv sequence_expand sequence_first_step sequence_last_step sequence_pool
@@ -31,6 +31,7 @@ globals().update(
         "continuous_value_model sparse_embedding",
         "Use paddle.nn.Embedding with sparse=True.",
     ),
+    **refusals("the form of programs that Paddle 2 had", "nce row_conv", "Use paddle.nn."),
 )
 
 Branch = Callable[[], Any]
@@ -127,3 +128,18 @@ def while_loop(
 
     control.repeat(lambda: control.truth(test(*values())), advance, slots)
     return values()
+
+
+def static_pylayer(
+    forward_fn: Callable[..., Any],
+    inputs: Sequence[Tensor],
+    backward_fn: Callable[..., Any] | None = None,
+    name: str | None = None,
+) -> Any:
+    """`forward_fn(*inputs)`, whose gradients `backward_fn` makes of those of its results."""
+    require_static("static.nn.static_pylayer")
+    forward = _callable("static_pylayer", "forward_fn", forward_fn)
+    backward = backward_fn and _callable("static_pylayer", "backward_fn", backward_fn)
+    if not isinstance(inputs, (list, tuple)):
+        raise TypeError(f"static_pylayer: inputs must be a list, but got {type(inputs).__name__}.")
+    return _regions.pylayer(forward, inputs, backward)

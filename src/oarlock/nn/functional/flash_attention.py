@@ -14,7 +14,7 @@ from ..._core.errors import ShapeError
 from ..._core.tensor import Tensor
 from ..._ops.arguments import as_ints, tensor_argument
 from ..._primitives.elementwise import astype
-from ..._primitives.movement import concat, iota, narrow, reshape, transpose
+from ..._primitives.movement import concat, embed, iota, narrow, reshape, transpose
 from ._attention import attend_by_position, scaled_dot_product_attention, shared_heads
 from ._common import as_column
 from ._operands import integers, refuse
@@ -165,13 +165,38 @@ def flash_attn_varlen_qkvpacked(
     training: bool = True,
     name: str | None = None,
 ) -> tuple[Tensor, None]:
-    """`flash_attn_unpadded` of `[tokens, groups + 2, key heads, width]`, without padding."""
-    refuse("flash_attn_varlen_qkvpacked", varlen_padded=varlen_padded)
-    operands = _unpacked("flash_attn_varlen_qkvpacked", qkv, 4)
+    """`flash_attn_unpadded` of `[tokens, groups + 2, key heads, width]`.
+
+    With `varlen_padded`, each sequence is padded to the maximum length, and its result with zeros.
+    """
+    name = "flash_attn_varlen_qkvpacked"
+    query, key, value = _unpacked(name, qkv, 4)
     sizes = (cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k)
     settings = (scale, dropout, causal, return_softmax, fixed_seed_offset, rng_name, training)
-    arguments = (*operands, *sizes, *settings)
-    return flash_attn_unpadded(*arguments)
+    rest = (*sizes, *settings)
+    if not varlen_padded:
+        return flash_attn_unpadded(query, key, value, *rest)
+    asking = _padded_runs(name, cu_seqlens_q, max_seqlen_q, query)
+    asked = _padded_runs(name, cu_seqlens_k, max_seqlen_k, key)
+    key, value = _joined(key, asked), _joined(value, asked)
+    result, _ = flash_attn_unpadded(_joined(query, asking), key, value, *rest)
+    parts = [narrow(result, 0, rows) for rows in _runs(name, cu_seqlens_q, result)]
+    regions = tuple((rows, *map(range, result._shape[1:])) for rows in asking)
+    return embed(*parts, shape=query._shape, regions=regions), None
+
+
+def _padded_runs(name: str, bounds: Tensor, longest: int, x: Tensor) -> list[range]:
+    lengths = [stop - start for start, stop in itertools.pairwise(as_ints(name, bounds))]
+    if len(lengths) * longest != x._shape[0] or not all(0 <= n <= longest for n in lengths):
+        raise ShapeError(
+            f"{name}: sequences of lengths {lengths} do not fill {x._shape[0]} tokens when each "
+            f"is padded to {longest}. If they are not padded, give varlen_padded=False."
+        )
+    return [range(i * longest, i * longest + n) for i, n in enumerate(lengths)]
+
+
+def _joined(x: Tensor, runs: list[range]) -> Tensor:
+    return concat(*(narrow(x, 0, rows) for rows in runs), axis=0)
 
 
 def _outside_ranges(name: str, bounds: Tensor, queries: int, keys: int, causal: bool) -> Tensor:
