@@ -174,6 +174,101 @@ def test_extreme_parameters():
     assert seeded[0] == seeded[1]
 
 
+@pytest.mark.parametrize(
+    ("kind", "given", "like"), [(*row[:2], row[3]) for row in SCALAR if row[0] is not D.Bernoulli]
+)
+def test_beyond_the_support(kind, given, like):
+    leaves, reference = [tensor(value) for value in given], like(*given)
+    points = np.array([-3, -2, reference.median(), 9])
+    ours, expected = kind(*leaves), log_density(reference)(points)
+    found = ours.log_prob(tensor(points))
+    assert_allclose(found.numpy(), expected, rtol=1e-6, atol=1e-9)
+    assert all(x.isfinite() for x in paddle.grad(found[found.isfinite()].sum(), leaves))
+    assert kind is D.Uniform or ours.log_prob(tensor(np.nan)).isnan()
+    if hasattr(ours, "cdf"):
+        assert_allclose(ours.cdf(tensor(points + 0.5)).numpy(), reference.cdf(points + 0.5), 1e-6)
+
+
+@scalars
+def test_results_keep_a_narrow_dtype(kind, given, others, like):
+    def made(values):
+        return kind(*(paddle.full([2], value, "float16") for value in values))
+
+    ours = made(given)
+    found = [ours.log_prob(0.5), ours.entropy(), ours.sample()]
+    found += [ours.cdf(0.5)] if hasattr(ours, "cdf") else []
+    found += [ours.kl_divergence(made(others))] if others else []
+    found += [ours.mean, ours.variance] if kind is not D.Cauchy else []
+    assert [x.dtype for x in found] == [paddle.float16] * len(found)
+
+
+def test_impossible_values_at_the_edges():
+    for ours, value in [
+        (D.LogNormal(0.0, 1.0), 0),
+        (D.Poisson(0.0), -1),
+        (D.Dirichlet([1.0, 2]), [-1, 2]),
+        (D.Multinomial(3, [0.0, 1]), [-1, 4]),
+        (D.Multinomial(3, [1.0, 1]), [-1, -4]),
+    ]:
+        assert ours.log_prob(tensor(value)).item() == -np.inf
+    assert D.Geometric(1.0).cdf(tensor([-1, 0, 3])).tolist() == [0, 1, 1]
+
+
+def test_ruling_out_a_rare_outcome_is_infinitely_far():
+    assert D.Binomial(200, 0.01).kl_divergence(D.Binomial(150, 0.01)).item() == np.inf
+    rare, never = D.Categorical([0.0, -200]), D.Categorical([0.0, -np.inf])
+    assert [p.kl_divergence(never).item() for p in (rare, never)] == [np.inf, 0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "others", "point"),
+    [
+        (D.Gamma, (1e6, 1e6), (1.01e6, 1.01e6), 1.0),
+        (D.Beta, (1e6, 1e6), (1.001e6, 1e6), 0.5),
+        (D.Dirichlet, ([1e6, 1e6],), ([1.001e6, 1e6],), [0.5, 0.5]),
+        (D.Poisson, (1e6,), (1.001e6,), 1e6),
+    ],
+)
+def test_large_parameters_lose_no_digits_in_float32(kind, given, others, point):
+    def results(dtype):
+        p, q = (kind(*(paddle.to_tensor(x, dtype) for x in each)) for each in (given, others))
+        found = p.log_prob(paddle.to_tensor(point, dtype)), p.entropy(), p.kl_divergence(q)
+        assert {x.dtype for x in found} == {getattr(paddle, dtype)}
+        return [x.item() for x in found]
+
+    assert_allclose(results("float32"), results("float64"), rtol=1e-6)
+
+
+def test_small_probabilities_lose_no_digits_in_float32():
+    assert_allclose(D.Geometric(1e-9).cdf(10).item(), stats.geom.cdf(11, 1e-9), rtol=1e-5)
+    assert_allclose(D.Cauchy(0.0, 1.0).cdf(-1e8).item(), 1e-8 / np.pi, rtol=1e-5)
+    stick, x = D.StickBreakingTransform(), paddle.to_tensor([20.0, 1, 2])
+    assert_allclose(stick.inverse(stick(x)).numpy(), x.numpy(), rtol=1e-5)
+    stretch = D.PowerTransform(paddle.to_tensor(40.0)).forward_log_det_jacobian(x / 100)
+    assert_allclose(stretch.numpy(), np.log(40) + 39 * np.log(x.numpy() / 100), rtol=1e-5)
+
+
+def test_a_certain_bernoulli_draw_is_certain():
+    paddle.seed(0)
+    ours = D.Bernoulli(paddle.to_tensor([0, 1, 2**-10], "bfloat16"))
+    assert ours.sample([2000])[:, :2].astype("float32").mean(0).tolist() == [0, 1]
+    assert ours.mean[2].item() == 2**-10
+
+
+def test_a_multivariate_normal_has_its_widest_precision_and_any_signs_in_its_factor():
+    ours = D.MultivariateNormal(tensor(LOC), scale_tril=-paddle.eye(3))
+    assert ours.mean.dtype == ours.sample().dtype == paddle.float64
+    assert_allclose(ours.entropy().item(), 3 * stats.norm.entropy())
+
+
+@pytest.mark.parametrize("axis", [1, -2])
+def test_a_stack_of_transforms_of_vectors(axis):
+    stick, x = D.StickBreakingTransform(), tensor(np.arange(24).reshape(4, 2, 3) / 24)
+    stack = D.StackTransform([stick, stick], axis)
+    assert (stack.forward_shape(x.shape), stack.inverse_shape([4, 2, 4])) == ((4, 2, 4), (4, 2, 3))
+    assert_allclose(*(each.forward_log_det_jacobian(x).numpy() for each in (stack, stick)))
+
+
 def test_complex_normal_is_two_real_ones():
     ours, part = D.Normal(1 + 2j, 2.0), stats.norm(scale=2**0.5)
     found = ours.log_prob(paddle.to_tensor(2 + 0j)).item()
@@ -254,6 +349,8 @@ def test_transforms(make):
         (lambda: D.Cauchy(0, 1).variance, ValueError),
         (lambda: D.Chi2(-1.0), ValueError),
         (lambda: D.Gamma(-0.5, 1).sample(), ValueError),
+        (lambda: D.Gamma(1, -2).sample(), ValueError),
+        (lambda: D.Categorical([1, 2]).probs([0]), TypeError),
         (lambda: D.StudentT(1, 0, -1), ValueError),
         (lambda: D.Multinomial(0, [1.0]), ValueError),
         (lambda: D.MultivariateNormal(LOC), ValueError),

@@ -11,18 +11,20 @@ import numpy as np
 from .._core.dtypes import float64
 from .._core.tensor import Tensor
 from .._ops.creation import complex as make_complex
+from .._ops.creation import ones_like
 from .._ops.results import LOOSE
 from .._ops.sampling import uniform
-from .._ops.search import where
 from ._base import Distribution, ExponentialFamily
 from ._operands import (
     as_value,
     broadcast_parameters,
     in_dtype_of,
     inside,
+    on_support,
     open_uniform,
     parameters,
     standard_normal,
+    where,
 )
 
 
@@ -191,7 +193,7 @@ class Cauchy(_LocationScale):
 
     _entropy = math.log(4 * math.pi)
     _log_density = staticmethod(lambda z: -z.square().log1p() - math.log(math.pi))
-    _cdf = staticmethod(lambda z: z.atan() / math.pi + 0.5)
+    _cdf = staticmethod(lambda z: ones_like(z).atan2(-z) / math.pi)  # Exact in the left tail.
     _quantile = staticmethod(lambda u: ((u - 0.5) * math.pi).tan())
 
     def __init__(self, loc: Any, scale: Any, name: str | None = None) -> None:
@@ -255,10 +257,12 @@ class Exponential(ExponentialFamily):
         )
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self.rate.log() - self.rate * as_value(value, self.rate)
+        x = as_value(value, self.rate)
+        return on_support(lambda x: self.rate.log() - self.rate * x, x, x < 0)
 
     def cdf(self, value: Tensor) -> Tensor:
-        return -(-self.rate * as_value(value, self.rate)).expm1()
+        x = as_value(value, self.rate)
+        return -(-self.rate * where(x < 0, 0.0, x)).expm1()
 
     def icdf(self, value: Tensor) -> Tensor:
         return -(-as_value(value, self.rate)).log1p() / self.rate
@@ -315,7 +319,9 @@ class ContinuousBernoulli(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         t = self._slope()
-        return (t * as_value(value, t) - self._log_area()).astype(self.dtype)
+        x = as_value(value, t)
+        log_prob = on_support(lambda x: t * x - self._log_area(), x, (x < 0) | (x > 1))
+        return log_prob.astype(self.dtype)
 
     def cdf(self, value: Tensor) -> Tensor:
         x = as_value(value, self._slope()).clip(0, 1)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core.tensor import Tensor
-from .._ops.arguments import tensor_argument
+from .._ops.arguments import as_int, tensor_argument
 from .._ops.broadcasting import common_shape
 from ._base import Distribution, kl_divergence
 from ._continuous import Normal
-from ._operands import as_value, expanded, sum_last
+from ._operands import as_value, expanded, on_support, sum_last
 from .transform import ChainTransform, ExpTransform, Transform
 
 
@@ -25,7 +25,8 @@ class Independent(Distribution):
     """`base`, with its last `reinterpreted_batch_rank` batch axes taken as part of each event."""
 
     def __init__(self, base: Distribution, reinterpreted_batch_rank: int) -> None:
-        self._base, self._rank = _distribution("Independent", base), reinterpreted_batch_rank
+        self._base = _distribution("Independent", base)
+        self._rank = as_int("Independent", reinterpreted_batch_rank)
         batch = base.batch_shape
         if not 0 < self._rank <= len(batch):
             raise ValueError(
@@ -122,7 +123,8 @@ class LogNormal(TransformedDistribution):
         return self.scale.square().expm1() * self.mean.square()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return super().log_prob(as_value(value, self.loc))
+        x = as_value(value, self.loc)
+        return on_support(super().log_prob, x, x <= 0)
 
     probs = Distribution.prob
 

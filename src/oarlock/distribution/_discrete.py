@@ -16,7 +16,6 @@ from .._ops.broadcasting import common_shape
 from .._ops.creation import arange, ones_like, zeros
 from .._ops.results import LOOSE
 from .._ops.sampling import multinomial
-from .._ops.search import where
 from .._ops.variates import binomial, poisson
 from ..nn.functional import log_softmax, softmax
 from ._base import Distribution, ExponentialFamily
@@ -26,10 +25,13 @@ from ._operands import (
     expanded,
     inside,
     log_factorial,
+    on_support,
     open_uniform,
     parameters,
     times_log,
     times_log1p,
+    where,
+    wider,
 )
 
 
@@ -41,6 +43,13 @@ def _counts(limit: Any, rank: int) -> Tensor:
 def _expectation(log_probs: Tensor, values: Tensor, axis: int) -> Tensor:
     """The weighted sum of `values`, which may be infinite where they have no weight."""
     return (log_probs.exp() * where(log_probs.isneginf(), 0.0, values)).sum(axis)
+
+
+def _divergence(ours: Tensor, theirs: Tensor, axis: int) -> Tensor:
+    """From log-probabilities. It is infinite if only ours allows an outcome, however rare."""
+    is_ruled_out = theirs.isneginf()
+    finite = _expectation(ours, ours - where(is_ruled_out, 0.0, theirs), axis)
+    return where((is_ruled_out & ours.isfinite()).any(axis), math.inf, finite)
 
 
 def _choices(weights: Tensor, count: int) -> Tensor:
@@ -56,6 +65,7 @@ class Bernoulli(ExponentialFamily):
         (given,), shape = parameters("Bernoulli", probs)
         self.name, self.dtype, self.probs = name or "Bernoulli", given.dtype, inside(given)
         self.logits = self.probs.logit()
+        self._unclipped = given  # For draws, which are certain at 0 and 1.
         super().__init__(shape)
 
     @property
@@ -67,7 +77,8 @@ class Bernoulli(ExponentialFamily):
         return self.probs * (1 - self.probs)
 
     def sample(self, shape: Sequence[int] = ()) -> Tensor:
-        return (open_uniform(self._extend_shape(shape), self.dtype) < self.probs).astype(self.dtype)
+        noise = open_uniform(self._extend_shape(shape), self.dtype)
+        return (noise < self._unclipped).astype(self.dtype)
 
     def rsample(self, shape: Sequence[int] = (), temperature: float = 1.0) -> Tensor:
         """Logits whose sigmoid is a smooth stand-in for a draw, sharper at a lower temperature."""
@@ -111,7 +122,7 @@ class Categorical(Distribution):
     def probs(self, value: Tensor) -> Tensor:
         """The shares at `value`, whose last axis lists positions and whose others broadcast."""
         shares = self.logits / self.logits.sum(-1, keepdim=True)
-        if shares.ndim == 1 or tensor_argument("probs", value).ndim <= 1:
+        if tensor_argument("Categorical", value).ndim <= 1 or shares.ndim == 1:
             found = shares.index_select(value.flatten(), -1)
             return found.reshape([*self.batch_shape, *value._shape])
         rows = common_shape("Categorical", self.batch_shape, value._shape[:-1])
@@ -129,8 +140,7 @@ class Categorical(Distribution):
         return self.logits._shape[-1:]
 
     def _kl(self, other: Categorical) -> Tensor:
-        ours = log_softmax(self.logits)
-        return _expectation(ours, ours - log_softmax(other.logits), -1).unsqueeze(-1)
+        return _divergence(log_softmax(self.logits), log_softmax(other.logits), -1).unsqueeze(-1)
 
 
 class Geometric(Distribution):
@@ -154,7 +164,8 @@ class Geometric(Distribution):
         return (noise.log() / (-self.probs).log1p()).floor().astype(self.probs.dtype)
 
     def log_prob(self, value: Any) -> Tensor:
-        return times_log1p(as_value(value, self.probs), -self.probs) + self.probs.log()
+        k = as_value(value, self.probs)
+        return on_support(lambda k: times_log1p(k, -self.probs) + self.probs.log(), k, k < 0, 0.0)
 
     def log_pmf(self, k: Any) -> Tensor:
         return self.log_prob(k)
@@ -163,7 +174,8 @@ class Geometric(Distribution):
         return self.prob(k)
 
     def cdf(self, k: Any) -> Tensor:
-        return 1 - (1 - self.probs) ** (as_value(k, self.probs) + 1)
+        trials = (as_value(k, self.probs).floor() + 1).clip(min=0)
+        return -times_log1p(trials, -self.probs).expm1()
 
     def entropy(self) -> Tensor:
         return -self.log_prob(self.mean)
@@ -192,7 +204,8 @@ class Poisson(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         rate = self.rate.astype(float64)  # The terms cancel when the rate is large.
         k = as_value(value, rate)
-        return (times_log(k, rate) - rate - log_factorial(k)).astype(self.dtype)
+        log_prob = on_support(lambda k: times_log(k, rate) - rate - log_factorial(k), k, k < 0, 0.0)
+        return log_prob.astype(self.dtype)
 
     def entropy(self) -> Tensor:
         # Below a rate of 50, 150 terms complete the sum. Above it, the series is within 1e-8.
@@ -208,8 +221,9 @@ class Poisson(Distribution):
         return where(is_small, summed, series).astype(self.dtype)
 
     def _kl(self, other: Poisson) -> Tensor:
-        gain = times_log(self.rate, self.rate) - times_log(self.rate, other.rate)
-        return gain - self.rate + other.rate
+        ours, theirs = self.rate.astype(float64), other.rate.astype(float64)
+        gap = times_log(ours, ours) - times_log(ours, theirs) - ours + theirs
+        return gap.astype(wider(self.dtype, other.dtype))
 
 
 class Binomial(Distribution):
@@ -236,11 +250,13 @@ class Binomial(Distribution):
     def _log_prob(self, value: Any) -> Tensor:
         """In float64, because the terms cancel when the count is large."""
         n, p = self.total_count.astype(float64), self.probs.astype(float64)
-        given = as_value(value, p)
-        is_possible = (given >= 0) & (given <= n)
-        k = where(is_possible, given, 0.0)
-        ways = log_factorial(n) - log_factorial(k) - log_factorial(n - k)
-        return where(is_possible, ways + times_log(k, p) + times_log1p(n - k, -p), -math.inf)
+
+        def log_mass(k: Tensor) -> Tensor:
+            ways = log_factorial(n) - log_factorial(k) - log_factorial(n - k)
+            return ways + times_log(k, p) + times_log1p(n - k, -p)
+
+        k = as_value(value, p)
+        return on_support(log_mass, k, (k < 0) | (k > n), 0.0)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self._log_prob(value).astype(self.dtype)
@@ -254,8 +270,7 @@ class Binomial(Distribution):
 
     def _kl(self, other: Binomial) -> Tensor:
         k = self._support(max(self.probs.ndim, other.probs.ndim))
-        ours = self._log_prob(k)
-        return _expectation(ours, ours - other._log_prob(k), 0).astype(self.dtype)
+        return _divergence(self._log_prob(k), other._log_prob(k), 0).astype(self.dtype)
 
 
 class Multinomial(Distribution):
@@ -291,8 +306,8 @@ class Multinomial(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         p = self.probs.astype(float64)
         k = self._as_events(as_value(value, p))
-        terms = (times_log(k, p) - log_factorial(k)).sum(-1)
-        return (log_factorial(k.sum(-1)) + terms).astype(self.probs.dtype)
+        terms = on_support(lambda k: times_log(k, p) - log_factorial(k), k, k < 0, 0.0).sum(-1)
+        return (log_factorial(where(k < 0, 0.0, k).sum(-1)) + terms).astype(self.probs.dtype)
 
     def entropy(self) -> Tensor:
         n, p = self.total_count, self.probs.astype(float64)

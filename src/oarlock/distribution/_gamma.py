@@ -1,4 +1,7 @@
-"""The distributions that are drawn by way of gamma variates."""
+"""The distributions that are drawn by way of gamma variates.
+
+Their log-gammas cancel when a concentration is large, so formulas with those work in float64.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,6 @@ from .._core.dtypes import DType, float64
 from .._core.shapes import Shape
 from .._core.tensor import Tensor
 from .._ops.joining import stack
-from .._ops.search import where
 from .._ops.variates import standard_gamma
 from .._primitives.variates import gamma_following
 from ..nn.functional import softmax
@@ -22,12 +24,15 @@ from ._operands import (
     expanded,
     in_dtype_of,
     log_beta,
+    on_support,
     open_uniform,
     parameters,
     precision,
     standard_normal,
     times_log,
     times_log1p,
+    where,
+    wider,
 )
 
 
@@ -64,20 +69,27 @@ class Gamma(ExponentialFamily):
         return self.mean / self.rate
 
     def rsample(self, shape: Sequence[int] = ()) -> Tensor:
+        ensure_none(self.rate <= 0, "sample: the rate must be positive.")
         variates = log_gamma_variates(self.concentration, self._extend_shape(shape)).exp()
         return _positive(variates / self.rate.astype(float64), self.dtype)
 
+    def _wide(self) -> tuple[Tensor, Tensor]:
+        return self.concentration.astype(float64), self.rate.astype(float64)
+
     def log_prob(self, value: Tensor) -> Tensor:
-        a, x = self.concentration, as_value(value, self.rate)
-        return a * self.rate.log() + times_log(a - 1, x) - self.rate * x - a.lgamma()
+        (a, rate), x = self._wide(), as_value(value, self.rate)
+        kernel = on_support(lambda x: times_log(a - 1, x) - rate * x, x.astype(float64), x < 0)
+        return (kernel + a * rate.log() - a.lgamma()).astype(x.dtype)
 
     def entropy(self) -> Tensor:
-        a = self.concentration
-        return a - self.rate.log() + a.lgamma() + (1 - a) * a.digamma()
+        a, rate = self._wide()
+        return (a - rate.log() + a.lgamma() + (1 - a) * a.digamma()).astype(self.dtype)
 
     def _kl(self, other: Gamma) -> Tensor:
-        a, b, ratio = self.concentration, other.concentration, other.rate / self.rate
-        return (a - b) * a.digamma() - a.lgamma() + b.lgamma() - b * ratio.log() + a * (ratio - 1)
+        (a, ours), (b, theirs) = self._wide(), other._wide()
+        ratio = theirs / ours
+        gap = (a - b) * a.digamma() - a.lgamma() + b.lgamma() - b * ratio.log() + a * (ratio - 1)
+        return gap.astype(wider(self.dtype, other.dtype))
 
 
 class Chi2(Gamma):
@@ -87,6 +99,14 @@ class Chi2(Gamma):
         (self.df,), _ = parameters("Chi2", df)
         ensure_none(self.df <= 0, "Chi2: df must be positive.")
         super().__init__(self.df / 2, expanded(as_value(0.5, self.df), self.df._shape))
+
+
+def _log_multivariate_beta(a: Tensor) -> Tensor:
+    return a.lgamma().sum(-1) - a.sum(-1).lgamma()
+
+
+def _mean_log_shares(a: Tensor) -> Tensor:
+    return a.digamma() - a.sum(-1, keepdim=True).digamma()
 
 
 class Dirichlet(ExponentialFamily):
@@ -100,12 +120,6 @@ class Dirichlet(ExponentialFamily):
 
     def _total(self) -> Tensor:
         return self.concentration.sum(-1, keepdim=True)
-
-    def _log_volume(self) -> Tensor:
-        return self.concentration.lgamma().sum(-1) - self.concentration.sum(-1).lgamma()
-
-    def _mean_log(self) -> Tensor:
-        return self.concentration.digamma() - self._total().digamma()
 
     @property
     def mean(self) -> Tensor:
@@ -121,15 +135,21 @@ class Dirichlet(ExponentialFamily):
         return _positive(shares, dtype).clip(max=1 - precision(dtype).eps / 2)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        a = self.concentration
-        return times_log(a - 1, self._as_events(as_value(value, a))).sum(-1) - self._log_volume()
+        a = self.concentration.astype(float64)
+        x = self._as_events(as_value(value, self.concentration))
+        terms = on_support(lambda x: times_log(a - 1, x), x.astype(float64), (x < 0) | (x > 1))
+        return (terms.sum(-1) - _log_multivariate_beta(a)).astype(x.dtype)
 
     def entropy(self) -> Tensor:
-        return self._log_volume() - ((self.concentration - 1) * self._mean_log()).sum(-1)
+        a = self.concentration.astype(float64)
+        entropy = _log_multivariate_beta(a) - ((a - 1) * _mean_log_shares(a)).sum(-1)
+        return entropy.astype(self.concentration.dtype)
 
     def _kl(self, other: Dirichlet) -> Tensor:
-        gain = ((self.concentration - other.concentration) * self._mean_log()).sum(-1)
-        return gain - self._log_volume() + other._log_volume()
+        a, b = self.concentration.astype(float64), other.concentration.astype(float64)
+        gain = ((a - b) * _mean_log_shares(a)).sum(-1)
+        gap = gain - _log_multivariate_beta(a) + _log_multivariate_beta(b)
+        return gap.astype(wider(self.concentration.dtype, other.concentration.dtype))
 
 
 class Beta(ExponentialFamily):
@@ -155,8 +175,12 @@ class Beta(ExponentialFamily):
         return self._pair().rsample(shape)[..., 0]
 
     def log_prob(self, value: Tensor) -> Tensor:
-        a, b, x = self.alpha, self.beta, as_value(value, self.alpha)
-        return times_log(a - 1, x) + times_log1p(b - 1, -x) - log_beta(a, b)
+        a, b, x = self.alpha.astype(float64), self.beta.astype(float64), as_value(value, self.alpha)
+
+        def log_density(x: Tensor) -> Tensor:
+            return times_log(a - 1, x) + times_log1p(b - 1, -x) - log_beta(a, b)
+
+        return on_support(log_density, x.astype(float64), (x < 0) | (x > 1)).astype(x.dtype)
 
     def entropy(self) -> Tensor:
         return self._pair().entropy()
@@ -191,7 +215,7 @@ class StudentT(Distribution):
     sample = rsample  # As in Paddle, it has gradients too.
 
     def _log_volume(self) -> Tensor:
-        df = self.df.astype(float64)  # The two log-gammas cancel when it is large.
+        df = self.df.astype(float64)
         standard = df.log() / 2 + log_beta(df / 2, as_value(0.5, df))
         return self.scale.log() + standard.astype(self.dtype)
 

@@ -18,7 +18,15 @@ from .._ops.results import LOOSE
 from ..nn.functional._operands import check_choice, ensure_none
 from ._base import Distribution
 from ._gamma import Beta
-from ._operands import as_value, expanded, in_dtype_of, log_beta, parameters, standard_normal
+from ._operands import (
+    as_value,
+    expanded,
+    in_dtype_of,
+    in_one_precision,
+    log_beta,
+    parameters,
+    standard_normal,
+)
 
 
 def _diagonal(x: Tensor) -> Tensor:
@@ -41,8 +49,8 @@ class MultivariateNormal(Distribution):
             raise ValueError(
                 f"{name}: give one of covariance_matrix, precision_matrix and scale_tril."
             )
-        (matrix,), shape = parameters(name, *given)
-        loc, self.dtype = in_dtype_of(loc, matrix), matrix.dtype
+        loc, matrix = in_one_precision(name, loc, *given)
+        shape, self.dtype = matrix._shape, matrix.dtype
         if (
             len(shape) < 2
             or shape[-1] != shape[-2]
@@ -83,7 +91,7 @@ class MultivariateNormal(Distribution):
         return triangular_solve(self._factor, columns, upper=False).square().sum([-2, -1])
 
     def _log_volume(self) -> Tensor:
-        half_log_det = _diagonal(self._factor).log().sum(-1)
+        half_log_det = _diagonal(self._factor).abs().log().sum(-1)
         return half_log_det + self.event_shape[0] * math.log(2 * math.pi) / 2
 
     def log_prob(self, value: Tensor) -> Tensor:

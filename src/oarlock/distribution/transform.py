@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core.errors import ShapeError
@@ -19,7 +19,7 @@ from .._ops.results import LOOSE
 from ..nn.functional import log_sigmoid, softmax
 from . import constraint, variable
 from ._base import Distribution
-from ._operands import expanded, sum_last
+from ._operands import expanded, sum_last, times_log
 from .variable import Variable
 
 __all__ = [
@@ -51,7 +51,7 @@ class Transform:
     _codomain: Variable = variable.real
 
     def __call__(self, input: Any) -> Any:
-        """Apply this to a tensor, a distribution, or the results of another transform."""
+        """Apply this to a tensor or a distribution. Another transform is chained *after* it."""
         if isinstance(input, Distribution):
             from ._derived import TransformedDistribution  # Which is made of transforms.
 
@@ -217,7 +217,7 @@ class PowerTransform(Transform):
         return y ** (1 / self.power)
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        return (self.power * x ** (self.power - 1)).abs().log()
+        return self.power.abs().log() + times_log(self.power - 1, x.abs())
 
     def _forward_shape(self, shape: Sequence[int]) -> Shape:
         return common_shape("PowerTransform", tuple(shape), self.power._shape)
@@ -297,8 +297,9 @@ class StickBreakingTransform(Transform):
         return self._log_forward(x).exp()
 
     def _inverse(self, y: Tensor) -> Tensor:
-        taken = y[..., :-1]
-        return taken.log() - (1 - taken.cumsum(-1)).log() + self._bias(taken)
+        # What is left is summed from the end, since 1 less what was taken loses small shares.
+        taken, left = y[..., :-1], y[..., 1:].flip(-1).cumsum(-1).flip(-1)
+        return taken.log() - left.log() + self._bias(taken)
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
         return self._log_forward(x).sum(-1)
@@ -447,8 +448,24 @@ class StackTransform(Transform):
         return stack([each.inverse(part) for each, part in self._parts(y)], self.axis)
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        rank = self._summed_rank()
         stretches = [
-            each._per_event(each.forward_log_det_jacobian(part), each._broadcast(part), 0)
+            each._per_event(each.forward_log_det_jacobian(part), each._broadcast(part), rank)
             for each, part in self._parts(x)
         ]
-        return stack(stretches, self.axis)
+        return stack(stretches, self.axis if self.axis >= 0 else min(self.axis + rank, -1))
+
+    def _stacked_shape(self, shape: Sequence[int], of_part: Callable[..., Sequence[int]]) -> Shape:
+        if not -len(shape) <= self.axis < len(shape):
+            return tuple(shape)  # As in Paddle, only a tensor must have the axis.
+        sizes = list(shape)
+        count = sizes.pop(self.axis)
+        sizes = list(of_part(sizes))
+        sizes.insert(self.axis % (len(sizes) + 1), count)
+        return tuple(sizes)
+
+    def _forward_shape(self, shape: Sequence[int]) -> Shape:
+        return self._stacked_shape(shape, self.transforms[0].forward_shape)
+
+    def _inverse_shape(self, shape: Sequence[int]) -> Shape:
+        return self._stacked_shape(shape, self.transforms[0].inverse_shape)
