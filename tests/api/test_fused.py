@@ -261,6 +261,74 @@ def test_derivatives_of_functions():
     assert_allclose(hessian.numpy(), np.roll(np.eye(8), 4, 0))
 
 
+def ones(*shape):
+    return paddle.ones(shape)
+
+
+def rotary(*others, **options):
+    return fused.fused_rotary_position_embedding(ones(2, 1, 1, 4), *others, **options)
+
+
+def uneven(lengths, mask=None):
+    qkv = [ones(1, 1, 2, 2)] * 3
+    return fused.variable_length_memory_efficient_attention(*qkv, T([2]), T(lengths), mask)
+
+
+def decoded(mask, dtype="float32"):
+    cache = paddle.zeros([2, 1, 1, 5, 2], dtype)
+    return fused.masked_multihead_attention(ones(1, 6), cache, None, mask, None, T([[3]]))
+
+
+def in_blocks(qkv, pasts):
+    caches, lengths = [ones(2, 1, 2, 2) for _ in "kv"], (None, T(pasts), T([1]))
+    return fused.block_multihead_attention(
+        qkv, *caches, *lengths, *[None] * 4, T([[0]]), block_size=2
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: incubate.identity_loss(ones(2), 5), "but got 5"),
+        (lambda: incubate.identity_loss(ones(2), None), "but got None"),
+        (lambda: incubate.autograd.vjp(paddle.exp, W), "vjp: .*ndarray"),
+        (lambda: incubate.nn.FusedFeedForward(4, 0), "dim_feedforward must be positive"),
+        (lambda: rotary(ones(2, 3, 1, 4)), "only in their heads"),
+        (lambda: rotary(position_ids=T([[0], [1], [2]])), r"must be \[2, 1\]"),
+        (lambda: rotary(sin=ones(2, 1, 1, 4), cos=ones(2, 1, 1, 4)), "with position_ids"),
+        (lambda: rotary(sin=ones(2, 3, 1, 4), cos=ones(2, 3, 1, 4)), "with position_ids"),
+        (lambda: uneven([2], ones(1, 1, 2, 2) > 0), "floating"),
+        (lambda: uneven([2, 2]), "each of 1 sequences"),
+        (lambda: uneven([3]), "length 3"),
+        (lambda: decoded(ones(1, 1, 1, 4) > 0), "floating"),
+        (lambda: decoded(ones(1, 1, 1, 3)), "length 3"),
+        (lambda: decoded(None, "float16"), "the input's dtype"),
+        (lambda: in_blocks(ones(1, 4), [0]), "does not fit"),
+        (lambda: in_blocks(ones(1, 6), [0, 0]), "a row for each"),
+        (lambda: in_blocks(ones(1, 6), [2]), "room for 2"),
+        (
+            lambda: fused.fused_multi_head_attention(
+                ones(1, 2, 4), ones(3, 2, 2, 4), ones(4, 4), num_heads=4
+            ),
+            "has 2 heads",
+        ),
+    ],
+)
+def test_arguments_that_do_not_fit_are_named(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
+
+
+def test_the_numbers_of_reductions():
+    assert [incubate.identity_loss(ones(2), i).tolist() for i in range(3)] == [2, 1, [1, 1]]
+
+
+def test_a_wider_mask_or_residual_leaves_the_dtype():
+    x, wide = ones(1, 2).astype("float16"), ones(1, 2)
+    assert incubate.softmax_mask_fuse(x, wide).dtype == paddle.float16
+    assert fused.fused_layer_norm(x, x[0], None, 1e-5, residual=wide)[0].dtype == paddle.float16
+
+
 def test_compute_dtype_must_be_that_of_the_input():
     x = T([-1.0, 2.0])
     assert fused.fused_bias_act(x, act_method="relu", compute_dtype="fp32").tolist() == [0, 2]

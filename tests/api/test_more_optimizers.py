@@ -201,6 +201,28 @@ def test_the_model_average_covers_the_last_two_windows():
     assert_array_equal(p.numpy(), GRADS[7])
 
 
+def test_the_model_average_restores_only_what_it_replaced():
+    p = nn.Parameter(T(START))
+    average = incubate.ModelAverage(1.0, [p])
+    with average.apply(need_restore=False):
+        run(p, average, GRADS[:1])
+    average.restore()
+    assert_array_equal(p.numpy(), START)
+    p.set_value(GRADS[0])
+    with average.apply():
+        with average.apply():
+            pass
+        assert_allclose(p.numpy(), START)
+    assert_array_equal(p.numpy(), GRADS[0])
+
+
+def test_look_ahead_tells_its_inner_optimizer_to_skip():
+    p = nn.Parameter(T(START))
+    opt = incubate.LookAhead(optimizer.SGD(1.0, [p]))
+    opt._set_auxiliary_var("found_inf", True)
+    assert_array_equal(run(p, opt, GRADS[:1]), START)
+
+
 @pytest.mark.parametrize(
     ("name", "options"),
     [

@@ -27,6 +27,12 @@ FusedDropoutAdd = layer_for(
 FusedDropout.__module__ = FusedDropoutAdd.__module__ = __name__  # Where pickle finds them.
 
 
+def _require_positive(layer: Layer, **sizes: int) -> None:
+    for keyword, size in sizes.items():
+        if size < 1:
+            raise ValueError(f"{type(layer).__name__}: {keyword} must be positive, but got {size}.")
+
+
 class _Fused(Layer):
     def __init__(self, nranks: int = 1, ring_id: int = -1) -> None:
         super().__init__(dtype=default_float()._label)
@@ -77,6 +83,7 @@ class FusedBiasDropoutResidualLayerNorm(_Fused):
         name: str | None = None,
     ) -> None:
         super().__init__()
+        _require_positive(self, embed_dim=embed_dim)
         self.embed_dim, self.dropout_rate, self._epsilon = embed_dim, dropout_rate, epsilon
         self.linear_bias = self.create_parameter([embed_dim], bias_attr, is_bias=True)
         self.ln_scale, self.ln_bias = self._norm(embed_dim, True, weight_attr, bias_attr)
@@ -117,7 +124,8 @@ class FusedMultiHeadAttention(_Fused):
         super().__init__(nranks, ring_id)
         kind, size, same = type(self).__name__, embed_dim, (None, embed_dim)
         refuse(kind, need_weights=need_weights, kdim=kdim not in same, vdim=vdim not in same)
-        if min(size, num_heads) < 1 or size % num_heads:
+        _require_positive(self, embed_dim=size, num_heads=num_heads)
+        if size % num_heads:
             raise ValueError(f"{kind}: embed_dim ({size}) must divide into {num_heads} heads.")
         self.embed_dim, self.num_heads, self.head_dim = size, num_heads, size // num_heads
         self.dropout_rate, self.attn_dropout_rate = dropout_rate, attn_dropout_rate
@@ -196,6 +204,7 @@ class FusedFeedForward(_Fused):
         name: str | None = None,
     ) -> None:
         super().__init__(nranks, ring_id)
+        _require_positive(self, d_model=d_model, dim_feedforward=dim_feedforward)
         self._dropout_rate, self._epsilon, self._act_method = dropout_rate, epsilon, activation
         self._act_dropout_rate = dropout_rate if act_dropout_rate is None else act_dropout_rate
         self._normalize_before, shape = normalize_before, [d_model, dim_feedforward]

@@ -54,6 +54,10 @@ class LookAhead(Optimizer):
     def _use_master_weights(self, use: bool) -> None:
         self.inner_optimizer._use_master_weights(use)
 
+    def _set_auxiliary_var(self, key: str, val: Any) -> None:
+        super()._set_auxiliary_var(key, val)
+        self.inner_optimizer._set_auxiliary_var(key, val)
+
     def _fast(self, parameter: Tensor) -> Tensor:
         state = self.inner_optimizer._states.get(id(parameter))
         return parameter if state is None or state.master is None else state.master
@@ -112,7 +116,8 @@ class ModelAverage(Optimizer):
         self._require(ordered, "min_average_window", min_average_window, "at most the maximum")
         self.average_window = average_window_rate
         self.min_average_window, self.max_average_window = min_average_window, max_average_window
-        self._is_applied = False
+        self._replaced: list[State] = []  # Those whose parameters `restore` would put back.
+        self._is_inside_apply = False
 
     def _switches(self) -> Any:
         chosen = list(map(_is_averaged, self._parameters()))
@@ -142,22 +147,27 @@ class ModelAverage(Optimizer):
     @contextlib.contextmanager
     def apply(self, executor: None = None, need_restore: bool = True) -> Iterator[None]:
         """Inside this context the parameters are their averages."""
+        if self._is_inside_apply and self._replaced:  # Saving now would lose the trained values.
+            yield
+            return
+        self._replaced = list(self._states.values())
         with recording(False):
-            for state in self._states.values():
+            for state in self._replaced:
                 (recent, spilled, previous, own), (count, old_count, _) = state.slots, state.scalars
                 _assign(own, state.parameter)
                 total = recent + spilled + previous
                 _assign(state.parameter, total / astype(count + old_count, total.dtype))
-        self._is_applied = True
+        self._is_inside_apply = True
         try:
             yield
         finally:
+            self._is_inside_apply = False
             if need_restore:
                 self.restore()
 
     def restore(self, executor: None = None) -> None:
         """Undo `apply`, if it has not been undone."""
         with recording(False):
-            for state in self._states.values() if self._is_applied else ():
+            for state in self._replaced:
                 _assign(state.parameter, state.slots[-1])
-        self._is_applied = False
+        self._replaced = []

@@ -6,5 +6,6 @@ from ._attention import *
 from ._blocks import *
 from ._decoding import *
 from ._experts import *
+from ._rotary import *
 
 _operators.make_composites(__name__)

@@ -1,19 +1,15 @@
-"""Attention with its projections, and rotary position embeddings."""
+"""Attention on padded sequences, and with its projections."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from ...._core.dtypes import float64, widened
 from ...._core.errors import ShapeError
 from ...._core.tensor import Tensor
 from ...._core.views import as_whole
 from ...._ops.arguments import tensor_argument
-from ...._ops.joining import stack
-from ...._primitives.composite import Formula
 from ...._primitives.elementwise import astype, like, where
-from ...._primitives.indexing import gather
 from ...._primitives.movement import concat, iota, narrow, reshape, transpose
 from ....nn import functional as F
 from ....nn._attention import additive_mask
@@ -25,75 +21,18 @@ from ._blocks import fused_linear, normalized, plus
 __all__ = [
     "fused_dot_product_attention",
     "fused_multi_head_attention",
-    "fused_rotary_position_embedding",
     "variable_length_memory_efficient_attention",
 ]
 
-_turn = Formula("rotary", lambda x, cos, other, sin, *, sign: x * cos + sign * other * sin)
 
-
-def _pairs(x: Tensor, adjacent: bool) -> tuple[Tensor, Tensor]:
-    width, axis = x._shape[-1], x.ndim - 1
-    if adjacent:
-        return narrow(x, axis, range(0, width, 2)), narrow(x, axis, range(1, width, 2))
-    return narrow(x, axis, range(width // 2)), narrow(x, axis, range(width // 2, width))
-
-
-def _merged(first: Tensor, second: Tensor, adjacent: bool) -> Tensor:
-    joined = stack([first, second], -1 if adjacent else -2)
-    return reshape(joined, shape=(*first._shape[:-1], 2 * first._shape[-1]))
-
-
-def _rotated(x: Tensor, sin: Tensor, cos: Tensor, adjacent: bool) -> Tensor:
-    (a, b), (sin_a, sin_b), (cos_a, cos_b) = (_pairs(each, adjacent) for each in (x, sin, cos))
-    return _merged(_turn(a, cos_a, b, sin_a, sign=-1), _turn(b, cos_b, a, sin_b, sign=1), adjacent)
-
-
-def fused_rotary_position_embedding(
-    q: Tensor,
-    k: Tensor | None = None,
-    v: Tensor | None = None,
-    sin: Tensor | None = None,
-    cos: Tensor | None = None,
-    position_ids: Tensor | None = None,
-    use_neox_rotary_style: bool = True,
-    time_major: bool = False,
-    rotary_emb_base: float = 10000.0,
-) -> tuple[Tensor | None, ...]:
-    """Rotate pairs of features of `[batch, length, heads, width]` by their position's angles.
-
-    A pair is two neighbours or, without `use_neox_rotary_style`, half the width apart. `sin` and
-    `cos` have a row of `width` for each position; by default they follow `rotary_emb_base`.
-    """
-    name, adjacent = "fused_rotary_position_embedding", bool(use_neox_rotary_style)
-    if floating(name, q).ndim != 4 or q._shape[3] % 2:
-        raise ShapeError(f"{name}: q needs 4 axes and an even width, but got {list(q._shape)}.")
-    if (sin is None) != (cos is None):
-        raise ValueError(f"{name}: give both sin and cos, or neither.")
-    length, width = q._shape[0 if time_major else 1], q._shape[3]
-    positions = reshape(iota(size=length), shape=(1, length))
-    if position_ids is not None:
-        positions = integers(name, "position", position_ids)
-    if positions._shape[1:] != (length,):
+def sequence_sizes(name: str, lengths: Tensor, batch: int, limit: int) -> Tensor:
+    """A length below `limit` for each sequence, shaped to broadcast against scores."""
+    if math.prod(integers(name, "length", lengths)._shape) != batch:
         raise ShapeError(
-            f"{name}: position_ids must be [batch, {length}], not {[*positions._shape]}."
+            f"{name}: expected a length for each of {batch} sequences, but got shape "
+            f"{list(lengths._shape)}."
         )
-    positions = as_column(transpose(positions, axes=(1, 0)) if time_major else positions)
-
-    def rows_of(table: Tensor) -> Tensor:
-        if floating(name, table)._shape[-1:] != (width,):
-            raise ShapeError(f"{name}: sin and cos need {width} columns, not {[*table._shape]}.")
-        table = reshape(table, shape=(math.prod(table._shape[:-1]), width))
-        return gather(table, in_range(name, "position", positions, table._shape[0]))
-
-    if sin is None or cos is None:
-        rates = rotary_emb_base ** (astype(iota(size=width // 2), float64) * (-2 / width))
-        angles = as_column(astype(positions, float64)) * _merged(rates, rates, adjacent)
-        sin, cos = angles.sin(), angles.cos()
-    else:
-        sin, cos = rows_of(sin), rows_of(cos)
-    sin, cos = astype(sin, widened(q.dtype)), astype(cos, widened(q.dtype))
-    return tuple(None if x is None else _rotated(x, sin, cos, adjacent) for x in (q, k, v))
+    return reshape(in_range(name, "length", lengths, limit), shape=(batch, 1, 1, 1))
 
 
 def fused_dot_product_attention(
@@ -130,13 +69,11 @@ def variable_length_memory_efficient_attention(
         raise ShapeError(f"{name}: query, key and value must be [batch, heads, length, width].")
     batch, _, queries, _ = query._shape
     rows, columns = as_column(iota(size=queries)), iota(size=key._shape[2])
-    asking, asked = (
-        reshape(astype(integers(name, "length", x), rows.dtype), shape=(batch, 1, 1, 1))
-        for x in (seq_lens, kv_seq_lens)
-    )
+    asking = sequence_sizes(name, seq_lens, batch, queries + 1)
+    asked = sequence_sizes(name, kv_seq_lens, batch, key._shape[2] + 1)
     added = like(query, 0)
     if mask is not None:  # It may be laid out for longer sequences.
-        added = astype(mask[..., :queries, : key._shape[2]], query.dtype)
+        added = astype(floating(name, mask)[..., :queries, : key._shape[2]], query.dtype)
     mask = where((rows < asking) & (columns < asked), added, like(query, -math.inf))
     operands = swap_heads(query), swap_heads(key), swap_heads(value)
     return as_whole(
@@ -186,6 +123,8 @@ def fused_multi_head_attention(
             f"each head, but got {list(x._shape)} and {list(shape)}."
         )
     heads, width = (num_heads, shape[1] // (3 * num_heads)) if transpose_qkv_wb else shape[1:3]
+    if num_heads > 0 and num_heads != heads:
+        raise ShapeError(f"{name}: num_heads is {num_heads}, but qkv_weight has {heads} heads.")
     if not transpose_qkv_wb:
         qkv_weight = reshape(qkv_weight, shape=(3 * heads * width, shape[3]))
     hidden = normalized(x, pre_ln_scale, pre_ln_bias, pre_ln_epsilon) if pre_layer_norm else x

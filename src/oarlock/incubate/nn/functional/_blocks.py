@@ -247,7 +247,7 @@ def fused_layer_norm(
     name = "fused_layer_norm"
     refuse(name, quant_scale=quant_scale > 0)
     total = plus(tensor_argument(name, x), bias)
-    total = total if residual is None else total + residual * residual_alpha
+    total = total if residual is None else plus(total, residual * residual_alpha)
     result = rows = _rows(name, total, begin_norm_axis)
     if norm_weight is not None or norm_bias is not None:
         result = normalized(rows, norm_weight, norm_bias, epsilon)

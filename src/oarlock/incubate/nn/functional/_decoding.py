@@ -9,7 +9,8 @@ import math
 
 from ...._autograd.writes import update
 from ...._core.dtypes import int64
-from ...._core.errors import ShapeError
+from ...._core.errors import DTypeError, ShapeError
+from ...._core.shapes import Shape
 from ...._core.tensor import Tensor
 from ...._core.views import detach
 from ...._ops.arguments import as_ints, tensor_argument
@@ -18,11 +19,22 @@ from ...._primitives.indexing import gather, scatter
 from ...._primitives.movement import concat, filled, iota, narrow, reshape
 from ....nn.functional._attention import attend, attend_by_position
 from ....nn.functional._common import as_column
-from ....nn.functional._operands import in_range, refuse
+from ....nn.functional._operands import floating, in_range, refuse
 from ....nn.functional.flash_attention import lags
+from ._attention import sequence_sizes
 from ._blocks import check_compute_dtype, plus
 
 __all__ = ["blha_get_max_len", "block_multihead_attention", "masked_multihead_attention"]
+
+
+def _cache_for(name: str, x: Tensor, cache: Tensor | None) -> Tensor:
+    cache = tensor_argument(name, cache)
+    if cache.dtype is not x.dtype:
+        raise DTypeError(
+            f"{name}: a cache must have the input's dtype, {x.dtype._label}, but it is "
+            f"{cache.dtype._label}."
+        )
+    return cache
 
 
 def masked_multihead_attention(
@@ -58,34 +70,26 @@ def masked_multihead_attention(
     )
     refuse(name, qkv_out_scale=qkv_out_scale, out_shift=out_shift, out_smooth=out_smooth)
     check_compute_dtype(name, x, compute_dtype)
-    cache = tensor_argument(name, cache_kv)
+    cache = _cache_for(name, x, cache_kv)
     if cache.ndim != 5 or x._shape != (cache._shape[1], 3 * cache._shape[2] * cache._shape[4]):
         raise ShapeError(f"{name}: x {list(x._shape)} does not fit the cache {[*cache._shape]}.")
     _, batch, heads, capacity, width = cache._shape
-    if sequence_lengths is not None:
-        position = astype(reshape(sequence_lengths, shape=(batch, 1)), int64)
-    elif src_mask is not None:
-        position = filled((batch, 1), src_mask._shape[-1] - 1, int64)
-    else:
-        raise ValueError(f"{name}: give sequence_lengths or src_mask, to place the token.")
+    if sequence_lengths is None:
+        if src_mask is None:
+            raise ValueError(f"{name}: give sequence_lengths or src_mask, to place the token.")
+        sequence_lengths = filled((batch,), src_mask._shape[-1] - 1, int64)
+    span = capacity if src_mask is None else min(floating(name, src_mask)._shape[-1], capacity)
+    position = sequence_sizes(name, sequence_lengths, batch, span)
     qkv = plus(detach(x), None if bias is None else detach(bias).flatten())
     query, *new = (narrow(reshape(qkv, shape=(batch, 3, heads, width)), 1, i) for i in range(3))
-    place = (
-        as_column(iota(size=batch)),
-        iota(size=heads),
-        in_range(name, "length", position, capacity),
-    )
+    place = as_column(iota(size=batch)), iota(size=heads), reshape(position, shape=(batch, 1))
     memory = [narrow(detach(cache), 0, part) for part in range(2)]
     for part, rows in zip(memory, new):
         update(scatter, part, rows, *place, add=False)
-    span = capacity if src_mask is None else min(src_mask._shape[-1], capacity)
     added = like(x, 0) if src_mask is None else astype(src_mask[..., :span], x.dtype)
-    seen = iota(size=span) <= reshape(position, shape=(batch, 1, 1, 1))
+    mask = where(iota(size=span) <= position, added, like(x, -math.inf))
     keys, values = (narrow(part, 2, range(span)) for part in memory)
-    query, mask = (
-        reshape(query, shape=(batch, heads, 1, width)),
-        where(seen, added, like(x, -math.inf)),
-    )
+    query = reshape(query, shape=(batch, heads, 1, width))
     mixed, _ = attend(query, keys, values, mask, scale=width**-0.5)
     return reshape(mixed, shape=(batch, heads * width)), cache
 
@@ -97,6 +101,21 @@ def blha_get_max_len(
     count = batch_size._shape[0]
     encoder, decoder = (x[:count].max().reshape([1]) for x in (seq_lens_encoder, seq_lens_decoder))
     return encoder, decoder
+
+
+def _check_tables(name: str, tables: Tensor, counts: Shape, pasts: Shape, block_size: int) -> None:
+    shape = tensor_argument(name, tables)._shape
+    if len(pasts) != len(counts) or len(shape) != 2 or shape[0] < len(counts):
+        raise ShapeError(
+            f"{name}: seq_lens_decoder and block_tables need a row for each of {len(counts)} "
+            f"sequences, but got {len(pasts)} lengths and shape {list(shape)}."
+        )
+    longest = max((past + count for past, count in zip(pasts, counts) if count), default=0)
+    if longest > shape[1] * block_size:
+        raise ShapeError(
+            f"{name}: a sequence has {longest} tokens, but block_tables has room for "
+            f"{shape[1] * block_size}."
+        )
 
 
 def block_multihead_attention(
@@ -151,19 +170,20 @@ def block_multihead_attention(
     refuse(name, use_dynamic_cachekv_quant=use_dynamic_cachekv_quant)
     check_compute_dtype(name, qkv, compute_dtype)
     counts, pasts = as_ints(name, seq_lens_this_time), as_ints(name, seq_lens_decoder)
-    shape, (tokens, columns) = key_cache._shape, qkv._shape
-    if (
-        shape[2:3] != (block_size,)
-        or len(shape) != 4
-        or columns % shape[3]
-        or sum(counts) != tokens
-    ):
+    shape, other = (_cache_for(name, qkv, cache)._shape for cache in (key_cache, value_cache))
+    if len(shape) != 4 or shape[2] != block_size or other != shape:
         raise ShapeError(
-            f"{name}: qkv {list(qkv._shape)} does not fit {sum(counts)} tokens and a cache of "
-            f"{list(shape)} in blocks of {block_size}."
+            f"{name}: both caches must be [blocks, key heads, {block_size}, width], but got "
+            f"{list(shape)} and {list(other)}."
         )
-    blocks, own, _, width = shape
-    heads = columns // width - 2 * own
+    (blocks, own, _, width), tokens = shape, sum(counts)
+    heads = qkv._shape[-1] // width - 2 * own
+    if qkv._shape != (tokens, (heads + 2 * own) * width) or heads < own or heads % own:
+        raise ShapeError(
+            f"{name}: qkv {list(qkv._shape)} does not fit {tokens} tokens and caches of "
+            f"{list(shape)}."
+        )
+    _check_tables(name, block_tables, counts, pasts, block_size)
     qkv = plus(qkv, qkv_bias)
     rest, results = reshape(detach(qkv), shape=(tokens, heads + 2 * own, width)), []
     for sequence, (count, past) in enumerate(zip(counts, pasts, strict=True)):
