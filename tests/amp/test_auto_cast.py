@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 from converted import assert_same, python_calls, tensor
+from harness import kernels
 
 import oarlock as paddle
 from oarlock.amp import auto_cast
@@ -226,3 +227,10 @@ def test_a_program_can_ask_for_the_dtype_of_its_block(dtype):
     with auto_cast(dtype=dtype):
         assert (paddle.is_autocast_enabled(), paddle.get_autocast_dtype()) == (True, dtype)
     assert (paddle.is_autocast_enabled(), paddle.get_autocast_dtype()) == (False, "float16")
+
+
+@pytest.mark.parametrize(("target", "has_dot"), [("pairs", True), ("numpy", False)])
+def test_a_cpu_supports_only_the_types_that_make_it_faster(target, has_dot):
+    with kernels(target):
+        assert paddle.amp.is_bfloat16_supported() is paddle.device.is_bf16_supported() is has_dot
+        assert not paddle.amp.is_float16_supported("cpu")

@@ -37,11 +37,22 @@ def tracked(*shape):
 def same_bits(actual, expected):
     for ours, theirs in zip(actual, expected, strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
+        zeros = (np.extract(np.equal(x, 0), x) for x in (ours, theirs))
+        assert next(zeros).tobytes() == next(zeros).tobytes()  # Their signs.
 
 
 def test_random_programs_give_the_same_bits():
     found = [random_eager.check(seed, compiles=seed % 12 == 0) for seed in range(60)]
     assert sum(each["compiled backward passes"] for each in found) >= 2
+
+
+def test_zeros_keep_their_signs_when_a_split_is_planned_for_open_sizes(host):
+    signs = []
+    for rows in range(4, 10):
+        x = tracked(rows, 6)
+        (slope,) = paddle.grad((paddle.concat(x.split(2, 1)[::-1], 1) * -0.0).sum(), x)
+        signs.append(np.signbit(slope.numpy()[0]).tolist())
+    assert signs == signs[:1] * 6
 
 
 def _results_and_gradients(function, turn):

@@ -11,6 +11,7 @@ Nothing is fetched or installed. Besides their framework, both interpreters (Pyt
     pip install --no-deps imgaug==0.4.0 albumentations==1.4.10 albucore==0.0.13 tomli
 
 The toolkits need NumPy 1: paddlenlp pins it, and imgaug and meshio do not import under NumPy 2.
+For the stages on two ranks, install Oarlock with its extra `all`.
 
 A stage passes if its command succeeds and gives finite numbers that agree with Paddle's. After
 training, both frameworks start from the files that Paddle wrote, so one failure does not hide the

@@ -7,9 +7,11 @@ import threading
 from collections.abc import Iterable
 from typing import Any, cast
 
+from .._core.devices import HOST
 from .._core.dtypes import DType, DTypeLike, as_dtype, bfloat16, float16
-from .._core.state import state
+from .._core.state import default_backend, state
 from .._ops.arguments import Function
+from .._ops.places import as_device
 from ._policy import Policy
 from ._tracer import amp_global_state as amp_global_state
 from ._weights import cache
@@ -140,10 +142,11 @@ get_autocast_cpu_dtype = get_autocast_gpu_dtype = get_autocast_dtype
 
 
 def is_float16_supported(device: Any = None) -> bool:
-    """True: every device computes with float16."""
-    return True
+    """Whether it is worth using. A CPU computes with float16 too, but gains no speed."""
+    return as_device("is_float16_supported", device) != HOST
 
 
 def is_bfloat16_supported(device: Any = None) -> bool:
-    """True: every device computes with bfloat16, some of them faster than with float32."""
-    return True
+    """Whether it is worth using, which on a CPU takes an instruction for its products."""
+    is_host = as_device("is_bfloat16_supported", device) == HOST
+    return not is_host or default_backend().on_host().multiplies_bfloat16

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._core import devices
 from .._core.devices import HOST, manager
+from .._core.state import default_backend
 from .._ops.places import IPUPlace, Place, XPUPlace, as_device, place_of
 from .._ops.sampling import get_rng_state, manual_seed, set_rng_state
 from . import _memory, _streams, cuda
@@ -86,7 +87,9 @@ def is_available() -> bool:
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """Every device computes with bfloat16. GPUs do so natively from compute capability 8."""
+    """GPUs have it natively from compute capability 8. As in Paddle, a CPU's must be native."""
+    if devices.current_device() == HOST:
+        return default_backend().on_host().multiplies_bfloat16
     kind = devices.current_device().kind
     is_native = kind == "tpu" or (kind == "gpu" and _memory.get_device_capability() >= (8, 0))
     return including_emulation or is_native

@@ -18,7 +18,7 @@ from ..buffers import Buffer
 from ..codegen.ir import Builder, Value
 from ..codegen.memory import Pointer, sweep
 from ..kernel import At, Varying, block_size
-from ..lowering import REALS, expect, lowers
+from ..lowering import FLOATS, REALS, expect, lowers
 from ..plan import Plan
 from .loops import UNIT_ELEMENTS, clear, common_order, copy, elementwise
 
@@ -101,6 +101,11 @@ def _clear_around(plan: Plan, out: Buffer, region: Any) -> None:
         out = out.narrow(axis, part.start, length(part))
 
 
+def _plus_zero(x: Value) -> Value:
+    """It turns -0 into 0, as adding into cleared memory does where sizes are open."""
+    return x + 0.0
+
+
 @lowers(movement.embed)
 def _embed(
     plan: Plan, results: list[Spec], *parts: Buffer, shape: Shape, regions: tuple[Region, ...]
@@ -115,8 +120,10 @@ def _embed(
         clear(plan, out)
     for index, (part, region) in enumerate(zip(parts, regions)):
         target = _inside(out, region)
-        if tiled or index == 0:
+        if index == 0 or (tiled and part.dtype not in FLOATS):
             copy(plan, part, target)
+        elif tiled:
+            elementwise(plan, _plus_zero, [part], [target])
         else:
             expect(part, REALS)
             elementwise(plan, operator.add, [target, part], [target])
