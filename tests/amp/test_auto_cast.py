@@ -6,9 +6,9 @@ import threading
 import numpy as np
 import pytest
 from converted import assert_same, python_calls, tensor
-from harness import kernels
 
 import oarlock as paddle
+from oarlock._backends.cpu.backend import CpuBackend
 from oarlock.amp import auto_cast
 from oarlock.device.cuda.cuda_graphed_layer import CUDAGraphedLayer
 
@@ -229,8 +229,8 @@ def test_a_program_can_ask_for_the_dtype_of_its_block(dtype):
     assert (paddle.is_autocast_enabled(), paddle.get_autocast_dtype()) == (False, "float16")
 
 
-@pytest.mark.parametrize(("target", "has_dot"), [("pairs", True), ("numpy", False)])
-def test_a_cpu_supports_only_the_types_that_make_it_faster(target, has_dot):
-    with kernels(target):
-        assert paddle.amp.is_bfloat16_supported() is paddle.device.is_bf16_supported() is has_dot
-        assert not paddle.amp.is_float16_supported("cpu")
+@pytest.mark.parametrize("has_dot", [True, False])
+def test_a_cpu_supports_only_the_types_that_make_it_faster(has_dot, monkeypatch):
+    monkeypatch.setattr(CpuBackend, "multiplies_bfloat16", has_dot)
+    assert paddle.amp.is_bfloat16_supported() is paddle.device.is_bf16_supported() is has_dot
+    assert not paddle.amp.is_float16_supported("cpu")
