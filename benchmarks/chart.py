@@ -37,11 +37,11 @@ def speedups(paths, column, peers):
 
 def draw(axes, title, rows):
     colours = [AHEAD if ratio >= 1 else BEHIND for ratio in rows.values()]
-    axes.bar_label(axes.barh(list(rows), rows.values(), color=colours), fmt="%.2f", padding=2)
-    axes.axvline(1, color="black", linewidth=0.6)
+    bars = axes.barh(list(rows), rows.values(), color=colours)
+    axes.bar_label(bars, fmt="%.2f", label_type="center", color="white")
+    axes.axvline(1, color="black", linewidth=0.6, zorder=0)
     axes.set_title(title, loc="right", fontsize=9)
     axes.set_xlabel(f"geometric mean {statistics.geometric_mean(rows.values()):.2f}x")
-    axes.margins(x=0.2)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
 

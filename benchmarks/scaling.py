@@ -7,6 +7,7 @@ With `--torch-python`, PyTorch's DistributedDataParallel on Gloo is measured bes
 """
 
 import argparse
+import atexit
 import json
 import os
 import statistics
@@ -70,6 +71,7 @@ def torch_rank(workload):
     rank, size = int(os.environ["PADDLE_TRAINER_ID"]), int(os.environ["PADDLE_TRAINERS_NUM"])
     store = Path(os.environ["PADDLE_LOG_DIR"], "store").as_uri()
     dist.init_process_group("gloo", store, rank=rank, world_size=size)
+    atexit.register(dist.destroy_process_group)  # Or Gloo's threads may abort the exit.
     if workload == "all_reduce":
         return torch.zeros, dist.all_reduce
     model = run_torch.MODELS[workload]()
