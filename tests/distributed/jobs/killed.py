@@ -8,8 +8,12 @@ import paddle
 import paddle.distributed as dist
 from checks import RANK, SIZE
 
-# The rank that dies, and the function of `os` and the end of the file's name at which it does.
-POINTS = [(1, "replace", ".distcp"), (0, "replace", ".metadata"), (0, "unlink", ".distcp")]
+# The rank that dies, and the function and the end of the file's name at which it does.
+POINTS = [
+    (1, os, "replace", ".distcp"),
+    (0, os, "replace", ".metadata"),
+    (0, Path, "unlink", ".distcp"),
+]
 attempt = int(os.environ["OARLOCK_RESTARTS"])
 
 
@@ -18,15 +22,15 @@ def save(number):
     dist.save_state_dict({"number": number, **own}, "checkpoint")
 
 
-def die_at(name, ending):
-    function = getattr(os, name)
+def die_at(owner, name, ending):
+    function = getattr(owner, name)
 
     def call(*paths, **options):
         if str(paths[-1]).endswith(ending):
             os.kill(os.getpid(), signal.SIGKILL)
         return function(*paths, **options)
 
-    setattr(os, name, call)
+    setattr(owner, name, call)
 
 
 if attempt == 0:
