@@ -107,9 +107,8 @@ class _Reader(ast.NodeVisitor):
 
     def read(self, parts: Iterable[tuple[str, ast.Module]]) -> None:
         for self._place, tree in parts:
-            for (
-                statement
-            ) in tree.body:  # In a file that was read line by line, any may be a return.
+            # In a file that was read line by line, any statement may be a return.
+            for statement in tree.body:
                 self.visit(statement)
         while self._later:  # A function's body sees the imports that follow its definition.
             function, scopes, self._place = self._later.pop(0)

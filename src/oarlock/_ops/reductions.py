@@ -17,7 +17,7 @@ from .._core.views import detach
 from .._primitives import elementwise, reduction
 from .._primitives.composite import Formula
 from .._primitives.elementwise import astype, exp, keep, like, log
-from .._primitives.movement import copy, reshape
+from .._primitives.movement import copy
 from .._primitives.reduction import reduce_max, reduce_min, reduce_prod, reduce_sum
 from .arguments import aliases, as_axes, in_place, method, tensor_argument
 from .families import Operation, Reduction, published
@@ -80,9 +80,7 @@ def reduce_as(x: Tensor, target: Tensor, name: str | None = None) -> Tensor:
     padded = (1,) * (len(shape) - len(wanted)) + wanted
     if len(wanted) > len(shape) or builtins.any(b not in (1, a) for a, b in zip(shape, padded)):
         raise ShapeError(f"reduce_as: shape {list(wanted)} does not broadcast to {list(shape)}.")
-    axes = tuple(axis for axis, size in enumerate(padded) if size == 1)
-    total = reduce_sum(astype(x, int64) if x.dtype in (bool_, int32) else x, axes=axes)
-    return copy(reshape(total, shape=wanted))
+    return copy(reduction.sum_to(astype(x, int64) if x.dtype in (bool_, int32) else x, wanted))
 
 
 def _mean(x: Tensor, axes: Shape) -> Tensor:

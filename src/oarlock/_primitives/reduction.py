@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -166,16 +165,11 @@ def overall_mean(x: Tensor) -> Tensor:
     return result
 
 
-@functools.lru_cache(maxsize=1024)
-def _broadcast_axes(full: Shape, shape: Shape) -> Shape:
-    padded = (1,) * (len(full) - len(shape)) + shape
-    return tuple(axis for axis, size in enumerate(padded) if size != full[axis])
-
-
 def sum_to(x: Tensor, shape: Shape) -> Any:
     """Undo a broadcast from `shape`."""
     full = x._data.shape
-    axes = _broadcast_axes(full, shape)
+    padded = (1,) * (len(full) - len(shape)) + shape
+    axes = tuple([axis for axis, size in enumerate(padded) if size != full[axis]])
     total = reduce_sum(x, axes=axes) if axes else x
     if len(full) == len(shape):
         return total

@@ -88,9 +88,8 @@ def is_available() -> bool:
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
     """GPUs have it natively from compute capability 8. As in Paddle, a CPU's must be native."""
-    if devices.current_device() == HOST:
+    if (kind := devices.current_device().kind) == HOST.kind:
         return default_backend().on_host().multiplies_bfloat16
-    kind = devices.current_device().kind
     is_native = kind == "tpu" or (kind == "gpu" and _memory.get_device_capability() >= (8, 0))
     return including_emulation or is_native
 

@@ -193,9 +193,7 @@ def save(
     A layer's other converted methods go to `path + ".method.json"`, and so on.
     With `FLAGS_enable_pir_api=0`, each program is a `.pdmodel` of Paddle 2 instead.
     """
-    prefix, exports = (
-        prefix_of("jit.save", path),
-        exports_of("jit.save", layer, input_spec, configs),
-    )
+    prefix = prefix_of("jit.save", path)
+    exports = exports_of("jit.save", layer, input_spec, configs)
     named = [*layer.named_parameters(), *layer.named_buffers()] if isinstance(layer, Layer) else []
     write_files(prefix, exports, {x.name: key for key, x in named})

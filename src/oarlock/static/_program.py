@@ -215,7 +215,7 @@ class Program:
         return 1
 
     def __copy__(self) -> Program:
-        twin = Program()
+        twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         return twin
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._compiler.trees import leaves_of, mapped, split
+from .._compiler.trees import joined, leaves_of, mapped, split
 from .._core.shapes import Spec
 from .._core.state import recording, state
 from .._core.tensor import Tensor
@@ -58,8 +58,7 @@ def _tensors(value: Any) -> list[Tensor]:
 
 def _holding(nest: Any, tensors: Sequence[Tensor]) -> Any:
     """`nest`, with `tensors` in place of its own."""
-    supply = iter(tensors)
-    return mapped(lambda x: next(supply) if isinstance(x, Tensor) else x, nest)
+    return joined(split(nest, []), iter(tensors))
 
 
 def _joined(name: str, first: Tensor, second: Tensor) -> Variable:

@@ -77,10 +77,8 @@ def code_of(plan: Plan) -> Code:
     ends = [0, *(end for s, _, second in plan.loops for end in (s, s + len(second))), None]
     stretches = [plan.steps[start:end] for start, end in itertools.pairwise(ends)]
     groups = [abreast(stretch, plan.threads) for stretch in stretches[::2]]
-    straight, firsts = (
-        [[_as_one(g, plan.threads) for g in each] for each in groups],
-        stretches[1::2],
-    )
+    straight = [[_as_one(group, plan.threads) for group in each] for each in groups]
+    firsts = stretches[1::2]
     steps = list(_with_inner([step for stretch in (*straight, *firsts) for step in stretch]))
     used = (code for step in steps for code in (step.kernel, step.callee) if code)
     addresses = load(used, plan.target, plan.threads)

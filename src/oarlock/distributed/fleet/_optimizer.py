@@ -103,12 +103,8 @@ class DividedOptimizer(_Proxy):
         others: Iterable[Tensor] = (),
     ) -> None:
         """`others` are parameters that need an owner even if `optimizer` does not have them."""
-        self._inner_opt, self._sharding, self._replicas, self._model = (
-            optimizer,
-            sharding,
-            data,
-            model,
-        )
+        self._inner_opt = optimizer
+        self._sharding, self._replicas, self._model = sharding, data, model
         self._check_rule()
         self._members = [list(group["params"]) for group in self._groups()]
         self._parameter_list = [x for members in self._members for x in members]
@@ -344,11 +340,8 @@ class HybridParallelOptimizer(_Proxy):
         self, optimizer: Any, hcg: HybridCommunicateGroup, strategy: object = None
     ) -> None:
         sharding, data = hcg._sharding_comm_group, hcg._dp_comm_group
-        self._hcg, self._sharding_enable, self._dp_enable = (
-            hcg,
-            sharding.nranks > 1,
-            data.nranks > 1,
-        )
+        self._hcg = hcg
+        self._sharding_enable, self._dp_enable = sharding.nranks > 1, data.nranks > 1
         if isinstance(optimizer, DividedOptimizer):
             self._inner_opt = optimizer
         elif self._sharding_enable:

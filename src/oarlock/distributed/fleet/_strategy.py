@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .._unsupported import ADVICE
-from ._topology import CommunicateTopology
+from ._topology import SHORT_NAMES, CommunicateTopology
 
 _HONOURED = {
     "find_unused_parameters": False,
@@ -47,7 +47,7 @@ _REFUSED = {
         ADVICE,
     ),
 }
-_KINDS = {"dp": "data", "pp": "pipe", "sharding": "sharding", "sep": "sep", "mp": "model"}
+_KINDS = {short: kind for kind, short in SHORT_NAMES.items()}
 _UNBUILT = {"pp": "pipeline", "sep": "segment", "cp": "context", "ep": "expert"}
 
 

@@ -13,7 +13,7 @@ from .._communicator import Communicator
 from .._runtime import default_timeout
 from ..collective import Group, _get_global_group, get_rank, get_world_size, new_group
 
-_SHORT_NAMES = {"data": "dp", "pipe": "pp", "sharding": "sharding", "sep": "sep", "model": "mp"}
+SHORT_NAMES = {"data": "dp", "pipe": "pp", "sharding": "sharding", "sep": "sep", "model": "mp"}
 _latest: list[HybridCommunicateGroup] = []
 
 
@@ -99,7 +99,7 @@ class HybridCommunicateGroup:
                 f"{get_world_size()} ranks. No other kind of parallelism is supported."
             )
         self._topo, self.global_rank, self.nranks = topology, get_rank(), get_world_size()
-        for kind, short in _SHORT_NAMES.items():
+        for kind, short in SHORT_NAMES.items():
             group = _own_line(topology, kind)
             vars(self).update({f"_{short}_comm_group": group, f"_{short}_degree": group.nranks})
         _latest[:] = [self]
@@ -139,7 +139,7 @@ def _add_questions(kind: str, attribute: str) -> None:
         setattr(HybridCommunicateGroup, f"get_{kind}_parallel_{question}", answer)
 
 
-for _kind, _short in _SHORT_NAMES.items():
+for _kind, _short in SHORT_NAMES.items():
     _add_questions(_kind, f"_{_short}_comm_group")
 
 

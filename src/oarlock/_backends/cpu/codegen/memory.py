@@ -9,6 +9,7 @@ from ...._core import dtypes
 from ...._core.dtypes import DType
 from .ir import I32, I64, PTR, Builder, Type, Value
 
+CACHE_LINE = 64  # Bytes.
 _STORED = {
     dtypes.bool_: "i8",
     dtypes.uint8: "i8",

@@ -16,7 +16,7 @@ from ...._core.shapes import Shape
 from ...._primitives.convolution import Geometry
 from ..buffers import Buffer
 from ..codegen.ir import I64, Builder, Value
-from ..codegen.memory import Pointer
+from ..codegen.memory import CACHE_LINE, Pointer
 from ..kernel import At, Varying, block_size
 from ..plan import Plan
 from .epilogue import Finish, take_epilogue
@@ -24,7 +24,7 @@ from .frozen import prepared
 from .loops import copied, with_runs
 from .windows import channels_last
 
-_CACHE_LINE, _STRIP_BYTES = 64, 1 << 16
+_STRIP_BYTES = 1 << 16
 _ALIASING, _MOST_ROWS = 256, 12
 _WIDEST = 31  # Taps in a row of a filter, which are written out in the code.
 _PIXELS = (8, 7)  # Fewer would wait for each other's sums, and more need too many registers.
@@ -101,10 +101,10 @@ def _emit_channelwise(
                     (table + (i * pitch + first)).store(found, words)
             next_row = top + (taps - 1) * dilation + 1
             below = x + (next_row * row_step + (left + row.taps // 2) * step)
-            for offset in b.range(0, channels * row.span, _CACHE_LINE // size, "prefetch"):
+            for offset in b.range(0, channels * row.span, CACHE_LINE // size, "prefetch"):
                 for k in range(min(row.stride, 2)):
                     (below + (offset + row_step * k)).prefetch()
-            for offset in b.range(0, channels * row.pixels, _CACHE_LINE // size, "prefetch"):
+            for offset in b.range(0, channels * row.pixels, CACHE_LINE // size, "prefetch"):
                 (target + ((column + row.pixels) * channels + offset)).prefetch(to_write=True)
             results = Pointer(b.stack(I64, row.pixels), int64)
             for k in range(row.pixels):
@@ -135,7 +135,7 @@ def convolve(
     channels, _, rows, taps = weight.shape
     lanes, columns = min(plan.lanes(out.dtype), 1 << int(channels).bit_length() - 1), out.shape[2]
     pixels = _PIXELS[0] if is_open(columns) else min(_PIXELS, key=lambda n: -columns % n)
-    if channels * x.dtype.itemsize % _ALIASING == 0 and 2 * plan.target.vector_bytes == _CACHE_LINE:
+    if channels * x.dtype.itemsize % _ALIASING == 0 and 2 * plan.target.vector_bytes == CACHE_LINE:
         lanes, pixels = 2 * lanes, 4  # Such pixels evict each other, so a line is used up at once.
     row = _Row(pixels, int(taps), geometry.stride[1], geometry.dilation[1])
     filters = prepared(plan, by_tap, np.asarray) or copied(plan, by_tap)

@@ -10,7 +10,7 @@ from ...._core.shapes import Spec
 from ...._primitives import edges
 from ..buffers import Buffer
 from ..codegen.ir import Builder, Type, Value
-from ..codegen.memory import COMPUTED, Pointer, Span, sweep
+from ..codegen.memory import CACHE_LINE, COMPUTED, Pointer, Span, sweep
 from ..kernel import At, block_size
 from ..lowering import expect, lowers
 from ..plan import Plan, Unsupported
@@ -26,7 +26,7 @@ def _clamped(node: Value, count: Value) -> Value:
 
 
 def _prefetch(start: Pointer, lanes: int) -> None:
-    for offset in range(0, lanes, 64 // start.dtype.itemsize):
+    for offset in range(0, lanes, CACHE_LINE // start.dtype.itemsize):
         (start + offset).prefetch()
 
 

@@ -25,14 +25,13 @@ from typing import NamedTuple
 
 from ...._core.dtypes import widened
 from ..codegen.ir import Builder, Type, Value, Variable
-from ..codegen.memory import COMPUTED, Pointer, first_lanes, sweep
+from ..codegen.memory import CACHE_LINE, COMPUTED, Pointer, first_lanes, sweep
 from ..codegen.targets import Target
 from . import amx
 from .epilogue import Finish
 
 STRIPS, STRIP_PITCH = 8, 8  # A strip has the rows of one tile, side by side for each `k`.
 OFFSET = 128  # Of int8 levels. Their `bias` is an int32 that takes it out again.
-_CACHE_LINE = 64
 _LOOK_AHEAD = 16  # Steps of `k`. With a transposed `a`, measured up to 30% faster than none.
 
 
@@ -207,7 +206,7 @@ def emit_gemm(
 
 def _prefetch_tile(tile: Tile, corner: Pointer, row_offsets: Pointer) -> None:
     for i in range(tile.rows):
-        for j in range(0, tile.columns, _CACHE_LINE // corner.dtype.itemsize):
+        for j in range(0, tile.columns, CACHE_LINE // corner.dtype.itemsize):
             (corner + (row_offsets[i] + j)).prefetch(to_write=True)
 
 
@@ -272,7 +271,7 @@ def _pack_strips(
             masks = [first_lanes(rows - i, STRIP_PITCH) if is_masked else None for i in starts]
             for k, offset in depth.offsets(first_k, count, "strips"):
                 row = source + offset
-                for i in range(0, starts.stop + 1, _CACHE_LINE // source.dtype.itemsize):
+                for i in range(0, starts.stop + 1, CACHE_LINE // source.dtype.itemsize):
                     (row + (depth.step * 8 + i)).prefetch()
                 for strip, (i, mask) in enumerate(zip(starts, masks)):
                     place = strips + (count * strip + k) * STRIP_PITCH

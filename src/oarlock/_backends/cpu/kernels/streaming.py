@@ -137,10 +137,8 @@ def _by_columns(plan: Plan, x: Buffer, matrix: Buffer, out: Buffer, bias: Buffer
     (*batch, rows, depth), columns = x.shape, out.shape[-1]
     bias = (bias or plan.constant(0, x.dtype)).broadcast((columns,))
     size, is_one_row = depth * matrix.dtype.itemsize, surely(rows == 1)
-    block, abreast = (
-        larger(UNIT_BYTES // (size * _ABREAST), 1) * _ABREAST,
-        1 if is_one_row else _ABREAST,
-    )
+    block = larger(UNIT_BYTES // (size * _ABREAST), 1) * _ABREAST
+    abreast = 1 if is_one_row else _ABREAST
     later = -(-LOOK_AHEAD // (size * abreast)) * abreast * matrix.strides[-1]
     plan.launch(
         _emit_dots,
